@@ -1,0 +1,81 @@
+"""The `gistbench` command: finds its subcommands, and turns expected failures into exit codes."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from gistbench import __version__
+from gistbench.cli.terminal import show_notices
+from gistbench.errors import GistbenchError, IncompleteError
+from gistbench.text import printable
+
+SECTIONS = {
+    "Measure": ["demo", "run", "smoke-test", "cite"],
+    "Read the results": ["score", "compare", "explain", "report", "audit", "correlate"],
+    "Prepare data": ["datasets", "download", "convert", "inspect", "synthesize"],
+    "Move results": ["export-oracle", "export", "import", "merge"],
+}
+
+
+class Commands(click.Group):
+    """Loads the command `some-name` from `cli/commands/some_name.py`, when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in SECTIONS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = {"import": "import_"}.get(cmd_name, cmd_name.replace("-", "_"))
+        try:
+            command: click.Command = importlib.import_module(
+                f"gistbench.cli.commands.{module}"
+            ).command
+        except ModuleNotFoundError:
+            return None
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            commands = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name, found.get_short_help_str(80)) for name, found in commands if found]
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            error: GistbenchError = IncompleteError("Interrupted. Run the same command to go on.")
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would complain again on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except GistbenchError as expected:
+            error = expected
+        label = "Incomplete" if isinstance(error, IncompleteError) else "Error"
+        click.echo(f"{label}: {printable(str(error))}", err=True)
+        ctx.exit(error.exit_code)
+
+
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Start with `gistbench demo`, which needs no key.",
+)
+@click.version_option(__version__, prog_name="gistbench")
+@click.option("-v", "--verbose", is_flag=True, help="Log each call and retry to stderr.")
+@click.pass_context
+def main(ctx: click.Context, verbose: bool) -> None:
+    """Measure how well a language model understands a person from their engagement history.
+
+    Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 incomplete (run again to go on).
+    """
+    from dotenv import find_dotenv, load_dotenv
+
+    load_dotenv(find_dotenv(usecwd=True))
+    ctx.with_resource(show_notices(verbose))

@@ -1,0 +1,15 @@
+"""Where bundled and downloaded files live."""
+
+import os
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+ASSETS = Path(__file__).parent.parent / "assets"
+
+
+def cache_folder() -> Path:
+    """`GISTBENCH_CACHE`, else the platform's cache folder. It may not exist yet."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("GISTBENCH_CACHE") or user_cache_path("gistbench")).expanduser()

@@ -1,0 +1,1 @@
+"""Judges: an LLM, or a model embedded in this process."""

@@ -1,0 +1,25 @@
+"""The judge seam."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from gistbench.records.taxonomy import Taxonomy
+
+
+class Judge(Protocol):
+    """Answers four kinds of question about texts, never knowing which texts were cited.
+
+    Answers are distinct positions in `texts`. None means unjudged, which is not "none of them".
+    """
+
+    async def relevant(self, interest: str, texts: Sequence[str]) -> list[int] | None:
+        """The texts that are about the interest."""
+
+    async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
+        """The texts that are about any of the interests."""
+
+    async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
+        """Up to `k` texts that fit the interest, best first."""
+
+    async def categorize(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
+        """The id of the category that fits each name best."""

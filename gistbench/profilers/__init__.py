@@ -1,0 +1,1 @@
+"""Profilers: an LLM, a baseline, a control or a file of predictions."""

@@ -1,0 +1,91 @@
+"""The oracle: for each user, the categories that some model has verified."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from gistbench.files import ASSETS, StrPath, read_text, write_text
+from gistbench.records.taxonomy import NO_TAXONOMY, Category
+
+MIN_ORACLE_MODELS = 3
+
+
+class Oracle:
+    """Sets of categories by user id.
+
+    `taxonomy` is the signature of the taxonomy that the ids belong to, or None where nobody said.
+    """
+
+    def __init__(
+        self,
+        category_ids: Mapping[str, Iterable[Category]] | None = None,
+        *,
+        dataset: str = "",
+        taxonomy: str | None = None,
+        judge: str | None = None,
+        models: Iterable[str] = (),
+    ) -> None:
+        self.category_ids = {str(user): set(ids) for user, ids in (category_ids or {}).items()}
+        self.dataset = dataset
+        self.taxonomy = taxonomy
+        self.judge = judge
+        self.models = sorted(set(models))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Oracle) and self.category_ids == other.category_ids
+
+    @property
+    def user_ids(self) -> list[str]:
+        return sorted(self.category_ids)
+
+    def count(self, user_id: str) -> int:
+        """How many categories the user has; 0 for an unknown user."""
+        return len(self.category_ids.get(str(user_id), ()))
+
+    def merge(self, other: "Oracle") -> "Oracle":
+        """A new oracle with each user's categories from both."""
+        return Oracle(
+            {
+                user: self.category_ids.get(user, set()) | other.category_ids.get(user, set())
+                for user in sorted({*self.category_ids, *other.category_ids})
+            },
+            dataset=self.dataset or other.dataset,
+            taxonomy=self.taxonomy or other.taxonomy,
+            judge=self.judge or other.judge,
+            models=[*self.models, *other.models],
+        )
+
+    @classmethod
+    def from_file(cls, path: StrPath) -> "Oracle":
+        """Read `{"oracle": {"user": [category ids]}}`. The other keys are optional."""
+        document = json.loads(read_text(Path(path)))
+        kind = str if document.get("taxonomy") == NO_TAXONOMY else int
+        return cls(
+            {user: map(kind, ids) for user, ids in document["oracle"].items()},
+            dataset=document.get("dataset", ""),
+            taxonomy=document.get("taxonomy"),
+            judge=document.get("judge"),
+            models=document.get("models", ()),
+        )
+
+    def to_file(self, path: StrPath, dataset: str = "") -> None:
+        """Write the oracle, with what is known of where it came from."""
+        origin = {"taxonomy": self.taxonomy, "judge": self.judge, "models": self.models}
+        document = {
+            "dataset": dataset or self.dataset,
+            **{key: value for key, value in origin.items() if value},
+            "oracle": {user: sorted(self.category_ids[user]) for user in self.user_ids},
+        }
+        write_text(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+
+
+def load_bundled_oracle() -> Oracle:
+    """The official oracle of the `synthetic` split, fetched on first use."""
+    from gistbench.files.official import official_file
+
+    return Oracle.from_file(official_file("oracle_synthetic.json"))
+
+
+def load_mock_oracle() -> Oracle:
+    """The oracle of the three-user mock dataset, in the default taxonomy."""
+    return Oracle.from_file(ASSETS / "mock_oracle.json")

@@ -1,0 +1,40 @@
+"""Every test runs in its own folder, with its own cache and none of the developer's keys."""
+
+import os
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from gistbench.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("OPENAI_", "AZURE_OPENAI_", "GISTBENCH_JUDGE_"))
+    }
+    saved = dict(os.environ)
+    os.environ.clear()
+    os.environ.update(environment, GISTBENCH_CACHE=str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.chdir(tmp_path)
+    yield
+    os.environ.clear()  # also drops what a test's .env file added
+    os.environ.update(saved)
+
+
+@pytest.fixture
+def cli():
+    """Run a command line in this process, and check its exit code."""
+
+    def invoke(*arguments, exit_code=0):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return invoke
