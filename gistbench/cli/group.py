@@ -41,10 +41,9 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
             commands = [(name, self.get_command(ctx, name)) for name in names]
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(name, found.get_short_help_str(80)) for name, found in commands if found]
-                )
+            if rows := [(name, found.get_short_help_str(80)) for name, found in commands if found]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -59,7 +58,7 @@ class Commands(click.Group):
             error = expected
         label = "Incomplete" if isinstance(error, IncompleteError) else "Error"
         click.echo(f"{label}: {printable(str(error))}", err=True)
-        ctx.exit(error.exit_code)
+        raise click.exceptions.Exit(error.exit_code)
 
 
 @click.group(
