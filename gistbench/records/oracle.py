@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from gistbench.errors import InputError
 from gistbench.files import ASSETS, StrPath, read_text, write_text
-from gistbench.records.taxonomy import NO_TAXONOMY, Category
+from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Category
+from gistbench.seeds import digest
 
 MIN_ORACLE_MODELS = 3
+_OFFICIAL_DIGEST = "00d86902f13aefb71a8000a9dd95cadf79e79631fc591b683525b34bbc347016"
 
 
 class Oracle:
@@ -43,7 +46,12 @@ class Oracle:
         return len(self.category_ids.get(str(user_id), ()))
 
     def merge(self, other: "Oracle") -> "Oracle":
-        """A new oracle with each user's categories from both."""
+        """A new oracle with each user's categories from both, which must share a taxonomy."""
+        if self.taxonomy and other.taxonomy and self.taxonomy != other.taxonomy:
+            raise InputError(
+                f"An oracle in the taxonomy {self.taxonomy} cannot be merged with one in "
+                f"{other.taxonomy}: the same id means different things. Use one --taxonomy for both."
+            )
         return Oracle(
             {
                 user: self.category_ids.get(user, set()) | other.category_ids.get(user, set())
@@ -60,13 +68,16 @@ class Oracle:
         """Read `{"oracle": {"user": [category ids]}}`. The other keys are optional."""
         document = json.loads(read_text(Path(path)))
         kind = str if document.get("taxonomy") == NO_TAXONOMY else int
-        return cls(
+        oracle = cls(
             {user: map(kind, ids) for user, ids in document["oracle"].items()},
             dataset=document.get("dataset", ""),
             taxonomy=document.get("taxonomy"),
             judge=document.get("judge"),
             models=document.get("models", ()),
         )
+        if digest(oracle._sorted()) == _OFFICIAL_DIGEST:
+            oracle.taxonomy = OFFICIAL_SIGNATURE
+        return oracle
 
     def to_file(self, path: StrPath, dataset: str = "") -> None:
         """Write the oracle, with what is known of where it came from."""
@@ -74,9 +85,12 @@ class Oracle:
         document = {
             "dataset": dataset or self.dataset,
             **{key: value for key, value in origin.items() if value},
-            "oracle": {user: sorted(self.category_ids[user]) for user in self.user_ids},
+            "oracle": self._sorted(),
         }
         write_text(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+
+    def _sorted(self) -> dict[str, list[Category]]:
+        return {user: sorted(self.category_ids[user]) for user in self.user_ids}
 
 
 def load_bundled_oracle() -> Oracle:

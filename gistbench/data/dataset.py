@@ -1,0 +1,187 @@
+"""A normalised log, indexed by user."""
+
+import dataclasses
+import hashlib
+import random
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gistbench.data.rows import Coded, Rows
+from gistbench.errors import InputError
+from gistbench.records.engagement import (
+    DATASET_CONFIGS,
+    POSITIVE,
+    SIGNALS,
+    DatasetConfig,
+    Engagement,
+    History,
+    Item,
+)
+from gistbench.seeds import seeded
+from gistbench.text import listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ATTRS_KEY = "gistbench"
+
+
+def sample_ids(ids: Iterable[str], n: int, seed: int) -> list[str]:
+    """`n` of the ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
+    ordered = sorted(ids)
+    return sorted(random.Random(seed).sample(ordered, n)) if 0 < n < len(ordered) else ordered
+
+
+class Dataset:
+    """Engagements that are ready to run. Without a `config`, the signals present decide it.
+
+    `source` is an absolute path or a hub name. Only the hub's `synthetic` split is `official`.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        name: str,
+        config: DatasetConfig | None = None,
+        *,
+        source: str = "",
+        revision: str | None = None,
+        official: bool = False,
+    ) -> None:
+        self.rows = rows
+        self.name = name
+        self.source = source
+        self.revision = revision
+        self.official = official
+        self.config = self._checked(config)
+
+        users = rows.users.in_text_order()
+        self.user_ids = users.values.to_pylist()
+        # Sorting is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
+        self._order = np.lexsort((-rows.times, users.codes))
+        ends = np.cumsum(np.bincount(users.codes)).tolist()
+        self._spans = dict(zip(self.user_ids, map(slice, [0, *ends], ends), strict=True))
+
+    @classmethod
+    def from_frame(
+        cls, df: "pd.DataFrame", name: str, config: DatasetConfig | None = None
+    ) -> "Dataset":
+        """Check and normalise a DataFrame, which is left as it was.
+
+        A frame that came from `to_frame` still knows its source and its config.
+        """
+        from gistbench.data.loading import frame_rows
+
+        rows = frame_rows(df)
+        origin = dict(df.attrs.get(_ATTRS_KEY, {}))
+        if (fields := origin.pop("config", None)) and config is None:
+            carried = DatasetConfig(**fields)
+            known = DATASET_CONFIGS.get(carried.name) == carried
+            if known and set(rows.signal_counts) <= set(carried.signals):
+                config = carried
+            else:
+                config = DatasetConfig.of(name, carried.object_name, rows.signal_counts)
+        return cls(rows, name, config, **origin)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The rows in file order, with ids as text and dates as seconds since 1970."""
+        import pandas as pd
+
+        text = pd.Series(dtype="str").dtype
+        types = None if text == "object" else lambda kind: None if kind == "double" else text
+        frame = self.rows.to_table().to_pandas(types_mapper=types)
+        frame.attrs[_ATTRS_KEY] = {
+            "config": dataclasses.asdict(self.config),
+            "source": self.source,
+            "revision": self.revision,
+            "official": self.official,
+        }
+        return frame
+
+    @property
+    def engagement_count(self) -> int:
+        return len(self.rows)
+
+    @property
+    def object_count(self) -> int:
+        return len(self.rows.objects.values)
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the histories, whichever file held them and however users were interleaved."""
+        rows, sha = self.rows, hashlib.sha256()
+        for column in (rows.users, rows.objects, rows.texts):
+            for block in column.take(self._order).canonical_bytes():
+                sha.update(block)
+        sha.update(rows.signals[self._order].tobytes())
+        # NaN has many bit patterns, and zero has two.
+        times = np.nan_to_num(rows.times[self._order], nan=-np.inf) + 0.0
+        sha.update(times.astype("<f8").tobytes())
+        return sha.hexdigest()
+
+    def positions(self, user_id: str) -> NDArray[Any]:
+        """Where in `rows` the user's engagements are, newest first."""
+        try:
+            return self._order[self._spans[user_id]]
+        except KeyError:
+            raise InputError(
+                f"There is no user {user_id!r} in {self.name}. "
+                f"Its users are {listing(self.user_ids, 5)}."
+            ) from None
+
+    def history_length(self, user_id: str) -> int:
+        return len(self.positions(user_id))
+
+    def history(self, user_id: str) -> History:
+        """The user's engagements, newest first, with ties in file order."""
+        rows, at = self.rows, self.positions(user_id)
+        times = rows.times[at]
+        engagements = map(
+            Engagement,
+            [user_id] * len(at),
+            rows.objects.strings(at),
+            rows.texts.strings(at),
+            map(SIGNALS.__getitem__, rows.signals[at].tolist()),
+            np.where(np.isnan(times), np.array(None), times).tolist(),
+        )
+        return History(user_id, list(engagements))
+
+    def sample_users(self, n: int = 1000, seed: int = 42) -> list[str]:
+        """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
+        return sample_ids(self.user_ids, n, seed)
+
+    def sample_objects(self, n: int, seed: int) -> list[Item]:
+        """Up to `n` distinct objects in random order, whatever the order of the rows.
+
+        An object that has several texts gets the one that sorts first.
+        """
+        objects, count = self.rows.objects, self.object_count
+        ranks = seeded("objects", seed).sample(range(count), max(0, min(n, count)))
+        chosen = pc.sort_indices(objects.values).to_numpy()[ranks].astype(np.int64)
+        wanted = np.zeros(count, bool)
+        wanted[chosen] = True
+        at = np.flatnonzero(wanted[objects.codes])
+        at = at[np.unique(objects.paired_with(self.rows.texts)[at], return_index=True)[1]]
+        pairs = zip(objects.strings(at), self.rows.texts.strings(at), strict=True)
+        texts = dict(sorted(pairs, reverse=True))
+        return [Item(id_, texts[id_]) for id_ in Coded(chosen, objects.values).strings()]
+
+    def _checked(self, config: DatasetConfig | None) -> DatasetConfig:
+        present = list(self.rows.signal_counts)
+        if not POSITIVE.intersection(present):
+            raise InputError(
+                f"{self.name} has no positive signal, so no interest could be verified. Some rows "
+                "must be explicit_positive or implicit_positive: see --signal and --liked-from."
+            )
+        config = config or DatasetConfig.of(self.name, "item", present)
+        if foreign := [signal for signal in present if signal not in config.signals]:
+            raise InputError(
+                f"{self.name} has {listing(foreign)} rows, which the config {config.name!r} lacks. "
+                "Leave the config out to have it detected, or remove those rows."
+            )
+        return config

@@ -1,0 +1,125 @@
+"""Normalised engagements, held by column with each distinct string stored once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER
+from gistbench.records.engagement import SIGNALS
+
+Array = NDArray[Any]
+
+_DIGEST_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of strings: row `i` holds `values[codes[i]]`."""
+
+    codes: Array
+    values: Any
+
+    @classmethod
+    def of(cls, strings: Any) -> "Coded":
+        """Encode an Arrow column of strings. A null becomes the empty string."""
+        if strings.null_count:
+            strings = pc.fill_null(strings, "")
+        encoded = pc.dictionary_encode(strings.cast(pa.large_string()))
+        chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+        if not chunks:
+            return cls(np.zeros(0, np.int32), pa.array([], pa.large_string()))
+        # Every chunk shares the one dictionary.
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+        return cls(codes, chunks[-1].dictionary)
+
+    def respelled(self, values: Any) -> "Coded":
+        """The column with each value replaced by its counterpart. Equal ones become one."""
+        if values.equals(self.values):
+            return self
+        merged = Coded.of(values)
+        return Coded(merged.codes[self.codes], merged.values)
+
+    def take(self, rows: Array) -> "Coded":
+        """The given rows, by position or by mask. Values that they do not use remain."""
+        return Coded(self.codes[rows], self.values)
+
+    def compacted(self) -> "Coded":
+        """The column without the values that no row uses."""
+        used = np.bincount(self.codes, minlength=len(self.values)) > 0
+        return self if used.all() else self._keeping(np.flatnonzero(used))
+
+    def in_text_order(self) -> "Coded":
+        """The same column, coded so that codes compare as their values do."""
+        return self._keeping(pc.sort_indices(self.values).to_numpy())
+
+    def paired_with(self, other: "Coded") -> Array:
+        """For each row, a number that stands for its values in both columns."""
+        return self.codes.astype(np.int64) * len(other.values) + other.codes
+
+    def decoded(self) -> Any:
+        return self.values.take(self.codes)
+
+    def strings(self, rows: Array | slice = slice(None)) -> list[str]:
+        strings: list[str] = self.values.take(self.codes[rows]).to_numpy(False).tolist()
+        return strings
+
+    def canonical_bytes(self) -> Iterator[Any]:
+        """Buffers that depend on the rows' strings alone, and not on how they were coded."""
+        encoded = pc.dictionary_encode(pa.array(self.codes))  # renumbers by first appearance
+        yield np.array([len(self.codes), len(encoded.dictionary)], "<i8").tobytes()
+        yield encoded.indices.to_numpy().astype("<i4").tobytes()
+        for start in range(0, len(encoded.dictionary), _DIGEST_BLOCK):
+            block = self.values.take(encoded.dictionary[start : start + _DIGEST_BLOCK])
+            lengths = pc.binary_length(block).to_numpy().astype("<i8")
+            yield lengths.tobytes()
+            yield memoryview(block.buffers()[2] or b"")[: lengths.sum()]
+
+    def _keeping(self, kept: Array) -> "Coded":
+        renumbered = np.zeros(len(self.values), np.int32)
+        renumbered[kept] = np.arange(len(kept))
+        return Coded(renumbered[self.codes], self.values.take(kept))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Engagements in file order. `signals` index `SIGNALS`. A time that is not known is NaN."""
+
+    users: Coded
+    objects: Coded
+    texts: Coded
+    signals: Array
+    times: Array
+
+    def __len__(self) -> int:
+        return len(self.signals)
+
+    @cached_property
+    def signal_counts(self) -> dict[str, int]:
+        """Rows by signal, for the signals that occur."""
+        counts = np.bincount(self.signals, minlength=len(SIGNALS)).tolist()
+        return {signal: count for signal, count in zip(SIGNALS, counts, strict=True) if count}
+
+    def take(self, rows: Array) -> "Rows":
+        """The given rows, by position or by mask."""
+        users, objects, texts = (
+            column.take(rows).compacted() for column in (self.users, self.objects, self.texts)
+        )
+        return Rows(users, objects, texts, self.signals[rows], self.times[rows])
+
+    def to_table(self) -> Any:
+        """An Arrow table of our columns, without the time if no row has one."""
+        columns = {
+            USER: self.users.decoded(),
+            OBJECT: self.objects.decoded(),
+            TEXT: self.texts.decoded(),
+            SIGNAL: pa.array(SIGNALS, pa.large_string()).take(self.signals),
+        }
+        if not np.isnan(self.times).all():
+            columns[TIME] = pa.array(self.times, from_pandas=True)
+        return pa.table(columns)
