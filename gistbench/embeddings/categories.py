@@ -1,0 +1,114 @@
+"""Sorting interests' names, and items' texts, into a taxonomy."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gistbench.embeddings.base import Encoder, Matrix
+from gistbench.embeddings.topics import LEXICAL, best_of, hints_of
+from gistbench.embeddings.words import alternatives, is_topical, stem, words
+from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
+from gistbench.text import name_key
+
+W = dict(words=0.5, name=0.4, mention=0.5, covered=1.0, incl=0.5, bridge=0.5)
+
+
+class Sorter:
+    """Scores categories by their names and hints, and by meaning if it has an encoder."""
+
+    def __init__(self, taxonomy: Taxonomy, meaning: Encoder | None) -> None:
+        self.ids = sorted(taxonomy.id_to_name, key=lambda id_: (taxonomy.id_to_name[id_], id_))
+        self.names = [taxonomy.id_to_name[category] for category in self.ids]
+        self._meaning = meaning
+        self._hinted = bool(taxonomy.hints)
+        hints = [hints_of(taxonomy, category) for category in self.ids]
+        pairs = list(zip(self.names, hints, strict=True))
+        self._phrases = [[*alternatives(name), *more] for name, more in pairs]
+        self.descriptions = [", ".join([name, *more]) for name, more in pairs]
+        self._by_name = {
+            name_key(name): id_ for id_, name in zip(self.ids, self.names, strict=True)
+        }
+
+    def categorize(self, names: Sequence[str]) -> list[int]:
+        """The best category for each name, however poor the fit."""
+        return [
+            self._by_name.get(name_key(name), self.ids[self._best(name, scores)])
+            for name, scores in zip(names, self._name_scores(names), strict=True)
+        ]
+
+    def item_scores(self, texts: Sequence[str], noun: str = "") -> Matrix:
+        """A row for each text and a column for each of `names`.
+
+        `noun` says what the items are. `Films` sends a horror title to `Horror Films`, and keeps
+        it from `Horror Novels`.
+        """
+        labelled = [f"{noun}. {text}" for text in texts]
+        shares = LEXICAL.similarities([p for group in self._phrases for p in group], labelled)
+        shares[self._vague] = 0
+        starts = np.cumsum([0, *map(len, self._phrases[:-1])])
+        mentions = np.add.reduceat(shares > 0.9, starts, dtype=np.float32).T
+        scores: Matrix = mentions / (mentions + 1)
+        if self._meaning:
+            scores = self._meaning.similarities(texts, self.descriptions) + 0.3 * scores
+        if media := _media(noun):
+            scores *= np.float32([1 if media & _media(name) else 0.7 for name in self.names])
+        return scores
+
+    @cached_property
+    def _vague(self) -> list[bool]:
+        """Which phrases, such as `movies`, would be found in any item of their kind."""
+        return [not any(map(is_topical, words(p))) for group in self._phrases for p in group]
+
+    def _name_scores(self, names: Sequence[str]) -> Matrix:
+        scores = self._direct_scores(names)
+        if not self._hinted:
+            # Bare names say little, so the default taxonomy interprets: `NBA` is `Basketball`.
+            nearest = self._interpreter._direct_scores(names)
+            glosses = [self._interpreter.descriptions[best] for best in nearest.argmax(axis=1)]
+            known = nearest.max(axis=1, keepdims=True) > 0
+            scores += W["bridge"] * known * self._direct_scores(glosses)
+        return scores
+
+    def _direct_scores(self, names: Sequence[str]) -> Matrix:
+        scores: Matrix = (
+            W["covered"] * LEXICAL.similarities(names, self.descriptions)
+            + W["incl"] * LEXICAL.similarities(names, self.names)
+            + W["mention"] * best_of(self._phrases, names).T ** 2
+        ) / 2
+        if self._meaning:
+            scores = (
+                W["words"] * scores
+                + (1 - W["name"]) * self._meaning.similarities(names, self.descriptions)
+                + W["name"] * self._meaning.similarities(names, self.names)
+            )
+        return scores
+
+    def _best(self, name: str, scores: Matrix) -> int:
+        """The top score's position. Among equals, the description spelled most like the name."""
+        tied = np.flatnonzero(scores == scores.max()).tolist()
+        if len(tied) == 1:
+            return int(tied[0])
+        spelling = _trigrams(name)
+        return int(max(tied, key=lambda at: _jaccard(spelling, self._spellings[at])))
+
+    @cached_property
+    def _spellings(self) -> list[set[str]]:
+        return [_trigrams(description) for description in self.descriptions]
+
+    @cached_property
+    def _interpreter(self) -> "Sorter":
+        return Sorter(load_default_taxonomy(), self._meaning)
+
+
+def _media(name: str) -> set[str]:
+    return {stem(word) for word in words(name)} & {"film", "music", "book"}
+
+
+def _trigrams(text: str) -> set[str]:
+    padded = f" {' '.join(map(stem, words(text)))} "
+    return {padded[start : start + 3] for start in range(len(padded) - 2)}
+
+
+def _jaccard(a: set[str], b: set[str]) -> float:
+    return len(a & b) / (len(a | b) or 1)

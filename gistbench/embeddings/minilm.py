@@ -1,0 +1,163 @@
+"""all-MiniLM-L6-v2 under ONNX Runtime, downloaded on first use."""
+
+import json
+import logging
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from gistbench.embeddings.base import Matrix
+from gistbench.embeddings.cache import VectorCache
+from gistbench.embeddings.words import plain_english
+from gistbench.embeddings.worker import stop_if_abandoned
+from gistbench.errors import DownloadError
+from gistbench.files import cache_folder
+
+log = logging.getLogger(__name__)
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+DIMENSIONS = 384
+
+# Vectors are whole multiples of 1/2048. Every partial sum of a dot product then fits a float32
+# exactly, so a cosine is the same whatever order a BLAS library adds in.
+_SCALE = 2048
+_BATCH_TOKENS = 1024
+_TEXTS_PER_SAVE = 512
+_TEXTS_IN_MEMORY = 30_000
+_PROBE_SECONDS = 5
+_INSTEAD = "or use `--judge builtin:lexical`, which needs no download."
+
+
+class Network:
+    """The tokenizer and the model. It reads the first 128 tokens of a text."""
+
+    def __init__(self, tokenizer_file: Path, model_file: Path) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        unpadded = {**json.loads(tokenizer_file.read_bytes()), "padding": None}
+        tokenizer = Tokenizer.from_str(json.dumps(unpadded))
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        # Idle threads that spin would take a core from the event loop.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(
+            str(model_file), options, providers=["CPUExecutionProvider"]
+        )
+
+    def embed(self, texts: Sequence[str]) -> dict[str, bytes]:
+        """Each text's mean-pooled unit vector, scaled to 16-bit integers."""
+        vectors = {}
+        for batch in self._batches(texts):
+            stop_if_abandoned()
+            ids = np.array(list(batch.values()), dtype=np.int64)
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+            for text, states in zip(batch, self._session.run(None, inputs)[0], strict=True):
+                mean = states.mean(axis=0, dtype=np.float64)
+                vectors[text] = (
+                    np.rint(mean / np.linalg.norm(mean) * _SCALE).astype("<i2").tobytes()
+                )
+        return vectors
+
+    def _batches(self, texts: Sequence[str]) -> Iterator[dict[str, list[int]]]:
+        """Texts of one length go together: padding wastes time, and moves a vector's last bits."""
+        by_length = defaultdict(list)
+        for text in texts:
+            ids = self._tokenizer.encode(text).ids
+            by_length[len(ids)].append((text, ids))
+        for length, group in by_length.items():
+            size = _BATCH_TOKENS // length
+            for start in range(0, len(group), size):
+                yield dict(group[start : start + size])
+
+
+class MiniLMEncoder:
+    """Cosines between sentence embeddings, each computed once and then kept on disk."""
+
+    def __init__(self, network: Network, disk: VectorCache) -> None:
+        self._network = network
+        self._disk = disk
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:
+        return self.encode(queries) @ self.encode(texts).T
+
+    def encode(self, texts: Sequence[str]) -> Matrix:
+        """A unit vector for each text, or zeros for one with no word in the Latin alphabet."""
+        plain = [plain_english(text) for text in texts]
+        with self._lock:
+            vectors = {"": bytes(2 * DIMENSIONS), **self._vectors(sorted(set(plain) - {""}))}
+        whole = np.frombuffer(b"".join(vectors[text] for text in plain), dtype="<i2")
+        return whole.reshape(-1, DIMENSIONS).astype(np.float32) / np.float32(_SCALE)
+
+    def _vectors(self, texts: Sequence[str]) -> dict[str, bytes]:
+        vectors = {text: self._recent.pop(text) for text in texts if text in self._recent}
+        if missing := [text for text in texts if text not in vectors]:
+            vectors |= {text: v for text, v in self._disk.get(missing).items() if _is_unit(v)}
+        missing = sorted((text for text in missing if text not in vectors), key=len)
+        for start in range(0, len(missing), _TEXTS_PER_SAVE):
+            computed = self._network.embed(missing[start : start + _TEXTS_PER_SAVE])
+            self._disk.put(computed)
+            vectors |= computed
+        self._recent.update(vectors)
+        while len(self._recent) > _TEXTS_IN_MEMORY:
+            self._recent.popitem(last=False)
+        return vectors
+
+
+def load_minilm() -> MiniLMEncoder:
+    """The process's one encoder. Raises DownloadError if the model cannot be had."""
+    return _encoder(cache_folder())
+
+
+@lru_cache(maxsize=1)
+def _encoder(folder: Path) -> MiniLMEncoder:
+    return MiniLMEncoder(_network(), VectorCache(folder / f"embeddings-{REVISION[:8]}.sqlite"))
+
+
+@cache
+def _network() -> Network:
+    tokenizer_file, model_file = _fetch("tokenizer.json"), _fetch("onnx/model.onnx")
+    try:
+        return Network(tokenizer_file, model_file)
+    except Exception as error:  # neither library has a base class for its errors
+        raise DownloadError(
+            f"Cannot load {REPOSITORY} ({error}). "
+            f"Delete {tokenizer_file.parents[2]} to download it again, {_INSTEAD}"
+        ) from error
+
+
+def _fetch(name: str) -> Path:
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        # A download retries for a long time. This one request fails at once without a network.
+        url = hub.hf_hub_url(REPOSITORY, name, revision=REVISION)
+        megabytes = (hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS).size or 0) / 1e6
+        log.info("Downloading %s of %s (%.1f MB), once.", name, REPOSITORY, megabytes)
+        return Path(hub.hf_hub_download(REPOSITORY, name, revision=REVISION))
+    except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
+        raise DownloadError(
+            f"Cannot download {REPOSITORY} from Hugging Face ({type(error).__name__}). "
+            f"Check the network and run again, {_INSTEAD}"
+        ) from error
+
+
+def _is_unit(vector: bytes) -> bool:
+    if len(vector) != 2 * DIMENSIONS:
+        return False
+    return bool(abs(np.linalg.norm(np.frombuffer(vector, dtype="<i2")) / _SCALE - 1) < 0.005)

@@ -1,0 +1,109 @@
+"""Deciding which texts are about a topic, with one scale for both encoders."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gistbench.embeddings.base import Encoder, Matrix
+from gistbench.embeddings.lexical import LexicalEncoder
+from gistbench.embeddings.minilm import load_minilm
+from gistbench.embeddings.words import (
+    alternatives,
+    is_foreign,
+    is_medium,
+    is_topical,
+    stem,
+    words,
+)
+from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
+
+LEXICAL = LexicalEncoder()
+
+_WORDS_WEIGHT = 0.25
+_HINT_CREDIT = 0.75
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """Scores texts against topics by their words, and by their meaning if it has an encoder.
+
+    A text is about a topic from `threshold` up. A score depends on its own pair alone.
+    """
+
+    meaning: Encoder | None
+    threshold: float
+
+    @property
+    def encoder(self) -> Encoder:
+        """The best encoder at hand, to compare texts with each other."""
+        return self.meaning or LEXICAL
+
+    def scores(self, topics: Sequence[str], texts: Sequence[str]) -> Matrix:
+        """A row for each topic and a column for each text."""
+        subjects = [_subject(topic) for topic in topics]
+        shared = _shared_words(subjects, texts)
+        if self.meaning is None:
+            return shared
+        scores = self.meaning.similarities(subjects, texts) + _WORDS_WEIGHT * shared**2
+        # MiniLM cannot read these, so the words decide alone, on this matcher's scale.
+        foreign = np.array([is_foreign(topic) for topic in topics], dtype=bool)
+        scores[foreign] = shared[foreign] * (self.threshold / lexical_matcher().threshold)
+        return scores
+
+
+def lexical_matcher() -> Matcher:
+    return Matcher(None, threshold=0.55)
+
+
+def minilm_matcher() -> Matcher:
+    """Raises DownloadError if the model cannot be had."""
+    return Matcher(load_minilm(), threshold=0.4)
+
+
+def hints_of(taxonomy: Taxonomy, category: int) -> list[str]:
+    return [hint.strip() for hint in taxonomy.hints.get(category, "").split(",") if hint.strip()]
+
+
+def best_of(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
+    """For each group of phrases, the most that a text holds of any one of them."""
+    found = np.zeros((len(groups), len(texts)), dtype=np.float32)
+    shares = LEXICAL.similarities([phrase for group in groups for phrase in group], texts)
+    start = 0
+    for row, group in zip(found, groups, strict=True):
+        row[:] = shares[start : start + len(group)].max(axis=0, initial=0)
+        start += len(group)
+    return found
+
+
+def _subject(topic: str) -> str:
+    """`Horror` for `Horror Films`: in a log of films, the word `films` fits every item."""
+    kept = [word for word in topic.split() if not is_medium(word) and stem(word) != "video"]
+    return " ".join(kept) if any(map(is_topical, kept)) else topic
+
+
+def _shared_words(subjects: Sequence[str], texts: Sequence[str]) -> Matrix:
+    """How much of a subject a text spells out. `NBA` goes most of the way for `Basketball`."""
+    parts = [alternatives(subject) for subject in subjects]
+    hints = [
+        [hint for part in group for hint in _thesaurus().get(_key(part), ())] for group in parts
+    ]
+    hinted = (best_of(hints, texts) == 1).astype(np.float32)
+    return np.maximum(best_of(parts, texts), _HINT_CREDIT * hinted)
+
+
+@cache
+def _thesaurus() -> dict[frozenset[str], list[str]]:
+    """The default taxonomy's hints, by each topic that a category's name lists."""
+    taxonomy = load_default_taxonomy()
+    hints = defaultdict(list)
+    for category, name in taxonomy.id_to_name.items():
+        for part in alternatives(_subject(name)):
+            hints[_key(part)] += hints_of(taxonomy, category)
+    return dict(hints)
+
+
+def _key(topic: str) -> frozenset[str]:
+    return frozenset(stem(word) for word in words(topic) if is_topical(word))

@@ -1,0 +1,70 @@
+"""Judges that run in this process, with no key. Their verdicts are approximate."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gistbench.embeddings import Matrix, off_loop
+from gistbench.embeddings.categories import Sorter
+from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
+from gistbench.embeddings.words import is_foreign
+from gistbench.judges.base import Judge
+from gistbench.records.taxonomy import Taxonomy
+from gistbench.seeds import digest
+
+log = logging.getLogger(__name__)
+
+
+class EmbeddedJudge:
+    """Answers all four questions from a matcher's scores, and leaves none unjudged."""
+
+    def __init__(self, name: str, matcher: Matcher) -> None:
+        self._name = name
+        self._matcher = matcher
+        self._sorters: dict[Taxonomy, Sorter] = {}
+        self._warned = False
+
+    async def relevant(self, interest: str, texts: Sequence[str]) -> list[int]:
+        return await self.overlapping([interest], texts)
+
+    async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int]:
+        about = await self._scores(interests, texts) >= self._matcher.threshold
+        return [int(position) for position in np.flatnonzero(about.any(axis=0))]
+
+    async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int]:
+        """The best `k` of the relevant texts. A digest of the text breaks ties, not its position."""
+        scores = (await self._scores([interest], texts))[0]
+        fitting = [at for at, score in enumerate(scores) if score >= self._matcher.threshold]
+        return sorted(fitting, key=lambda at: (-scores[at], digest(interest, texts[at])))[:k]
+
+    async def categorize(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
+        self._warn_if_unreadable(names)
+        return list(await off_loop(lambda: self._sorter(taxonomy).categorize(names)))
+
+    async def _scores(self, interests: Sequence[str], texts: Sequence[str]) -> Matrix:
+        self._warn_if_unreadable(texts)
+        return await off_loop(lambda: self._matcher.scores(interests, texts))
+
+    def _sorter(self, taxonomy: Taxonomy) -> Sorter:
+        if taxonomy not in self._sorters:
+            self._sorters[taxonomy] = Sorter(taxonomy, self._matcher.meaning)
+        return self._sorters[taxonomy]
+
+    def _warn_if_unreadable(self, texts: Sequence[str]) -> None:
+        # One stray title in a pool of English ones is not worth a warning.
+        if not self._warned and 4 * sum(map(is_foreign, texts)) > len(texts):
+            self._warned = True
+            log.warning(
+                "%s reads English, and met text in another script, such as %r. It can only match "
+                "such text letter for letter, and its categories for it are arbitrary. "
+                "Give --judge an LLM that reads the language.",
+                self._name,
+                next(filter(is_foreign, texts))[:30],
+            )
+
+
+EMBEDDED_JUDGES: dict[str, Callable[[], Judge]] = {
+    "builtin:minilm": lambda: EmbeddedJudge("builtin:minilm", minilm_matcher()),
+    "builtin:lexical": lambda: EmbeddedJudge("builtin:lexical", lexical_matcher()),
+}

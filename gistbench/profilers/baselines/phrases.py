@@ -1,0 +1,147 @@
+"""The phrases of a text that could name an interest, and how common each is in the dataset."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from gistbench.data.dataset import Dataset
+from gistbench.embeddings.topics import hints_of
+from gistbench.embeddings.wordlists import GRAMMAR
+from gistbench.embeddings.words import (
+    alternatives,
+    common_vocabulary,
+    is_medium,
+    is_silent,
+    is_topical,
+    runs,
+    stem,
+    vocabulary_of,
+    words,
+)
+from gistbench.embeddings.worker import stop_if_abandoned
+from gistbench.records.engagement import Engagement
+from gistbench.records.taxonomy import load_default_taxonomy
+
+Key = tuple[str, ...]
+"""A phrase's stems, which its spellings share."""
+
+BACKGROUND_OBJECTS = 5000
+_LONGEST_PHRASE = 4
+_LONGEST_WORD = 24
+_NOUNS = {
+    "video": "Videos",
+    "news article": "News",
+    "song": "Music",
+    "store": "Places",
+    "book": "Books",
+    "film": "Films",
+}
+
+
+@dataclass
+class Phrase:
+    """A phrase in one history. It is a `label` if it ever stands alone, as a hashtag or a field."""
+
+    key: Key
+    items: list[Engagement] = field(default_factory=list)
+    spellings: Counter[str] = field(default_factory=Counter)
+    label: bool = False
+
+    @property
+    def readability(self) -> float:
+        """A factor of 1 or more, which favours a well-known topic and a phrase over a word."""
+        return 1 + 0.2 * (len(self.key) > 1) + 0.5 * (self.key in _known_topics())
+
+    @property
+    def spelling(self) -> str:
+        """The commonest, in title case. Acronyms and names such as `iPhone` stay as written."""
+        text = min(self.spellings, key=lambda form: (form.islower(), -self.spellings[form], form))
+        return " ".join(map(_titled, text.split()))
+
+
+class Phrasebook:
+    """Finds phrases, knowing the words and frequencies of a seeded sample of the dataset."""
+
+    def __init__(self, dataset: Dataset, seed: int) -> None:
+        self.sample = [item.text for item in dataset.sample_objects(BACKGROUND_OBJECTS, seed)]
+        self.noun = _NOUNS.get(dataset.config.object_name, "")
+        self._vocabulary = common_vocabulary() | vocabulary_of(self.sample)
+        self._counts = Counter(
+            key for text in self.sample for key in {key for key, _, _ in self._read(text)}
+        )
+
+    def share(self, key: Key) -> float:
+        """The share of the dataset's objects that hold the phrase, smoothed to stay off 0 and 1."""
+        return (self._counts[key] + 0.5) / (len(self.sample) + 1)
+
+    def phrases(self, items: Iterable[Engagement]) -> list[Phrase]:
+        """The phrases that could name an interest, each with the items that hold it."""
+        found: dict[Key, Phrase] = {}
+        for item in items:
+            stop_if_abandoned()
+            for key, spelling, alone in self._read(item.object_text):
+                phrase = found.get(key) or found.setdefault(key, Phrase(key))
+                if not phrase.items or phrase.items[-1] is not item:
+                    phrase.items.append(item)
+                phrase.spellings[spelling] += 1
+                phrase.label |= alone
+        return [phrase for phrase in found.values() if self._can_name(phrase)]
+
+    def name(self, *phrases: Phrase) -> str:
+        """The phrases as an interest's name. One word gains the dataset's noun: `Horror Films`."""
+        name = " and ".join(phrase.spelling for phrase in phrases)
+        return name if " " in name else f"{name} {self.noun}".strip()
+
+    def _can_name(self, phrase: Phrase) -> bool:
+        """Not a word that half the dataset holds, nor a lone word from the middle of a sentence."""
+        if len(self.sample) >= 20 and self.share(phrase.key) > 0.6:
+            return False
+        return phrase.label or len(phrase.key) > 1 or phrase.key in _known_topics()
+
+    def _read(self, text: str) -> Iterator[tuple[Key, str, bool]]:
+        for run in runs(text, self._vocabulary):
+            for start, end in _spans(run):
+                part = run[start:end]
+                alone = not any(map(is_topical, run[:start] + run[end:])) and len(run) <= 4
+                yield tuple(map(stem, part)), " ".join(part), alone
+
+
+@cache
+def _known_topics() -> frozenset[Key]:
+    """The phrases that the default taxonomy gives as names or hints."""
+    taxonomy = load_default_taxonomy()
+    return frozenset(
+        tuple(stem(word) for word in words(phrase) if not is_medium(word))
+        for category, name in taxonomy.id_to_name.items()
+        for phrase in [*alternatives(name), *hints_of(taxonomy, category)]
+    )
+
+
+def _spans(run: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """Stretches with a topical word and no silent one. `of` and `and` may join a whole label."""
+    usable = [not is_silent(word) and 1 < len(word) <= _LONGEST_WORD for word in run]
+    topical = [is_topical(word) for word in run]
+    for start in range(len(run)):
+        for end in range(start + 1, min(start + _LONGEST_PHRASE, len(run)) + 1):
+            if not usable[end - 1]:
+                break
+            if all(topical[start:end]) or (any(topical[start:end]) and end - start == len(run)):
+                yield start, end
+    joined = 2 < len(run) <= _LONGEST_PHRASE and not all(usable) and topical[0] and topical[-1]
+    if joined and all(
+        ok or word.lower() in ("of", "and", "the") for word, ok in zip(run, usable, strict=True)
+    ):
+        yield 0, len(run)
+
+
+def _titled(word: str) -> str:
+    if word.lower() in GRAMMAR:
+        return word.lower()
+    return _acronyms().get(word.lower()) or (word.capitalize() if word.islower() else word)
+
+
+@cache
+def _acronyms() -> dict[str, str]:
+    hints = load_default_taxonomy().hints.values()
+    return {word.lower(): word for text in hints for word in words(text) if word.isupper()}

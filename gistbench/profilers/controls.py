@@ -1,0 +1,97 @@
+"""Profilers that understand nobody. Their scores show what a board gives away for free."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+
+from gistbench.profilers.base import Profiler
+from gistbench.profilers.baselines.citing import (
+    INTERESTS_PER_ITEM,
+    MAX_CITATIONS,
+    cite,
+    liked,
+    most_interests,
+)
+from gistbench.profilers.baselines.keywords import Keywords
+from gistbench.profilers.baselines.local import LocalProfiler
+from gistbench.profilers.baselines.phrases import Key
+from gistbench.profilers.setting import Setting
+from gistbench.records.engagement import History
+from gistbench.records.profile import Interest
+from gistbench.seeds import seeded
+
+_RANDOM_CITATIONS = 5
+_POPULAR_INTERESTS = 10
+_POLLED_USERS = 50
+_POLLED_ROWS = 200
+
+
+class Random(LocalProfiler):
+    """Names drawn from the taxonomy, each citing five items drawn from the history."""
+
+    def interests(self, history: History) -> list[Interest]:
+        stream = seeded("control:random", self.setting.seed, history.user_id)
+        names = sorted(set(self.setting.taxonomy.id_to_name.values()))
+        items = list(history.objects.values())
+        stream.shuffle(items)
+        hands = [
+            items[at : at + _RANDOM_CITATIONS] for at in range(0, len(items), _RANDOM_CITATIONS)
+        ]
+        drawn = stream.sample(names, min(len(names), most_interests(history)))
+        return [
+            cite(name, hand, "Drawn at random.") for name, hand in zip(drawn, hands, strict=False)
+        ]
+
+
+class Shuffled(Keywords):
+    """The names of `baseline:keywords`, each with the citations of another."""
+
+    def interests(self, history: History) -> list[Interest]:
+        stream = seeded("control:shuffled", self.setting.seed, history.user_id)
+        interests = super().interests(history)
+        stream.shuffle(interests)
+        hands = [[history.objects[id_] for id_ in interest.item_ids] for interest in interests]
+        if len(hands) == 1:  # there is no other interest to trade with
+            others = [item for item in history.objects.values() if item not in hands[0]]
+            hands = [stream.sample(others, min(len(others), len(hands[0])))]
+        return [
+            cite(
+                interest.name, hands[position - 1], "Cites items that were found for no such name."
+            )
+            for position, interest in enumerate(interests)
+        ]
+
+
+class Popular(Keywords):
+    """The same ten interests for everyone, citing whichever liked items mention them."""
+
+    def interests(self, history: History) -> list[Interest]:
+        held = {p.key: p.items for p in self.phrasebook.phrases(liked(history.objects.values()))}
+        uses: Counter[str] = Counter()
+        interests = []
+        for key, name in self._commonest.items():
+            free = [item for item in held.get(key, ()) if uses[item.object_id] < INTERESTS_PER_ITEM]
+            uses.update(item.object_id for item in free[:MAX_CITATIONS])
+            interests.append(cite(name, free[:MAX_CITATIONS], "Common among the dataset's users."))
+        return interests
+
+    @cached_property
+    def _commonest(self) -> dict[Key, str]:
+        """The names that `baseline:keywords` gives most often, over a seeded sample of users."""
+        dataset = self.setting.dataset
+        votes: Counter[Key] = Counter()
+        names: dict[Key, str] = {}
+        for user in dataset.sample_users(_POLLED_USERS, self.setting.seed):
+            history = dataset.history(user).newest(_POLLED_ROWS)
+            keys = {self.phrasebook.name(phrase): phrase.key for phrase in self.ranked(history)}
+            for interest in super().interests(history):
+                votes[keys[interest.name]] += 1
+                names.setdefault(keys[interest.name], interest.name)
+        return {key: names[key] for key, _ in votes.most_common(_POPULAR_INTERESTS)}
+
+
+CONTROLS: dict[str, Callable[[Setting], Profiler]] = {
+    "control:random": Random,
+    "control:shuffled": Shuffled,
+    "control:popular": Popular,
+}
