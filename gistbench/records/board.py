@@ -1,0 +1,171 @@
+"""What makes results comparable (a board), and what is compared on it (entries)."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from gistbench.errors import InputError
+from gistbench.records.rule import EvidenceRule
+from gistbench.seeds import digest
+
+PROTOCOL_VERSION = 1
+
+SELF_JUDGE = "self"
+NO_JUDGE = "none"
+EMBEDDED_PREFIX = "builtin:"
+BASELINE_PREFIX = "baseline:"
+CONTROL_PREFIX = "control:"
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a model is asked. Without `max_tokens`, the engine chooses the cap and may adapt it."""
+
+    temperature: float = 0.0
+    max_tokens: int | None = None
+    reasoning_effort: str | None = None
+    extra_body: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def departures(self) -> list[str]:
+        """The settings that differ from the defaults, as they appear in a label."""
+        settings = {
+            "temperature": f"{self.temperature:g}" if self.temperature else None,
+            "max_tokens": self.max_tokens,
+            "effort": self.reasoning_effort,
+            "body": digest(self.extra_body)[:6] if self.extra_body else None,
+        }
+        return [f"{name}={value}" for name, value in settings.items() if value is not None]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model with its own settings. Entries of one model count once towards the oracle's three."""
+
+    model: str
+    chunk_size: int = 100
+    max_history: int | None = None
+    prompt: str | None = None
+    prompt_name: str = "custom"
+    sampling: Sampling = field(default_factory=Sampling)
+
+    def __post_init__(self) -> None:
+        _require_positive(chunk_size=self.chunk_size)
+
+    @property
+    def label(self) -> str:
+        """The model's name and what differs from the defaults: `gpt-4o[history=200]`."""
+        settings = {
+            "history": self.max_history,
+            "chunk": self.chunk_size if self.chunk_size != Entry.chunk_size else None,
+            "prompt": f"{self.prompt_name}@{digest(self.prompt)[:6]}" if self.prompt else None,
+        }
+        own = [f"{name}={value}" for name, value in settings.items() if value is not None]
+        return _labelled(self.model, own + self.sampling.departures)
+
+    @property
+    def is_control(self) -> bool:
+        """Controls are scored against the oracle, but never add to it."""
+        return self.model.startswith(CONTROL_PREFIX)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Entry":
+        fields = json.loads(text)
+        return cls(**{**fields, "sampling": Sampling(**fields["sampling"])})
+
+
+@dataclass(frozen=True)
+class Board:
+    """The settings that runs must share to be compared.
+
+    `data` is the dataset's digest and `taxonomy` a taxonomy's signature. Without `use_judge`, the
+    judge only maps categories.
+    """
+
+    data: str
+    judge: str
+    taxonomy: str
+    rule: EvidenceRule = field(default_factory=EvidenceRule)
+    judge_sampling: Sampling = field(default_factory=Sampling)
+    use_judge: bool = True
+    test_set_size: int = 50
+    max_backing: int = 5
+    pool_size: int = 1000
+    seed: int = 42
+    protocol: int = PROTOCOL_VERSION
+
+    def __post_init__(self) -> None:
+        _require_positive(max_backing=self.max_backing, pool_size=self.pool_size)
+        if self.test_set_size <= self.max_backing:
+            raise InputError(
+                f"A test of {self.test_set_size} items with up to {self.max_backing} answers has "
+                "no room for distractors. Raise --test-set-size or lower --max-backing."
+            )
+
+    @property
+    def judge_label(self) -> str:
+        return _labelled(self.judge, self.judge_sampling.departures)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Each part of the signature, by name."""
+        tests = f"{self.max_backing}of{self.test_set_size},pool{self.pool_size}"
+        return {
+            "data": self.data[:12],
+            "judge": self.judge_label,
+            "taxonomy": self.taxonomy,
+            "rule": self.rule.signature,
+            "is": tests if self.use_judge else "off",
+            "seed": str(self.seed),
+            "protocol": str(self.protocol),
+        }
+
+    @property
+    def signature(self) -> str:
+        """One line to print beside every score."""
+        return "|".join(f"{name}:{value}" for name, value in self.settings.items())
+
+    @property
+    def approximate(self) -> bool:
+        return self.judge.startswith(EMBEDDED_PREFIX)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What must be said wherever this board's scores appear."""
+        caveats = []
+        if self.approximate:
+            caveats.append(
+                f"Approximate: {self.judge} is an embedded judge. These scores are not comparable "
+                "with an LLM judge's."
+            )
+        if self.judge == SELF_JUDGE:
+            caveats.append("Self-judged: each model judged itself, so a lenient model gains.")
+        if not self.use_judge:
+            caveats.append(
+                "No judge: citations are taken at their word, IS and the score are not measured, "
+                "and models are ranked by IG_F1."
+            )
+        return caveats
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Board":
+        fields = json.loads(text)
+        rule = EvidenceRule(**{**fields["rule"], "signals": tuple(fields["rule"]["signals"])})
+        sampling = Sampling(**fields["judge_sampling"])
+        return cls(**{**fields, "rule": rule, "judge_sampling": sampling})
+
+
+def _labelled(name: str, departures: list[str]) -> str:
+    return f"{name}[{','.join(departures)}]" if departures else name
+
+
+def _require_positive(**settings: int) -> None:
+    for name, value in settings.items():
+        if value < 1:
+            raise InputError(f"{name} must be at least 1, not {value}.")
