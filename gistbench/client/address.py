@@ -1,0 +1,108 @@
+"""Where an endpoint is, and the key that was given for it."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+
+from gistbench.errors import InputError
+
+OPENAI_URL = "https://api.openai.com/v1"
+_DEPLOYMENTS = "/openai/deployments/"
+
+
+@dataclass(frozen=True)
+class Address:
+    """A base URL and its key. `ambient` lets the `OPENAI_*` header variables go there too."""
+
+    url: str = field(repr=False)
+    key: str | None = field(default=None, repr=False)
+    ambient: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            usable = self._parts.scheme in ("http", "https") and self.host and self._parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise InputError(
+                "A base URL must look like http://localhost:8000/v1 or https://host/v1."
+            )
+        if self.key and not (self.key.isascii() and self.key.isprintable()):
+            raise InputError("The API key holds a character that no key has. Copy it again.")
+        if self.names_deployment and "api-version" not in self.query:
+            raise InputError(f"Azure needs a version: add ?api-version=2024-10-21 to {self}.")
+
+    @classmethod
+    def of_models(cls, url: str | None, key: str | None) -> "Address":
+        """The models' endpoint, with the environment filling in for what was not given."""
+        url = (url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
+        if not key and cls(url).is_azure:
+            key = os.environ.get("AZURE_OPENAI_AD_TOKEN") or os.environ.get("AZURE_OPENAI_API_KEY")
+        key = (key or os.environ.get("OPENAI_API_KEY") or "").strip()
+        return cls(url, key or None, ambient=True)
+
+    def __str__(self) -> str:
+        """The URL without anything secret, fit to be stored, compared and shown."""
+        version = self.query.get("api-version")
+        return self._origin + self._path + (f"?api-version={version}" if version else "")
+
+    @cached_property
+    def _parts(self) -> SplitResult:
+        return urlsplit(self.url)
+
+    @property
+    def _origin(self) -> str:
+        return f"{self._parts.scheme}://{self._parts.netloc.rpartition('@')[2].lower()}"
+
+    @property
+    def _path(self) -> str:
+        return self._parts.path.rstrip("/").removesuffix("/chat/completions")
+
+    @property
+    def host(self) -> str:
+        return self._parts.hostname or ""
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self._parts.query))
+
+    @property
+    def login(self) -> tuple[str, str] | None:
+        """The user and password written in the URL, if any."""
+        user, password = self._parts.username, self._parts.password
+        return None if user is None else (unquote(user), unquote(password or ""))
+
+    @property
+    def is_azure(self) -> bool:
+        return self.host.endswith(".azure.com") or "api-version" in self.query
+
+    @property
+    def is_dated_azure(self) -> bool:
+        return "api-version" in self.query and not self._path.endswith("/v1")
+
+    @property
+    def names_deployment(self) -> bool:
+        """Whether the URL itself picks the model, whatever name a request carries."""
+        return _DEPLOYMENTS in self._path
+
+    def require_key(self, remedy: str) -> None:
+        if not self.key and self.url == OPENAI_URL:
+            raise InputError(f"There is no API key for {self}. {remedy}")
+
+    def base_for(self, model: str) -> str:
+        """The URL that `/chat/completions` is added to."""
+        root = self._origin + self._path.removesuffix("/openai")
+        if self.is_dated_azure and not self.names_deployment:
+            return root + _DEPLOYMENTS + quote(model, safe="")
+        if self.is_azure and self._path in ("", "/openai"):
+            return f"{root}/openai/v1"
+        return self._origin + self._path
+
+    def redact(self, text: str) -> str:
+        """Remove this address's secrets from words that a server sent back."""
+        in_query = [value for name, value in self.query.items() if name != "api-version"]
+        for secret in (self.key, self.login and self.login[1], *in_query):
+            if secret and len(secret) > 3:  # a shorter one is a placeholder, and a part of words
+                text = text.replace(secret, "[key]")
+        return text

@@ -1,0 +1,86 @@
+"""The call cache: every paid reply, in a disposable SQLite file."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from filelock import FileLock
+
+from gistbench.client.calls import Messages, Reply
+from gistbench.errors import InputError
+from gistbench.files.database import BUSY_SECONDS, explaining, on_local_disk
+from gistbench.records.board import Sampling
+from gistbench.seeds import digest
+
+
+def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
+    """Identifies a call. The URL and the API key play no part, so a server may move."""
+    settings = {name: value for name, value in vars(sampling).items() if value}
+    return bytes.fromhex(digest(model, messages, settings))
+
+
+class CallCache:
+    """Replies by call. Without a path, they last as long as this object.
+
+    With `fresh`, only replies written from now on are found.
+    """
+
+    def __init__(self, path: Path | None = None, *, fresh: bool = False) -> None:
+        self._name = str(path or "the temporary call cache")
+        self._since = time.time() if fresh else 0.0
+        # SQLite before 3.51.3 can corrupt a write-ahead log that two processes write at once.
+        self._writing: AbstractContextManager[object] = nullcontext()
+        logged = path is not None and on_local_disk(path)
+        if logged:
+            self._writing = FileLock(f"{path}.lock")
+        try:
+            with explaining(self._name):
+                if path:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+            with explaining(self._name), self._writing:
+                self._db = sqlite3.connect(
+                    path or "", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                self._db.executescript(
+                    f"""
+                    PRAGMA journal_mode = {"WAL" if logged else "DELETE"};
+                    PRAGMA synchronous = NORMAL;
+                    CREATE TABLE IF NOT EXISTS replies (
+                        key BLOB PRIMARY KEY, written REAL NOT NULL, reply TEXT NOT NULL
+                    );
+                    """
+                )
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(error) from error
+
+    def get(self, key: bytes) -> Reply | None:
+        query = "SELECT reply FROM replies WHERE key = ? AND written >= ?"
+        try:
+            with explaining(self._name):
+                row = self._db.execute(query, (key, self._since)).fetchone()
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(error) from error
+        return Reply(**json.loads(row[0])) if row else None
+
+    def put(self, key: bytes, reply: Reply) -> None:
+        """Once this returns, the reply survives the death of the process."""
+        row = (key, time.time(), json.dumps(vars(reply)))
+        with explaining(self._name), self._writing:
+            self._db.execute("REPLACE INTO replies VALUES (?, ?, ?)", row)
+
+    def drop(self, keys: Iterable[bytes]) -> None:
+        with explaining(self._name), self._writing:
+            self._db.executemany("DELETE FROM replies WHERE key = ?", [(key,) for key in keys])
+
+    def close(self) -> None:
+        with self._writing:
+            self._db.close()
+
+    def _damaged(self, error: Exception) -> InputError:
+        return InputError(
+            f"The call cache {self._name} cannot be read: {error}. Delete it. Stored results are "
+            "not affected, but calls for unfinished users will be made again."
+        )

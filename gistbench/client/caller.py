@@ -1,0 +1,177 @@
+"""The one retry layer: attempts at a call until it has a reply or cannot get one."""
+
+import asyncio
+import logging
+import random
+import time
+
+from gistbench.client.calls import (
+    Body,
+    CallFailedError,
+    ContextOverflowError,
+    Failure,
+    Fault,
+    Link,
+    Reply,
+    Request,
+)
+from gistbench.client.dialect import Dialect
+from gistbench.client.limiter import Limiter, Limits
+from gistbench.client.meter import Meter, account
+from gistbench.client.prices import Price
+from gistbench.errors import EndpointError, IncompleteError
+
+log = logging.getLogger(__name__)
+
+FIRST_BACKOFF_SECONDS = 0.5
+LONGEST_BACKOFF_SECONDS = 30.0
+PATIENCE_SECONDS = 600.0
+"""The longest that one call waits out rate limits, in all."""
+
+_STRIKES_BEFORE_FIRST_REPLY = 3
+_FAILED_CALLS_IN_A_ROW = 16
+
+
+class Caller:
+    """Gets one model's replies from one endpoint."""
+
+    def __init__(
+        self,
+        model: str,
+        where: str,
+        *,
+        link: Link,
+        dialect: Dialect,
+        limiter: Limiter,
+        limits: Limits,
+        meter: Meter,
+        price: Price | None,
+    ) -> None:
+        self.model = model
+        self.link = link
+        self.dialect = dialect
+        self.price = price
+        self.served_models: set[str] = set()
+        self.suspected_truncations = 0
+        self._who = f"{model} at {where}"
+        self._limiter = limiter
+        self._retries = limits.retries
+        self._meter = meter
+        self._has_answered = False
+        self._failed_in_a_row = 0
+
+    async def call(self, request: Request) -> Reply | Failure:
+        """The reply, or the failure of a prompt that a content filter turned away."""
+        failures, waited = 0, 0.0
+        while True:
+            sent, outcome, pause = await self._attempt(request, failures)
+            if isinstance(outcome, Reply):
+                self.dialect.learn_from_reply(sent, outcome)
+                if outcome.text.strip() or outcome.refused or self.dialect.body(request) == sent:
+                    return outcome
+                continue
+            log.debug("%s, %s: %s", self._who, request.stage, outcome.message)
+            if outcome.fault is Fault.FILTERED:
+                return outcome
+            self.dialect.learn_from_failure(sent, outcome)
+            if self.dialect.body(request) != sent:
+                continue
+            failures += 1
+            waited += max(pause, FIRST_BACKOFF_SECONDS)
+            self._raise_unless_worth_retrying(request.stage, outcome, failures, waited)
+            self._meter.check()
+            self._meter.retries += 1
+            if outcome.fault is not Fault.RATE_LIMITED:
+                await asyncio.sleep(pause)
+
+    async def _attempt(
+        self, request: Request, failures: int
+    ) -> tuple[Body, Reply | Failure, float]:
+        """The body sent, what came of it, and the seconds to pause before another attempt."""
+        limiter, payer = self._limiter, account.get()
+        await limiter.acquire(payer.priority if payer else 0)
+        try:
+            self._meter.check()
+            window, began = limiter.governor.window, time.monotonic()
+            await limiter.tokens.take(request.estimated_tokens)
+            await limiter.calls.take(1)
+            body = self.dialect.body(request)
+            with self._meter.reserving(request, self.model, self.price):
+                outcome = await self.link.post(request.stage, body)
+            seconds = time.monotonic() - began
+            if isinstance(outcome, Reply):
+                log.debug("%s, %s: answered in %.2f s", self._who, request.stage, seconds)
+                self._note_reply(request, outcome)
+                if limiter.crowded:
+                    limiter.governor.answered(window, seconds)
+                return body, outcome, 0.0
+            if outcome.fault in (Fault.OVERLOADED, Fault.RATE_LIMITED):
+                limiter.governor.overloaded(window)
+            pause = _pause_seconds(outcome, failures)
+            if outcome.fault is Fault.RATE_LIMITED and pause <= PATIENCE_SECONDS:
+                await asyncio.sleep(pause)  # in its place, or the next call would meet the limit
+            return body, outcome, pause
+        finally:
+            limiter.release()
+
+    def _note_reply(self, request: Request, reply: Reply) -> None:
+        self._has_answered, self._failed_in_a_row = True, 0
+        self._meter.charge(request, reply, self.model, self.price)
+        if reply.served_model:
+            self.served_models.add(reply.served_model)
+        if reply.input_tokens is None:
+            return
+        estimate = request.estimated_tokens
+        self._limiter.tokens.correct(reply.input_tokens + (reply.output_tokens or 0) - estimate)
+        if _looks_cut(estimate, reply.input_tokens):
+            self.suspected_truncations += 1
+            if self.suspected_truncations == 1:
+                log.warning(
+                    "%s counted %d tokens in a prompt of about %d, so it may be cutting prompts "
+                    "silently. Raise its context window (for Ollama, OLLAMA_CONTEXT_LENGTH) or "
+                    "lower --chunk-size, then run with --fresh.",
+                    *(self._who, reply.input_tokens, estimate),
+                )
+
+    def _raise_unless_worth_retrying(
+        self, stage: str, failure: Failure, failures: int, waited: float
+    ) -> None:
+        fault, said = failure.fault, f"{self._who}, stage {stage}: {failure.message.rstrip('.')}."
+        if fault is Fault.OVERFLOW:
+            raise ContextOverflowError(said)
+        if fault is Fault.FATAL:
+            advice = "Check the key, the model's name, the base URL and the account's quota."
+            raise self._meter.stop(EndpointError(f"{said} {advice}"))
+        if waited > PATIENCE_SECONDS:
+            advice = f"That is a wait of {waited:,.0f} s or more. Run again later to go on."
+            raise self._meter.stop(IncompleteError(f"{said} {advice}"))
+        if fault is Fault.UNREACHABLE and not self._has_answered:
+            if failures >= min(_STRIKES_BEFORE_FIRST_REPLY, self._retries + 1):
+                advice = "Check the base URL, and that the server is running."
+                raise self._meter.stop(EndpointError(f"{said} {advice}"))
+        elif fault is Fault.REJECTED or (
+            fault is not Fault.RATE_LIMITED and failures > self._retries
+        ):
+            self._failed_in_a_row += 1
+            hopeless = fault is Fault.REJECTED and not self._has_answered
+            if hopeless and self._failed_in_a_row >= _STRIKES_BEFORE_FIRST_REPLY:
+                raise self._meter.stop(EndpointError(f"{said} It has accepted no request."))
+            if self._failed_in_a_row >= _FAILED_CALLS_IN_A_ROW:
+                advice = "Calls keep failing. Run again when the endpoint is well."
+                raise self._meter.stop(IncompleteError(f"{said} {advice}"))
+            raise CallFailedError(said)
+
+
+def _pause_seconds(failure: Failure, failures: int) -> float:
+    if failure.retry_after_seconds is not None:
+        return failure.retry_after_seconds
+    ceiling = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(failures, 16), LONGEST_BACKOFF_SECONDS)
+    return random.uniform(ceiling / 2, ceiling)
+
+
+def _looks_cut(estimated_tokens: int, counted_tokens: int) -> bool:
+    """Far fewer tokens than any tokenizer gives, or just what Ollama leaves of a long prompt."""
+    if estimated_tokens < 1000:
+        return False
+    window_sized = any(counted_tokens in (2**n, 2**n + 2) for n in range(10, 19))
+    return counted_tokens < estimated_tokens * (0.9 if window_sized else 0.5)

@@ -1,0 +1,93 @@
+"""What goes into the engine and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Protocol
+
+from gistbench.errors import GistbenchError
+
+Messages = list[dict[str, str]]
+Body = dict[str, Any]
+
+CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    """One question. `schema` is a JSON schema for the reply, used where the server takes one."""
+
+    stage: str
+    messages: Messages
+    schema: dict[str, Any] | None = None
+    default_max_tokens: int = 4096
+
+    @property
+    def estimated_tokens(self) -> int:
+        return sum(len(message["content"]) for message in self.messages) // CHARACTERS_PER_TOKEN
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A final answer, without the reasoning. Token counts are None where the server gave none."""
+
+    text: str
+    truncated: bool = False
+    refused: bool = False
+    input_tokens: int | None = None
+    cached_tokens: int = 0
+    output_tokens: int | None = None
+    dollars: float | None = None
+    served_model: str = ""
+
+
+class Fault(Enum):
+    """The kinds of failed attempt, by what to do next."""
+
+    PASSING = auto()  # try again
+    UNREACHABLE = auto()  # try again, but briefly if the endpoint has never answered
+    OVERLOADED = auto()  # try again, with fewer calls in flight
+    RATE_LIMITED = auto()  # likewise, for as long as it takes
+    REJECTED = auto()  # try again only with another request
+    OVERFLOW = auto()  # the prompt is too long
+    FILTERED = auto()  # this prompt will never be answered
+    FATAL = auto()  # no prompt will
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A failed attempt, in the server's own words."""
+
+    fault: Fault
+    message: str
+    parameter: str = ""
+    retry_after_seconds: float | None = None
+
+
+class CallFailedError(GistbenchError):
+    """A call got no reply, after its retries. Other calls may still succeed."""
+
+
+class ContextOverflowError(GistbenchError):
+    """A prompt does not fit the model's context."""
+
+
+class Link(Protocol):
+    """Makes one attempt at a call."""
+
+    async def post(self, stage: str, body: Body) -> Reply | Failure: ...
+
+    async def close(self) -> None: ...
+
+
+class Chat(Protocol):
+    """A model, as profilers and judges see it."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def ask(self, request: Request) -> Reply:
+        """Raises `CallFailedError`, `ContextOverflowError`, or whatever has stopped the run."""
+
+    async def forget(self, requests: Sequence[Request]) -> None:
+        """Drop these requests' replies from the call cache, so that a later run asks afresh."""

@@ -1,0 +1,96 @@
+"""The request body that one model takes, learned from what its server rejects."""
+
+import logging
+import re
+
+from gistbench.client.calls import Body, Failure, Fault, Reply, Request
+from gistbench.records.board import Sampling
+
+log = logging.getLogger(__name__)
+
+HIGHEST_CAP = 32_768
+_CAP_GROWTH = 4
+_ABOUT_THE_CAP = re.compile(r"max_\w*tokens|in the (completion|output)|(completion|output) tokens")
+_ABOUT_THE_SCHEMA = re.compile("response_format|json_schema|grammar|structured output", re.I)
+
+
+class Dialect:
+    """Builds bodies, and changes them when a response shows that it must.
+
+    The changes are listed in `adaptations`. They never reach a cache key or a label.
+    """
+
+    def __init__(self, model: str, sampling: Sampling, host: str | None) -> None:
+        """`host` is None for a caller's own client, which takes no schema."""
+        self.adaptations: list[str] = []
+        self._model = model
+        self._sampling = sampling
+        self._is_openrouter = host == "openrouter.ai"
+        self._cap_parameter = "max_tokens"  # the only one that Ollama and DeepSeek obey
+        self._least_cap = 0
+        self._dropped: set[str] = set() if host else {"schema"}
+        self._schema_works = False
+
+    def body(self, request: Request) -> Body:
+        sampling = self._sampling
+        body: Body = {"model": self._model, "messages": request.messages}
+        if "temperature" not in self._dropped:
+            body["temperature"] = sampling.temperature
+        if "cap" not in self._dropped:
+            chosen = max(request.default_max_tokens, self._least_cap)
+            body[self._cap_parameter] = sampling.max_tokens or chosen
+        if sampling.reasoning_effort:
+            body["reasoning_effort"] = sampling.reasoning_effort
+        if request.schema and "schema" not in self._dropped:
+            shape = {"name": request.stage, "strict": True, "schema": request.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        if self._is_openrouter:  # which would otherwise drop the middle of a long prompt
+            body["plugins"] = [{"id": "context-compression", "enabled": False}]
+        return body | sampling.extra_body
+
+    def learn_from_failure(self, sent: Body, failure: Failure) -> None:
+        if failure.fault not in (Fault.REJECTED, Fault.OVERFLOW):
+            return
+        words = f"{failure.parameter} {failure.message}"
+        rejected = failure.fault is Fault.REJECTED
+        unsupported = rejected and re.search("unsupported|not supported", words, re.I)
+        # Not every server says that the schema is what it minds.
+        schema_suspected = _ABOUT_THE_SCHEMA.search(words) or not self._schema_works
+        if unsupported and "max_tokens" in words and "max_tokens" in sent:
+            self._cap_parameter = "max_completion_tokens"
+            self._note("takes max_completion_tokens in place of max_tokens")
+        elif rejected and "temperature" in words.lower() and "temperature" in sent:
+            self._drop("temperature", "rejects the temperature, so it samples at its own default")
+        elif _ABOUT_THE_CAP.search(words) and self._sampling.max_tokens is None:
+            self._drop("cap", "cannot fit the output cap, so none is sent")
+        elif rejected and "response_format" in sent and schema_suspected:
+            self._drop("schema", "rejects JSON-schema output, so plain replies are parsed")
+
+    def learn_from_reply(self, sent: Body, reply: Reply) -> None:
+        answered = bool(reply.text.strip())
+        if answered or reply.refused:
+            self._schema_works |= answered and "response_format" in sent
+        elif reply.truncated:
+            self._raise_cap(sent.get(self._cap_parameter, HIGHEST_CAP))
+        elif "response_format" in sent and not self._schema_works:
+            self._drop("schema", "answers nothing under a JSON schema, so plain replies are parsed")
+
+    def _raise_cap(self, spent: int) -> None:
+        if self._sampling.max_tokens is None and spent < HIGHEST_CAP:
+            self._least_cap = max(self._least_cap, min(spent * _CAP_GROWTH, HIGHEST_CAP))
+            self._note(f"spent its output cap on thinking, so it is now {self._least_cap:,} tokens")
+        else:
+            self._note(
+                "spent its whole output cap on thinking, and gave no answer. Raise --max-tokens or "
+                "lower --reasoning-effort (for a judge, the same flags after --judge-)",
+                logging.WARNING,
+            )
+
+    def _drop(self, part: str, why: str) -> None:
+        self._dropped.add(part)
+        self._note(why)
+
+    def _note(self, adaptation: str, level: int = logging.INFO) -> None:
+        if adaptation not in self.adaptations:
+            self.adaptations.append(adaptation)
+            log.log(level, "%s %s.", self._model, adaptation)

@@ -1,0 +1,103 @@
+"""Run coroutines together, a bounded number at a time, and from synchronous code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+from gistbench.client.calls import CallFailedError
+from gistbench.client.engine import Engine
+from gistbench.client.meter import Account, BudgetError, account
+from gistbench.errors import GistbenchError
+
+T = TypeVar("T")
+
+_FEWEST_JOBS = 4
+_LOOK_UP_SECONDS = 0.1
+_GRACE_SECONDS = 2.0
+
+
+async def together(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    """Results in the order given.
+
+    All run to their end even if one fails, so that every reply in flight reaches the cache. The
+    error then raised is the gravest: a failed call only if there is no other.
+    """
+    outcomes = await asyncio.gather(*awaitables, return_exceptions=True)
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
+        raise min(errors, key=lambda error: isinstance(error, CallFailedError))
+    return cast("list[T]", outcomes)
+
+
+async def run_jobs(
+    engine: Engine,
+    jobs: Iterable[T],
+    work: Callable[[T], Awaitable[None]],
+    memory_share: Callable[[T], float] = lambda _: 0.0,
+) -> None:
+    """Do `work` for each job, with enough jobs under way to keep every endpoint full.
+
+    Earlier jobs' calls go first. The jobs under way hold a `memory_share` of about 1 in all. The
+    first error stops the run, and is raised once calls in flight have had time to finish.
+    """
+    under_way: dict[asyncio.Task[None], float] = {}
+
+    async def perform(priority: int, job: T) -> None:
+        account.set(Account(priority))
+        try:
+            await work(job)
+        except GistbenchError as error:
+            engine.meter.stop(error)
+
+    def is_full() -> bool:
+        busy = len(under_way) >= engine.capacity or sum(under_way.values()) >= 1
+        return busy and len(under_way) >= _FEWEST_JOBS
+
+    async def wait_while(condition: Callable[[], object]) -> None:
+        while condition() and not engine.meter.stopped:
+            done, _ = await asyncio.wait(
+                under_way, timeout=_LOOK_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            for task in done:
+                del under_way[task]
+                task.result()
+
+    try:
+        for priority, job in enumerate(jobs):
+            await wait_while(is_full)
+            if engine.meter.stopped:
+                break
+            under_way[asyncio.create_task(perform(priority, job))] = memory_share(job)
+        await wait_while(lambda: under_way)
+        if under_way:
+            patient = isinstance(engine.meter.stopped, BudgetError)
+            await asyncio.wait(under_way, timeout=None if patient else _GRACE_SECONDS)
+        engine.meter.check()
+    finally:
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end, even where a loop is already running, as in a notebook."""
+    if not _in_event_loop():
+        return asyncio.run(coroutine)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(coroutine)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(loop.run_until_complete, task).result()
+            finally:
+                loop.call_soon_threadsafe(task.cancel)  # matters only after an interrupt
+    finally:
+        loop.close()
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
