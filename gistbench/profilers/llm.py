@@ -1,0 +1,56 @@
+"""A language model as a profiler."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gistbench.client.calls import Chat, ContextOverflowError, Reply, Request
+from gistbench.client.tasks import together
+from gistbench.prompts.extraction import extraction_request, instructions
+from gistbench.prompts.layout import asked_again
+from gistbench.prompts.replies import read_interests
+from gistbench.records.board import Entry
+from gistbench.records.engagement import History
+from gistbench.records.profile import Extraction
+from gistbench.records.rule import EvidenceRule
+
+RE_ASKS = 1
+
+
+def chunk_requests(
+    history: History, entry: Entry, rule: EvidenceRule, object_name: str
+) -> Iterator[Request]:
+    system = instructions(rule, object_name, entry.prompt)
+    for start in range(0, len(history.engagements), entry.chunk_size):
+        yield extraction_request(system, history.engagements[start : start + entry.chunk_size])
+
+
+class LLMProfiler:
+    """Shows the model the history a chunk at a time, with no constrained decoding."""
+
+    def __init__(self, chat: Chat, entry: Entry, rule: EvidenceRule, object_name: str) -> None:
+        self._chat = chat
+        self._task = (entry, rule, object_name)
+
+    async def profile(self, history: History) -> Sequence[Extraction]:
+        try:
+            return await together(map(self._extract, chunk_requests(history, *self._task)))
+        except ContextOverflowError as error:
+            raise ContextOverflowError(
+                f"{error} A chunk of user {history.user_id}'s history does not fit. Lower "
+                f"--chunk-size from {self._task[0].chunk_size}, or give the server more context."
+            ) from None
+
+    async def _extract(self, request: Request) -> Extraction:
+        for times in range(RE_ASKS + 1):
+            reply = await self._chat.ask(asked_again(request, times))
+            if extraction := read_interests(reply.text):
+                return replace(extraction, truncated=extraction.truncated or reply.truncated)
+        return Extraction(failure=_why_unusable(reply), reply=reply.text, truncated=reply.truncated)
+
+
+def _why_unusable(reply: Reply) -> str:
+    if reply.refused:
+        return "refused or filtered"
+    if reply.truncated:
+        return "cut off before a whole interest"
+    return "no array of interests" if reply.text.strip() else "empty reply"
