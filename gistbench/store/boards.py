@@ -1,0 +1,170 @@
+"""The boards of a store: adding one, and finding the one that a user means."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gistbench.errors import InputError
+from gistbench.records.board import Board, Entry
+from gistbench.records.engagement import Item
+from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.taxonomy import Taxonomy
+from gistbench.store.database import Database
+from gistbench.store.runs import Run, list_runs
+from gistbench.text import listing, suggestion
+
+
+@dataclass(frozen=True)
+class StoredBoard:
+    """A board, with its runs (oldest first) and its entries that have results (by label)."""
+
+    id: int
+    dataset_id: int
+    board: Board
+    runs: Sequence[Run]
+    entries: dict[str, Entry]
+
+    @property
+    def dataset(self) -> str:
+        """The name under which its data was last run."""
+        return self.runs[-1].details.dataset
+
+    def label_of(self, model: str) -> str:
+        """The entry that a user means: its label, or the name of a model with one entry."""
+        of_model = [label for label, entry in self.entries.items() if entry.model == model]
+        if model in self.entries or len(of_model) == 1:
+            return model if model in self.entries else of_model[0]
+        raise InputError(
+            f"Board {self.id} has no entry {model!r}.{suggestion(model, self.entries)} "
+            f"It has: {listing(self.entries, 20)}."
+        )
+
+
+def add_board(
+    db: Database,
+    board: Board,
+    taxonomy: Taxonomy | None,
+    pool: Iterable[Item] = (),
+    size: tuple[int, int, int] | tuple[None, None, None] = (None, None, None),
+) -> int:
+    """The board's id, new or not. `size` is the dataset's users, objects and engagements."""
+    with db.transaction():
+        if board_id := board_id_of(db, board):
+            return board_id
+        db.insert("datasets", [(None, board.data, *size)], verb="INSERT OR IGNORE")
+        dataset_id = db.value("SELECT id FROM datasets WHERE digest = ?", board.data)
+        row = (dataset_id, board.signature, board.to_json())
+        board_id = db.execute("INSERT INTO boards VALUES (NULL, ?, ?, ?, NULL)", *row)
+        if taxonomy:
+            names, domains = taxonomy.id_to_name.items(), taxonomy.domains
+            db.insert("categories", ((board_id, id_, n, domains.get(id_)) for id_, n in names))
+        db.insert("pool", ((board_id, *item) for item in pool))
+        return board_id
+
+
+def board_id_of(db: Database, board: Board) -> int | None:
+    board_id: int | None = db.value("SELECT id FROM boards WHERE signature = ?", board.signature)
+    return board_id
+
+
+def add_entry(db: Database, board_id: int, entry: Entry) -> int:
+    """The entry's id, new or not."""
+    row = (None, board_id, entry.label, entry.model, entry.to_json())
+    db.insert("entries", [row], verb="INSERT OR IGNORE")
+    query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"
+    return int(db.value(query, board_id, entry.label))
+
+
+def list_boards(db: Database, dataset: str | None = None) -> list[StoredBoard]:
+    """The boards that hold results, the last one run first.
+
+    `dataset` is a name or a path that `run` took, or the start of a digest.
+    """
+    runs = list_runs(db)
+    boards = []
+    for id_, dataset_id, settings in db.rows("SELECT id, dataset_id, settings FROM boards"):
+        query = """
+            SELECT label, settings FROM entries WHERE board_id = ?
+            AND EXISTS (SELECT 1 FROM results WHERE entry_id = entries.id) ORDER BY id
+        """
+        entries = {label: Entry.from_json(text) for label, text in db.rows(query, id_)}
+        if entries:
+            own = [run for run in runs if run.board_id == id_]
+            boards.append(StoredBoard(id_, dataset_id, Board.from_json(settings), own, entries))
+    boards.sort(key=lambda stored: (stored.runs[-1].started, stored.runs[-1].id), reverse=True)
+    return boards if dataset is None else _of_dataset(boards, dataset)
+
+
+def _of_dataset(boards: list[StoredBoard], dataset: str) -> list[StoredBoard]:
+    known = [(stored.board.data, run.details) for stored in boards for run in stored.runs]
+    path = Path(dataset).expanduser()
+    for digests in (
+        {data for data, run in known if run.dataset == dataset},
+        {data for data, run in known if run.source in (dataset, str(path.resolve()))},
+        {data for data, _ in known if len(dataset) >= 6 and data.startswith(dataset)},
+        {data for data, run in known if Path(run.source).name == path.name and not path.exists()},
+    ):
+        if digests:
+            return [stored for stored in boards if stored.board.data in digests]
+    return []
+
+
+def find_boards(
+    db: Database, dataset: str | None = None, board_id: int | None = None
+) -> list[StoredBoard]:
+    """Like `list_boards`, but finding none is an error."""
+    boards = [b for b in list_boards(db, dataset) if board_id in (None, b.id)]
+    if boards:
+        return boards
+    if not (every := list_boards(db)):
+        raise InputError(f"{db.path} holds no results yet. Add some with `gistbench run`.")
+    wanted = f"board {board_id}" if board_id is not None else f"dataset {dataset!r}"
+    raise InputError(f"{db.path} has no {wanted}. It holds:\n{describe_boards(every)}")
+
+
+def find_board(
+    db: Database,
+    dataset: str | None = None,
+    board_id: int | None = None,
+    models: Sequence[str] = (),
+) -> StoredBoard:
+    """The one board that fits, preferring those that have all of `models`."""
+    boards = find_boards(db, dataset, board_id)
+    fitting = [
+        stored
+        for stored in boards
+        if set(models) <= {*stored.entries, *(entry.model for entry in stored.entries.values())}
+    ]
+    if len(fitting or boards) > 1:
+        raise InputError(
+            f"{db.path} holds several boards. Choose one with --board N, or with -d where their "
+            f"datasets differ:\n{describe_boards(fitting or boards)}"
+        )
+    return (fitting or boards)[0]
+
+
+def describe_boards(boards: Iterable[StoredBoard]) -> str:
+    return "\n".join(
+        f"  {stored.id}: {stored.dataset}, {stored.board.signature} ({listing(stored.entries, 4)})"
+        for stored in sorted(boards, key=lambda stored: stored.id)
+    )
+
+
+def board_taxonomy(db: Database, board_id: int) -> Taxonomy | None:
+    rows = db.rows("SELECT category_id, name, domain FROM categories WHERE board_id = ?", board_id)
+    domains = {id_: domain for id_, _, domain in rows if domain}
+    return Taxonomy({id_: name for id_, name, _ in rows}, domains) if rows else None
+
+
+def board_pool(db: Database, board_id: int) -> dict[str, str]:
+    """The text of each object that can be a distractor, by id."""
+    return dict(db.rows("SELECT object_id, text FROM pool WHERE board_id = ?", board_id))
+
+
+def board_oracle(db: Database, board_id: int) -> GivenOracle | None:
+    text = db.value("SELECT oracle FROM boards WHERE id = ?", board_id)
+    return GivenOracle.from_json(text) if text else None
+
+
+def set_board_oracle(db: Database, board_id: int, given: GivenOracle | None) -> None:
+    db.execute("UPDATE boards SET oracle = ? WHERE id = ?", given and given.to_json(), board_id)

@@ -1,0 +1,159 @@
+"""Open a store, and bring it up to date."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from gistbench.errors import InputError, MissingFileError
+from gistbench.files import StrPath, check_writable
+from gistbench.files.database import BUSY_SECONDS, explaining
+
+APPLICATION_ID = 0x47495354  # "GIST"
+MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+IN_MEMORY = ":memory:"
+
+
+def cache_path_of(store: StrPath) -> Path | None:
+    """The call cache that goes with a store."""
+    return None if str(store) == IN_MEMORY else Path(f"{store}.cache")
+
+
+class Database:
+    """A connection to a store. Without `create`, a missing file is an error and none is made.
+
+    The store keeps SQLite's rollback journal. That is slower than a write-ahead log, but it is safe
+    on a network file system, and the one file is always the whole store.
+    """
+
+    def __init__(self, path: StrPath, *, create: bool = False) -> None:
+        self.path = Path(path)
+        self.in_memory = str(path) == IN_MEMORY
+        if self.path.is_dir():
+            raise InputError(f"{path} is a folder. Give a store's file name, such as results.db.")
+        if not create and not self.path.exists():
+            raise MissingFileError(
+                f"There is no store {path}. Check the path, or make one with `gistbench run`."
+            )
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.connection = sqlite3.connect(
+                path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        except (OSError, sqlite3.OperationalError) as error:
+            raise InputError(f"Cannot open {path}: {error}. Check the path.") from error
+        try:
+            self._prepare(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._explaining():
+            return self.connection.execute(query, values).fetchall()
+
+    def value(self, query: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(query, *values)
+        return rows[0][0] if rows else None
+
+    def execute(self, statement: str, *values: object) -> int:
+        """Run a statement, and return the id of the row that it inserted, if any."""
+        with self._explaining():
+            return self.connection.execute(statement, values).lastrowid or 0
+
+    def insert(self, table: str, rows: Iterable[Sequence[object]], *, verb: str = "INSERT") -> None:
+        """Add rows that give every column, in the table's order."""
+        if listed := list(rows):
+            marks = ", ".join("?" * len(listed[0]))
+            with self._explaining():
+                self.connection.executemany(f"{verb} INTO {table} VALUES ({marks})", listed)
+
+    @contextmanager
+    def transaction(self, *, writing: bool = True) -> Iterator[None]:
+        """All or nothing; for a reader, one consistent view. An inner one joins the outer."""
+        if self.connection.in_transaction:
+            yield
+            return
+        try:
+            self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+            yield
+            self.execute("COMMIT")
+        finally:
+            self.connection.rollback()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            with explaining(self.path):
+                yield
+        except sqlite3.DatabaseError as error:
+            if type(error) is not sqlite3.DatabaseError:
+                raise
+            raise InputError(
+                f"{self.path} is not a gistbench store, or is damaged ({error}). It was left as it "
+                "is. Give another --results-db."
+            ) from error
+
+    def _prepare(self, create: bool) -> None:
+        self.execute("PRAGMA foreign_keys = ON")
+        with self.transaction(writing=False):
+            version = self._version(create)
+        if version < len(MIGRATIONS):
+            with self.transaction():
+                # Read again under the lock: another process may have migrated meanwhile.
+                for migration in MIGRATIONS[self._version(create) :]:
+                    for statement in _statements(migration.read_text(encoding="utf-8")):
+                        self.execute(statement)
+                self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _version(self, create: bool) -> int:
+        """How many migrations the file has had. Refuses any file that is not ours to change."""
+        tables = {name for (name,) in self.rows("SELECT name FROM sqlite_master")}
+        if create and not tables and (self.in_memory or self.path.stat().st_size != 1):
+            return 0  # SQLite takes a file of one byte for an empty one
+        if self.value("PRAGMA application_id") != APPLICATION_ID:
+            if "ig_results" in tables:
+                raise InputError(
+                    f"{self.path} is a store of the reference implementation. Copy its results "
+                    f"into a new store with `gistbench import {self.path} --results-db NEW.db`."
+                )
+            raise InputError(f"{self.path} is not a gistbench store. Give another --results-db.")
+        version: int = self.value("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"{self.path} was written by a newer gistbench (store version {version}; this one "
+                f"reads up to {len(MIGRATIONS)}). It was left as it is. Upgrade gistbench."
+            )
+        return version
+
+
+def existing_store(path: StrPath) -> AbstractContextManager[Database | None]:
+    """The store that a command will write to, if it is there yet. No file is made."""
+    if str(path) in ("", IN_MEMORY):
+        raise InputError("A run needs a file to keep its results in, such as results.db.")
+    if Path(path).exists():
+        return Database(path, create=True)
+    check_writable(path)
+    return nullcontext()
+
+
+def _statements(script: str) -> Iterator[str]:
+    """Split a script, since `executescript` would commit the migration's transaction."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

@@ -1,0 +1,180 @@
+"""Write and read one user's evidence."""
+
+import json
+from dataclasses import astuple, fields
+
+from gistbench.records.engagement import Engagement, History
+from gistbench.records.evidence import (
+    ChunkFailure,
+    Citation,
+    Counters,
+    Finding,
+    RetrievalTest,
+    Specificity,
+    UserOutcome,
+    UserResult,
+)
+from gistbench.records.usage import Usage
+from gistbench.store.database import Database
+
+COUNTER_COLUMNS = ", ".join(field.name for field in fields(Counters))
+
+
+def known_categories(db: Database, board_id: int, user_id: str) -> dict[str, int]:
+    """The names already mapped for this user, by `name_key`."""
+    query = "SELECT name_key, category_id FROM mappings WHERE board_id = ? AND user_id = ?"
+    return dict(db.rows(query, board_id, user_id))
+
+
+def settled_users(db: Database, board_id: int, label: str) -> dict[str, str]:
+    """The users with nothing left to ask, each with their result's fingerprint."""
+    query = """
+        SELECT user_id, fingerprint FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND label = ? AND finished AND NOT unjudged
+    """
+    return dict(db.rows(query, board_id, label))
+
+
+def save_outcome(db: Database, board_id: int, run_id: int, outcome: UserOutcome) -> bool:
+    """Store a user's results in one transaction, replacing those of the same entries.
+
+    Returns False, and stores nothing, if another process has mapped one of the names differently
+    since they were read. An unfinished result never replaces a finished one of the same profile.
+    """
+    history, user_id = outcome.history, outcome.history.user_id
+    with db.transaction():
+        known = known_categories(db, board_id, user_id)
+        if any(known.get(name, new) != new for name, new in outcome.categories.items()):
+            return False
+        mappings = ((board_id, user_id, *mapping) for mapping in outcome.categories.items())
+        db.insert("mappings", mappings, verb="INSERT OR IGNORE")
+        if outcome.results:
+            _save_history(db, board_id, history)
+        for label, result in outcome.results.items():
+            query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"
+            place = (db.value(query, board_id, label), user_id)
+            query = (
+                "SELECT fingerprint FROM results WHERE entry_id = ? AND user_id = ? AND finished"
+            )
+            if result.finished or db.value(query, *place) != result.fingerprint:
+                db.execute("DELETE FROM results WHERE entry_id = ? AND user_id = ?", *place)
+                _save_result(db, (*place, run_id), len(history.engagements) or None, result)
+    return True
+
+
+def _save_history(db: Database, board_id: int, history: History) -> None:
+    place = (db.value("SELECT dataset_id FROM boards WHERE id = ?", board_id), history.user_id)
+    if not db.value("SELECT 1 FROM histories WHERE dataset_id = ? AND user_id = ? LIMIT 1", *place):
+        db.insert(
+            "histories",
+            (
+                (*place, position, row.object_id, row.interaction_type, row.object_text)
+                for position, row in enumerate(history.objects.values())
+            ),
+        )
+
+
+def _save_result(
+    db: Database, place: tuple[int, str, int], history_length: int | None, result: UserResult
+) -> None:
+    row = (*place, result.finished, result.fingerprint, history_length, *astuple(result.counters))
+    id_ = db.execute(f"INSERT INTO results VALUES (NULL{', ?' * len(row)})", *row)
+    findings = list(enumerate(result.findings))
+    untested = (None, None, None)
+    db.insert(
+        "interests",
+        (
+            (id_, n, f.name, f.category, f.verified, f.reason, *(f.specificity or untested))
+            for n, f in findings
+        ),
+    )
+    db.insert(
+        "evidence",
+        (
+            (
+                id_,
+                n,
+                f.excerpt,
+                f.rationale,
+                *map(_to_json, (f.invented_ids, *(f.test or untested))),
+            )
+            for n, f in findings
+        ),
+    )
+    db.insert(
+        "citations",
+        (
+            (id_, n, rank, cited.object_id, cited.signal, cited.relevant)
+            for n, finding in findings
+            for rank, cited in enumerate(finding.citations)
+        ),
+    )
+    db.insert("failures", ((id_, *failure) for failure in result.failures))
+    db.insert("usage", ((id_, *key, *astuple(usage)) for key, usage in result.usage.items()))
+
+
+def load_history(db: Database, dataset_id: int, user_id: str) -> History:
+    """The user's distinct objects, newest first. It is empty for imported results."""
+    query = """
+        SELECT object_id, text, signal FROM histories
+        WHERE dataset_id = ? AND user_id = ? ORDER BY position
+    """
+    rows = db.rows(query, dataset_id, user_id)
+    return History(user_id, [Engagement(user_id, *row) for row in rows])
+
+
+def load_result(db: Database, board_id: int, label: str, history: History) -> UserResult | None:
+    """An entry's result for the user whose history this is, as it was saved."""
+    query = f"""
+        SELECT results.id, finished, fingerprint, {COUNTER_COLUMNS}
+        FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND label = ? AND user_id = ?
+    """
+    with db.transaction(writing=False):
+        if not (rows := db.rows(query, board_id, label, history.user_id)):
+            return None
+        id_, finished, fingerprint, *counters = rows[0]
+        query = "SELECT chunk, reason, reply FROM failures WHERE result_id = ? ORDER BY chunk"
+        result = UserResult(
+            _load_findings(db, id_, history),
+            [ChunkFailure(*row) for row in db.rows(query, id_)],
+            Counters(*counters),
+            finished=bool(finished),
+            fingerprint=fingerprint,
+        )
+        for _, stage, model, *usage in db.rows("SELECT * FROM usage WHERE result_id = ?", id_):
+            result.usage[stage, model] = Usage(*usage)
+    return result
+
+
+def _load_findings(db: Database, result_id: int, history: History) -> list[Finding]:
+    findings = []
+    query = """
+        SELECT name, excerpt, rationale, category, verified, reason, correct, selected, backing,
+            invented_ids, test_items, test_answers, test_picks
+        FROM interests JOIN evidence USING (result_id, position)
+        WHERE result_id = ? ORDER BY position
+    """
+    for name, excerpt, rationale, category, verified, reason, *rest in db.rows(query, result_id):
+        finding = Finding(name, [], [], excerpt, rationale, category, _to_bool(verified), reason)
+        invented, items, answers, picks = (text and json.loads(text) for text in rest[3:])
+        finding.invented_ids = invented
+        finding.test = None if items is None else RetrievalTest(items, answers, picks)
+        finding.specificity = None if rest[0] is None else Specificity(*rest[:3])
+        findings.append(finding)
+    query = """
+        SELECT position, object_id, signal, relevant FROM citations
+        WHERE result_id = ? ORDER BY position, rank
+    """
+    for position, object_id, signal, relevant in db.rows(query, result_id):
+        text = history.objects[object_id].object_text
+        findings[position].citations.append(Citation(object_id, signal, text, _to_bool(relevant)))
+    return findings
+
+
+def _to_json(ids: list[str] | None) -> str | None:
+    return None if ids is None else json.dumps(ids, separators=(",", ":"))
+
+
+def _to_bool(value: int | None) -> bool | None:
+    return None if value is None else bool(value)

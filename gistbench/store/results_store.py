@@ -1,0 +1,83 @@
+"""The store, as the public API offers it."""
+
+import logging
+
+from gistbench.files import StrPath
+from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
+from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.scores import UserScore
+from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards
+from gistbench.store.database import Database
+from gistbench.store.scores import Profiles, load_profiles, score_profiles
+
+log = logging.getLogger(__name__)
+
+
+class ResultsStore:
+    """A results store, made if it does not exist. Use it with `with`, or call `close`.
+
+    Where a dataset has several boards, each method reads the one that was run last.
+    """
+
+    def __init__(self, path: StrPath) -> None:
+        self.database = Database(path, create=True)
+
+    def __enter__(self) -> "ResultsStore":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def list_models(self, dataset: str) -> list[str]:
+        """The entries' labels, sorted."""
+        stored = self._board(dataset)
+        return sorted(stored.entries) if stored else []
+
+    def list_users(self, dataset: str) -> list[str]:
+        """The users whom any model has finished, sorted."""
+        stored = self._board(dataset)
+        return _users(load_profiles(self.database, stored)) if stored else []
+
+    def rescore_all(self, dataset: str, min_models: int = MIN_ORACLE_MODELS) -> list[UserScore]:
+        """Score against the store's own oracle each user whom `min_models` models have finished."""
+        if not (stored := self._board_to_score(dataset)):
+            return []
+        profiles = load_profiles(self.database, stored)
+        return score_profiles(stored, profiles, None, min_models=min_models).user_scores()
+
+    def rescore_with_oracle(self, dataset: str, oracle: Oracle) -> list[UserScore]:
+        """Score against this oracle alone. Users whom it lacks fall under the three-model rule."""
+        if not (stored := self._board_to_score(dataset)):
+            return []
+        profiles = load_profiles(self.database, stored)
+        given = GivenOracle.checked(
+            oracle,
+            "given",
+            taxonomy=board_taxonomy(self.database, stored.id),
+            taxonomy_was_named=False,
+            user_ids=_users(profiles),
+            frozen=True,
+        )
+        return score_profiles(stored, profiles, given).user_scores()
+
+    def _board(self, dataset: str) -> StoredBoard | None:
+        boards = list_boards(self.database, dataset)
+        if len(boards) > 1:
+            log.warning(
+                "%r has %d boards, whose scores do not compare. Using the one run last: %s",
+                *(dataset, len(boards), boards[0].board.signature),
+            )
+        return boards[0] if boards else None
+
+    def _board_to_score(self, dataset: str) -> StoredBoard | None:
+        stored = self._board(dataset)
+        for caveat in stored.board.caveats if stored else ():
+            log.warning("%s", caveat)
+        return stored
+
+
+def _users(profiles: Profiles) -> list[str]:
+    return sorted({user for by_user in profiles.values() for user in by_user})

@@ -1,0 +1,74 @@
+"""The record of each run: where it was pointed, what it noticed and what it paid."""
+
+import json
+import uuid
+from dataclasses import asdict, astuple, dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+
+from gistbench import __version__
+from gistbench.records.usage import Ledger, Usage, new_ledger
+from gistbench.store.database import Database
+
+RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
+
+
+@dataclass
+class RunDetails:
+    """`observations` is the engine's, by model. `shard` is (I, N). URLs hold no secrets."""
+
+    dataset: str
+    source: str = ""
+    revision: str | None = None
+    object_name: str = "item"
+    entries: list[str] = field(default_factory=list)
+    model_url: str | None = None
+    judge_url: str | None = None
+    shard: list[int] | None = None
+    observations: dict[str, dict[str, Any]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    board_id: int
+    started: str
+    status: str
+    details: RunDetails
+
+
+def start_run(db: Database, board_id: int, details: RunDetails) -> int:
+    started = datetime.now(timezone.utc).isoformat(timespec="microseconds")
+    row = (uuid.uuid4().hex, board_id, started, RUNNING, json.dumps(asdict(details)))
+    return db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+
+
+def update_run(db: Database, run_id: int, status: str, details: RunDetails, spent: Ledger) -> None:
+    with db.transaction():
+        row = (status, json.dumps(asdict(details)), run_id)
+        db.execute("UPDATE runs SET status = ?, details = ? WHERE id = ?", *row)
+        rows = ((run_id, *key, *astuple(usage)) for key, usage in spent.items())
+        db.insert("spending", rows, verb="REPLACE")
+
+
+def list_runs(db: Database) -> list[Run]:
+    """Oldest first, without those that failed before storing anything, as after a mistyped name."""
+    query = """
+        SELECT id, board_id, started, status, details FROM runs
+        WHERE status != ? OR id IN (SELECT run_id FROM results) ORDER BY started, id
+    """
+    return [
+        Run(id_, board_id, started, status, RunDetails(**json.loads(details)))
+        for id_, board_id, started, status, details in db.rows(query, FAILED)
+    ]
+
+
+def board_spending(db: Database, board_id: int) -> Ledger:
+    """What all of a board's runs paid."""
+    spent = new_ledger()
+    query = "SELECT spending.* FROM spending JOIN runs ON id = run_id WHERE board_id = ?"
+    for _, stage, model, *usage in db.rows(query, board_id):
+        spent[stage, model] += Usage(*usage)
+    return spent

@@ -1,0 +1,136 @@
+"""Derive the oracle and every user's figures from a board's stored verdicts."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from gistbench.metrics import (
+    CategoryScore,
+    Figures,
+    category_scores,
+    retrieval_score,
+    user_figures,
+    verified_categories,
+)
+from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
+from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.scores import UserScore
+from gistbench.records.taxonomy import Category
+from gistbench.store.boards import StoredBoard
+from gistbench.store.database import Database
+
+Profiles = dict[str, dict[str, dict[Category, CategoryScore]]]
+"""G_c and S_c by entry label, user and category, for finished users."""
+
+
+@dataclass(frozen=True)
+class BoardScores:
+    """`figures` is by entry label and user. `oracle` has each scored user's categories, or their
+    number where no more is known. `models_finished` counts the distinct models for every user.
+    """
+
+    stored: StoredBoard
+    profiles: Profiles
+    given: GivenOracle | None
+    contributors: list[str]
+    models_finished: dict[str, int]
+    oracle: dict[str, set[Category] | int]
+    figures: dict[str, dict[str, Figures]]
+
+    def oracle_size(self, user_id: str) -> int:
+        oracle = self.oracle[user_id]
+        return oracle if isinstance(oracle, int) else len(oracle)
+
+    def user_scores(self, dataset: str | None = None) -> list[UserScore]:
+        """A row per entry and scored user, ordered by user and then by entry."""
+        name = self.stored.dataset if dataset is None else dataset
+        return [
+            figures.as_row(user, name, label, self.oracle_size(user))
+            for user in self.oracle
+            for label in sorted(self.figures)
+            if (figures := self.figures[label].get(user))
+        ]
+
+    def own_oracle(self) -> Oracle:
+        """What the contributors verified, for the scored users, apart from any oracle file."""
+        found, board = _verified(self.profiles, self.contributors), self.stored.board
+        return Oracle(
+            {user: found[user] for user in self.oracle if user in found},
+            dataset=self.stored.dataset,
+            taxonomy=board.taxonomy,
+            judge=board.judge_label,
+            models=[self.stored.entries[label].model for label in self.contributors],
+        )
+
+
+def load_profiles(db: Database, stored: StoredBoard) -> Profiles:
+    profiles: Profiles = {label: {} for label in stored.entries}
+    results = """
+        SELECT results.id, label, user_id FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND finished
+    """
+    interests = """
+        SELECT category, verified, correct, backing FROM interests
+        WHERE result_id = ? AND category IS NOT NULL AND verified IS NOT NULL
+    """
+    with db.transaction(writing=False):
+        for result_id, label, user_id in db.rows(results, stored.id):
+            if label in profiles:  # a run in another process may have added an entry
+                profiles[label][user_id] = category_scores(
+                    (category, verified, None if k is None else retrieval_score(correct, k))
+                    for category, verified, correct, k in db.rows(interests, result_id)
+                )
+    return profiles
+
+
+def score_profiles(
+    stored: StoredBoard,
+    profiles: Profiles,
+    given: GivenOracle | None,
+    *,
+    min_models: int = MIN_ORACLE_MODELS,
+    contributors: Collection[str] | None = None,
+) -> BoardScores:
+    """Score each user whom `given` has, or whom `min_models` distinct contributors have finished.
+
+    `contributors` are the labels that feed the oracle: all but the controls, unless given.
+    """
+    feeding = sorted(
+        label
+        for label, entry in stored.entries.items()
+        if not entry.is_control and (contributors is None or label in contributors)
+    )
+    users = sorted({user for by_user in profiles.values() for user in by_user})
+    models_finished = {
+        user: len({stored.entries[label].model for label in feeding if user in profiles[label]})
+        for user in users
+    }
+    verified = _verified(profiles, feeding)
+    oracle: dict[str, set[Category] | int] = {}
+    for user in users:
+        if given and user in given.oracle.category_ids:
+            theirs, ours = (
+                given.oracle.category_ids[user],
+                set() if given.frozen else verified[user],
+            )
+            oracle[user] = max(len(theirs), len(ours)) if given.sizes_only else theirs | ours
+        elif models_finished[user] >= min_models:
+            oracle[user] = verified[user]
+    measured = stored.board.use_judge
+    figures = {
+        label: {
+            user: user_figures(by_user[user], oracle[user], measure_specificity=measured)
+            for user in oracle
+            if user in by_user
+        }
+        for label, by_user in profiles.items()
+    }
+    return BoardScores(stored, profiles, given, feeding, models_finished, oracle, figures)
+
+
+def _verified(profiles: Profiles, labels: Collection[str]) -> defaultdict[str, set[Category]]:
+    found: defaultdict[str, set[Category]] = defaultdict(set)
+    for label in labels:
+        for user, categories in profiles[label].items():
+            found[user] |= verified_categories(categories)
+    return found
