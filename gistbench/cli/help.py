@@ -1,12 +1,11 @@
 """Help pages with options in titled groups and an example at the end."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
-Decorator = Callable[[F], F]
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class GroupedOption(click.Option):
@@ -18,15 +17,15 @@ class GroupedOption(click.Option):
         self.group = group
 
 
-def option(*names: str, **settings: Any) -> Decorator[F]:
+def option(*names: str, **settings: Any) -> Decorator:
     """`click.option`, plus `group=`. Groups appear in the order of their first option."""
     return click.option(*names, cls=GroupedOption, **settings)
 
 
-def options(*decorators: Decorator[Any]) -> Decorator[F]:
+def options(*decorators: Decorator) -> Decorator:
     """Several option decorators as one."""
 
-    def apply(function: F) -> F:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
         return function

@@ -1,5 +1,6 @@
 """Every test runs in its own folder, with its own cache and none of the developer's keys."""
 
+import json
 import os
 
 import pytest
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from gistbench.cli import main
+from gistbench.tests.standin import StandIn, write_log
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,3 +40,37 @@ def cli():
         return result
 
     return invoke
+
+
+@pytest.fixture
+def server():
+    with StandIn() as standin:
+        yield standin
+
+
+@pytest.fixture
+def log():
+    """`log.csv`, with four users whom the stand-in's models profile with differing skill."""
+    return write_log()
+
+
+@pytest.fixture
+def run(cli, server, log):
+    """`gistbench run` against the stand-in, on `log.csv` and into `r.db` unless told otherwise."""
+
+    def invoke(*arguments, exit_code=0):
+        fixed = ("-d", log, "--results-db", "r.db", "--base-url", server.url)
+        return cli("run", *fixed, *arguments, exit_code=exit_code)
+
+    return invoke
+
+
+@pytest.fixture
+def scores(cli):
+    """The models of a store's latest board, by name and best first, as `score --json` has them."""
+
+    def read(store="r.db"):
+        boards = json.loads(cli("score", "--results-db", store, "--json").stdout)["boards"]
+        return {model["model"]: model for model in boards[0]["models"]}
+
+    return read

@@ -1,0 +1,1 @@
+"""What the stored evidence says about the models."""

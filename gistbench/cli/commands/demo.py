@@ -1,0 +1,52 @@
+"""`gistbench demo`: the whole benchmark, with no key."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from gistbench.cli.help import Command, option
+from gistbench.cli.terminal import show
+
+NEXT = """\
+Next:
+  See the evidence behind one score:
+    gistbench explain --results-db {db} -m {model} --user {user}
+  Rank language models on your own log:
+    gistbench run -d log.csv -m A -m B -m C --judge JUDGE --results-db results.db"""
+
+
+@click.command("demo", cls=Command, example="gistbench demo")
+@option(
+    "--results-db",
+    metavar="DB",
+    default="gistbench-demo/results.db",
+    help="The SQLite store of results.",
+)
+@option(
+    "--judge",
+    type=click.Choice(["builtin:minilm", "builtin:lexical"]),
+    help="By default MiniLM, if it can be downloaded (90 MB, once).",
+)
+def command(results_db: str, judge: str | None) -> None:
+    """Rank three baselines on a bundled dataset, with no key."""
+    from gistbench.cli.engine_options import Endpoints
+    from gistbench.cli.run_request import RunRequest
+    from gistbench.cli.running import execute, leaderboard_of, show_standing
+    from gistbench.client.engine import EngineSettings
+    from gistbench.client.tasks import run_sync
+    from gistbench.download import open_dataset
+    from gistbench.profilers.baselines import BASELINES
+    from gistbench.steps.choices import available_embedded_judge
+    from gistbench.store.database import Database, existing_store
+
+    with existing_store(results_db) as db:
+        request = RunRequest(list(BASELINES), judge or available_embedded_judge())
+        prepared = request.prepare(open_dataset("demo"), db, Endpoints())
+    run_sync(execute(prepared, results_db, Endpoints(), EngineSettings()))
+    with Database(results_db) as db:
+        leaderboard = leaderboard_of(db, prepared.plan)
+    assert leaderboard  # embedded judges leave no user unfinished
+    show_standing(leaderboard, prepared.user_ids)
+    store = shlex.quote(str(Path(results_db)))
+    show("\n" + NEXT.format(db=store, model=leaderboard.rows[0].model, user=prepared.user_ids[0]))

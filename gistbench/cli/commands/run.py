@@ -1,0 +1,170 @@
+"""`gistbench run`: evaluate models on a dataset."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gistbench.cli.data_options import layout_options
+from gistbench.cli.engine_options import (
+    Endpoints,
+    endpoint_options,
+    engine_options,
+    judge_sampling_options,
+)
+from gistbench.cli.help import Command, option
+from gistbench.cli.options import results_db_option
+from gistbench.cli.outputs import report_options, report_path, write_user_scores
+from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
+from gistbench.cli.terminal import notice, show
+from gistbench.errors import IncompleteError
+from gistbench.files import check_writable, write_text
+
+if TYPE_CHECKING:
+    from gistbench.cli.run_request import Prepared
+    from gistbench.client.engine import EngineSettings
+    from gistbench.data import Layout
+    from gistbench.store.database import Database
+
+
+@click.command(
+    "run",
+    cls=Command,
+    example="gistbench run -d log.csv -m gpt-4o-mini -m gpt-4.1-mini -m gpt-5-mini \\\n"
+    "    --judge gpt-4.1 -n 100 --results-db results.db",
+)
+@option(
+    "-d",
+    "--dataset",
+    metavar="NAME|PATH",
+    default="synthetic",
+    help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
+)
+@option(
+    "-m",
+    "--model",
+    "models",
+    metavar="NAME",
+    multiple=True,
+    default=["gpt-4o-mini"],
+    help="A model at the endpoint, baseline:keywords|clusters|categories or "
+    "control:random|shuffled|popular. Repeatable.",
+)
+@option(
+    "--judge",
+    metavar="NAME",
+    help="A model, builtin:minilm, builtin:lexical or self. By default the judge of this dataset's "
+    "latest run, else the first model.",
+)
+@results_db_option
+@option(
+    "-n",
+    "--num-users",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="How many users to sample; 0 is all.",
+)
+@option("--predictions", metavar="FILE", help="Score these profiles, under the -m name.")
+@option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
+@option("--mock", is_flag=True, help="Use the bundled three-user dataset, whatever -d says.")
+@endpoint_options
+@option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
+@report_options
+@engine_options
+@oracle_options
+@entry_options
+@board_setting_options
+@judge_sampling_options
+@layout_options
+def command(
+    *,
+    dataset: str,
+    results_db: str,
+    dry_run: bool,
+    mock: bool,
+    output: str | None,
+    report: str | None,
+    report_dir: str | None,
+    taxonomy_cache: str | None,
+    endpoints: Endpoints,
+    engine_settings: "EngineSettings",
+    layout: "Layout",
+    **wanted: Any,
+) -> None:
+    """Evaluate models on a dataset, and rank them.
+
+    Users are scored once three models have finished them, or at once against an --oracle. The same
+    command resumes a run that stopped, and pays for no call twice.
+    """
+    from gistbench.cli.run_request import NO_ORACLE, RunRequest
+    from gistbench.cli.running import execute
+    from gistbench.client.tasks import run_sync
+    from gistbench.download import open_dataset
+    from gistbench.store.database import Database, existing_store
+
+    request, report_file = RunRequest(**wanted), report_path(report, report_dir, "gistbench")
+    inputs = [results_db, dataset, layout.items, *request.files]
+    for path, other in ((output, report_file), (report_file, output)):
+        if path:
+            check_writable(path, [*inputs, other])
+    if taxonomy_cache:
+        notice("--taxonomy-cache has no effect: the store keeps every mapping.")
+
+    with existing_store(results_db) as db:
+        prepared = request.prepare(open_dataset("mock" if mock else dataset, layout), db, endpoints)
+        if dry_run:
+            _estimate(prepared, db, endpoints, engine_settings)
+            return
+    drop_oracle = request.oracle == NO_ORACLE
+    shortfall = run_sync(
+        execute(prepared, results_db, endpoints, engine_settings, drop_oracle=drop_oracle)
+    )
+    with Database(results_db) as db:
+        _present(db, prepared, output, report_file)
+    if shortfall:
+        raise IncompleteError(shortfall)
+
+
+def _estimate(
+    prepared: "Prepared", db: "Database | None", endpoints: Endpoints, settings: "EngineSettings"
+) -> None:
+    from gistbench.report.usage import usage_table
+    from gistbench.steps.estimate import ASSUMPTIONS, estimate
+    from gistbench.steps.session import pending_work
+    from gistbench.text import plural
+
+    plan = prepared.plan
+    pending = pending_work(db, plan, prepared.user_ids, fresh=settings.fresh)
+    prices = {
+        entry.model: partial(settings.price, entry.model, endpoints.models)
+        for entry in plan.entries
+    }
+    prices[plan.board.judge] = partial(settings.price, plan.board.judge, endpoints.judge)
+    ledger = estimate(plan, pending, lambda model: prices[model]())
+    show(usage_table(ledger, f"Estimate for {plural(len(pending), 'user')}; nothing was called"))
+    for model in sorted({model for _, model in ledger}):
+        if price := prices[model]():
+            rates = f"${price.input:g} in and ${price.output:g} out per million tokens"
+            show(f"{model}: {rates} ({price.source}).")
+        else:
+            show(f"{model} has no listed price. Give one with --price {model}=INPUT,OUTPUT.")
+    show(f"Assumptions: {ASSUMPTIONS}")
+
+
+def _present(db: "Database", prepared: "Prepared", output: str | None, report: Path | None) -> None:
+    from gistbench.cli.running import leaderboard_of, show_standing
+    from gistbench.report.leaderboard import leaderboard_markdown
+
+    if leaderboard := leaderboard_of(db, prepared.plan):
+        show_standing(leaderboard, prepared.user_ids)
+    if not leaderboard or not leaderboard.scores.oracle:
+        if output or report:
+            notice("No user is scored yet, so no output file or report was written.")
+        return
+    if output:
+        write_user_scores(output, leaderboard.scores.user_scores())
+    if report:
+        write_text(report, leaderboard_markdown(leaderboard))
+        notice(f"Wrote {report}.")

@@ -1,0 +1,147 @@
+"""`gistbench smoke-test`: check that every stage works, before a long run."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from gistbench.cli.engine_options import Endpoints, endpoint_options, engine_options
+from gistbench.cli.help import Command, option
+from gistbench.cli.options import POSITIVE_INTEGER
+from gistbench.cli.outputs import report_options, report_path
+from gistbench.cli.terminal import notice, show
+from gistbench.errors import GistbenchError, InputError
+from gistbench.files import check_writable, write_text
+
+if TYPE_CHECKING:
+    from gistbench.analysis.health import Check
+    from gistbench.cli.run_request import Prepared
+    from gistbench.client.engine import EngineSettings
+
+DEFAULT_MODELS = "gpt-4o-mini"
+DEFAULT_DATASETS = "mock,synthetic"
+_VERDICTS = {True: "ok", False: "FAILED", None: "skipped"}
+
+
+class _Line(NamedTuple):
+    dataset: str
+    model: str
+    check: "Check"
+
+
+@click.command(
+    "smoke-test",
+    cls=Command,
+    example="gistbench smoke-test --base-url http://localhost:8000/v1 --models my-model "
+    "--datasets mock",
+)
+@option("--models", metavar="A,B", help=f"The models to try.  [default: {DEFAULT_MODELS}]")
+@option("--datasets", metavar="A,B", help=f"Names or paths.  [default: {DEFAULT_DATASETS}]")
+@option(
+    "-n", "--num-users", metavar="N", type=POSITIVE_INTEGER, default=5, help="Users per dataset."
+)
+@option("--judge", metavar="NAME", help="The judge. By default each model judges itself.")
+@endpoint_options
+@report_options
+@engine_options
+def command(
+    *,
+    models: str | None,
+    datasets: str | None,
+    num_users: int,
+    judge: str | None,
+    endpoints: Endpoints,
+    engine_settings: "EngineSettings",
+    report: str | None,
+    report_dir: str | None,
+) -> None:
+    """Check that every stage works, on a few users.
+
+    It fails, naming the stage, if one is broken or a model verifies nothing. Nothing is stored.
+    With no key, URL or model, it tries the mock dataset on a baseline and an embedded judge.
+    """
+    from gistbench.analysis.health import Check
+    from gistbench.cli.run_request import NO_ORACLE, RunRequest
+    from gistbench.download import open_dataset
+    from gistbench.errors import DownloadError
+    from gistbench.steps.choices import available_embedded_judge
+    from gistbench.steps.plan import is_llm
+
+    if report_file := report_path(report, report_dir, "smoke-test"):
+        check_writable(report_file, _names(datasets or DEFAULT_DATASETS))
+    if not (models or endpoints.models.key or endpoints.base_url or os.getenv("OPENAI_BASE_URL")):
+        models, datasets = "baseline:keywords", datasets or "mock"
+        notice(f"No key, URL or model was given, so this tries the embedded default on {datasets}.")
+
+    lines, trials = [], []
+    for name in _names(datasets or DEFAULT_DATASETS):
+        try:
+            dataset = open_dataset(name)
+        except DownloadError as error:
+            lines.append(_Line(name, "", Check("data", False, str(error))))
+            continue
+        for model in _names(models or DEFAULT_MODELS):
+            chosen = judge or (model if is_llm(model) else available_embedded_judge())
+            request = RunRequest(
+                [model], chosen, num_users=num_users, oracle=NO_ORACLE, taxonomy="default"
+            )
+            trials.append((name, model, request.prepare(dataset, None, endpoints)))
+    for name, model, prepared in trials:
+        lines += [_Line(name, model, c) for c in _try(prepared, endpoints, engine_settings)]
+    _present(lines, report_file)
+
+
+def _names(listed: str) -> list[str]:
+    if not (names := [name.strip() for name in listed.split(",") if name.strip()]):
+        raise InputError(f"{listed!r} names nothing. Give names with commas between them.")
+    return names
+
+
+def _try(prepared: "Prepared", endpoints: Endpoints, settings: "EngineSettings") -> list["Check"]:
+    from gistbench.analysis.health import Check, check_stages
+    from gistbench.cli.running import execute
+    from gistbench.client.tasks import run_sync
+    from gistbench.store.boards import list_boards
+    from gistbench.store.database import Database
+    from gistbench.store.results import load_history, load_result
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "smoke.db"
+        try:
+            shortfall = run_sync(execute(prepared, path, endpoints, settings))
+        except InputError:
+            raise
+        except GistbenchError as error:
+            return [Check("calls", False, str(error))]
+        with Database(path) as db:
+            results = [
+                load_result(db, stored.id, label, load_history(db, stored.dataset_id, user))
+                for stored in list_boards(db)
+                for label in stored.entries
+                for user in prepared.user_ids
+            ]
+    if len(stored_results := [result for result in results if result]) < len(prepared.user_ids):
+        return [Check("calls", False, shortfall or "")]
+    return check_stages(stored_results)
+
+
+def _present(lines: list[_Line], report: Path | None) -> None:
+    from gistbench.report.tables import html_page, markdown_table, terminal_table
+
+    headings = ("Dataset", "Model", "Stage", "Result", "Detail")
+    rows = [(d, m, check.stage, _VERDICTS[check.passed], check.detail) for d, m, check in lines]
+    show(terminal_table(headings, rows))
+    if report:
+        as_html = report.suffix.lower() == ".html"
+        markdown = f"# Smoke test\n\n{markdown_table(headings, rows)}\n"
+        write_text(report, html_page("Smoke test", headings, rows) if as_html else markdown)
+        notice(f"Wrote {report}.")
+    if failed := [line for line in lines if line.check.passed is False]:
+        dataset, model, check = failed[0]
+        raise GistbenchError(
+            f"The smoke test failed at {check.stage} ({f'{model} on ' if model else ''}{dataset}): "
+            f"{check.detail}"
+        )
+    show("Every stage works.")

@@ -1,0 +1,86 @@
+"""Progress on stderr: a live bar on a terminal, and plain periodic lines elsewhere."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import timedelta
+from typing import Protocol
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+
+from gistbench.cli.terminal import console, notice
+from gistbench.client.meter import Meter
+from gistbench.records.usage import total
+from gistbench.report.usage import money, tokens, usage_table
+from gistbench.text import plural
+
+LIVE_SECONDS = 0.25
+PLAIN_SECONDS = 10.0
+
+
+class Counts(Protocol):
+    """Jobs in all and done, of which `earlier` were done before this run."""
+
+    total: int
+    done: int
+    earlier: int
+
+
+def status_line(counts: Counts, noun: str, meter: Meter, seconds: float) -> str:
+    parts = [f"{counts.done:,}/{plural(counts.total, noun)}"]
+    if (spent := total(meter.spent.values())).calls:
+        parts += [
+            f"{spent.calls / seconds:,.1f} calls/s",
+            f"tokens {tokens(spent.input_tokens + spent.output_tokens, spent)}",
+            f"cost {money(spent)}",
+            plural(meter.retries, "retry", "retries"),
+        ]
+    if counts.earlier < counts.done < counts.total:
+        left = seconds / (counts.done - counts.earlier) * (counts.total - counts.done)
+        parts.append(f"{timedelta(seconds=round(left))} left")
+    return ", ".join(parts)
+
+
+@asynccontextmanager
+async def showing_progress(counts: Counts, noun: str, meter: Meter) -> AsyncIterator[None]:
+    """Show progress while the block runs, and what was spent once it ends, however it ends."""
+    began = time.monotonic()
+
+    async def tick(show: Callable[[str], None], period: float) -> None:
+        while True:
+            await asyncio.sleep(period)
+            show(status_line(counts, noun, meter, time.monotonic() - began))
+
+    try:
+        with _display(counts) as (show, period):
+            ticker = asyncio.create_task(tick(show, period))
+            try:
+                yield
+            finally:
+                ticker.cancel()
+    finally:
+        if meter.spent:
+            console(stderr=True).print(usage_table(meter.spent, "Paid for in this run"))
+        if meter.reused or meter.retries:
+            reused = plural(meter.reused, "reply", "replies")
+            notice(
+                f"{reused} reused from the call cache; {plural(meter.retries, 'retry', 'retries')}."
+            )
+
+
+@contextmanager
+def _display(counts: Counts) -> Iterator[tuple[Callable[[str], None], float]]:
+    if not sys.stderr.isatty():
+        yield notice, PLAIN_SECONDS
+        return
+    terminal = console(stderr=True)
+    with Live(console=terminal, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+
+        def show(line: str) -> None:
+            live.update(Group(line, ProgressBar(counts.total, counts.done, 60)), refresh=True)
+
+        yield show, LIVE_SECONDS

@@ -1,0 +1,96 @@
+"""Carry out a prepared run, for `run`, `demo` and `smoke-test`."""
+
+import logging
+from functools import partial
+
+from gistbench.analysis.leaderboard import Leaderboard, build_leaderboard
+from gistbench.cli.engine_options import Endpoints
+from gistbench.cli.progress import showing_progress
+from gistbench.cli.run_request import Prepared
+from gistbench.cli.terminal import notice, show
+from gistbench.client.engine import Engine, EngineSettings
+from gistbench.files import StrPath
+from gistbench.records.board import SELF_JUDGE
+from gistbench.records.oracle_use import need_models
+from gistbench.report.leaderboard import leaderboard_terminal
+from gistbench.steps.pipeline import Pipeline
+from gistbench.steps.plan import Plan, is_llm
+from gistbench.steps.session import Session, describe_run
+from gistbench.store.boards import board_oracle, list_boards
+from gistbench.store.database import Database, cache_path_of
+from gistbench.text import listing, plural
+
+log = logging.getLogger(__name__)
+
+
+async def execute(
+    prepared: Prepared,
+    store_path: StrPath,
+    endpoints: Endpoints,
+    settings: EngineSettings,
+    *,
+    drop_oracle: bool = False,
+) -> str | None:
+    """Evaluate and store every user. Returns why the run must be made again, if it must."""
+    plan, user_ids, oracle = prepared
+    async with Engine(settings, cache_path_of(store_path)) as engine:
+        contestants = plan.cast(
+            partial(endpoints.connect_model, engine), partial(endpoints.connect_judge, engine)
+        )
+        details = describe_run(plan, *_urls(plan, endpoints))
+        with Database(store_path, create=True) as db, Session(db, plan, engine, details) as session:
+            _announce(plan, user_ids)
+            if oracle or drop_oracle:
+                session.use_oracle(oracle)
+            elif kept := board_oracle(db, session.board_id):
+                notice(f"Oracle: {kept.name}, as before on this board (--oracle none drops it).")
+            async with showing_progress(session.tally, "user", engine.meter):
+                await session.run(user_ids, Pipeline(plan, contestants).evaluate)
+            if earlier := session.tally.earlier:
+                notice(f"{plural(earlier, 'user')} had been finished already (--fresh asks again).")
+            return session.shortfall()
+
+
+def _urls(plan: Plan, endpoints: Endpoints) -> tuple[str | None, str | None]:
+    calls_models = any(plan.calls(entry.model) for entry in plan.entries)
+    return (
+        str(endpoints.models) if calls_models else None,
+        str(endpoints.judge) if is_llm(plan.board.judge) else None,
+    )
+
+
+def _announce(plan: Plan, user_ids: list[str]) -> None:
+    judge = plan.board.judge
+    notice(
+        f"Running {listing(plan.labels)} on {plural(len(user_ids), 'user')} of "
+        f"{plan.dataset.name}, judged by {plan.board.judge_label}."
+    )
+    judges_itself = judge == SELF_JUDGE or judge in (entry.model for entry in plan.entries)
+    if judges_itself and plan.board.use_judge:
+        log.warning(
+            "%s judges its own answers, and self-preference may flatter it. A --judge from outside "
+            "the ranking is fairer.",
+            "Each model" if judge == SELF_JUDGE else judge,
+        )
+
+
+def leaderboard_of(db: Database, plan: Plan) -> Leaderboard | None:
+    """The plan's board as it stands, unless nothing is stored on it."""
+    boards = [s for s in list_boards(db) if s.board.signature == plan.board.signature]
+    return build_leaderboard(db, boards[0]) if boards else None
+
+
+def show_standing(leaderboard: Leaderboard, user_ids: list[str]) -> None:
+    """Print the ranking, and what the users who are not yet scored are waiting for."""
+    scores = leaderboard.scores
+    if scores.oracle:
+        show(leaderboard_terminal(leaderboard))
+    waiting = [
+        user for user in user_ids if user not in scores.oracle and user in scores.models_finished
+    ]
+    if waiting:
+        need = need_models(min(scores.models_finished[user] for user in waiting))
+        if scores.oracle:
+            notice(f"Not scored yet: {plural(len(waiting), 'user')}. {need}")
+        else:
+            show(need)

@@ -1,0 +1,1 @@
+"""Render result objects for the terminal, a paper or a browser."""

@@ -1,0 +1,181 @@
+"""A stand-in chat endpoint, over real HTTP. It answers from each request's content.
+
+It is no language model: an item's topic is the first word of its text, and an interest's is the
+first word of its name. The models `strong`, `middling` and `weak` profile with that much skill,
+and any model judges perfectly.
+"""
+
+import asyncio
+import csv
+import inspect
+import json
+import re
+import threading
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+
+TOPICS = ["chess", "surfing", "baking", "jazz", "tennis", "pottery", "camping", "anime", "poker"]
+
+
+@dataclass
+class Call:
+    """A request, as it arrived."""
+
+    stage: str
+    body: dict
+    headers: dict
+    path: str
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def work(self):
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def key(self):
+        return json.dumps([self.model, self.body["messages"]])
+
+    @property
+    def items(self):
+        return re.findall(r"^\[(.*?)\] (.*)$", self.work, re.MULTILINE)
+
+    @property
+    def interests(self):
+        return re.findall(r"^Interest: (.*)$", self.work, re.MULTILINE)
+
+
+def topic(text):
+    return text.split()[0].lstrip("#").lower()
+
+
+def profile(call):
+    cited = {}
+    for id_, line in call.items:
+        signal, _, text = line.partition(" - ")
+        if signal.endswith("positive"):
+            cited.setdefault(topic(text), []).append(id_)
+    named = [(f"{name.title()} videos", ids) for name, ids in sorted(cited.items()) if len(ids) > 2]
+    if call.model.startswith("middling"):
+        named = [*named[:2], ("Knitting videos", named[-1][1])] if named else []
+    elif call.model.startswith("weak"):
+        named = [*named[:1], ("Rowing videos", ["nowhere"]), ("Opera videos", [])]
+    return [{"interest": name, "item_ids": ids} for name, ids in named]
+
+
+def answer(call):
+    """The text of a good reply to this call."""
+    if call.stage == "extract":
+        return json.dumps(profile(call))
+    if call.stage == "categorize":
+        ids = re.findall(r"^\[(\d+)\] ", call.body["messages"][0]["content"], re.MULTILINE)
+        chosen = {n: ids[zlib.crc32(topic(name).encode()) % len(ids)] for n, name in call.items}
+        pairs = [{"interest": int(n), "category": int(id_)} for n, id_ in chosen.items()]
+        return json.dumps({"mappings": pairs})
+    wanted = {topic(name) for name in call.interests}
+    return json.dumps({"items": [int(n) for n, text in call.items if topic(text) in wanted]})
+
+
+def completion(call, text, *, finish="stop", **fields):
+    """The JSON of a chat completion. `fields` replace its top-level keys."""
+    prompt = sum(len(message["content"]) for message in call.body["messages"])
+    return {
+        "model": call.model,
+        "choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish}],
+        "usage": {"prompt_tokens": prompt // 4, "completion_tokens": len(text or "") // 4},
+        **fields,
+    }
+
+
+def error(status, message, headers=None, **fields):
+    return web.json_response(
+        {"error": {"message": message, **fields}}, status=status, headers=headers
+    )
+
+
+class StandIn:
+    """Set `behave` to a function (or coroutine function) of a `Call`, to depart from good replies.
+
+    It may return None for the good reply, a reply's text, a completion's JSON or a whole response.
+    """
+
+    def __init__(self):
+        self.calls = []
+        self.behave = lambda call: None
+        self.in_flight = self.most_in_flight = 0
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        if not self._loop.is_closed():
+            asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def stages(self, stage):
+        return [call for call in self.calls if call.stage == stage]
+
+    def routes(self):
+        return [web.post("/{prefix:.*}chat/completions", self._handle)]
+
+    async def _start(self):
+        app = web.Application(client_max_size=2**28)
+        app.add_routes(self.routes())
+        self._runner = web.AppRunner(app, shutdown_timeout=0.01, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = f"{self.root}/v1"
+
+    async def _handle(self, request):
+        stage = request.headers.get("X-GISTBench-Stage")
+        call = Call(stage, await request.json(), request.headers, request.path_qs)
+        call.request = request
+        self.calls.append(call)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            reply = self.behave(call)
+            reply = await reply if inspect.isawaitable(reply) else reply
+        finally:
+            self.in_flight -= 1
+        if reply is None:
+            reply = answer(call)
+        if isinstance(reply, str):
+            reply = completion(call, reply)
+        return web.json_response(reply) if isinstance(reply, dict) else reply
+
+
+def write_rows(path, rows):
+    """A log of (user, object, text, signal) rows, with a time where a row has a fifth value."""
+    columns = ["user_id", "object_id", "object_text", "interaction_type", "interaction_time"]
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns[: len(rows[0])], *rows])
+    return Path(path)
+
+
+def write_log(path="log.csv", users=4):
+    """Each user likes four topics, with four to six items each, and skips another."""
+    rows = []
+    for user in range(users):
+        for offset in range(5):
+            name = TOPICS[(user + 2 * offset) % len(TOPICS)]
+            for n in range(4 + (user + offset) % 3):
+                liked = "explicit_positive" if n == 0 else "implicit_positive"
+                signal = "implicit_negative" if offset == 4 else liked
+                rows.append((f"u{user}", f"{name}-{user}-{n}", f"#{name} clip {user}.{n}", signal))
+    return write_rows(path, rows)
