@@ -1,41 +1,126 @@
 """Find the dataset that a name or a path stands for, fetching it from the hub if need be."""
 
-import dataclasses
+import logging
+import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gistbench.data import Dataset, Layout
-from gistbench.data.loading import read_dataset
-from gistbench.errors import InputError
+from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
+from gistbench.data.loading import Log, batch_log, log_request
+from gistbench.errors import DownloadError, InputError, MissingFileError
 from gistbench.files import ASSETS, StrPath
+from gistbench.files.batches import Batch
+from gistbench.records.engagement import DATASET_CONFIGS
+from gistbench.text import listing, one_line, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
 
-BUNDLED = ("mock", "demo")
+logger = logging.getLogger(__name__)
+
+HUB_PREFIX = "hf:"
+_HUB_NAME = re.compile(r"hf:(?://datasets/)?(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def open_dataset(
     name_or_path: str, layout: Layout | None = None, cache_dir: StrPath | None = None
 ) -> Dataset:
-    """The dataset behind `-d`: `synthetic`, `mock`, `demo`, `hf:owner/name[@revision]` or a path."""
-    layout = layout or Layout()
-    if name_or_path in BUNDLED:
-        return read_dataset(
-            ASSETS / f"{name_or_path}.csv", dataclasses.replace(layout, object_name="video")
-        )
-    if not Path(name_or_path).exists():
-        raise InputError(f"There is no dataset or file {name_or_path}.")
-    return read_dataset(name_or_path, layout)
+    """The dataset behind `-d`: a name in the catalogue, `hf:owner/name[@revision]`, or a path.
+
+    A name wins over a file of the same name, which `./` reaches.
+    """
+    name, layout = name_or_path, layout or Layout()
+    if name in CATALOGUE:
+        _check_ready_made(name, layout)
+        if name != OFFICIAL:
+            return Dataset.from_file(ASSETS / f"{name}.csv", Layout(object_name="video"))
+        log, revision = _hub_log(OFFICIAL_REPOSITORY, None, layout, cache_dir)
+        log = log.configured_as(DATASET_CONFIGS[OFFICIAL])
+        return Dataset(log, name, source=OFFICIAL_REPOSITORY, revision=revision, official=True)
+    if not name.startswith(HUB_PREFIX):
+        return Dataset.from_file(_existing_path(name), layout)
+    if not (match := _HUB_NAME.fullmatch(name)):
+        raise InputError(f"{name!r} is not of the form hf:owner/name or hf:owner/name@revision.")
+    log, revision = _hub_log(match[1], match[2], layout, cache_dir)
+    return Dataset(log, match[1].partition("/")[2], source=match[1], revision=revision)
 
 
 def download_dataset(
-    dataset_name: str = "synthetic", cache_dir: StrPath | None = None
+    dataset_name: str = OFFICIAL, cache_dir: StrPath | None = None
 ) -> "pd.DataFrame":
     """The rows of a dataset on the hub, which is fetched on first use."""
-    return open_dataset(dataset_name, cache_dir=cache_dir).to_frame()
+    return fetch_dataset(dataset_name, cache_dir=cache_dir).to_frame()
+
+
+def fetch_dataset(
+    name: str, layout: Layout | None = None, cache_dir: StrPath | None = None
+) -> Dataset:
+    """`open_dataset` for names alone, never paths."""
+    if name not in CATALOGUE and not name.startswith(HUB_PREFIX):
+        raise InputError(
+            f"There is no dataset {name!r} to download.{suggestion(name, CATALOGUE)} "
+            f"Give {OFFICIAL} or hf:owner/name; `gistbench datasets` lists the others."
+        )
+    return open_dataset(name, layout, cache_dir)
 
 
 def load_mock_dataset() -> "pd.DataFrame":
     """The bundled three-user dataset."""
     return open_dataset("mock").to_frame()
+
+
+def _check_ready_made(name: str, layout: Layout) -> None:
+    entry = CATALOGUE[name]
+    if entry.access == "convert":
+        raise InputError(
+            f"{name} cannot be downloaded for you. Get it from {entry.url}, run `gistbench convert "
+            f"{name} FOLDER -o {name}.parquet`, and then use -d {name}.parquet."
+        )
+    if layout != Layout():
+        raise InputError(
+            f"The options for your own log do not apply to the dataset {name}. "
+            "Leave them out, or name your file with -d."
+        )
+    if Path(name).exists():
+        logger.info("Using the dataset named %s. For the one in this folder, say ./%s.", name, name)
+
+
+def _existing_path(name: str) -> Path:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises for an unknown ~user
+    if name and os.path.exists(path):  # noqa: PTH110 - never raises
+        return path
+    siblings = map(str, path.parent.glob("*")) if len(name) < 255 else ()
+    near = suggestion(name, [*siblings, *([] if path.suffix else CATALOGUE)])
+    ready = [entry.name for entry in CATALOGUE.values() if entry.access != "convert"]
+    raise MissingFileError(
+        f"There is no file or dataset {name!r}.{near} "
+        f"Give a path, hf:owner/name, or one of {listing(ready)}."
+    )
+
+
+def _hub_log(
+    repository: str, revision: str | None, layout: Layout, cache_dir: StrPath | None
+) -> tuple[Log, str | None]:
+    """The `train` split, and the commit that it came from."""
+    import datasets
+
+    settings = {"split": "train", "revision": revision, "cache_dir": cache_dir and str(cache_dir)}
+    try:
+        split = datasets.load_dataset(repository, **settings)
+        if split.info.builder_name == "csv":  # its guesses at types turn 007 into 7, and NA to null
+            text = datasets.Features(dict.fromkeys(split.column_names, datasets.Value("string")))
+            split = datasets.load_dataset(repository, features=text, na_filter=False, **settings)
+    except Exception as error:  # the library raises its own, the hub client's and the parsers'
+        raise DownloadError(
+            f"Cannot fetch {repository} from Hugging Face: {one_line(str(error))[:300]} "
+            "Check the name and the network, and set HF_TOKEN if it is private. "
+            "Or download its files by hand, and give their path to -d."
+        ) from None
+    # The library files a split under its commit, so this holds offline too.
+    folders = (Path(file["filename"]).parent.name for file in split.cache_files)
+    commit = next(filter(_COMMIT.fullmatch, folders), revision)
+    batch = Batch.of_table(split.with_format("arrow")[:], repository, log_request(layout))
+    return batch_log(batch, repository, layout), commit

@@ -51,6 +51,9 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
         "--disliked-to", default=2.0, help="The highest rating that is an explicit negative."
     ),
     "items": _option("--items", metavar="FILE", help="A table of objects, which holds their text."),
+    "item_key": _option(
+        "--item-key", metavar="NAME", help="The id column of --items, if its name is not the log's."
+    ),
     "text_columns": _option(
         "--text-column",
         "text_columns",

@@ -5,16 +5,20 @@ import hashlib
 import random
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gistbench.data.rows import Coded, Rows
+from gistbench.data.layout import Layout
+from gistbench.data.loading import Log, file_log, frame_log
+from gistbench.data.rows import Coded
 from gistbench.errors import InputError
+from gistbench.files import StrPath
+from gistbench.files.sources import stem
 from gistbench.records.engagement import (
-    DATASET_CONFIGS,
     POSITIVE,
     SIGNALS,
     DatasetConfig,
@@ -38,14 +42,14 @@ def sample_ids(ids: Iterable[str], n: int, seed: int) -> list[str]:
 
 
 class Dataset:
-    """Engagements that are ready to run. Without a `config`, the signals present decide it.
+    """Engagements that are ready to run. Without a `config`, the log decides it.
 
     `source` is an absolute path or a hub name. Only the hub's `synthetic` split is `official`.
     """
 
     def __init__(
         self,
-        rows: Rows,
+        log: Log,
         name: str,
         config: DatasetConfig | None = None,
         *,
@@ -53,12 +57,13 @@ class Dataset:
         revision: str | None = None,
         official: bool = False,
     ) -> None:
-        self.rows = rows
+        self.rows = rows = log.rows
+        self.tally = log.tally
         self.name = name
         self.source = source
         self.revision = revision
         self.official = official
-        self.config = self._checked(config)
+        self.config = self._checked(config or log.config(name))
 
         users = rows.users.in_text_order()
         self.user_ids = users.values.to_pylist()
@@ -75,18 +80,18 @@ class Dataset:
 
         A frame that came from `to_frame` still knows its source and its config.
         """
-        from gistbench.data.loading import frame_rows
-
-        rows = frame_rows(df)
+        log = frame_log(df)
         origin = dict(df.attrs.get(_ATTRS_KEY, {}))
-        if (fields := origin.pop("config", None)) and config is None:
-            carried = DatasetConfig(**fields)
-            known = DATASET_CONFIGS.get(carried.name) == carried
-            if known and set(rows.signal_counts) <= set(carried.signals):
-                config = carried
-            else:
-                config = DatasetConfig.of(name, carried.object_name, rows.signal_counts)
-        return cls(rows, name, config, **origin)
+        carried = origin.pop("config", None)
+        if carried:
+            log = log.configured_as(DatasetConfig(**carried))
+        return cls(log, name, config, **origin)
+
+    @classmethod
+    def from_file(cls, path: StrPath, layout: Layout) -> "Dataset":
+        """The log in a file, folder or archive, named by its stem."""
+        source = str(Path(path).expanduser().resolve())
+        return cls(file_log(path, layout), stem(path), source=source)
 
     def to_frame(self) -> "pd.DataFrame":
         """The rows in file order, with ids as text and dates as seconds since 1970."""
@@ -171,14 +176,13 @@ class Dataset:
         texts = dict(sorted(pairs, reverse=True))
         return [Item(id_, texts[id_]) for id_ in Coded(chosen, objects.values).strings()]
 
-    def _checked(self, config: DatasetConfig | None) -> DatasetConfig:
+    def _checked(self, config: DatasetConfig) -> DatasetConfig:
         present = list(self.rows.signal_counts)
         if not POSITIVE.intersection(present):
             raise InputError(
                 f"{self.name} has no positive signal, so no interest could be verified. Some rows "
                 "must be explicit_positive or implicit_positive: see --signal and --liked-from."
             )
-        config = config or DatasetConfig.of(self.name, "item", present)
         if foreign := [signal for signal in present if signal not in config.signals]:
             raise InputError(
                 f"{self.name} has {listing(foreign)} rows, which the config {config.name!r} lacks. "

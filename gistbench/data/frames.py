@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from gistbench.data.dataset import Dataset, sample_ids
 from gistbench.data.layout import Layout
-from gistbench.data.loading import frame_user_ids, read_dataset
+from gistbench.data.loading import frame_user_ids
 from gistbench.files import StrPath
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def load_dataset(path: StrPath, layout: Layout | None = None) -> "pd.DataFrame":
     """The checked rows of a log, in file order, with ids as text and dates as epoch seconds."""
-    return read_dataset(path, layout or Layout()).to_frame()
+    return Dataset.from_file(path, layout or Layout()).to_frame()
 
 
 def validate_dataset(df: "pd.DataFrame") -> None:

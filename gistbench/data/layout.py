@@ -3,6 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gistbench.errors import InputError
+from gistbench.files import column_key
+from gistbench.records.engagement import SIGNALS
+from gistbench.text import listing, suggestion
+
 USER, OBJECT, TEXT, SIGNAL, TIME = COLUMNS = (
     "user_id",
     "object_id",
@@ -11,8 +16,9 @@ USER, OBJECT, TEXT, SIGNAL, TIME = COLUMNS = (
     "interaction_time",
 )
 CONFIG = "dataset_config"
-"""An optional column that names one of `DATASET_CONFIGS`. Unlike a file's name or metadata, a
-column survives every format, a new name and a trip through a spreadsheet."""
+"""An optional column that names one of `DATASET_CONFIGS`, or is `custom:` and what objects are
+called. Unlike metadata, it survives every format, a new file name and a spreadsheet."""
+CUSTOM = "custom:"
 
 DROP = "drop"
 
@@ -24,7 +30,8 @@ class Layout:
     `columns` gives the log's name for each of our `COLUMNS`. `signals` gives our signal, or `DROP`,
     for each of the log's event names. With a `rating_column`, ratings of `liked_from` or more are
     explicit positives, those of `disliked_to` or less explicit negatives, and the rest implicit
-    positives. An object's text is its `text_columns`, taken from the table `items` if there is one.
+    positives. An object's text is its `text_columns`, taken from the table `items` if there is one,
+    in which `item_key` holds the ids.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -33,8 +40,42 @@ class Layout:
     liked_from: float = 4
     disliked_to: float = 2
     items: str | None = None
+    item_key: str | None = None
     text_columns: tuple[str, ...] = ()
     object_name: str | None = None
     day_first: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.columns:
+            _check_choice("--column", name, COLUMNS, "Our name comes first, as in user_id=member.")
+        for signal in self.signals.values():
+            _check_choice("--signal", signal, (*SIGNALS, DROP), "Your event's name comes first.")
+        if not self.disliked_to < self.liked_from:
+            raise InputError(
+                f"--disliked-to ({self.disliked_to:g}) must be below --liked-from "
+                f"({self.liked_from:g})."
+            )
+        if self.rating_column and self._given(SIGNAL):
+            raise InputError(
+                f"Signals come from --rating-column or --column {SIGNAL}=..., not both."
+            )
+        if self.item_key and not self.items:
+            raise InputError("--item-key names a column of the --items table. Give that too.")
+
+    def column(self, ours: str) -> str:
+        """The log's name for one of `COLUMNS`."""
+        return self._given(ours) or ours
+
+    def _given(self, ours: str) -> str | None:
+        named = {column_key(name): theirs for name, theirs in self.columns.items()}
+        return named.get(column_key(ours))
+
+
+def _check_choice(flag: str, name: str, choices: tuple[str, ...], hint: str) -> None:
+    if column_key(name) not in map(column_key, choices):
+        raise InputError(
+            f"{flag}: {name!r} is not one of {listing(choices)}."
+            f"{suggestion(name, choices) or ' ' + hint}"
+        )

@@ -1,58 +1,193 @@
-"""Turn a log into a dataset."""
+"""Turn a log, in a file or in memory, into checked and normalised rows."""
 
+import dataclasses
+import logging
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
-from gistbench.data.dataset import Dataset
-from gistbench.data.layout import COLUMNS, CONFIG, OBJECT, SIGNAL, TEXT, TIME, USER, Layout
+from gistbench.data.events import Events, Tally
+from gistbench.data.fields import id_column, text_column, tidy_column
+from gistbench.data.layout import CONFIG, CUSTOM, OBJECT, SIGNAL, TEXT, TIME, USER, Layout
 from gistbench.data.rows import Coded, Rows
-from gistbench.errors import InputError, MissingFileError
-from gistbench.files import StrPath
-from gistbench.records.engagement import DATASET_CONFIGS, SIGNALS, DatasetConfig
-from gistbench.text import listing
+from gistbench.data.signals import event_labels, own_rating_labels
+from gistbench.data.times import time_column
+from gistbench.errors import InputError
+from gistbench.files import StrPath, shown
+from gistbench.files.batches import Batch, read_batches
+from gistbench.files.columns import Request, empty_file
+from gistbench.files.sources import Source
+from gistbench.files.tables import find_tables
+from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
+from gistbench.text import listing, plural
 
 if TYPE_CHECKING:
     import pandas as pd
 
+logger = logging.getLogger(__name__)
 
-def read_dataset(path: StrPath, layout: Layout) -> Dataset:
-    """The dataset in a file, named by its stem."""
-    import pandas as pd
+_ADVICE = (
+    "Give your names with --column, as in --column user_id=member. For ratings there is "
+    "--rating-column, for a separate item table --items, and for a public set `gistbench convert`."
+)
+_TIME_LIKE = re.compile(r"time|date|(^|[\W_])(ts|at|when)$", re.IGNORECASE)
 
-    file = Path(path)
-    if not file.exists():
-        raise MissingFileError(f"There is no file {path}. Check the path.")
-    if file.suffix == ".parquet":
-        df = pd.read_parquet(file)
-    else:
-        df = pd.read_csv(file, dtype=str, keep_default_na=False)
-    rows = frame_rows(df)
-    config = DATASET_CONFIGS[df[CONFIG].iloc[0]] if CONFIG in df else None
-    if layout.object_name:
-        config = DatasetConfig.of(file.stem, layout.object_name, rows.signal_counts)
-    return Dataset(rows, file.stem, config, source=str(file.resolve()))
+
+@dataclass(frozen=True)
+class Log:
+    """Rows, the account of those left out, and what the log says of its own config."""
+
+    rows: Rows
+    tally: Tally
+    known_config: DatasetConfig | None = None
+    object_name: str | None = None
+
+    def configured_as(self, config: DatasetConfig) -> "Log":
+        """The log with a config that it had before, as far as that still fits its signals."""
+        known = DATASET_CONFIGS.get(config.name) == config
+        if known and set(self.rows.signal_counts) <= set(config.signals):
+            return dataclasses.replace(self, known_config=config, object_name=None)
+        return dataclasses.replace(self, known_config=None, object_name=config.object_name)
+
+    def config(self, name: str) -> DatasetConfig:
+        """The config that the log names, else the one that its signals show."""
+        config = self.known_config or DatasetConfig.of(name, "item", self.rows.signal_counts)
+        return dataclasses.replace(config, object_name=self.object_name or config.object_name)
+
+
+def config_mark(config: DatasetConfig) -> str:
+    """What to write in the `CONFIG` column so that a file is read with this config."""
+    known = DATASET_CONFIGS.get(config.name) == config
+    return config.name if known else CUSTOM + config.object_name
+
+
+def log_request(layout: Layout) -> Request:
+    """The columns that a log with this layout is read for."""
+    time = layout.column(TIME)
+    required = [
+        layout.column(USER),
+        layout.column(OBJECT),
+        *(() if layout.items else _text_names(layout)),
+        layout.rating_column or layout.column(SIGNAL),
+        *([time] if time != TIME else []),
+    ]
+    return Request(required, [time, CONFIG], layout.encoding, layout.sheet, _ADVICE)
+
+
+def file_log(path: StrPath, layout: Layout) -> Log:
+    """The log in a file, or in all the tables of a folder or archive, taken in order of name."""
+    sources = find_tables(path)
+    if layout.items and len(sources) > 1:
+        items = Path(layout.items).resolve()
+        sources = [one for one in sources if not Path(one.name).resolve().is_relative_to(items)]
+    return batch_log(_read_whole(sources, log_request(layout), str(path)), str(path), layout)
+
+
+def frame_log(df: "pd.DataFrame") -> Log:
+    layout = Layout()
+    request = dataclasses.replace(log_request(layout), advice="Rename yours, or add them.")
+    return batch_log(Batch.of_frame(df, request), "The DataFrame", layout)
 
 
 def frame_user_ids(df: "pd.DataFrame") -> list[str]:
-    return list(df[USER].astype(str).unique())
+    batch = Batch.of_frame(df, Request([USER], advice="Rename yours, or add it."))
+    return list(id_column(batch, USER).values.to_pylist())
 
 
-def frame_rows(df: "pd.DataFrame") -> Rows:
-    import pandas as pd
+def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
+    """The log in columns that were read for `log_request(layout)`."""
+    if not len(batch):
+        raise InputError(f"{name} is empty. It needs a row for each engagement.")
+    events = Events(
+        id_column(batch, layout.column(USER)),
+        id_column(batch, layout.column(OBJECT)),
+        own_rating_labels(batch, layout.rating_column, layout)
+        if layout.rating_column
+        else event_labels(batch, layout.column(SIGNAL), layout),
+        time_column(batch, layout.column(TIME), layout.day_first),
+    )
+    tally = Tally()
+    texts = _item_texts(layout.items, layout) if layout.items else _own_texts(batch, name, layout)
+    rows = events.rows(texts, tally)
+    if not len(rows):
+        raise InputError(f"No row of {name} is left. Dropped: {tally.describe()}.")
+    if tally.dropped:
+        logger.info("Of %s, dropped %s.", plural(tally.read, "row"), tally.describe())
+    tally.warn_if_few_found()
+    if layout.column(TIME) not in batch.columns:
+        _warn_of_unused_time(batch, name)
+    log = _with_marked_config(Log(rows, tally), batch)
+    return dataclasses.replace(log, object_name=layout.object_name or log.object_name)
 
-    if missing := [name for name in COLUMNS[:4] if name not in df]:
-        raise InputError(f"The log lacks the columns {listing(missing)}.")
-    if unknown := set(df[SIGNAL]) - set(SIGNALS):
-        raise InputError(f"Unknown interaction_type: {listing(unknown)}.")
-    times = np.full(len(df), np.nan)
-    if TIME in df:
-        try:
-            times = pd.to_numeric(df[TIME]).to_numpy(float)
-        except ValueError:
-            times = np.array([time.timestamp() for time in pd.to_datetime(df[TIME])])
-    users, objects, texts = (Coded.of(pa.array(df[c].astype(str))) for c in (USER, OBJECT, TEXT))
-    signals = np.array([SIGNALS.index(signal) for signal in df[SIGNAL]], np.int8)
-    return Rows(users, objects, texts, signals, times)
+
+def _read_whole(sources: list[Source], request: Request, name: str) -> Batch:
+    batches = [batch for source in sources for batch in read_batches(source, request)]
+    if not any(map(len, batches)):
+        raise empty_file(name)
+    return Batch.joined(batches)
+
+
+def _text_names(layout: Layout) -> tuple[str, ...]:
+    return layout.text_columns or (layout.column(TEXT),)
+
+
+def _own_texts(batch: Batch, name: str, layout: Layout) -> Coded:
+    texts, column = text_column(batch, _text_names(layout)), listing(_text_names(layout))
+    empty = texts.matching("^$")
+    if empty.all():
+        raise InputError(f"Every {column} in {name} is empty, so a model has nothing to read.")
+    if empty.any():
+        logger.warning(
+            "%s is empty in %s (first: %s). They are kept, but cannot support an interest.",
+            *(column, plural(int(empty[texts.codes].sum()), "row")),
+            batch.place(texts.first_row(empty)[0]),
+        )
+    return texts
+
+
+def _item_texts(path: str, layout: Layout) -> dict[str, str]:
+    keys = [layout.item_key] if layout.item_key else [layout.column(OBJECT), OBJECT, "id"]
+    advice = "Name the columns that describe an object with --text-column."
+    request = Request(_text_names(layout), keys, layout.encoding, advice=advice)
+    batch = _read_whole(find_tables(path), request, path)
+    key = next((key for key in keys if key in batch.columns), keys[0])
+    Request([key], advice="Name its id column with --item-key.").check(batch.header, path)
+
+    ids, texts = id_column(batch, key), text_column(batch, _text_names(layout))
+    _, first_rows = np.unique(ids.codes, return_index=True)
+    if (differs := texts.codes != texts.codes[first_rows][ids.codes]).any():
+        row = int(differs.argmax())
+        raise InputError(
+            f"{batch.place(row)}: the object {shown(ids.strings(slice(row, row + 1))[0])} has "
+            f"another text at {batch.place(int(first_rows[ids.codes[row]]))}. Keep one."
+        )
+    return dict(zip(ids.strings(first_rows), texts.strings(first_rows), strict=True))
+
+
+def _warn_of_unused_time(batch: Batch, name: str) -> None:
+    if likely := [column for column in batch.header if _TIME_LIKE.search(column.strip())]:
+        logger.warning(
+            "%s has no %s, so its first rows count as the newest. If %s holds the time, "
+            "pass --column %s.",
+            *(name, TIME, shown(likely[0]), shown(f"{TIME}={likely[0]}")),
+        )
+
+
+def _with_marked_config(log: Log, batch: Batch) -> Log:
+    if CONFIG not in batch.columns:
+        return log
+    marks = sorted(filter(None, tidy_column(batch, CONFIG).values.to_pylist()))
+    mark = marks[0] if len(marks) == 1 else ""
+    if mark.startswith(CUSTOM):
+        return dataclasses.replace(log, object_name=mark.removeprefix(CUSTOM).strip())
+    if mark.lower() in DATASET_CONFIGS:
+        log = log.configured_as(DATASET_CONFIGS[mark.lower()])
+    if marks and not log.known_config:
+        logger.warning(
+            "%s (%s) is not one known config that fits the signals, so the config is detected.",
+            *(CONFIG, listing(map(shown, marks))),
+        )
+    return log

@@ -1,6 +1,6 @@
 """Normalised engagements, held by column with each distinct string stored once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -44,6 +44,20 @@ class Coded:
             return self
         merged = Coded.of(values)
         return Coded(merged.codes[self.codes], merged.values)
+
+    def mapped(self, change: Callable[[str], str]) -> "Coded":
+        """The column with `change` applied, once for each distinct value."""
+        return self.respelled(pa.array(map(change, self.values.to_pylist()), pa.large_string()))
+
+    def first_row(self, flagged: Array) -> tuple[int, str]:
+        """The first row whose value is flagged, and that value. `flagged` is a mask of `values`."""
+        row = int(np.argmax(flagged[self.codes]))
+        return row, self.values[self.codes[row]].as_py()
+
+    def matching(self, pattern: str) -> Array:
+        """A mask of the `values` in which a regular expression is found."""
+        mask: Array = pc.match_substring_regex(self.values, pattern).to_numpy(False)
+        return mask
 
     def take(self, rows: Array) -> "Coded":
         """The given rows, by position or by mask. Values that they do not use remain."""

@@ -1,14 +1,18 @@
 """Profiles that were made elsewhere, read from a file."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from pathlib import Path
 
-from gistbench.files import StrPath, read_text
+from gistbench.errors import InputError
+from gistbench.files import StrPath, cell_text, column_key, id_text, read_records, shown, tidy
+from gistbench.files.cells import MAX_FIELD_CHARACTERS, too_long
 from gistbench.records.engagement import History
 from gistbench.records.profile import Extraction, Interest
 from gistbench.seeds import digest
+
+_SHAPE = (
+    'A line looks like {"user_id": "1", "interests": [{"interest": "...", "item_ids": ["7"]}]}.'
+)
 
 
 class PredictionsProfiler:
@@ -21,16 +25,21 @@ class PredictionsProfiler:
     @classmethod
     def from_file(cls, path: StrPath) -> "PredictionsProfiler":
         """Read and check JSON Lines of `{"user_id", "interests": [{"interest", "item_ids"}]}`."""
-        lines = [json.loads(line) for line in read_text(Path(path)).split("\n") if line.strip()]
-        return cls(
-            {
-                str(line["user_id"]): [
-                    Interest(one["interest"], [str(id_) for id_ in one["item_ids"]])
-                    for one in line["interests"]
-                ]
-                for line in lines
-            }
-        )
+        interests: dict[str, list[Interest]] = {}
+        places: dict[str, str] = {}
+        for place, values, _ in read_records(path, ["user_id", "interests"]):
+            user = id_text(values["user_id"], "user_id", place)
+            if user in places:
+                raise InputError(
+                    f"{place}: the user {shown(user)} is also at {places[user]}. "
+                    "Put all of a user's interests on one line."
+                )
+            places[user] = place
+            given = _list(values["interests"], "interests", place)
+            interests[user] = [
+                _interest(one, f"{place}, interest {number}") for number, one in enumerate(given, 1)
+            ]
+        return cls(interests)
 
     def fingerprint(self, user_id: str) -> str:
         """A digest that changes when this user's predictions do."""
@@ -41,3 +50,26 @@ class PredictionsProfiler:
         if history.user_id not in self._interests:
             return [Extraction(failure="not in the predictions file")]
         return [Extraction(self._interests[history.user_id])]
+
+
+def _interest(value: object, place: str) -> Interest:
+    if not isinstance(value, dict):
+        raise InputError(f"{place} is {shown(value)}, not an object. {_SHAPE}")
+    fields = {column_key(key): held for key, held in value.items()}
+    name, excerpt, rationale = (
+        tidy(cell_text(fields.get(column_key(key))))
+        for key in ("interest", "evidence_excerpt", "brief_rationale")
+    )
+    if not name or isinstance(fields["interest"], list | dict):
+        raise InputError(f'{place} has no name under "interest". {_SHAPE}')
+    if max(map(len, (name, excerpt, rationale))) > MAX_FIELD_CHARACTERS:
+        raise too_long(place)
+    cited = _list(fields.get(column_key("item_ids")), "item_ids", place)
+    return Interest(name, [id_text(id_, "an item id", place) for id_ in cited], excerpt, rationale)
+
+
+def _list(value: object, name: str, place: str) -> list[object]:
+    if not isinstance(value, list):
+        found = "missing" if value is None else shown(value)
+        raise InputError(f"{place}: {name} is {found}. It must be a list, even if empty. {_SHAPE}")
+    return value

@@ -2,10 +2,20 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from gistbench.errors import InputError
-from gistbench.files import ASSETS, StrPath, read_text, write_text
+from gistbench.files import (
+    ASSETS,
+    StrPath,
+    cell_text,
+    column_key,
+    id_text,
+    read_json,
+    shown,
+    tidy,
+    whole_number,
+    write_text,
+)
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Category
 from gistbench.seeds import digest
 
@@ -50,7 +60,7 @@ class Oracle:
         if self.taxonomy and other.taxonomy and self.taxonomy != other.taxonomy:
             raise InputError(
                 f"An oracle in the taxonomy {self.taxonomy} cannot be merged with one in "
-                f"{other.taxonomy}: the same id means different things. Use one --taxonomy for both."
+                f"{other.taxonomy}: the same id means different things. Use one --taxonomy."
             )
         return Oracle(
             {
@@ -66,14 +76,23 @@ class Oracle:
     @classmethod
     def from_file(cls, path: StrPath) -> "Oracle":
         """Read `{"oracle": {"user": [category ids]}}`. The other keys are optional."""
-        document = json.loads(read_text(Path(path)))
-        kind = str if document.get("taxonomy") == NO_TAXONOMY else int
+        document = read_json(path)
+        fields = {column_key(key): value for key, value in _object(document, path).items()}
+        origin = {key: tidy(cell_text(fields.get(key))) for key in ("dataset", "taxonomy", "judge")}
+        users: dict[str, list[Category]] = {}
+        for key, categories in _object(fields.get("oracle"), path).items():
+            user = id_text(key, "a user id", str(path))
+            if user in users:
+                raise InputError(f"{path}: the user {shown(user)} is given twice. Keep one.")
+            place = f"{path}, user {shown(user)}"
+            users[user] = _categories(categories, place, origin["taxonomy"] == NO_TAXONOMY)
+        models = fields.get("models") or []
         oracle = cls(
-            {user: map(kind, ids) for user, ids in document["oracle"].items()},
-            dataset=document.get("dataset", ""),
-            taxonomy=document.get("taxonomy"),
-            judge=document.get("judge"),
-            models=document.get("models", ()),
+            users,
+            dataset=origin["dataset"],
+            taxonomy=origin["taxonomy"] or None,
+            judge=origin["judge"] or None,
+            models=map(cell_text, models if isinstance(models, list) else [models]),
         )
         if digest(oracle._sorted()) == _OFFICIAL_DIGEST:
             oracle.taxonomy = OFFICIAL_SIGNATURE
@@ -91,6 +110,27 @@ class Oracle:
 
     def _sorted(self) -> dict[str, list[Category]]:
         return {user: sorted(self.category_ids[user]) for user in self.user_ids}
+
+
+def _object(value: object, path: StrPath) -> dict[str, object]:
+    if not isinstance(value, dict):
+        raise InputError(
+            f'{path} is not an oracle file. It must look like {{"oracle": {{"user": [1, 2]}}}}; '
+            "`gistbench export-oracle` writes one."
+        )
+    return value
+
+
+def _categories(values: object, place: str, named: bool) -> list[Category]:
+    if not isinstance(values, list):
+        raise InputError(f"{place}: {shown(values)} must be a list of category ids, as in [1, 2].")
+    categories: list[Category] = []
+    for value in values:
+        category = value if named and isinstance(value, str) else whole_number(value)
+        if category is None:
+            raise InputError(f"{place}: the category id {shown(value)} must be a whole number.")
+        categories.append(cell_text(category) if named else category)
+    return categories
 
 
 def load_bundled_oracle() -> Oracle:

@@ -1,14 +1,13 @@
 """The categories that interests are mapped to."""
 
-import csv
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from pathlib import Path
 
-from gistbench.files import ASSETS, StrPath, read_text
+from gistbench.errors import InputError
+from gistbench.files import ASSETS, Record, StrPath, read_table, shown, whole_number
 from gistbench.seeds import digest
+from gistbench.text import name_key, one_line
 
 Category = int | str
 """A taxonomy's id, or the interest's own name on a board without a taxonomy."""
@@ -47,13 +46,33 @@ class Taxonomy:
     @classmethod
     def from_csv(cls, path: StrPath) -> "Taxonomy":
         """Read the columns `category_id` and `category_name`, and `domain` and `hints` if there."""
-        rows = {
-            int(row["category_id"]): row
-            for row in csv.DictReader(io.StringIO(read_text(Path(path))))
-        }
+        rows: dict[int, Record] = {}
+        named: dict[str, Record] = {}
+        for row in read_table(path, ["category_id", "category_name"], ["domain", "hints"]):
+            category, name = whole_number(row.values["category_id"]), row.values["category_name"]
+            if category is None or category < 0:
+                raise InputError(
+                    f"{row.place}: category_id is {shown(row.values['category_id'])}. "
+                    "It must be a whole number, 0 or more."
+                )
+            if not name:
+                raise InputError(f"{row.place}: category_name is empty. Name it, or remove it.")
+            for what, earlier in (
+                (f"id {category}", rows.setdefault(category, row)),
+                (f"name {shown(name)}", named.setdefault(name_key(name), row)),
+            ):
+                if earlier is not row:
+                    raise InputError(
+                        f"{row.place}: the {what} is also at {earlier.place}. "
+                        "Give each category its own."
+                    )
         return cls(
             *(
-                {category: row[column].strip() for category, row in rows.items() if row.get(column)}
+                {
+                    category: one_line(rows[category].values[column])
+                    for category in sorted(rows)
+                    if rows[category].values[column]
+                }
                 for column in ("category_name", "domain", "hints")
             )
         )

@@ -1,0 +1,102 @@
+"""Find the wanted columns in a table, however its header is spelled and wherever it stands."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gistbench.errors import InputError
+from gistbench.text import listing, plural
+
+logger = logging.getLogger(__name__)
+
+HEADER_SEARCH_ROWS = 50
+
+
+class Record(NamedTuple):
+    """One row: where it is (`log.csv, line 7`), its wanted values, and all the names it has."""
+
+    place: str
+    values: dict[str, Any]
+    header: Sequence[str]
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """What `user_id`, `User ID` and `userId` share."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read from a table. `advice` is the fix for a missing column."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    advice: str = "Name the columns so in the first row."
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.required, *self.optional]))
+
+    def matches(self, header: Sequence[str]) -> int:
+        """How many of the wanted columns a header has."""
+        return len(set(map(column_key, self.names)) & set(map(column_key, header)))
+
+    def missing(self, header: Sequence[str]) -> list[str]:
+        keys = set(map(column_key, header))
+        return [name for name in dict.fromkeys(self.required) if column_key(name) not in keys]
+
+    def check(self, header: Sequence[str], table: str) -> None:
+        """Refuse a header that lacks a required column."""
+        if missing := self.missing(header):
+            present = listing((name.strip()[:40] for name in header if name.strip()), 20)
+            raise InputError(
+                f"{table} is missing the required column{'s' * (len(missing) > 1)} "
+                f"{listing(missing)}. It has: {present or 'nothing'}. {self.advice}"
+            )
+
+    def positions(self, header: Sequence[str], table: str) -> dict[str, int]:
+        """Where each wanted column is, for those that are there. An exact spelling wins."""
+        keys, positions = list(map(column_key, header)), {}
+        for name in self.names:
+            alike = [at for at, key in enumerate(keys) if key == column_key(name)]
+            found = [at for at in alike if header[at] == name] or alike
+            if len(found) > 1:
+                raise InputError(
+                    f"{table} has {len(found)} columns that could be {name} (numbers "
+                    f"{listing(at + 1 for at in found)}). Rename or remove all but one."
+                )
+            if found:
+                positions[name] = found[0]
+        return positions
+
+    def header_row(self, rows: Sequence[Sequence[str]]) -> int:
+        """The first of the rows with the most wanted names. Without any, the first widest row."""
+        if any(scores := [self.matches(row) for row in rows]):
+            return scores.index(max(scores))
+        widths = [sum(1 for cell in row if cell.strip()) for row in rows]
+        return widths.index(max(widths))
+
+
+def note_skipped(table: str, above_header: Sequence[Sequence[str]]) -> None:
+    """Say that the rows above a header were not read, unless all are blank."""
+    if count := sum(1 for row in above_header if "".join(row).strip()):
+        logger.info("%s: skipped %s above the header.", table, plural(count, "row"))
+
+
+def is_filler(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Whether a row is blank, or is the header again, as where files were joined."""
+    first = row[0].lstrip("\ufeff") if row else ""
+    if first.strip():
+        return first == header[0] and row[1:] == header[1:]
+    return not "".join(row).strip() or row == header
+
+
+def empty_file(name: str) -> InputError:
+    return InputError(f"{name} has no rows. Check that the export finished.")

@@ -1,0 +1,181 @@
+"""JSON and JSON Lines, with errors that name the line."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import accumulate, chain, islice
+from typing import Any
+
+from gistbench.errors import InputError
+from gistbench.files.cells import shown
+from gistbench.files.columns import Record, Request, empty_file
+from gistbench.files.delimited import bounded_lines
+from gistbench.files.locations import StrPath
+from gistbench.files.reading import find_encoding, open_text
+from gistbench.files.sources import Source
+
+MAX_NESTING = 100
+_KEY_SEARCH_RECORDS = 1000
+_PEEK_CHARACTERS = 4_000_000
+_ESCAPE = re.compile(r"\\.")
+_NOT_BRACKET = re.compile(r'"[^"]*"|[^][{}"]+|"')
+_SPACE = re.compile(r"[\s\ufeff]*")
+_COMMENT_LINE = re.compile(r"^[ \t]*(//|```).*", re.MULTILINE)
+
+
+class _RepeatedKeyError(ValueError):
+    pass
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise _RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return mapping
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, strict=False)
+
+
+def read_json(path: StrPath) -> Any:
+    """The one JSON value in a file. A key that is given twice is refused."""
+    values = [value for _, value in islice(json_values(Source.of(path)), 2)]
+    if len(values) != 1:
+        count = "several JSON values" if values else "nothing"
+        raise InputError(f"{path} holds {count}. It must hold one JSON value.")
+    return values[0]
+
+
+def json_values(source: Source, encoding: str | None = None) -> Iterator[tuple[str, Any]]:
+    """Each top-level value with its place. JSON Lines is streamed, and other JSON read whole."""
+    encoding = find_encoding(source, encoding)
+    with open_text(source, encoding, newline=None) as file:
+        start = file.read(_PEEK_CHARACTERS).lstrip()
+    first, line_end, _ = start.partition("\n")
+    with open_text(source, encoding, newline=None) as file:
+        if line_end and first.startswith("{") and first.rstrip().endswith("}"):
+            for number, line in enumerate(bounded_lines(file, source.name), 1):
+                yield from _values(line, source.name, number)
+        else:
+            yield from _values(file.read(), source.name, 1)
+
+
+def _values(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:
+    if "\n" in text[:-1] or not text.startswith("{"):
+        text = _COMMENT_LINE.sub("", text)
+    check_nesting(text, f"{name}, line {line}")
+    counted = end = 0
+    while (start := _after_space(text, end)) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        place = f"{name}, line {line}"
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except _RepeatedKeyError as error:
+            raise InputError(
+                f"{place}: the key {shown(str(error))} is given twice. Keep one."
+            ) from None
+        except json.JSONDecodeError as error:
+            raise _invalid(error, name, line, start) from None
+        except ValueError:
+            raise InputError(f"{place} has a number with too many digits. Quote it.") from None
+        yield place, value
+
+
+def _after_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
+
+
+def _invalid(error: json.JSONDecodeError, name: str, line: int, start: int) -> InputError:
+    text, at = error.doc, min(error.pos, len(error.doc.rstrip()))
+    before = text[max(start, at - 30) : at]
+    if at == len(text.rstrip()) or error.msg.startswith("Unterminated"):
+        fix = "It ends too early: check that the export finished."
+    elif (before.rstrip().endswith(",") and text[at] in "]}") or "trailing comma" in error.msg:
+        fix = "Remove the comma after the last item."
+    else:
+        fix = f"{error.msg.removesuffix(' at')}: mend it there."
+    line += text.count("\n", start, at)
+    near = shown((before + text[at : at + 20]).strip(), 80)
+    return InputError(f"{name}, line {line} is not valid JSON, near {near}. {fix}")
+
+
+def check_nesting(text: str, place: str) -> None:
+    """Refuse brackets nested so deep that parsing or printing them could exhaust the stack."""
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        brackets = _NOT_BRACKET.sub("", _ESCAPE.sub("", text))
+        depths = accumulate(1 if bracket in "[{" else -1 for bracket in brackets)
+        if any(depth > MAX_NESTING for depth in depths):
+            raise InputError(
+                f"{place} is nested more than {MAX_NESTING} levels deep, which is the limit. "
+                "Flatten it."
+            )
+
+
+def json_records(source: Source, request: Request) -> Iterator[Record]:
+    """The objects of JSON Lines, of an array, or of a table as pandas writes one.
+
+    A wanted name with dots, such as `user.id`, reaches into nested objects.
+    """
+    dotted = any("." in name for name in request.names)
+    objects = _objects(source, request, _flattened if dotted else lambda found: found)
+    first = list(islice(objects, _KEY_SEARCH_RECORDS))
+    if not first:
+        raise empty_file(source.name)
+    request.check(list(dict.fromkeys(key for _, found in first for key in found)), source.name)
+    header: tuple[str, ...] = ()
+    keys: dict[str, str] = {}
+    for place, found in chain(first, objects):
+        if tuple(found) != header:
+            header = tuple(found)
+            keys = {name: header[at] for name, at in request.positions(header, place).items()}
+        values = dict.fromkeys(request.required) | {name: found[key] for name, key in keys.items()}
+        yield Record(place, values, header)
+
+
+def _objects(
+    source: Source, request: Request, flatten: Callable[[dict[str, Any]], dict[str, Any]]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    values = json_values(source, request.encoding)
+    first = list(islice(values, 2))
+    if len(first) == 1 and (rows := _table_rows(first[0][1], request)) is not None:
+        first = [(f"{source.name}, record {number}", row) for number, row in enumerate(rows, 1)]
+    for place, value in chain(first, values):
+        if not isinstance(value, dict):
+            raise InputError(f"{place} is {shown(value)}. Each record must be a JSON object.")
+        yield place, flatten(value)
+
+
+def _table_rows(document: Any, request: Request) -> list[Any] | None:
+    """The rows of a document that is a whole table, or None if it is a single record."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else None
+    parts = list(document.values())
+    if not request.missing(list(_flattened(document))) or not request.missing(list(document)):
+        if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+            return [{name: part[row] for name, part in document.items()} for row in parts[0]]
+        if isinstance(parts[0], list) and _all_lists_of(len(parts[0]), parts):
+            return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+        return None
+    names, rows = document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(rows, list) and _all_lists_of(len(names), rows):
+        return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+    lists = [part for part in parts if isinstance(part, list) and part]
+    tables = [part for part in lists if isinstance(part[0], dict)]
+    fitting = [table for table in tables if not request.missing(list(_flattened(table[0])))]
+    return next((found[0] for found in (fitting, tables) if len(found) == 1), None)
+
+
+def _all_lists_of(length: int, values: list[Any]) -> bool:
+    return all(isinstance(value, list) and len(value) == length for value in values)
+
+
+def _flattened(found: dict[str, Any]) -> dict[str, Any]:
+    """An object with a dotted key for each value that is nested in it."""
+    flat: dict[str, Any] = {}
+    for key, value in found.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": held for inner, held in _flattened(value).items()}
+        else:
+            flat[key] = value
+    return flat

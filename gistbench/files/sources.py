@@ -1,0 +1,144 @@
+"""Find the files in a path, and open them, whatever packing they came in."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from gistbench.errors import GistbenchError, InputError, MissingFileError
+from gistbench.files.locations import StrPath
+from gistbench.text import suggestion
+
+_PACKING = re.compile(r"(\.(gz|gzip|bz2|xz|zip|tar|tgz))+$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_READ_ERRORS = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
+# What file managers, Office and Spark leave beside the data.
+_LITTER = (".", "~$", "_SUCCESS", "_metadata", "_common_metadata", "__MACOSX")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file on disk or in an archive, which can be read many times. `name` is for messages."""
+
+    name: str
+    opener: Callable[[], AbstractContextManager[IO[bytes]]]
+
+    @classmethod
+    def of(cls, path: StrPath) -> "Source":
+        file = Path(path).expanduser()
+        try:
+            if file.is_dir():
+                raise InputError(f"{path} is a folder. Name a file.")
+            if file.is_file():
+                return cls(str(path), partial(file.open, "rb"))
+            return cls(str(path), partial(io.BytesIO, file.read_bytes()))  # a pipe reads once
+        except FileNotFoundError:
+            near = suggestion(str(file), map(str, file.parent.glob("*")))
+            raise MissingFileError(
+                f"There is no file {path}.{near or ' Check the path.'}"
+            ) from None
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+    @property
+    def file_name(self) -> str:
+        """The name in lower case, without folders or a suffix such as `.gz`."""
+        return _PACKING.sub("", Path(self.name).name).lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The bytes, decompressed. A failure to read them becomes an `InputError`."""
+        try:
+            with self.opener() as file:
+                start = file.read(8)
+                file.seek(0)
+                unpack = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
+                yield unpack(file) if unpack else file
+        except GistbenchError:
+            raise
+        except _READ_ERRORS as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(
+                f"Cannot read {self.name}: {reason}. If it is cut short or damaged, fetch it again."
+            ) from None
+
+    def head(self, size: int) -> bytes:
+        with self.open() as file:
+            return file.read(size)
+
+
+def stem(path: StrPath) -> str:
+    """`log` for `log.csv`, `log.csv.gz` and the folder `log/`."""
+    file = Path(path)
+    return file.resolve().name if file.is_dir() else Path(_PACKING.sub("", file.name)).stem
+
+
+def find_sources(path: StrPath) -> list[Source]:
+    """The file at `path`, or every file in that folder or archive, in order of name."""
+    root = Path(path).expanduser()
+    if not root.is_dir():
+        return list(_unpacked(Source.of(path)))
+    files = (file for file in sorted(root.rglob("*")) if file.is_file())
+    kept = (file for file in files if not _is_litter(file.relative_to(root).as_posix()))
+    return [source for file in kept for source in _unpacked(Source.of(file))]
+
+
+def _is_litter(name: str) -> bool:
+    return any(part.startswith(_LITTER) for part in PurePosixPath(name).parts)
+
+
+def _unpacked(source: Source, depth: int = 2) -> Iterator[Source]:
+    """Yelp ships a tar inside a zip. Nothing real goes deeper."""
+    if not (depth and _ARCHIVE.search(source.name)):
+        yield source
+        return
+    members: dict[str, Callable[[], AbstractContextManager[IO[bytes]]]]
+    with source.open() as file:
+        if source.name.lower().endswith(".zip"):
+            infos = [info for info in zipfile.ZipFile(file).infolist() if not info.is_dir()]
+            members = {info.filename: partial(_zip_member, source, info) for info in infos}
+        else:
+            with tarfile.open(fileobj=file, mode="r:") as tar:
+                members = {m.name: partial(_tar_member, source, m) for m in tar if m.isfile()}
+    for name in sorted(members):
+        if not _is_litter(name):
+            yield from _unpacked(Source(f"{source.name}/{name}", members[name]), depth - 1)
+
+
+@contextmanager
+def _zip_member(archive: Source, info: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    with archive.open() as file, zipfile.ZipFile(file) as zipped:
+        try:
+            member = zipped.open(info)
+        except RuntimeError:  # a password, or a method such as Deflate64
+            raise InputError(f"Cannot unpack {archive.name}. Unpack it by hand first.") from None
+        with member:
+            yield member
+
+
+@contextmanager
+def _tar_member(archive: Source, info: tarfile.TarInfo) -> Iterator[IO[bytes]]:
+    with archive.open() as file, tarfile.open(fileobj=file, mode="r:") as tar:
+        yield tar.extractfile(info) or io.BytesIO()

@@ -1,0 +1,126 @@
+"""Read a table a row at a time, in whichever format it was saved."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from gistbench.errors import InputError
+from gistbench.files.cells import MAX_FIELD_CHARACTERS, cell_text, tidy, too_long
+from gistbench.files.columns import Record, Request, empty_file
+from gistbench.files.delimited import Delimited
+from gistbench.files.json_files import json_records
+from gistbench.files.locations import StrPath
+from gistbench.files.sources import Source, find_sources
+from gistbench.files.workbooks import workbook_records
+from gistbench.text import listing
+
+Format = Literal["parquet", "workbook", "json", "delimited"]
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", *_JSON_SUFFIXES)
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    b"SQLite format 3": "a database",
+    b"%PDF": "a PDF",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"<!DOCTYPE": "a web page",
+    b"<html": "a web page",
+    b"version https://git-lfs": "a Git LFS pointer, not the data",
+}
+
+
+def read_table(
+    path: StrPath, required: Sequence[str], optional: Sequence[str] = ()
+) -> list[Record]:
+    """The rows of a small table in any format, with every value as tidy text.
+
+    Each row has all the names asked for, as they were asked for. A missing value is empty.
+    """
+    rows = []
+    for place, values, header in read_records(path, required, optional):
+        texts = {name: tidy(cell_text(values.get(name))) for name in (*required, *optional)}
+        if any(len(text) > MAX_FIELD_CHARACTERS for text in texts.values()):
+            raise too_long(place)
+        rows.append(Record(place, texts, header))
+    return rows
+
+
+def read_records(
+    path: StrPath, required: Sequence[str], optional: Sequence[str] = ()
+) -> list[Record]:
+    """Like `read_table`, but JSON and Parquet values keep their types and their nesting.
+
+    An optional name that a row lacks is not in its values.
+    """
+    request = Request(required, optional)
+    rows = [row for source in find_tables(path) for row in stream_records(source, request)]
+    if not rows:
+        raise empty_file(str(path))
+    return rows
+
+
+def find_tables(path: StrPath) -> list[Source]:
+    """The file at `path`, or the tables in that folder or archive."""
+    sources = find_sources(path)
+    if len(sources) == 1:
+        return sources
+    if tables := [source for source in sources if source.file_name.endswith(_TABLE_SUFFIXES)]:
+        return tables
+    raise InputError(f"{path} holds no table. Tables end in {listing(_TABLE_SUFFIXES, 10)}.")
+
+
+def stream_records(source: Source, request: Request) -> Iterator[Record]:
+    match format_of(source):
+        case "workbook":
+            return workbook_records(source, request)
+        case "json":
+            return json_records(source, request)
+        case "delimited":
+            return Delimited(source, request).records()
+        case "parquet":
+            return _parquet_records(source, request)
+
+
+def format_of(source: Source) -> Format:
+    """The format that a file's content shows. Its suffix only settles a doubt."""
+    head = source.head(256)
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        return "workbook"
+    for mark, what in _FOREIGN.items():
+        if head.lower().startswith(mark.lower()):
+            raise InputError(f"{source.name} is {what}. Give CSV, JSON, Parquet or xlsx.")
+    text = head.translate(None, b"\x00 \t\r\n").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16)
+    marks = (b"{", b"[", b"//", b"```") if source.file_name.endswith(_JSON_SUFFIXES) else ()
+    return "json" if text.startswith((b'{"', b"[{", *marks)) else "delimited"
+
+
+def parquet_batches(source: Source, request: Request) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """The wanted Arrow columns of a Parquet file, some rows at a time, and all its names."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with source.open() as file:
+        try:
+            parquet = pq.ParquetFile(file)
+            header = parquet.schema_arrow.empty_table().flatten().column_names
+            request.check(header, source.name)
+            stored = {n: header[at] for n, at in request.positions(header, source.name).items()}
+            for batch in parquet.iter_batches(columns=sorted(set(stored.values()))):
+                table = pa.Table.from_batches([batch]).flatten()
+                yield {name: table[column] for name, column in stored.items()}, header
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{source.name} is not a whole Parquet file ({error}). Write or fetch it again."
+            ) from None
+
+
+def _parquet_records(source: Source, request: Request) -> Iterator[Record]:
+    number = 0
+    for columns, header in parquet_batches(source, request):
+        for row in zip(*(column.to_pylist() for column in columns.values()), strict=True):
+            number += 1
+            yield Record(
+                f"{source.name}, row {number}", dict(zip(columns, row, strict=True)), header
+            )
