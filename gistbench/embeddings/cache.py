@@ -13,7 +13,7 @@ _LOCK_WAIT_SECONDS = 5
 
 
 class VectorCache:
-    """Vectors by text, in an SQLite file that processes can share. It holds no text, only digests."""
+    """Vectors by the digest of their text, in an SQLite file that processes can share."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -7,11 +7,17 @@ import numpy as np
 
 from gistbench.embeddings.base import Encoder, Matrix
 from gistbench.embeddings.topics import LEXICAL, best_of, hints_of
-from gistbench.embeddings.words import alternatives, is_topical, stem, words
+from gistbench.embeddings.words import alternatives, is_topical, stem, without, words
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 from gistbench.text import name_key
 
-W = dict(words=0.5, name=0.4, mention=0.5, covered=1.0, incl=0.5, bridge=0.5)
+# What each kind of evidence adds to a name's score for a category.
+_IN_DESCRIPTION, _IN_NAME, _HOLDS_PHRASE, _IS_HINT = 0.5, 0.25, 0.25, 0.4
+_LIKE_DESCRIPTION, _LIKE_NAME = 1.2, 0.8
+_GLOSS = 0.5
+
+_MENTION_WEIGHT = 0.3
+_OTHER_MEDIUM = 0.7
 
 
 class Sorter:
@@ -21,8 +27,11 @@ class Sorter:
         self.ids = sorted(taxonomy.id_to_name, key=lambda id_: (taxonomy.id_to_name[id_], id_))
         self.names = [taxonomy.id_to_name[category] for category in self.ids]
         self._meaning = meaning
-        self._hinted = bool(taxonomy.hints)
         hints = [hints_of(taxonomy, category) for category in self.ids]
+        self._by_hint: dict[tuple[str, ...], list[int]] = {}
+        for position, group in enumerate(hints):
+            for hint in group:
+                self._by_hint.setdefault(_stems(hint), []).append(position)
         pairs = list(zip(self.names, hints, strict=True))
         self._phrases = [[*alternatives(name), *more] for name, more in pairs]
         self.descriptions = [", ".join([name, *more]) for name, more in pairs]
@@ -32,9 +41,11 @@ class Sorter:
 
     def categorize(self, names: Sequence[str]) -> list[int]:
         """The best category for each name, however poor the fit."""
+        # Any topic comes as videos or as news, while films, books and music have own categories.
+        topics = [without(name, {"video", "news", "place"}) for name in names]
         return [
             self._by_name.get(name_key(name), self.ids[self._best(name, scores)])
-            for name, scores in zip(names, self._name_scores(names), strict=True)
+            for name, scores in zip(names, self._name_scores(topics), strict=True)
         ]
 
     def item_scores(self, texts: Sequence[str], noun: str = "") -> Matrix:
@@ -50,9 +61,11 @@ class Sorter:
         mentions = np.add.reduceat(shares > 0.9, starts, dtype=np.float32).T
         scores: Matrix = mentions / (mentions + 1)
         if self._meaning:
-            scores = self._meaning.similarities(texts, self.descriptions) + 0.3 * scores
+            scores = self._meaning.similarities(texts, self.descriptions) + _MENTION_WEIGHT * scores
         if media := _media(noun):
-            scores *= np.float32([1 if media & _media(name) else 0.7 for name in self.names])
+            scores *= np.float32(
+                [1 if media & _media(name) else _OTHER_MEDIUM for name in self.names]
+            )
         return scores
 
     @cached_property
@@ -62,26 +75,25 @@ class Sorter:
 
     def _name_scores(self, names: Sequence[str]) -> Matrix:
         scores = self._direct_scores(names)
-        if not self._hinted:
+        if not self._by_hint:
             # Bare names say little, so the default taxonomy interprets: `NBA` is `Basketball`.
             nearest = self._interpreter._direct_scores(names)
             glosses = [self._interpreter.descriptions[best] for best in nearest.argmax(axis=1)]
             known = nearest.max(axis=1, keepdims=True) > 0
-            scores += W["bridge"] * known * self._direct_scores(glosses)
+            scores += _GLOSS * known * self._direct_scores(glosses)
         return scores
 
     def _direct_scores(self, names: Sequence[str]) -> Matrix:
         scores: Matrix = (
-            W["covered"] * LEXICAL.similarities(names, self.descriptions)
-            + W["incl"] * LEXICAL.similarities(names, self.names)
-            + W["mention"] * best_of(self._phrases, names).T ** 2
-        ) / 2
+            _IN_DESCRIPTION * LEXICAL.similarities(names, self.descriptions)
+            + _IN_NAME * LEXICAL.similarities(names, self.names)
+            + _HOLDS_PHRASE * best_of(self._phrases, names).T ** 2
+        )
+        for row, name in zip(scores, names, strict=True):
+            row[self._by_hint.get(_stems(name), [])] += _IS_HINT
         if self._meaning:
-            scores = (
-                W["words"] * scores
-                + (1 - W["name"]) * self._meaning.similarities(names, self.descriptions)
-                + W["name"] * self._meaning.similarities(names, self.names)
-            )
+            scores += _LIKE_DESCRIPTION * self._meaning.similarities(names, self.descriptions)
+            scores += _LIKE_NAME * self._meaning.similarities(names, self.names)
         return scores
 
     def _best(self, name: str, scores: Matrix) -> int:
@@ -101,12 +113,16 @@ class Sorter:
         return Sorter(load_default_taxonomy(), self._meaning)
 
 
+def _stems(text: str) -> tuple[str, ...]:
+    return tuple(map(stem, words(text)))
+
+
 def _media(name: str) -> set[str]:
-    return {stem(word) for word in words(name)} & {"film", "music", "book"}
+    return set(_stems(name)) & {"film", "music", "book"}
 
 
 def _trigrams(text: str) -> set[str]:
-    padded = f" {' '.join(map(stem, words(text)))} "
+    padded = f" {' '.join(_stems(text))} "
     return {padded[start : start + 3] for start in range(len(padded) - 2)}
 
 

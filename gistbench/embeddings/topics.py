@@ -11,11 +11,12 @@ from gistbench.embeddings.base import Encoder, Matrix
 from gistbench.embeddings.lexical import LexicalEncoder
 from gistbench.embeddings.minilm import load_minilm
 from gistbench.embeddings.words import (
+    MAX_CHARACTERS,
     alternatives,
     is_foreign,
-    is_medium,
     is_topical,
     stem,
+    subject,
     words,
 )
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
@@ -24,6 +25,8 @@ LEXICAL = LexicalEncoder()
 
 _WORDS_WEIGHT = 0.25
 _HINT_CREDIT = 0.75
+_LONG_WORDS = (12, 30)
+_LONG_FACTOR = 1.35
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,12 @@ class Matcher:
 
     def scores(self, topics: Sequence[str], texts: Sequence[str]) -> Matrix:
         """A row for each topic and a column for each text."""
-        subjects = [_subject(topic) for topic in topics]
+        subjects = [subject(topic) for topic in topics]
         shared = _shared_words(subjects, texts)
         if self.meaning is None:
             return shared
-        scores = self.meaning.similarities(subjects, texts) + _WORDS_WEIGHT * shared**2
+        scores = self.meaning.similarities(subjects, texts) * _length_factors(texts)
+        scores += _WORDS_WEIGHT * shared**2
         # MiniLM cannot read these, so the words decide alone, on this matcher's scale.
         foreign = np.array([is_foreign(topic) for topic in topics], dtype=bool)
         scores[foreign] = shared[foreign] * (self.threshold / lexical_matcher().threshold)
@@ -55,12 +59,12 @@ class Matcher:
 
 
 def lexical_matcher() -> Matcher:
-    return Matcher(None, threshold=0.55)
+    return Matcher(None, threshold=0.3)
 
 
 def minilm_matcher() -> Matcher:
     """Raises DownloadError if the model cannot be had."""
-    return Matcher(load_minilm(), threshold=0.4)
+    return Matcher(load_minilm(), threshold=0.37)
 
 
 def hints_of(taxonomy: Taxonomy, category: int) -> list[str]:
@@ -78,15 +82,15 @@ def best_of(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
     return found
 
 
-def _subject(topic: str) -> str:
-    """`Horror` for `Horror Films`: in a log of films, the word `films` fits every item."""
-    kept = [word for word in topic.split() if not is_medium(word) and stem(word) != "video"]
-    return " ".join(kept) if any(map(is_topical, kept)) else topic
+def _length_factors(texts: Sequence[str]) -> Matrix:
+    """Makes up for the lower cosine between a short name and a long text, such as an abstract."""
+    lengths = [len(text[:MAX_CHARACTERS].split()) for text in texts]
+    return np.interp(lengths, _LONG_WORDS, (1, _LONG_FACTOR)).astype(np.float32)
 
 
 def _shared_words(subjects: Sequence[str], texts: Sequence[str]) -> Matrix:
     """How much of a subject a text spells out. `NBA` goes most of the way for `Basketball`."""
-    parts = [alternatives(subject) for subject in subjects]
+    parts = [alternatives(topic) for topic in subjects]
     hints = [
         [hint for part in group for hint in _thesaurus().get(_key(part), ())] for group in parts
     ]
@@ -100,7 +104,7 @@ def _thesaurus() -> dict[frozenset[str], list[str]]:
     taxonomy = load_default_taxonomy()
     hints = defaultdict(list)
     for category, name in taxonomy.id_to_name.items():
-        for part in alternatives(_subject(name)):
+        for part in alternatives(subject(name)):
             hints[_key(part)] += hints_of(taxonomy, category)
     return dict(hints)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache, lru_cache
 
 from gistbench.embeddings.wordlists import GRAMMAR, MEDIA, PLATFORM, VAGUE
@@ -92,13 +92,24 @@ def alternatives(name: str) -> list[str]:
     return [part for part in parts if any(map(is_topical, words(part)))] or [name]
 
 
+def without(name: str, stems: Collection[str]) -> str:
+    """The name less these words, unless that would leave it with no topic."""
+    kept = " ".join(word for word in name.split() if stem(word) not in stems)
+    return kept if any(map(is_topical, words(kept))) else name
+
+
+def subject(name: str) -> str:
+    """`Horror` for `Horror Films`: in a log of films, the word `films` fits every item."""
+    return without(name, _MEDIA | {"video"})
+
+
 def vocabulary_of(texts: Iterable[str]) -> Vocabulary:
     """The stems of the words that these texts set apart, with spaces or with capitals."""
     found: list[str] = []
     for text in texts:
         found += _WORD.findall(_TAG.sub(" ", _tidy(text)))
         for pieces in map(_HUMP.split, hashtags(text)):
-            found += pieces if len(pieces) > 1 else []
+            found += pieces if len(pieces) > 1 and pieces[0][:1].isupper() else []
     return frozenset(map(stem, found))
 
 
@@ -149,7 +160,7 @@ def _split_tag(tag: str, vocabulary: Vocabulary) -> tuple[str, ...]:
 
 def _known_words(glued: str, vocabulary: Vocabulary) -> tuple[str, ...]:
     """The fewest known words that spell `glued`, or none."""
-    if len(glued) > _LONGEST_TAG:
+    if len(glued) > _LONGEST_TAG or (glued.istitle() and glued.isalpha()):
         return ()
     best: dict[int, tuple[str, ...]] = {0: ()}
     for end in range(2, len(glued) + 1):

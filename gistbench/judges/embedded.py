@@ -33,7 +33,7 @@ class EmbeddedJudge:
         return [int(position) for position in np.flatnonzero(about.any(axis=0))]
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int]:
-        """The best `k` of the relevant texts. A digest of the text breaks ties, not its position."""
+        """The best `k` relevant texts. A digest of the text breaks ties, not its position."""
         scores = (await self._scores([interest], texts))[0]
         fitting = [at for at, score in enumerate(scores) if score >= self._matcher.threshold]
         return sorted(fitting, key=lambda at: (-scores[at], digest(interest, texts[at])))[:k]

@@ -11,6 +11,7 @@ from gistbench.profilers.baselines.citing import (
     cite,
     liked,
     most_interests,
+    signals,
 )
 from gistbench.profilers.baselines.keywords import Keywords
 from gistbench.profilers.baselines.local import LocalProfiler
@@ -55,14 +56,12 @@ class Shuffled(Keywords):
             others = [item for item in history.objects.values() if item not in hands[0]]
             hands = [stream.sample(others, min(len(others), len(hands[0])))]
         return [
-            cite(
-                interest.name, hands[position - 1], "Cites items that were found for no such name."
-            )
+            cite(interest.name, hands[position - 1], "Cites another interest's items.")
             for position, interest in enumerate(interests)
         ]
 
 
-class Popular(Keywords):
+class Popular(LocalProfiler):
     """The same ten interests for everyone, citing whichever liked items mention them."""
 
     def interests(self, history: History) -> list[Interest]:
@@ -77,16 +76,16 @@ class Popular(Keywords):
 
     @cached_property
     def _commonest(self) -> dict[Key, str]:
-        """The names that `baseline:keywords` gives most often, over a seeded sample of users."""
+        """The phrases that meet the evidence rule for most of a seeded sample of users."""
         dataset = self.setting.dataset
         votes: Counter[Key] = Counter()
         names: dict[Key, str] = {}
         for user in dataset.sample_users(_POLLED_USERS, self.setting.seed):
-            history = dataset.history(user).newest(_POLLED_ROWS)
-            keys = {self.phrasebook.name(phrase): phrase.key for phrase in self.ranked(history)}
-            for interest in super().interests(history):
-                votes[keys[interest.name]] += 1
-                names.setdefault(keys[interest.name], interest.name)
+            objects = dataset.history(user).newest(_POLLED_ROWS).objects.values()
+            for phrase in self.phrasebook.phrases(objects):
+                if self.setting.rule.holds(signals(phrase.items)):
+                    votes[phrase.key] += 1
+                    names.setdefault(phrase.key, self.phrasebook.name(phrase))
         return {key: names[key] for key, _ in votes.most_common(_POPULAR_INTERESTS)}
 
 

@@ -17,7 +17,7 @@ MAX_OBJECTS = 5000
 
 _BACKGROUND_TEXTS = 100
 _NAMES_TRIED = 5
-_LINK = {True: 0.08, False: 0.2}
+_LEAST_COSINE, _LEAST_LEXICAL_COSINE = 0.2, 0.08
 
 
 class Clusters(EmbeddingProfiler):
@@ -40,7 +40,8 @@ class Clusters(EmbeddingProfiler):
             self._centred([item.object_text for item in items]), checks=False
         )
         tree = linkage(distances.clip(min=0), "average")
-        labels = fcluster(tree, 1 - _LINK[self.setting.lexical], "distance")
+        least = _LEAST_LEXICAL_COSINE if self.setting.lexical else _LEAST_COSINE
+        labels = fcluster(tree, 1 - least, "distance")
         groups: dict[int, list[Engagement]] = {}
         for label, item in zip(labels, items, strict=True):
             groups.setdefault(label, []).append(item)
@@ -67,8 +68,8 @@ class Clusters(EmbeddingProfiler):
     def _named(self, group: Sequence[Engagement]) -> Iterator[Candidate]:
         """The group under the phrase that best describes it, unless its items share none."""
         positives = liked(group)
-        phrases = [p for p in self.phrasebook.phrases(positives) if len(p.items) > 1]
-        phrases = sorted(phrases, key=lambda p: (-self._weight(p), p.key))[:_NAMES_TRIED]
+        shared = [p for p in self.phrasebook.phrases(positives) if len(p.items) > 1]
+        phrases = sorted(shared, key=lambda p: (-self._weight(p), p.key))[:_NAMES_TRIED]
         if not phrases:
             return
         texts = [item.object_text for item in positives]
@@ -77,7 +78,7 @@ class Clusters(EmbeddingProfiler):
         nearest = [positives[at] for at in np.argsort(-fits[best], kind="stable")]
         cited = {item.object_id for item in positives}
         negatives = [item for item in group if item.object_id not in cited]
-        name = self.phrasebook.name(phrases[best])
+        name = self.phrasebook.name(phrases[best], shared)
         yield Candidate(name, nearest + negatives, "A cluster of similar items")
 
     def _weight(self, phrase: Phrase) -> float:

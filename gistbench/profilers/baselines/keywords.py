@@ -13,21 +13,17 @@ class Keywords(LocalProfiler):
     """Ranks phrases by evidence times rarity, and cites the items that hold each."""
 
     def interests(self, history: History) -> list[Interest]:
+        rule, book = self.setting.rule, self.phrasebook
+        objects = history.objects.values()
+        recurring = [phrase for phrase in book.phrases(objects) if len(phrase.items) > 1]
+        phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
+        positives = len(liked(objects))
+        phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
         candidates = (
-            Candidate(self.phrasebook.name(phrase), phrase.items, f'"{phrase.spelling}" recurs')
-            for phrase in self.ranked(history)
+            Candidate(book.name(phrase, recurring), phrase.items, f'"{phrase.spelling}" recurs')
+            for phrase in phrases
         )
-        return choose(candidates, history, self.setting.rule)
-
-    def ranked(self, history: History) -> list[Phrase]:
-        """The phrases with enough positives, most distinctive first."""
-        phrases = [
-            phrase
-            for phrase in self.phrasebook.phrases(history.objects.values())
-            if self.setting.rule.enough_positives(signals(phrase.items))
-        ]
-        positives = len(liked(history.objects.values()))
-        return sorted(phrases, key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
+        return choose(candidates, history, rule)
 
     def _weight(self, phrase: Phrase, positives: int) -> float:
         lift = len(liked(phrase.items)) / positives / self.phrasebook.share(phrase.key)

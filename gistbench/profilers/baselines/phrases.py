@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from gistbench.data.dataset import Dataset
 from gistbench.embeddings.topics import hints_of
@@ -48,6 +48,10 @@ class Phrase:
     spellings: Counter[str] = field(default_factory=Counter)
     label: bool = False
 
+    @cached_property
+    def ids(self) -> frozenset[str]:
+        return frozenset(item.object_id for item in self.items)
+
     @property
     def readability(self) -> float:
         """A factor of 1 or more, which favours a well-known topic and a phrase over a word."""
@@ -86,12 +90,28 @@ class Phrasebook:
                     phrase.items.append(item)
                 phrase.spellings[spelling] += 1
                 phrase.label |= alone
-        return [phrase for phrase in found.values() if self._can_name(phrase)]
+        fit = [phrase for phrase in found.values() if self._can_name(phrase)]
+        # `Food` goes where nearly every mention of it is `Mexican Food`.
+        fragments = {
+            part
+            for phrase in fit
+            for part in _parts(phrase.key)
+            if part in found and len(phrase.items) >= 0.8 * len(found[part].items)
+        }
+        return [phrase for phrase in fit if phrase.key not in fragments]
 
-    def name(self, *phrases: Phrase) -> str:
-        """The phrases as an interest's name. One word gains the dataset's noun: `Horror Films`."""
-        name = " and ".join(phrase.spelling for phrase in phrases)
-        return name if " " in name else f"{name} {self.noun}".strip()
+    def name(self, phrase: Phrase, others: Iterable[Phrase] = ()) -> str:
+        """The phrase as an interest's name, of two words or more where that is possible.
+
+        One word gains the dataset's noun (`Horror Films`). Where that would say little, it gains
+        one of `others` that goes with it (`Hiking and Backpacking`).
+        """
+        name = phrase.spelling
+        if len(phrase.key) > 1:
+            return name
+        if self.noun in ("", "Videos") and (companion := _companion(phrase, others)):
+            return f"{name} and {companion.spelling}"
+        return f"{name} {self.noun}".strip()
 
     def _can_name(self, phrase: Phrase) -> bool:
         """Not a word that half the dataset holds, nor a lone word from the middle of a sentence."""
@@ -116,6 +136,24 @@ def _known_topics() -> frozenset[Key]:
         for category, name in taxonomy.id_to_name.items()
         for phrase in [*alternatives(name), *hints_of(taxonomy, category)]
     )
+
+
+def _parts(key: Key) -> Iterator[Key]:
+    for length in range(1, len(key)):
+        yield from (key[start : start + length] for start in range(len(key) - length + 1))
+
+
+def _companion(phrase: Phrase, others: Iterable[Phrase]) -> Phrase | None:
+    """The phrase of one or two other words that is found on most nearly the same items."""
+    overlaps = [
+        (len(phrase.ids & other.ids) / len(phrase.ids | other.ids), other)
+        for other in others
+        if len(other.key) <= 2
+        and len(phrase.ids & other.ids) > 1
+        and not any(word[:4] == phrase.key[0][:4] for word in other.key)
+    ]
+    close = [(share * other.readability, other) for share, other in overlaps if share >= 0.35]
+    return max(close, key=lambda pair: pair[0])[1] if close else None
 
 
 def _spans(run: Sequence[str]) -> Iterator[tuple[int, int]]:
