@@ -1,4 +1,4 @@
-"""The options that say how to read someone's own log."""
+"""The options that say how to read someone's own log, and where to write a dataset."""
 
 import functools
 from collections.abc import Callable
@@ -6,9 +6,18 @@ from typing import Any
 
 import click
 
-from gistbench.cli.help import option, options
+from gistbench.cli.help import Decorator, option, options
 
 _option = functools.partial(option, group="Your own log")
+_RATING: dict[str, Any] = {"metavar": "RATING", "type": float}
+
+output_option: Decorator = option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    required=True,
+    help="The dataset to write: .parquet, .csv or .jsonl, the last two also with .gz.",
+)
 
 
 def _pairs(_: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -45,10 +54,16 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
         "--rating-column", metavar="NAME", help="Take the signals from this column of ratings."
     ),
     "liked_from": _option(
-        "--liked-from", default=4.0, help="The lowest rating that is an explicit positive."
+        "--liked-from",
+        **_RATING,
+        default=4.0,
+        help="The lowest rating that is an explicit positive.",
     ),
     "disliked_to": _option(
-        "--disliked-to", default=2.0, help="The highest rating that is an explicit negative."
+        "--disliked-to",
+        **_RATING,
+        default=2.0,
+        help="The highest rating that is an explicit negative.",
     ),
     "items": _option("--items", metavar="FILE", help="A table of objects, which holds their text."),
     "item_key": _option(

@@ -99,7 +99,7 @@ class Dataset:
 
         text = pd.Series(dtype="str").dtype
         types = None if text == "object" else lambda kind: None if kind == "double" else text
-        frame = self.rows.to_table().to_pandas(types_mapper=types)
+        frame = self.rows.to_table(slice(None), self.rows.timed).to_pandas(types_mapper=types)
         frame.attrs[_ATTRS_KEY] = {
             "config": dataclasses.asdict(self.config),
             "source": self.source,

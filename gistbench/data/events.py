@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from gistbench.data.rows import Array, Coded, Rows
 from gistbench.records.engagement import SIGNALS
@@ -70,6 +69,6 @@ class Events:
                 lost = kept & np.array([x == lacking for x in found], bool)[self.objects.codes]
                 tally.drop(reason, lost.sum())
                 kept &= ~lost
-            texts = Coded.of(pa.array(found, pa.large_string())).take(self.objects.codes)
+            texts = Coded.of_strings(found).take(self.objects.codes)
         rows = Rows(self.users, self.objects, texts, signals, self.times)
         return rows if kept.all() else rows.take(kept)

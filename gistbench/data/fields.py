@@ -53,7 +53,7 @@ def text_column(batch: Batch, names: Sequence[str]) -> Coded:
     for other in others:
         _, rows, codes = np.unique(text.paired_with(other), return_index=True, return_inverse=True)
         pairs = zip(text.strings(rows), other.strings(rows), strict=True)
-        joined = Coded.of(pa.array([PART_SEPARATOR.join(filter(None, pair)) for pair in pairs]))
+        joined = Coded.of_strings(PART_SEPARATOR.join(filter(None, pair)) for pair in pairs)
         text = joined.take(codes)
     return text
 

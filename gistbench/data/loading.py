@@ -161,7 +161,7 @@ def _item_texts(path: str, layout: Layout) -> dict[str, str]:
     if (differs := texts.codes != texts.codes[first_rows][ids.codes]).any():
         row = int(differs.argmax())
         raise InputError(
-            f"{batch.place(row)}: the object {shown(ids.strings(slice(row, row + 1))[0])} has "
+            f"{batch.place(row)}: the object {shown(ids.at(row))} has "
             f"another text at {batch.place(int(first_rows[ids.codes[row]]))}. Keep one."
         )
     return dict(zip(ids.strings(first_rows), texts.strings(first_rows), strict=True))

@@ -1,6 +1,6 @@
 """Normalised engagements, held by column with each distinct string stored once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER
-from gistbench.records.engagement import SIGNALS
+from gistbench.records.engagement import POSITIVE, SIGNALS
 
 Array = NDArray[Any]
+
+IS_POSITIVE = np.array([signal in POSITIVE for signal in SIGNALS])
+"""By the codes in `Rows.signals`."""
 
 _DIGEST_BLOCK = 1 << 16
 
@@ -38,6 +41,10 @@ class Coded:
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
         return cls(codes, chunks[-1].dictionary)
 
+    @classmethod
+    def of_strings(cls, strings: Iterable[str | None]) -> "Coded":
+        return cls.of(pa.array(strings, pa.large_string()))
+
     def respelled(self, values: Any) -> "Coded":
         """The column with each value replaced by its counterpart. Equal ones become one."""
         if values.equals(self.values):
@@ -52,7 +59,10 @@ class Coded:
     def first_row(self, flagged: Array) -> tuple[int, str]:
         """The first row whose value is flagged, and that value. `flagged` is a mask of `values`."""
         row = int(np.argmax(flagged[self.codes]))
-        return row, self.values[self.codes[row]].as_py()
+        return row, self.at(row)
+
+    def at(self, row: int) -> str:
+        return str(self.values[self.codes[row]].as_py())
 
     def matching(self, pattern: str) -> Array:
         """A mask of the `values` in which a regular expression is found."""
@@ -76,11 +86,11 @@ class Coded:
         """For each row, a number that stands for its values in both columns."""
         return self.codes.astype(np.int64) * len(other.values) + other.codes
 
-    def decoded(self) -> Any:
-        return self.values.take(self.codes)
+    def decoded(self, rows: Array | slice = slice(None)) -> Any:
+        return self.values.take(self.codes[rows])
 
     def strings(self, rows: Array | slice = slice(None)) -> list[str]:
-        strings: list[str] = self.values.take(self.codes[rows]).to_numpy(False).tolist()
+        strings: list[str] = self.decoded(rows).to_numpy(False).tolist()
         return strings
 
     def canonical_bytes(self) -> Iterator[Any]:
@@ -126,14 +136,19 @@ class Rows:
         )
         return Rows(users, objects, texts, self.signals[rows], self.times[rows])
 
-    def to_table(self) -> Any:
-        """An Arrow table of our columns, without the time if no row has one."""
+    @property
+    def timed(self) -> bool:
+        """Whether any row has a time."""
+        return not np.isnan(self.times).all()
+
+    def to_table(self, rows: slice, timed: bool) -> Any:
+        """Some rows as an Arrow table of our columns, with the time if `timed`."""
         columns = {
-            USER: self.users.decoded(),
-            OBJECT: self.objects.decoded(),
-            TEXT: self.texts.decoded(),
-            SIGNAL: pa.array(SIGNALS, pa.large_string()).take(self.signals),
+            USER: self.users.decoded(rows),
+            OBJECT: self.objects.decoded(rows),
+            TEXT: self.texts.decoded(rows),
+            SIGNAL: pa.array(SIGNALS, pa.large_string()).take(self.signals[rows]),
         }
-        if not np.isnan(self.times).all():
-            columns[TIME] = pa.array(self.times, from_pandas=True)
+        if timed:
+            columns[TIME] = pa.array(self.times[rows], from_pandas=True)
         return pa.table(columns)

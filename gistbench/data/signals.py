@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 
 from gistbench.data.fields import number_column, tidy_column
 from gistbench.data.layout import DROP, Layout
@@ -18,7 +17,7 @@ from gistbench.records.engagement import (
     IMPLICIT_POSITIVE,
     SIGNALS,
 )
-from gistbench.text import listing, name_key, plural, suggestion
+from gistbench.text import listing, name_key, plural
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _USUAL_TOP_RATING = 5
 def labelled(cases: Mapping[str, Array], otherwise: str) -> Coded:
     """For each row, the first label whose mask holds."""
     codes = np.select(list(cases.values()), list(range(len(cases))), len(cases))
-    return Coded.of(pa.array([*cases, otherwise])).take(codes)
+    return Coded.of_strings([*cases, otherwise]).take(codes)
 
 
 def rating_labels(ratings: Array, layout: Layout, shelved: Array | None = None) -> Coded:
@@ -64,7 +63,7 @@ def event_labels(batch: Batch, name: str, layout: Layout) -> Coded:
         )
         raise InputError(
             f"{batch.place(row)}: {name} is {shown(value) if value else 'empty'}, which is "
-            f"invalid: the signals are {listing(SIGNALS)}.{suggestion(value, SIGNALS)} {fix}{others}"
+            f"invalid. The signals are {listing(SIGNALS)}. {fix}{others}"
         )
     return column.mapped(labels.__getitem__)
 

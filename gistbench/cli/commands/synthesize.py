@@ -1,0 +1,91 @@
+"""`gistbench synthesize`: a shareable dataset from a private log."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gistbench.cli.data_options import layout_options, output_option
+from gistbench.cli.help import Command, option
+from gistbench.cli.options import POSITIVE_INTEGER, Finite, json_option
+from gistbench.cli.terminal import notice, show, show_json
+
+if TYPE_CHECKING:
+    from gistbench.data import Layout
+
+
+@click.command(
+    "synthesize", cls=Command, example="gistbench synthesize private.csv -o shareable.parquet"
+)
+@click.argument("file", required=False)
+@option("-d", "--dataset", metavar="NAME|PATH", help="The log, in place of FILE.")
+@output_option
+@option(
+    "-n",
+    "--num-users",
+    "users",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Histories to make. 0 makes one for each real user.",
+)
+@option("--seed", metavar="N", default=42, help="For the cohorts and the samples.")
+@json_option
+@option(
+    "--min-cohort",
+    metavar="N",
+    type=int,
+    default=10,
+    group="Aggregation",
+    help="The fewest real users that a history is drawn from. 10 or more.",
+)
+@option(
+    "--max-share",
+    metavar="SHARE",
+    type=Finite(min=0, max=1),
+    default=0.25,
+    group="Aggregation",
+    help="The most of a history that one real user may give.",
+)
+@option(
+    "--min-object-users",
+    metavar="N",
+    type=POSITIVE_INTEGER,
+    default=1,
+    group="Aggregation",
+    help="Leave out objects that fewer real users engaged with.",
+)
+@layout_options
+def command(
+    file: str | None,
+    dataset: str | None,
+    output: str,
+    as_json: bool,
+    layout: "Layout",
+    **settings: Any,
+) -> None:
+    """Make a shareable dataset from a private log.
+
+    Each history is sampled from a cohort of similar users in FILE, with new ids and no times.
+    This is aggregation, not a formal privacy guarantee.
+    """
+    from gistbench.data.saving import check_output, save_rows
+    from gistbench.data.synthesis import Recipe, synthesize
+    from gistbench.download import open_dataset
+    from gistbench.report.datasets import synthesis_text
+
+    source = file or dataset
+    if not source or (file and dataset):
+        raise click.UsageError("Name the log once: as FILE, or with -d.")
+    recipe = Recipe(**settings)
+    check_output(output, [source, layout.items])
+    real = open_dataset(source, layout)
+    made = synthesize(real, recipe)
+    save_rows([made.rows], output, real.config, timed=False)
+    if as_json:
+        show_json(made.to_json())
+    else:
+        show(synthesis_text(made, output))
+    notice(
+        "This is aggregation, not a formal privacy guarantee. Texts are copied as they are: "
+        "read them before you share the file."
+    )

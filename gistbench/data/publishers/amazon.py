@@ -1,0 +1,78 @@
+"""The McAuley lab's Amazon reviews, in the layouts of 2014, 2018 and 2023."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from gistbench.data.publishers.base import (
+    UNCHANGED,
+    Publication,
+    Release,
+    distinct,
+    item_text,
+    plain,
+)
+from gistbench.errors import InputError
+from gistbench.files import id_text
+from gistbench.files.json_files import check_nesting
+from gistbench.files.sources import Source
+
+_UNTIL_2018 = ("reviewerID", "asin", "overall", "unixReviewTime")
+_SINCE_2023 = ("user_id", "parent_asin", "rating", "timestamp")
+_DEPARTMENTS = {"CDs & Vinyl", "Digital Music"}  # on every item, so they say nothing
+_STORE_NOISE = re.compile(r"\((Artist|Composer|Performer)[^)]*\)|Format:.*")
+_NO_DESCRIPTION = "No Description Available"
+_PAGE_SCRIPT = "getTime"  # some titles of 2018 hold the page's JavaScript
+
+
+def read(release: Release) -> Publication:
+    reviews = release.event_file(r"(?!meta).*\.jsonl?")
+    products = _products(release, release.one(r"meta.*\.jsonl?"))
+    items = {
+        id_text(product.get("parent_asin") or product.get("asin"), "asin", place): _text(
+            release, product
+        )
+        for place, product in products
+    }
+    first = next(release.records(reviews, [], ["parent_asin"]))
+    names = _SINCE_2023 if first.values else _UNTIL_2018
+    batches = release.batches(reviews, names)
+    return Publication(items, (release.rated(batch, *names) for batch in batches))
+
+
+def _products(release: Release, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
+    for place, line in release.lines(source):
+        check_nesting(line, place)
+        try:
+            product = _python_literal(line) if line.startswith("{'") else json.loads(line)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            product = None
+        if not isinstance(product, dict):
+            raise InputError(f"{place} is not a product in JSON or as a Python dict. {UNCHANGED}")
+        yield place, product
+
+
+def _python_literal(line: str) -> object:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about stray backslashes
+        return ast.literal_eval(line)
+
+
+def _text(release: Release, product: dict[str, Any]) -> str:
+    paths = _as_list(product.get("categories") or product.get("category"))
+    names = (plain(name) for path in paths for name in _as_list(path))
+    title = plain(product.get("title"))
+    description = release.short(product.get("description"))
+    return item_text(
+        "" if _PAGE_SCRIPT in title else title,
+        _STORE_NOISE.sub("", plain(product.get("store") or product.get("brand"))),
+        distinct(name for name in names if name not in _DEPARTMENTS),
+        "" if description.startswith(_NO_DESCRIPTION) else description,
+    )
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
