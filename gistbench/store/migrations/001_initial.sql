@@ -161,3 +161,33 @@ CREATE TABLE usage (
     unpriced      INTEGER NOT NULL,
     PRIMARY KEY (result_id, stage, model)
 ) WITHOUT ROWID;
+
+-- A profile's citation quality, by `gistbench cite`. `rater` is JSON: judge, scenario and weights.
+CREATE TABLE rated_profiles (
+    result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+    rater     TEXT NOT NULL,
+    chosen    TEXT NOT NULL,  -- when this rater was last asked for; a board shows its latest
+    rating    REAL,           -- NULL is unjudged
+    unjudged  INTEGER NOT NULL,
+    PRIMARY KEY (result_id, rater)
+) WITHOUT ROWID;
+
+-- An interest that is unjudged or not applicable has no row.
+CREATE TABLE rated_interests (
+    result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+    rater     TEXT NOT NULL,
+    position  INTEGER NOT NULL,
+    iter_coe  REAL NOT NULL,
+    edit_dist REAL NOT NULL,
+    PRIMARY KEY (result_id, rater, position)
+) WITHOUT ROWID;
+
+CREATE TABLE citation_edits (
+    result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+    rater     TEXT NOT NULL,
+    position  INTEGER NOT NULL,
+    rank      INTEGER NOT NULL,
+    kind      TEXT NOT NULL,
+    object_id TEXT,  -- NULL where the evidence that was missed is nowhere in the history
+    PRIMARY KEY (result_id, rater, position, rank)
+) WITHOUT ROWID;
