@@ -41,35 +41,41 @@ class LexicalEncoder:
     """
 
     def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:
+        return _index(tuple(queries)).shares(texts)
+
+
+class _Index:
+    """Queries by the terms that they ask for."""
+
+    def __init__(self, queries: Sequence[str]) -> None:
         asked = [_weights(query) for query in queries]
-        holders = _holders({term for weights in asked for term in weights}, texts)
-        found = np.zeros((len(queries), len(texts)), dtype=np.float32)
-        for row, weights in zip(found, asked, strict=True):
-            for term in weights.keys() & holders.keys():
-                columns, credits = holders[term]
-                row[columns] += weights[term] * credits
-            row /= _EXACT_CREDIT * sum(weights.values()) or 1
+        self._totals = np.float32([_EXACT_CREDIT * sum(terms.values()) or 1 for terms in asked])
+        self._askers = defaultdict(list)
+        self._by_root = defaultdict(set)
+        for row, terms in enumerate(asked):
+            for term, weight in terms.items():
+                self._askers[term].append((row, weight))
+                self._by_root[_root(term)].add(term)
+        self._roots, self._terms = frozenset(self._by_root), frozenset(self._askers)
+
+    def shares(self, texts: Sequence[str]) -> Matrix:
+        found = np.zeros((len(self._totals), len(texts)), dtype=np.float32)
+        for column, text in enumerate(texts):
+            exact, near = _terms(text)
+            credits = {t: _NEAR_CREDIT for root in near & self._roots for t in self._by_root[root]}
+            credits.update(dict.fromkeys(exact & self._terms, _EXACT_CREDIT))
+            earned: dict[int, int] = defaultdict(int)
+            for term, credit in credits.items():
+                for row, weight in self._askers[term]:
+                    earned[row] += weight * credit
+            if earned:
+                found[list(earned), column] = list(earned.values())
+        found /= self._totals[:, None]
         return found
 
 
-def _holders(terms: set[str], texts: Sequence[str]) -> dict[str, tuple[list[int], Matrix]]:
-    """For each term, the texts that hold it and the credit that each earns."""
-    by_root = defaultdict(list)
-    for term in terms:
-        by_root[_root(term)].append(term)
-    roots = set(by_root)
-    credits: dict[str, dict[int, int]] = defaultdict(dict)
-    for column, text in enumerate(texts):
-        exact, near = _terms(text)
-        for root in near & roots:
-            for term in by_root[root]:
-                credits[term][column] = _NEAR_CREDIT
-        for term in exact & terms:
-            credits[term][column] = _EXACT_CREDIT
-    return {
-        term: (list(held), np.array(list(held.values()), dtype=np.float32))
-        for term, held in credits.items()
-    }
+# A taxonomy's phrases, and a user's interests, are asked about again and again.
+_index = lru_cache(maxsize=16)(_Index)
 
 
 @lru_cache(maxsize=10_000)

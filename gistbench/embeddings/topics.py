@@ -11,7 +11,6 @@ from gistbench.embeddings.base import Encoder, Matrix
 from gistbench.embeddings.lexical import LexicalEncoder
 from gistbench.embeddings.minilm import load_minilm
 from gistbench.embeddings.words import (
-    MAX_CHARACTERS,
     alternatives,
     is_foreign,
     is_topical,
@@ -25,8 +24,8 @@ LEXICAL = LexicalEncoder()
 
 _WORDS_WEIGHT = 0.25
 _HINT_CREDIT = 0.75
-_LONG_WORDS = (12, 30)
-_LONG_FACTOR = 1.35
+_NEAREST_TOPICS = 10
+_DISCOUNT = 0.8
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Matcher:
         shared = _shared_words(subjects, texts)
         if self.meaning is None:
             return shared
-        scores = self.meaning.similarities(subjects, texts) * _length_factors(texts)
+        scores = self.meaning.similarities(subjects, texts) - _discounts(self.meaning, texts)
         scores += _WORDS_WEIGHT * shared**2
         # MiniLM cannot read these, so the words decide alone, on this matcher's scale.
         foreign = np.array([is_foreign(topic) for topic in topics], dtype=bool)
@@ -64,7 +63,7 @@ def lexical_matcher() -> Matcher:
 
 def minilm_matcher() -> Matcher:
     """Raises DownloadError if the model cannot be had."""
-    return Matcher(load_minilm(), threshold=0.37)
+    return Matcher(load_minilm(), threshold=0.1)
 
 
 def hints_of(taxonomy: Taxonomy, category: int) -> list[str]:
@@ -73,19 +72,27 @@ def hints_of(taxonomy: Taxonomy, category: int) -> list[str]:
 
 def best_of(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
     """For each group of phrases, the most that a text holds of any one of them."""
-    found = np.zeros((len(groups), len(texts)), dtype=np.float32)
     shares = LEXICAL.similarities([phrase for group in groups for phrase in group], texts)
-    start = 0
-    for row, group in zip(found, groups, strict=True):
-        row[:] = shares[start : start + len(group)].max(axis=0, initial=0)
-        start += len(group)
+    sizes = np.array([len(group) for group in groups], dtype=int)
+    found = np.zeros((len(groups), len(texts)), dtype=np.float32)
+    found[sizes > 0] = np.maximum.reduceat(shares, (sizes.cumsum() - sizes)[sizes > 0])
     return found
 
 
-def _length_factors(texts: Sequence[str]) -> Matrix:
-    """Makes up for the lower cosine between a short name and a long text, such as an abstract."""
-    lengths = [len(text[:MAX_CHARACTERS].split()) for text in texts]
-    return np.interp(lengths, _LONG_WORDS, (1, _LONG_FACTOR)).astype(np.float32)
+def _discounts(encoder: Encoder, texts: Sequence[str]) -> Matrix:
+    """Most of each text's cosine with its nearest stock topics, which a topic has to beat.
+
+    No fixed cosine suits all texts. An album's list of genres is close to every genre, while a
+    news abstract is not very close even to its own subject.
+    """
+    nearest = np.sort(encoder.similarities(_stock_topics(), texts), axis=0)[-_NEAREST_TOPICS:]
+    discounts: Matrix = (_DISCOUNT * nearest.mean(axis=0, dtype=np.float64)).astype(np.float32)
+    return discounts
+
+
+@cache
+def _stock_topics() -> list[str]:
+    return sorted({subject(name) for name in load_default_taxonomy().id_to_name.values()})
 
 
 def _shared_words(subjects: Sequence[str], texts: Sequence[str]) -> Matrix:

@@ -12,9 +12,7 @@ from gistbench.text import encodable
 Vocabulary = frozenset[str]
 """Stems of the words that a hashtag may be split into."""
 
-MAX_CHARACTERS = 1000
-"""How much of a text is read."""
-
+_MAX_CHARACTERS = 1000
 _WORD = re.compile(r"[^\W_]+(?:['&][^\W_]+)*")
 _TAG = re.compile(r"#(\w+)")
 _LINK = re.compile(r"https?://\S+|www\.\S+|(?<!\w)@\w+")
@@ -141,7 +139,7 @@ def is_foreign(text: str) -> bool:
 
 
 def _tidy(text: str) -> str:
-    normal = unicodedata.normalize("NFKC", encodable(text[:MAX_CHARACTERS]))
+    normal = unicodedata.normalize("NFKC", encodable(text[:_MAX_CHARACTERS]))
     return _LINK.sub(" ", normal.replace("’", "'"))
 
 

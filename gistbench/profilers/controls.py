@@ -65,11 +65,12 @@ class Popular(LocalProfiler):
     """The same ten interests for everyone, citing whichever liked items mention them."""
 
     def interests(self, history: History) -> list[Interest]:
-        held = {p.key: p.items for p in self.phrasebook.phrases(liked(history.objects.values()))}
+        held = self.phrasebook.mentions(liked(history.objects.values()))
         uses: Counter[str] = Counter()
         interests = []
         for key, name in self._commonest.items():
-            free = [item for item in held.get(key, ()) if uses[item.object_id] < INTERESTS_PER_ITEM]
+            items = held[key].items if key in held else []
+            free = [item for item in items if uses[item.object_id] < INTERESTS_PER_ITEM]
             uses.update(item.object_id for item in free[:MAX_CITATIONS])
             interests.append(cite(name, free[:MAX_CITATIONS], "Common among the dataset's users."))
         return interests

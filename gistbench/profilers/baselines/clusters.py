@@ -78,7 +78,7 @@ class Clusters(EmbeddingProfiler):
         nearest = [positives[at] for at in np.argsort(-fits[best], kind="stable")]
         cited = {item.object_id for item in positives}
         negatives = [item for item in group if item.object_id not in cited]
-        name = self.phrasebook.name(phrases[best], shared)
+        name = self.phrasebook.name(phrases[best], self.phrasebook.companion(phrases[best], shared))
         yield Candidate(name, nearest + negatives, "A cluster of similar items")
 
     def _weight(self, phrase: Phrase) -> float:

@@ -1,6 +1,7 @@
 """`baseline:keywords`: the phrases that set a user apart from the dataset."""
 
 import math
+from collections.abc import Iterator
 
 from gistbench.profilers.baselines.citing import Candidate, choose, liked, signals, strength
 from gistbench.profilers.baselines.local import LocalProfiler
@@ -19,11 +20,23 @@ class Keywords(LocalProfiler):
         phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
         positives = len(liked(objects))
         phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
-        candidates = (
-            Candidate(book.name(phrase, recurring), phrase.items, f'"{phrase.spelling}" recurs')
-            for phrase in phrases
-        )
-        return choose(candidates, history, rule)
+        return choose(self._candidates(phrases, recurring), history, rule)
+
+    def _candidates(self, ranked: list[Phrase], recurring: list[Phrase]) -> Iterator[Candidate]:
+        """Each phrase serves once, so `NFL and Touchdown` is not followed by its mirror image."""
+        spare = {phrase.key: phrase for phrase in recurring}
+        spent = set()
+        for phrase in ranked:
+            if phrase.key in spent:
+                continue
+            spare.pop(phrase.key, None)
+            companion = self.phrasebook.companion(phrase, spare.values())
+            if companion:
+                del spare[companion.key]
+                if len(companion.ids - phrase.ids) < 2:
+                    spent.add(companion.key)
+            name = self.phrasebook.name(phrase, companion)
+            yield Candidate(name, phrase.items, f'"{phrase.spelling}" recurs')
 
     def _weight(self, phrase: Phrase, positives: int) -> float:
         lift = len(liked(phrase.items)) / positives / self.phrasebook.share(phrase.key)

@@ -79,8 +79,8 @@ class Phrasebook:
         """The share of the dataset's objects that hold the phrase, smoothed to stay off 0 and 1."""
         return (self._counts[key] + 0.5) / (len(self.sample) + 1)
 
-    def phrases(self, items: Iterable[Engagement]) -> list[Phrase]:
-        """The phrases that could name an interest, each with the items that hold it."""
+    def mentions(self, items: Iterable[Engagement]) -> dict[Key, Phrase]:
+        """Every phrase of these items, each with the items that hold it."""
         found: dict[Key, Phrase] = {}
         for item in items:
             stop_if_abandoned()
@@ -90,6 +90,11 @@ class Phrasebook:
                     phrase.items.append(item)
                 phrase.spellings[spelling] += 1
                 phrase.label |= alone
+        return found
+
+    def phrases(self, items: Iterable[Engagement]) -> list[Phrase]:
+        """The phrases of these items that could name an interest."""
+        found = self.mentions(items)
         fit = [phrase for phrase in found.values() if self._can_name(phrase)]
         # `Food` goes where nearly every mention of it is `Mexican Food`.
         fragments = {
@@ -100,18 +105,29 @@ class Phrasebook:
         }
         return [phrase for phrase in fit if phrase.key not in fragments]
 
-    def name(self, phrase: Phrase, others: Iterable[Phrase] = ()) -> str:
-        """The phrase as an interest's name, of two words or more where that is possible.
+    def name(self, phrase: Phrase, companion: Phrase | None = None) -> str:
+        """The phrase as an interest's name. A lone word gains the dataset's noun: `War Films`."""
+        if companion:
+            return f"{phrase.spelling} and {companion.spelling}"
+        return phrase.spelling if phrase.key[1:] else f"{phrase.spelling} {self.noun}".strip()
 
-        One word gains the dataset's noun (`Horror Films`). Where that would say little, it gains
-        one of `others` that goes with it (`Hiking and Backpacking`).
+    def companion(self, phrase: Phrase, others: Iterable[Phrase]) -> Phrase | None:
+        """A label on nearly the same items, to sharpen a lone word: `Hiking and Backpacking`.
+
+        None where the dataset's noun says more, as `Films` or `Music` does.
         """
-        name = phrase.spelling
-        if len(phrase.key) > 1:
-            return name
-        if self.noun in ("", "Videos") and (companion := _companion(phrase, others)):
-            return f"{name} and {companion.spelling}"
-        return f"{name} {self.noun}".strip()
+        if phrase.key[1:] or self.noun not in ("", "Videos"):
+            return None
+        overlaps = [
+            (len(phrase.ids & other.ids) / len(phrase.ids | other.ids), other)
+            for other in others
+            if other.label
+            and len(other.key) <= 2
+            and len(phrase.ids & other.ids) > 1
+            and not any(word[:4] == phrase.key[0][:4] for word in other.key)
+        ]
+        close = [(share * other.readability, other) for share, other in overlaps if share >= 0.35]
+        return max(close, key=lambda pair: pair[0])[1] if close else None
 
     def _can_name(self, phrase: Phrase) -> bool:
         """Not a word that half the dataset holds, nor a lone word from the middle of a sentence."""
@@ -141,19 +157,6 @@ def _known_topics() -> frozenset[Key]:
 def _parts(key: Key) -> Iterator[Key]:
     for length in range(1, len(key)):
         yield from (key[start : start + length] for start in range(len(key) - length + 1))
-
-
-def _companion(phrase: Phrase, others: Iterable[Phrase]) -> Phrase | None:
-    """The phrase of one or two other words that is found on most nearly the same items."""
-    overlaps = [
-        (len(phrase.ids & other.ids) / len(phrase.ids | other.ids), other)
-        for other in others
-        if len(other.key) <= 2
-        and len(phrase.ids & other.ids) > 1
-        and not any(word[:4] == phrase.key[0][:4] for word in other.key)
-    ]
-    close = [(share * other.readability, other) for share, other in overlaps if share >= 0.35]
-    return max(close, key=lambda pair: pair[0])[1] if close else None
 
 
 def _spans(run: Sequence[str]) -> Iterator[tuple[int, int]]:
