@@ -28,6 +28,11 @@ class Figures(NamedTuple):
     specificity: float | None
     score: float | None
 
+    @property
+    def headline(self) -> float:
+        """What entries are ranked by: the score, or IG_F1 where that is not measured."""
+        return self.f1 if self.score is None else self.score
+
     def as_row(self, user_id: str, dataset: str, model: str, oracle_count: int) -> UserScore:
         headline = (self.f1, self.specificity, self.score)
         return UserScore(user_id, dataset, model, *headline, oracle_count, *self[:2])

@@ -1,65 +1,236 @@
-"""A board's models, ranked."""
+"""A board's entries, ranked, with what the ranking can and cannot tell apart."""
 
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
-from gistbench.records.oracle_use import GivenOracle
-from gistbench.stats import bootstrap_interval
+from gistbench.analysis.totals import Totals, entry_totals
+from gistbench.metrics import Figures
+from gistbench.records.oracle import MIN_ORACLE_MODELS
+from gistbench.records.oracle_use import GivenOracle, need_models
+from gistbench.stats import (
+    ALPHA,
+    SAME,
+    Interval,
+    bootstrap_interval,
+    holm,
+    median_interval,
+    paired_p_value,
+    sign_p_value,
+)
 from gistbench.store.boards import StoredBoard, board_oracle
+from gistbench.store.citation_ratings import citation_quality
 from gistbench.store.database import Database
 from gistbench.store.scores import BoardScores, load_profiles, score_profiles
+from gistbench.text import listing, plural
 
 
 @dataclass(frozen=True)
 class Row:
-    """One entry's means over its scored users. A `partial` one lacks some of the board's."""
+    """One entry's figures over its scored users. `model` is its label.
+
+    `ci` is the interval of `headline`. `tied_with` lists the entries that it cannot be told from.
+    An entry that lacks some of the board's scored users is partial: it has no rank and no tests.
+    """
 
     model: str
+    rank: int | None
+    control: bool
     users: int
-    partial: bool
     ig_precision: float
     ig_recall: float
     ig_f1: float
     specificity: float | None
     score: float | None
-    ci: tuple[float, float]
+    ci: Interval
+    tied_with: list[str]
+    totals: Totals
+    citation_quality: float | None
+
+    @property
+    def partial(self) -> bool:
+        return self.rank is None
 
     @property
     def headline(self) -> float:
         return self.ig_f1 if self.score is None else self.score
 
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "rank": self.rank,
+            "users": self.users,
+            "ig_precision": self.ig_precision,
+            "ig_recall": self.ig_recall,
+            "ig_f1": self.ig_f1,
+            "is": self.specificity,
+            "score": self.score,
+            "ci": list(self.ci),
+            "tied_with": self.tied_with,
+            "control": self.control,
+            "partial": self.partial,
+            **self.totals.to_json(),
+            "citation_quality": self.citation_quality,
+        }
+
+
+class Pair(NamedTuple):
+    """Two ranked entries, `a` above `b`. `p_value` is Holm-corrected over all the board's pairs."""
+
+    a: str
+    b: str
+    difference: float
+    p_value: float
+
+    @property
+    def distinct(self) -> bool:
+        return self.p_value < ALPHA
+
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """Best first, with partial entries below the ranking."""
+    """Best first, with partial entries below the ranking. Figures are means, unless `median`."""
 
     scores: BoardScores
     rows: list[Row]
+    pairs: list[Pair]
+    median: bool = False
+
+    @property
+    def caveats(self) -> list[str]:
+        """What must be said wherever these scores appear."""
+        return scoring_caveats(self.scores)
+
+    @property
+    def unscored(self) -> list[str]:
+        """The entries that have results, but no scored user."""
+        return sorted(label for label, by_user in self.scores.figures.items() if not by_user)
+
+    @property
+    def waiting(self) -> str | None:
+        """What the users who are not scored yet are waiting for, if there are any."""
+        scores = self.scores
+        counts = [n for user, n in scores.models_finished.items() if user not in scores.oracle]
+        if not scores.oracle:
+            return need_models(max(counts, default=0))
+        if not counts:
+            return None
+        return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
 
     def to_json(self) -> dict[str, Any]:
-        stored = self.scores.stored
-        models = [
-            {"is" if name == "specificity" else name: value for name, value in vars(row).items()}
-            for row in self.rows
-        ]
-        return {"dataset": stored.dataset, "signature": stored.board.signature, "models": models}
+        return {
+            **board_json(self.scores),
+            "statistic": "median" if self.median else "mean",
+            "users": len(self.scores.oracle),
+            "waiting": self.waiting,
+            "unscored": self.unscored,
+            "models": [row.to_json() for row in self.rows],
+            "pairs": [pair._asdict() for pair in self.pairs],
+        }
+
+
+def board_json(scores: BoardScores) -> dict[str, Any]:
+    """Where figures come from. Every result that holds scores starts with this."""
+    stored, given = scores.stored, scores.given
+    return {
+        "board": stored.id,
+        "dataset": stored.dataset,
+        "signature": stored.board.signature,
+        "oracle": {
+            "digest": scores.oracle_digest if scores.oracle else None,
+            "contributors": oracle_contributors(scores),
+            "file": given.name if given else None,
+            "frozen": bool(given and given.frozen),
+        },
+        "metric": scores.metric,
+        "caveats": scoring_caveats(scores),
+    }
+
+
+def oracle_contributors(scores: BoardScores) -> list[str]:
+    """The entries that feed some scored user's oracle."""
+    given = scores.given
+    closed = given.oracle.category_ids if given and given.frozen else {}
+    return [
+        label
+        for label in scores.contributors
+        if any(user not in closed for user in scores.figures[label])
+    ]
+
+
+def scoring_caveats(scores: BoardScores) -> list[str]:
+    """The board's caveats, and those of the oracle that it is scored against."""
+    caveats, given = scores.stored.board.caveats, scores.given
+    if given and given.sizes_only:
+        caveats.append(
+            f"Recall uses only the sizes of the oracle {given.name}, and is capped at 1."
+        )
+    from_file = given.oracle.category_ids if given else {}
+    if any(
+        scores.models_finished[user] < MIN_ORACLE_MODELS
+        for user in scores.oracle
+        if user not in from_file
+    ):
+        caveats.append(
+            f"Small oracle: fewer than {MIN_ORACLE_MODELS} models feed it "
+            f"({listing(scores.contributors)}), which flatters their recall."
+        )
+    return caveats
 
 
 def build_leaderboard(
     db: Database, stored: StoredBoard, given: GivenOracle | None = None
 ) -> Leaderboard:
     """Score against `given`, or else against the oracle file that the board was run with."""
-    scores = score_profiles(stored, load_profiles(db, stored), given or board_oracle(db, stored.id))
-    rows = []
-    for label, by_user in scores.figures.items():
-        if figures := list(by_user.values()):
-            means: list[Any] = [
-                None if None in column else fmean(column) for column in zip(*figures, strict=True)
-            ]
-            ci = bootstrap_interval([f.f1 if f.score is None else f.score for f in figures])
-            p, r, f1, specificity, score = means
-            partial = len(figures) < len(scores.oracle)
-            rows.append(Row(label, len(figures), partial, p, r, f1, specificity, score, ci))
-    rows.sort(key=lambda row: (row.partial, -row.headline, row.model))
-    return Leaderboard(scores, rows)
+    profiles = load_profiles(db, stored)
+    return rank_entries(db, score_profiles(stored, profiles, given or board_oracle(db, stored.id)))
+
+
+def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> Leaderboard:
+    """Rank by the mean over users, or by the median. Equal figures share a rank."""
+    centres = {
+        label: _centre(list(by_user.values()), median)
+        for label, by_user in sorted(scores.figures.items())
+        if by_user
+    }
+    order = sorted(centres, key=lambda label: -centres[label].headline)
+    complete = [label for label in order if len(scores.figures[label]) == len(scores.oracle)]
+    pairs = _test_pairs(scores, {label: centres[label].headline for label in complete}, median)
+    tied = {frozenset((pair.a, pair.b)) for pair in pairs if not pair.distinct}
+    quality = citation_quality(db, scores.stored.id)
+    interval = median_interval if median else bootstrap_interval
+
+    def row(label: str) -> Row:
+        ahead = sum(centres[other].headline > centres[label].headline + SAME for other in complete)
+        return Row(
+            label,
+            ahead + 1 if label in complete else None,
+            scores.stored.entries[label].is_control,
+            len(scores.figures[label]),
+            *centres[label],
+            ci=interval(list(scores.headlines(label).values())),
+            tied_with=[other for other in complete if frozenset((label, other)) in tied],
+            totals=entry_totals(db, scores, label),
+            citation_quality=quality.get(label),
+        )
+
+    rows = sorted(map(row, order), key=lambda row: row.partial)
+    return Leaderboard(scores, rows, pairs, median)
+
+
+def _centre(figures: Sequence[Figures], median: bool) -> Figures:
+    centre = statistics.median if median else statistics.fmean
+    columns: list[Any] = [None if None in c else centre(c) for c in zip(*figures, strict=True)]
+    return Figures(*columns)
+
+
+def _test_pairs(scores: BoardScores, ranking: dict[str, float], median: bool) -> list[Pair]:
+    test = sign_p_value if median else paired_p_value
+    values = {label: scores.headlines(label) for label in ranking}
+    pairs = list(combinations(ranking, 2))
+    p_values = holm([test([values[a][u] - values[b][u] for u in scores.oracle]) for a, b in pairs])
+    return [
+        Pair(a, b, ranking[a] - ranking[b], p) for (a, b), p in zip(pairs, p_values, strict=True)
+    ]

@@ -2,7 +2,7 @@
 
 import re
 
-# Apostrophes are skipped so that text which looks escaped is escaped again, and so comes back whole.
+# Apostrophes are skipped, so text that looks escaped is escaped again and comes back whole.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 
 

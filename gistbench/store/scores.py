@@ -16,6 +16,7 @@ from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
 from gistbench.records.oracle_use import GivenOracle
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
+from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 
@@ -41,6 +42,21 @@ class BoardScores:
         oracle = self.oracle[user_id]
         return oracle if isinstance(oracle, int) else len(oracle)
 
+    @property
+    def oracle_digest(self) -> str:
+        """Identifies the scored users and their oracles. Recall compares only where it agrees."""
+        sizes_or_ids = {u: o if isinstance(o, int) else sorted(o) for u, o in self.oracle.items()}
+        return digest(sizes_or_ids)[:12]
+
+    @property
+    def metric(self) -> str:
+        """What entries are ranked by, as JSON names it: `score`, or `ig_f1` without a judge."""
+        return "score" if self.stored.board.use_judge else "ig_f1"
+
+    def headlines(self, label: str) -> dict[str, float]:
+        """An entry's `metric`, by scored user."""
+        return {user: figures.headline for user, figures in self.figures[label].items()}
+
     def user_scores(self, dataset: str | None = None) -> list[UserScore]:
         """A row per entry and scored user, ordered by user and then by entry."""
         name = self.stored.dataset if dataset is None else dataset
@@ -63,7 +79,10 @@ class BoardScores:
         )
 
 
-def load_profiles(db: Database, stored: StoredBoard) -> Profiles:
+def load_profiles(
+    db: Database, stored: StoredBoard, user_ids: Collection[str] | None = None
+) -> Profiles:
+    """Every finished user's, or only those of `user_ids`."""
     profiles: Profiles = {label: {} for label in stored.entries}
     results = """
         SELECT results.id, label, user_id FROM results JOIN entries ON entries.id = entry_id
@@ -75,7 +94,8 @@ def load_profiles(db: Database, stored: StoredBoard) -> Profiles:
     """
     with db.transaction(writing=False):
         for result_id, label, user_id in db.rows(results, stored.id):
-            if label in profiles:  # a run in another process may have added an entry
+            # A run in another process may have added an entry.
+            if label in profiles and (user_ids is None or user_id in user_ids):
                 profiles[label][user_id] = category_scores(
                     (category, verified, None if k is None else retrieval_score(correct, k))
                     for category, verified, correct, k in db.rows(interests, result_id)

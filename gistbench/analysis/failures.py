@@ -1,0 +1,204 @@
+"""Why an entry lost: reasons for unverified interests, categories missed, and slices of users."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from math import fsum
+from statistics import fmean
+from typing import Any
+
+from gistbench.analysis.totals import share
+from gistbench.records.evidence import REASONS
+from gistbench.records.taxonomy import Category, Taxonomy
+from gistbench.store.boards import board_taxonomy
+from gistbench.store.database import Database
+from gistbench.store.scores import BoardScores
+
+LENGTH_SLICES = 4
+
+
+@dataclass(frozen=True)
+class MissedCategory:
+    """Of the `users` whose oracle has this category, how many the entry missed it for, and how.
+
+    `name` is `category 31` where the board does not know its taxonomy's names.
+    """
+
+    category: Category
+    name: str
+    domain: str | None
+    users: int
+    not_predicted: int
+    not_verified: int
+
+    @property
+    def missed(self) -> int:
+        return self.not_predicted + self.not_verified
+
+
+@dataclass(frozen=True)
+class LengthSlice:
+    """The mean headline of the entry's users with `shortest` to `longest` engagements."""
+
+    shortest: int
+    longest: int
+    users: int
+    mean: float | None
+
+
+@dataclass(frozen=True)
+class DomainSlice:
+    """IG_P and IG_R over the (user, category) pairs of one domain, or None without any."""
+
+    domain: str
+    predicted: int
+    in_oracle: int
+    ig_precision: float | None
+    ig_recall: float | None
+
+
+@dataclass(frozen=True)
+class ModelFailures:
+    """One entry, over its scored users. `interests` leaves out the unjudged, as scores do.
+
+    `reasons` counts the unverified interests under every key of `REASONS`. `missed` has the most
+    missed category first, and `by_domain` the oracle's largest domain. Every entry of a board has
+    the same slices in the same order. None is unknown: an imported board has no reasons or history
+    lengths, an oracle of sizes names no categories, and a taxonomy may have no domains.
+    """
+
+    model: str
+    interests: int
+    verified: int
+    reasons: dict[str, int] | None
+    missed: list[MissedCategory] | None
+    by_history_length: list[LengthSlice] | None
+    by_domain: list[DomainSlice] | None
+
+    @property
+    def unverified(self) -> int:
+        return self.interests - self.verified
+
+    @property
+    def reason_shares(self) -> dict[str, float | None] | None:
+        """Each reason's share of the unverified interests, or None where there are none."""
+        if self.reasons is None:
+            return None
+        return {reason: share(count, self.unverified) for reason, count in self.reasons.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "reason_shares": self.reason_shares}
+
+
+def failure_modes(db: Database, scores: BoardScores) -> dict[str, ModelFailures]:
+    """By label, for every entry that has a scored user."""
+    taxonomy = board_taxonomy(db, scores.stored.id)
+    query = """
+        SELECT user_id, MAX(history_length) FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND history_length IS NOT NULL GROUP BY user_id
+    """
+    lengths = {user: n for user, n in db.rows(query, scores.stored.id) if user in scores.oracle}
+    slices = _length_slices(lengths)
+    oracle = {user: found for user, found in scores.oracle.items() if not isinstance(found, int)}
+    domains = taxonomy.domains if taxonomy else {}
+
+    def of_entry(label: str) -> ModelFailures:
+        return ModelFailures(
+            label,
+            *_count_reasons(db, scores, label),
+            missed=_missed(scores, label, oracle, taxonomy) if oracle else None,
+            by_history_length=_by_length(scores.headlines(label), slices, lengths) or None,
+            by_domain=_by_domain(scores, label, oracle, domains) if domains else None,
+        )
+
+    return {label: of_entry(label) for label, by_user in scores.figures.items() if by_user}
+
+
+def _count_reasons(
+    db: Database, scores: BoardScores, label: str
+) -> tuple[int, int, dict[str, int] | None]:
+    query = f"""
+        SELECT user_id, COUNT(*), SUM(verified){", SUM(reason IS ?)" * len(REASONS)}
+        FROM entries JOIN results ON entry_id = entries.id JOIN interests ON result_id = results.id
+        WHERE board_id = ? AND label = ? AND category IS NOT NULL AND verified IS NOT NULL
+        GROUP BY user_id
+    """
+    rows = db.rows(query, *REASONS, scores.stored.id, label)
+    scored = [counts for user, *counts in rows if user in scores.figures[label]]
+    interests, verified, *reasons = (sum(r[n] for r in scored) for n in range(len(REASONS) + 2))
+    known = scores.stored.board.protocol != 0
+    return interests, verified, dict(zip(REASONS, reasons, strict=True)) if known else None
+
+
+def _missed(
+    scores: BoardScores, label: str, oracle: Mapping[str, set[Category]], taxonomy: Taxonomy | None
+) -> list[MissedCategory]:
+    wanted: Counter[Category] = Counter()
+    not_predicted: Counter[Category] = Counter()
+    not_verified: Counter[Category] = Counter()
+    for user in scores.figures[label]:
+        categories, predicted = oracle.get(user, set()), scores.profiles[label][user]
+        wanted.update(categories)
+        not_predicted.update(categories - predicted.keys())
+        not_verified.update(
+            c for c in categories & predicted.keys() if not predicted[c].groundedness
+        )
+    names: Mapping[Any, str] = taxonomy.id_to_name if taxonomy else {}
+    domains: Mapping[Any, str] = taxonomy.domains if taxonomy else {}
+    missed = [
+        MissedCategory(
+            c,
+            c if isinstance(c, str) else names.get(c, f"category {c}"),
+            domains.get(c),
+            wanted[c],
+            not_predicted[c],
+            not_verified[c],
+        )
+        for c in not_predicted + not_verified
+    ]
+    return sorted(missed, key=lambda category: (-category.missed, category.users, category.name))
+
+
+def _length_slices(lengths: Mapping[str, int]) -> list[tuple[int, int]]:
+    """The shortest and longest history of each quarter of the users. Equal ones stay together."""
+    ordered = sorted(lengths.values())
+    quarters: defaultdict[int, list[int]] = defaultdict(list)
+    for length in ordered:
+        quarters[bisect_left(ordered, length) * LENGTH_SLICES // len(ordered)].append(length)
+    return [(quarter[0], quarter[-1]) for quarter in quarters.values()]
+
+
+def _by_length(
+    headlines: Mapping[str, float], slices: list[tuple[int, int]], lengths: Mapping[str, int]
+) -> list[LengthSlice]:
+    result = []
+    for low, high in slices:
+        values = [v for user, v in headlines.items() if low <= lengths.get(user, -1) <= high]
+        result.append(LengthSlice(low, high, len(values), fmean(values) if values else None))
+    return result
+
+
+def _by_domain(
+    scores: BoardScores, label: str, oracle: Mapping[str, set[Category]], domains: Mapping[Any, str]
+) -> list[DomainSlice]:
+    predicted: defaultdict[str | None, list[float]] = defaultdict(list)
+    recalled: defaultdict[str | None, list[float]] = defaultdict(list)
+    for user in scores.figures[label]:
+        profile = scores.profiles[label][user]
+        for category, found in profile.items():
+            predicted[domains.get(category)].append(found.groundedness)
+        for category in oracle.get(user, ()):
+            groundedness = profile[category].groundedness if category in profile else 0.0
+            recalled[domains.get(category)].append(groundedness)
+    sizes = Counter(domains.get(category) for found in oracle.values() for category in found)
+    return [
+        DomainSlice(
+            domain,
+            len(predicted[domain]),
+            len(recalled[domain]),
+            share(fsum(predicted[domain]), len(predicted[domain])),
+            share(fsum(recalled[domain]), len(recalled[domain])),
+        )
+        for domain in sorted(set(domains.values()), key=lambda domain: (-sizes[domain], domain))
+    ]
