@@ -1,0 +1,64 @@
+"""`gistbench import`: copy in the reference implementation's results."""
+
+from pathlib import Path
+
+import click
+
+from gistbench.cli.help import Command, option
+from gistbench.cli.merge_options import keep_first_option
+from gistbench.cli.options import json_option, results_db_option
+from gistbench.cli.terminal import show, show_json
+from gistbench.errors import InputError
+
+
+@click.command(
+    "import",
+    cls=Command,
+    example="gistbench import old.db --results-db new.db\n"
+    "gistbench import metrics.csv taxonomy.csv --results-db new.db",
+)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@results_db_option
+@option(
+    "--taxonomy",
+    metavar="default|official|FILE",
+    help="What the category ids mean. Without it they are the official ones, kept without names.",
+)
+@option("--no-taxonomy", is_flag=True, help="Use the interests' names as categories.")
+@keep_first_option
+@json_option
+def command(
+    sources: tuple[str, ...],
+    results_db: str,
+    taxonomy: str | None,
+    no_taxonomy: bool,
+    keep_first: bool,
+    as_json: bool,
+) -> None:
+    """Copy in the results of the reference implementation.
+
+    SOURCE is its store, which is only read; or its metrics.csv and then its taxonomy.csv; or a
+    folder with those two. Each dataset gets a board of its own. Importing again changes nothing.
+    """
+    from gistbench.report.merging import merged_text
+    from gistbench.steps.choices import named_taxonomy
+    from gistbench.store.importing import import_results
+    from gistbench.store.reference import read_reference
+
+    if taxonomy and no_taxonomy:
+        raise InputError("Give --taxonomy or --no-taxonomy, not both.")
+    paths = [Path(source).expanduser() for source in sources]
+    if Path(results_db).resolve() in [path.resolve() for path in paths]:
+        raise InputError(f"{results_db} is what is being imported. Give a new --results-db.")
+    results = read_reference(paths, with_map=not no_taxonomy)
+    merged = import_results(
+        results,
+        results_db,
+        named_taxonomy(taxonomy) if taxonomy else None,
+        use_taxonomy=not no_taxonomy,
+        keep_first=keep_first,
+    )
+    if as_json:
+        show_json(merged.to_json())
+    else:
+        show(merged_text(merged, results_db))

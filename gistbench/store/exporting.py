@@ -1,0 +1,164 @@
+"""Write a board as the reference implementation's two CSV files, or a model's profiles."""
+
+import json
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from gistbench.errors import InputError
+from gistbench.files import StrPath, id_text, replacing
+from gistbench.files.spreadsheet_text import escape_cell
+from gistbench.records.evidence import Finding
+from gistbench.records.oracle import MIN_ORACLE_MODELS
+from gistbench.records.taxonomy import NO_TAXONOMY
+from gistbench.store.boards import StoredBoard, board_oracle
+from gistbench.store.database import Database
+from gistbench.store.importing import is_imported
+from gistbench.store.reference import (
+    MAP_COLUMNS,
+    MAP_FILE,
+    METRICS_COLUMNS,
+    METRICS_FILE,
+    OWN_CATEGORY_COLUMN,
+)
+from gistbench.store.results import load_history, load_result
+from gistbench.text import plural
+
+log = logging.getLogger(__name__)
+
+_RESULTS = "FROM results JOIN entries ON entries.id = entry_id"
+_SCORED_INTERESTS = f"""
+    {_RESULTS} LEFT JOIN interests
+        ON result_id = results.id AND category IS NOT NULL AND verified IS NOT NULL
+    WHERE board_id = ? AND finished
+"""
+
+
+def export_tables(db: Database, stored: StoredBoard, folder: Path) -> int:
+    """Write all that the board's scores rest on, and return how many profiles that is.
+
+    Whatever keeps the files from giving the same scores elsewhere is warned of.
+    """
+    with (
+        db.transaction(writing=False),
+        replacing(folder / METRICS_FILE) as metrics_file,
+        replacing(folder / MAP_FILE) as map_file,
+    ):
+        query = f"SELECT finished, COUNT(*) {_RESULTS} WHERE board_id = ? GROUP BY finished"
+        results = Counter(dict(db.rows(query, stored.id)))
+        if not results[True]:
+            raise InputError(f"Board {stored.id} has no finished result yet. Finish its run first.")
+        if results[False]:
+            log.warning("Left out: %s.", plural(results[False], "unfinished result"))
+        uses = _category_uses(db, stored)
+        if split := sum(len(counts) > 1 for counts in uses.values()):
+            log.warning(
+                "The category of %s differs between users. %s gives the commonest, and %s has "
+                "each row's own in one more column, which `gistbench import` reads. A program "
+                "that reads %s alone will get other scores.",
+                *(plural(split, "name"), MAP_FILE, METRICS_FILE, MAP_FILE),
+            )
+        header = (*METRICS_COLUMNS, OWN_CATEGORY_COLUMN) if split else METRICS_COLUMNS
+        _write_csv(metrics_file, header, (row[: len(header)] for row in _metrics(db, stored)))
+        commonest = ((name, counts.most_common(1)[0][0]) for name, counts in uses.items())
+        _write_csv(map_file, MAP_COLUMNS, commonest)
+        _warn_of_oracle(db, stored)
+    return int(results[True])
+
+
+def _category_uses(db: Database, stored: StoredBoard) -> dict[str, Counter[int]]:
+    uses: dict[str, Counter[int]] = defaultdict(Counter)
+    if stored.board.taxonomy != NO_TAXONOMY:
+        query = f"""
+            SELECT name, category, COUNT(*) {_SCORED_INTERESTS} AND name IS NOT NULL
+            GROUP BY name, category ORDER BY name, category
+        """
+        for name, category, count in db.rows(query, stored.id):
+            uses[name][category] = count
+    return uses
+
+
+def _metrics(db: Database, stored: StoredBoard) -> Iterator[tuple[Any, ...]]:
+    """An empty profile gets a row with no name, or its zero would drop out of the mean."""
+    query = f"""
+        SELECT label, ?, user_id, COALESCE(name, ''), COALESCE(verified, 0),
+            correct, selected, backing, category
+        {_SCORED_INTERESTS} ORDER BY label, user_id, name
+    """
+    yield from db.connection.execute(query, (stored.dataset, stored.id))
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """All text is quoted, so that no separator inside it can start a cell that is a formula."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, str):
+            return '"' + escape_cell(value).replace('"', '""') + '"'
+        return "" if value is None else str(value)
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(header) + "\n")
+        file.writelines(",".join(map(cell, row)) + "\n" for row in rows)
+
+
+def _warn_of_oracle(db: Database, stored: StoredBoard) -> None:
+    if given := board_oracle(db, stored.id):
+        log.warning(
+            "These files cannot hold the board's oracle file. For the same scores after an "
+            "import, give `gistbench score` the --oracle %s%s.",
+            *(given.name, " and --freeze-oracle" * given.frozen),
+        )
+    models = defaultdict(list)
+    query = f"SELECT user_id, label {_RESULTS} WHERE board_id = ? AND finished"
+    for user_id, label in db.rows(query, stored.id):
+        if (entry := stored.entries.get(label)) and not entry.is_control:
+            models[user_id].append(entry.model)
+    if early := sum(len(set(own)) < MIN_ORACLE_MODELS <= len(own) for own in models.values()):
+        log.warning(
+            "In these files each entry of a model is a model of its own, so an import will score "
+            "%s whom fewer than %d distinct models have finished.",
+            *(plural(early, "user"), MIN_ORACLE_MODELS),
+        )
+
+
+def export_predictions(db: Database, stored: StoredBoard, label: str, path: StrPath) -> int:
+    """Write an entry's profiles as `run --predictions` reads them, and return how many."""
+    if is_imported(stored.board):
+        raise InputError(
+            f"Board {stored.id} was imported, so it has no citations to judge again. "
+            "Export its CSV files with -o instead."
+        )
+    query = f"SELECT user_id {_RESULTS} WHERE board_id = ? AND label = ? ORDER BY user_id"
+    with (
+        db.transaction(writing=False),
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        users = [user_id for (user_id,) in db.rows(query, stored.id, label)]
+        for user_id in users:
+            result = load_result(db, stored.id, label, load_history(db, stored.dataset_id, user_id))
+            interests = [_interest(finding) for finding in (result.findings if result else ())]
+            line = {"user_id": user_id, "interests": interests}
+            file.write(json.dumps(line, ensure_ascii=False) + "\n")
+    return len(users)
+
+
+def _interest(finding: Finding) -> dict[str, object]:
+    cited = [citation.object_id for citation in finding.citations]
+    return {
+        "interest": finding.name,
+        "item_ids": [*cited, *map(_still_invented, finding.invented_ids)],
+        "evidence_excerpt": finding.excerpt,
+        "brief_rationale": finding.rationale,
+    }
+
+
+def _still_invented(id_: str) -> str:
+    """An invented id, spelled out where a predictions file would refuse it or tidy it."""
+    try:
+        readable = id_text(id_, "", "") == id_
+    except InputError:
+        readable = False
+    return id_ if readable else f"invented:{id_!a}"

@@ -1,0 +1,142 @@
+"""Merge stores into one: all of them, or none."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from gistbench.errors import IncompleteError, InputError
+from gistbench.files import shown
+from gistbench.files.database import explaining
+from gistbench.store.boards import StoredBoard, list_boards
+from gistbench.store.copying import CATEGORY, ORACLE, RESULT, Copied, copy_store
+from gistbench.store.database import Database, existing_store
+from gistbench.store.read_only import unreadable, up_to_date
+from gistbench.store.shards import ShardGap, shard_gaps
+from gistbench.text import plural
+
+log = logging.getLogger(__name__)
+
+_CONFLICTS_SHOWN = 4
+_CONFLICTS = {
+    RESULT: "{source} has another result of {subject} for user {user}",
+    CATEGORY: "{source} puts {subject} in another category for user {user}",
+    ORACLE: "{source} was run with another oracle file, or used it otherwise: {subject}",
+}
+
+
+@dataclass(frozen=True)
+class Merged:
+    """What each input gave, and the boards and missing shards of the store as it now is."""
+
+    inputs: list[Copied]
+    boards: list[StoredBoard]
+    gaps: list[ShardGap]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "inputs": [
+                {**vars(copied), "conflicts": [conflict._asdict() for conflict in copied.conflicts]}
+                for copied in self.inputs
+            ],
+            "boards": [
+                {
+                    "board": stored.id,
+                    "dataset": stored.dataset,
+                    "signature": stored.board.signature,
+                    "models": list(stored.entries),
+                }
+                for stored in self.boards
+            ],
+            "missing_shards": [asdict(gap) for gap in self.gaps],
+        }
+
+
+def merge_stores(sources: Mapping[str, Path], target: str, *, keep_first: bool = False) -> Merged:
+    """Add the results of `sources` (by the name to report) to `target`, which may be new.
+
+    A conflict is an error that changes nothing, unless `keep_first` lets the earlier store win.
+    """
+    with _draft_of(target) as (draft, scratch):
+        inputs = [_copy(draft, path, name, scratch) for name, path in sources.items()]
+        if conflicts := _describe_conflicts(inputs):
+            if not keep_first:
+                raise InputError(
+                    f"{conflicts}\nNothing was written. With --keep-first, {target} and then the "
+                    "earlier input wins each conflict, and the rest is added."
+                )
+            log.warning("%s\nIn each, the earlier store was kept.", conflicts)
+        boards = sorted(list_boards(draft), key=lambda stored: stored.id)
+    return Merged(inputs, boards, [gap for stored in boards for gap in shard_gaps(stored)])
+
+
+def _copy(draft: Database, path: Path, name: str, scratch: Path) -> Copied:
+    with up_to_date(path, scratch) as readable:
+        try:
+            return copy_store(draft, readable, name)
+        except InputError as error:  # the draft is sound, so the damage is the input's
+            raise unreadable(path, error.__cause__) from error
+
+
+@contextmanager
+def _draft_of(target: str) -> Iterator[tuple[Database, Path]]:
+    """A copy of the target, and a scratch folder. If the block succeeds, the copy is the target.
+
+    SQLite attaches at most ten files in one transaction, so the inputs cannot share one.
+    """
+    path = Path(target).resolve()
+    with existing_store(target) as held, explaining(target):
+        nearest = next(folder for folder in path.parents if folder.exists())
+        with TemporaryDirectory(prefix=".merging-", dir=nearest) as folder:
+            with Database(Path(folder, path.name), create=True) as draft:
+                draft.execute("PRAGMA foreign_keys = OFF")  # every id comes from a join
+                draft.execute("PRAGMA journal_mode = MEMORY")
+                if held:
+                    _lock(held)
+                    held.connection.backup(draft.connection)
+                unchanged = _change_count(draft)
+                yield draft, Path(folder)
+                if held and _change_count(draft) != unchanged:
+                    # Written through SQLite, so that a process with the store open sees it.
+                    draft.connection.backup(held.connection)
+            if not held:
+                _publish(draft.path, path)
+
+
+def _lock(db: Database) -> None:
+    """Keep other writers out until the store is closed: their work would not be in the draft."""
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    db.execute("BEGIN EXCLUSIVE")
+    db.execute("COMMIT")
+
+
+def _change_count(db: Database) -> int:
+    """A number that moves whenever a transaction changes the file."""
+    with db.path.open("rb") as file:
+        return int.from_bytes(file.read(28)[24:], "big")  # the header's "file change counter"
+
+
+def _publish(draft: Path, path: Path) -> None:
+    if path.exists():
+        raise IncompleteError(f"Another process has just made {path}. Run again to add to it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(path)
+
+
+def _describe_conflicts(inputs: list[Copied]) -> str:
+    """The first few conflicts of each kind, or nothing if there are none."""
+    lines = []
+    seen: Counter[str] = Counter()
+    for copied in inputs:
+        for kind, _, user_id, subject in copied.conflicts:
+            seen[kind] += 1
+            if seen[kind] <= _CONFLICTS_SHOWN:
+                words = {"source": copied.source, "user": shown(user_id), "subject": shown(subject)}
+                lines.append(f"  {_CONFLICTS[kind].format(**words)}")
+    if rest := seen.total() - len(lines):
+        lines.append(f"  and {rest:,} more")
+    return "\n".join([f"{plural(seen.total(), 'conflict')}:", *lines]) if lines else ""

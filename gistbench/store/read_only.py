@@ -1,0 +1,86 @@
+"""Read SQLite files that must not change by a byte."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gistbench.errors import InputError
+from gistbench.files.database import BUSY_SECONDS
+from gistbench.files.sources import Source
+from gistbench.store.database import APPLICATION_ID, MIGRATIONS, Database
+
+_SQLITE_HEADER = b"SQLite format 3\x00"
+
+
+def is_database(path: Path) -> bool:
+    return Source.of(path).head(len(_SQLITE_HEADER)).startswith(_SQLITE_HEADER)
+
+
+def table_names(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+
+
+def is_store(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
+
+
+@contextmanager
+def read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection to a file, or to a mended copy if its writer was killed in a transaction."""
+    try:
+        with TemporaryDirectory() as folder, closing(_connect(path, Path(folder))) as connection:
+            yield connection
+    except sqlite3.DatabaseError as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, cause: object) -> InputError:
+    return InputError(f"Cannot read {path} ({cause}). Copy it again, or leave it out.")
+
+
+def _connect(path: Path, folder: Path) -> sqlite3.Connection:
+    path = path.resolve()
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", BUSY_SECONDS, uri=True)
+    try:
+        table_names(connection)
+    except sqlite3.DatabaseError:
+        connection.close()
+        if not Path(f"{path}-journal").exists():
+            raise
+        for suffix in ("", "-journal"):  # rolling the journal back is a write
+            shutil.copyfile(f"{path}{suffix}", folder / f"mended.db{suffix}")
+        return sqlite3.connect(folder / "mended.db")
+    return connection
+
+
+@contextmanager
+def up_to_date(path: Path, scratch: Path) -> Iterator[Path]:
+    """A store at today's version: the file itself, or a copy of it upgraded in `scratch`."""
+    if not is_database(path):
+        raise _not_a_store(path)
+    with read_only(path) as connection, TemporaryDirectory(dir=scratch) as folder:
+        if not is_store(connection):
+            if "ig_results" in table_names(connection):
+                raise InputError(
+                    f"{path} is a store of the reference implementation. Copy its results with "
+                    f"`gistbench import {path}` instead."
+                )
+            raise _not_a_store(path)
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(MIGRATIONS):
+            raise InputError(f"{path} was written by a newer gistbench. Upgrade gistbench.")
+        if version == len(MIGRATIONS):
+            yield Path(connection.execute("PRAGMA database_list").fetchone()[2])
+            return
+        with closing(sqlite3.connect(copy := Path(folder, "upgraded.db"))) as other:
+            connection.backup(other)
+        Database(copy).close()
+        yield copy
+
+
+def _not_a_store(path: Path) -> InputError:
+    what = "a call cache, not a store" if path.suffix == ".cache" else "not a gistbench store"
+    return InputError(f"{path} is {what}. Leave it out.")
