@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gistbench.embeddings.base import Encoder, Matrix
 from gistbench.embeddings.topics import LEXICAL, best_of, hints_of
@@ -14,7 +15,7 @@ from gistbench.text import name_key
 # What each kind of evidence adds to a name's score for a category.
 _IN_DESCRIPTION, _IN_NAME, _HOLDS_PHRASE, _IS_HINT = 0.5, 0.25, 0.25, 0.4
 _LIKE_DESCRIPTION, _LIKE_NAME = 1.2, 0.8
-_GLOSS = 0.5
+_SAME_MEDIUM, _GLOSS = 0.25, 0.5
 
 _MENTION_WEIGHT = 0.3
 _OTHER_MEDIUM = 0.7
@@ -27,6 +28,7 @@ class Sorter:
         self.ids = sorted(taxonomy.id_to_name, key=lambda id_: (taxonomy.id_to_name[id_], id_))
         self.names = [taxonomy.id_to_name[category] for category in self.ids]
         self._meaning = meaning
+        self._media = [_media(name) for name in self.names]
         hints = [hints_of(taxonomy, category) for category in self.ids]
         self._by_hint: dict[tuple[str, ...], list[int]] = {}
         for position, group in enumerate(hints):
@@ -62,11 +64,14 @@ class Sorter:
         scores: Matrix = mentions / (mentions + 1)
         if self._meaning:
             scores = self._meaning.similarities(texts, self.descriptions) + _MENTION_WEIGHT * scores
-        if media := _media(noun):
-            scores *= np.float32(
-                [1 if media & _media(name) else _OTHER_MEDIUM for name in self.names]
-            )
+        if (own := self._of_medium(noun)).any():
+            scores[:, ~own] *= _OTHER_MEDIUM
         return scores
+
+    def _of_medium(self, name: str) -> NDArray[np.bool_]:
+        """Which categories are of films, of music or of books, as this name is."""
+        media = _media(name)
+        return np.array([bool(media & others) for others in self._media])
 
     @cached_property
     def _vague(self) -> list[bool]:
@@ -91,6 +96,7 @@ class Sorter:
         )
         for row, name in zip(scores, names, strict=True):
             row[self._by_hint.get(_stems(name), [])] += _IS_HINT
+            row[self._of_medium(name)] += _SAME_MEDIUM
         if self._meaning:
             scores += _LIKE_DESCRIPTION * self._meaning.similarities(names, self.descriptions)
             scores += _LIKE_NAME * self._meaning.similarities(names, self.names)

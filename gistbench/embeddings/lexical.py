@@ -49,7 +49,8 @@ class _Index:
 
     def __init__(self, queries: Sequence[str]) -> None:
         asked = [_weights(query) for query in queries]
-        self._totals = np.float32([_EXACT_CREDIT * sum(terms.values()) or 1 for terms in asked])
+        totals = [_EXACT_CREDIT * sum(terms.values()) or 1 for terms in asked]
+        self._totals = np.array(totals, dtype=np.float32)
         self._askers = defaultdict(list)
         self._by_root = defaultdict(set)
         for row, terms in enumerate(asked):

@@ -58,7 +58,7 @@ class Matcher:
 
 
 def lexical_matcher() -> Matcher:
-    return Matcher(None, threshold=0.3)
+    return Matcher(None, threshold=0.2)
 
 
 def minilm_matcher() -> Matcher:
@@ -101,15 +101,16 @@ def _shared_words(subjects: Sequence[str], texts: Sequence[str]) -> Matrix:
     hints = [
         [hint for part in group for hint in _thesaurus().get(_key(part), ())] for group in parts
     ]
-    hinted = (best_of(hints, texts) == 1).astype(np.float32)
-    return np.maximum(best_of(parts, texts), _HINT_CREDIT * hinted)
+    shared = best_of(parts, texts)
+    shared[(best_of(hints, texts) == 1) & (shared < _HINT_CREDIT)] = _HINT_CREDIT
+    return shared
 
 
 @cache
 def _thesaurus() -> dict[frozenset[str], list[str]]:
     """The default taxonomy's hints, by each topic that a category's name lists."""
     taxonomy = load_default_taxonomy()
-    hints = defaultdict(list)
+    hints: dict[frozenset[str], list[str]] = defaultdict(list)
     for category, name in taxonomy.id_to_name.items():
         for part in alternatives(subject(name)):
             hints[_key(part)] += hints_of(taxonomy, category)

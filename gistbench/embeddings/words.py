@@ -58,6 +58,7 @@ def is_medium(word: str) -> bool:
     return stem(word) in _MEDIA
 
 
+@lru_cache(maxsize=100_000)
 def is_topical(word: str) -> bool:
     """Whether a word could name a topic by itself."""
     return not is_silent(word) and stem(word) not in _WEAK and len(word) > 1

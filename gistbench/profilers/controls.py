@@ -69,7 +69,7 @@ class Popular(LocalProfiler):
         uses: Counter[str] = Counter()
         interests = []
         for key, name in self._commonest.items():
-            items = held[key].items if key in held else []
+            items = held[key].best_first if key in held else []
             free = [item for item in items if uses[item.object_id] < INTERESTS_PER_ITEM]
             uses.update(item.object_id for item in free[:MAX_CITATIONS])
             interests.append(cite(name, free[:MAX_CITATIONS], "Common among the dataset's users."))

@@ -9,6 +9,7 @@ import numpy as np
 from gistbench.embeddings.categories import Sorter
 from gistbench.profilers.baselines.citing import INTERESTS_PER_ITEM, Candidate, choose, strength
 from gistbench.profilers.baselines.local import EmbeddingProfiler
+from gistbench.profilers.baselines.phrases import noun_of
 from gistbench.records.engagement import Engagement, History
 from gistbench.records.profile import Interest
 
@@ -44,7 +45,7 @@ class Categories(EmbeddingProfiler):
     def _sorted(self, items: Sequence[Engagement]) -> Iterator[tuple[str, float, Engagement]]:
         texts = [item.object_text for item in items]
         for item, fits in zip(
-            items, self._sorter.item_scores(texts, self.phrasebook.noun), strict=True
+            items, self._sorter.item_scores(texts, noun_of(self.setting.dataset)), strict=True
         ):
             least = max(_LEAST_FIT, _RUNNER_UP_SHARE * fits.max())
             for at in np.argsort(-fits, kind="stable")[:INTERESTS_PER_ITEM]:

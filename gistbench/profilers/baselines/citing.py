@@ -49,8 +49,8 @@ def choose(candidates: Iterable[Candidate], history: History, rule: EvidenceRule
     for candidate in candidates:
         positives = liked(candidate.items)
         ids = {item.object_id for item in positives}
-        cited = [item for item in positives if uses[item.object_id] < INTERESTS_PER_ITEM]
-        cited = _enough(cited, rule)
+        free = [item for item in positives if uses[item.object_id] < INTERESTS_PER_ITEM]
+        cited = _enough(free, rule)
         if (
             not cited
             or name_key(candidate.name) in chosen

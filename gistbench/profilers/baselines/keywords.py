@@ -36,7 +36,7 @@ class Keywords(LocalProfiler):
                 if len(companion.ids - phrase.ids) < 2:
                     spent.add(companion.key)
             name = self.phrasebook.name(phrase, companion)
-            yield Candidate(name, phrase.items, f'"{phrase.spelling}" recurs')
+            yield Candidate(name, phrase.best_first, f'"{phrase.spelling}" recurs')
 
     def _weight(self, phrase: Phrase, positives: int) -> float:
         lift = len(liked(phrase.items)) / positives / self.phrasebook.share(phrase.key)

@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
+from gistbench.data.dataset import Dataset
 from gistbench.embeddings import off_loop
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.profilers.baselines.phrases import Phrasebook
 from gistbench.profilers.setting import Setting
 from gistbench.records.engagement import History
 from gistbench.records.profile import Extraction, Interest
+
+# The profilers of one run share a phrasebook, which lives no longer than its dataset.
+_PHRASEBOOKS: WeakKeyDictionary[Dataset, dict[int, Phrasebook]] = WeakKeyDictionary()
 
 
 class LocalProfiler(ABC):
@@ -26,7 +31,11 @@ class LocalProfiler(ABC):
 
     @cached_property
     def phrasebook(self) -> Phrasebook:
-        return Phrasebook(self.setting.dataset, self.setting.seed)
+        dataset, seed = self.setting.dataset, self.setting.seed
+        by_seed = _PHRASEBOOKS.setdefault(dataset, {})
+        if seed not in by_seed:
+            by_seed[seed] = Phrasebook(dataset, seed)
+        return by_seed[seed]
 
 
 class EmbeddingProfiler(LocalProfiler):

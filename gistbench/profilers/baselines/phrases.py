@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from gistbench.data.dataset import Dataset
 from gistbench.embeddings.topics import hints_of
 from gistbench.embeddings.wordlists import GRAMMAR
 from gistbench.embeddings.words import (
+    Vocabulary,
     alternatives,
     common_vocabulary,
     is_medium,
@@ -41,12 +42,17 @@ _NOUNS = {
 
 @dataclass
 class Phrase:
-    """A phrase in one history. It is a `label` if it ever stands alone, as a hashtag or a field."""
+    """A phrase in one history. `labelled` holds the ids where it is a whole hashtag or field."""
 
     key: Key
     items: list[Engagement] = field(default_factory=list)
-    spellings: Counter[str] = field(default_factory=Counter)
-    label: bool = False
+    spellings: Counter[tuple[bool, str]] = field(default_factory=Counter)
+    labelled: set[str] = field(default_factory=set)
+
+    @property
+    def best_first(self) -> list[Engagement]:
+        """The genre `War` before the title `Star Wars`, and otherwise newest first."""
+        return sorted(self.items, key=lambda item: item.object_id not in self.labelled)
 
     @cached_property
     def ids(self) -> frozenset[str]:
@@ -54,13 +60,19 @@ class Phrase:
 
     @property
     def readability(self) -> float:
-        """A factor of 1 or more, which favours a well-known topic and a phrase over a word."""
-        return 1 + 0.2 * (len(self.key) > 1) + 0.5 * (self.key in _known_topics())
+        """A factor that favours a well-known topic, and a phrase over a word."""
+        known = self.key in _known_topics()
+        if not known and max(map(len, self.key)) > 12:  # most likely a hashtag that stayed whole
+            return 0.5
+        return 1 + 0.2 * (len(self.key) > 1) + 0.5 * known
 
     @property
     def spelling(self) -> str:
-        """The commonest, in title case. Acronyms and names such as `iPhone` stay as written."""
-        text = min(self.spellings, key=lambda form: (form.islower(), -self.spellings[form], form))
+        """The commonest, in title case, preferring a label's and one that shows its capitals."""
+        _, _, _, text = min(
+            (not alone, form.islower(), -count, form)
+            for (alone, form), count in self.spellings.items()
+        )
         return " ".join(map(_titled, text.split()))
 
 
@@ -69,10 +81,12 @@ class Phrasebook:
 
     def __init__(self, dataset: Dataset, seed: int) -> None:
         self.sample = [item.text for item in dataset.sample_objects(BACKGROUND_OBJECTS, seed)]
-        self.noun = _NOUNS.get(dataset.config.object_name, "")
+        self.noun = noun_of(dataset)
         self._vocabulary = common_vocabulary() | vocabulary_of(self.sample)
         self._counts = Counter(
-            key for text in self.sample for key in {key for key, _, _ in self._read(text)}
+            key
+            for text in self.sample
+            for key in {key for key, _, _ in _read(text, self._vocabulary)}
         )
 
     def share(self, key: Key) -> float:
@@ -84,12 +98,13 @@ class Phrasebook:
         found: dict[Key, Phrase] = {}
         for item in items:
             stop_if_abandoned()
-            for key, spelling, alone in self._read(item.object_text):
+            for key, spelling, alone in _read(item.object_text, self._vocabulary):
                 phrase = found.get(key) or found.setdefault(key, Phrase(key))
                 if not phrase.items or phrase.items[-1] is not item:
                     phrase.items.append(item)
-                phrase.spellings[spelling] += 1
-                phrase.label |= alone
+                phrase.spellings[alone, spelling] += 1
+                if alone:
+                    phrase.labelled.add(item.object_id)
         return found
 
     def phrases(self, items: Iterable[Engagement]) -> list[Phrase]:
@@ -106,10 +121,13 @@ class Phrasebook:
         return [phrase for phrase in fit if phrase.key not in fragments]
 
     def name(self, phrase: Phrase, companion: Phrase | None = None) -> str:
-        """The phrase as an interest's name. A lone word gains the dataset's noun: `War Films`."""
+        """The phrase as an interest's name, with the dataset's noun where it helps: `War Films`."""
         if companion:
             return f"{phrase.spelling} and {companion.spelling}"
-        return phrase.spelling if phrase.key[1:] else f"{phrase.spelling} {self.noun}".strip()
+        helps = len(phrase.key) == 1 or self.noun in ("Films", "Books", "Music")
+        if helps and not any(map(is_medium, phrase.key)):
+            return f"{phrase.spelling} {self.noun}".strip()
+        return phrase.spelling
 
     def companion(self, phrase: Phrase, others: Iterable[Phrase]) -> Phrase | None:
         """A label on nearly the same items, to sharpen a lone word: `Hiking and Backpacking`.
@@ -121,7 +139,7 @@ class Phrasebook:
         overlaps = [
             (len(phrase.ids & other.ids) / len(phrase.ids | other.ids), other)
             for other in others
-            if other.label
+            if other.labelled
             and len(other.key) <= 2
             and len(phrase.ids & other.ids) > 1
             and not any(word[:4] == phrase.key[0][:4] for word in other.key)
@@ -133,14 +151,26 @@ class Phrasebook:
         """Not a word that half the dataset holds, nor a lone word from the middle of a sentence."""
         if len(self.sample) >= 20 and self.share(phrase.key) > 0.6:
             return False
-        return phrase.label or len(phrase.key) > 1 or phrase.key in _known_topics()
+        return bool(phrase.labelled) or len(phrase.key) > 1 or phrase.key in _known_topics()
 
-    def _read(self, text: str) -> Iterator[tuple[Key, str, bool]]:
-        for run in runs(text, self._vocabulary):
-            for start, end in _spans(run):
-                part = run[start:end]
-                alone = not any(map(is_topical, run[:start] + run[end:])) and len(run) <= 4
-                yield tuple(map(stem, part)), " ".join(part), alone
+
+def noun_of(dataset: Dataset) -> str:
+    """What a name calls this dataset's objects, such as `Films`; nothing for an unknown kind."""
+    return _NOUNS.get(dataset.config.object_name, "")
+
+
+@lru_cache(maxsize=2 * BACKGROUND_OBJECTS)
+def _read(text: str, vocabulary: Vocabulary) -> list[tuple[Key, str, bool]]:
+    """Each phrase's key and spelling, and whether it stands alone."""
+    found = []
+    for run in runs(text, vocabulary):
+        stems = tuple(map(stem, run))
+        for start, end in _spans(run):
+            alone = len(run) <= _LONGEST_PHRASE and not any(
+                map(is_topical, run[:start] + run[end:])
+            )
+            found.append((stems[start:end], " ".join(run[start:end]), alone))
+    return found
 
 
 @cache

@@ -87,6 +87,7 @@ def test_names_reach_their_categories(judge):
         "Trump News": "United States Politics",
         "Sports": "General Sports News and Fandom",
         "Pizza Places": "Italian Food and Pizza",
+        "Zorro Slasher Films": "Horror Films",
         "#DogTraining": "Dogs",
     }
     taxonomy = load_default_taxonomy()

@@ -141,6 +141,13 @@ def test_a_lone_word_gains_the_noun_or_a_companion():
     assert [i.name for i in interests_in([("E+", "#nfl #touchdown")] * 2)] == ["NFL and Touchdown"]
 
 
+def test_a_genre_outranks_the_same_word_in_a_title():
+    rows = [("E+", f"Star Wars {n} | Fantasy") for n in (4, 5, 6)] + [("E+", "Platoon | War")]
+    rows += [("E+", "Dunkirk | War")]
+    cited = {i.name: i.item_ids for i in interests_in(rows, noun="film")}
+    assert cited["War Films"][:2] == ["3", "4"]
+
+
 def test_categories_respect_the_kind_of_object(kind):
     rows = [("E+", "The Cellar | Horror"), ("E+", "Night Visitor | Horror")]
     assert interests_in(rows, "baseline:categories", kind, "film")[0].name == "Horror Films"
