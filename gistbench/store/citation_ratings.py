@@ -1,7 +1,7 @@
 """Write and read the citation ratings of stored profiles.
 
-A board can hold the ratings of several raters. Every reader here gives those of one alone: the
-rater that `gistbench cite` last used on the board.
+A board can hold the ratings of several raters. Every reader here gives those of one alone: unless
+told otherwise, the rater that `gistbench cite` last used on the board.
 """
 
 from collections import defaultdict
@@ -60,11 +60,11 @@ def citation_note(db: Database, board_id: int) -> str | None:
 
 
 def load_citation_ratings(
-    db: Database, board_id: int, label: str, user_id: str
+    db: Database, board_id: int, label: str, user_id: str, rater: Rater | None = None
 ) -> dict[int, CitationRating]:
     """The rated interests of one profile, by their position in it."""
     with db.transaction(writing=False):
-        if not (rater := citation_rater(db, board_id)):
+        if not (rater := rater or citation_rater(db, board_id)):
             return {}
         place = (db.value(_RESULT_ID, board_id, label, user_id), rater.to_json())
         dataset_id = db.value("SELECT dataset_id FROM boards WHERE id = ?", board_id)
@@ -87,17 +87,40 @@ def load_citation_ratings(
         }
 
 
+def ratable_profiles(db: Database, board_id: int) -> list[tuple[str, str, int]]:
+    """The label, user and history's length of each finished profile whose history is stored."""
+    query = """
+        SELECT label, user_id, history_length FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND finished AND history_length ORDER BY entry_id, user_id
+    """
+    return db.rows(query, board_id)
+
+
+def rated_profiles(db: Database, board_id: int, rater: Rater) -> dict[tuple[str, str], int]:
+    """By label and user: how many interests this rater left unjudged in each profile it rated."""
+    query = f"SELECT label, user_id, unjudged {_OF_BOARD} AND rater = ?"
+    return {(label, user): n for label, user, n in db.rows(query, board_id, rater.to_json())}
+
+
+def choose_rater(db: Database, board_id: int, rater: Rater) -> None:
+    """Show this rater's ratings from now on, if the board has any."""
+    query = f"""
+        UPDATE rated_profiles SET chosen = ?
+        WHERE rater = ? AND result_id IN (SELECT result_id {_OF_BOARD})
+    """
+    db.execute(query, _now(), rater.to_json(), board_id)
+
+
 def save_citation_ratings(
     db: Database, board_id: int, label: str, user_id: str, rater: Rater, profile: ProfileRating
 ) -> None:
     """Replace what this rater said of one profile, and make it the rater that the board shows."""
-    now = datetime.now(timezone.utc).isoformat(timespec="microseconds")
     interests = profile.interests.items()
     with db.transaction():
         place = (db.value(_RESULT_ID, board_id, label, user_id), rater.to_json())
         for table in ("rated_profiles", "rated_interests", "citation_edits"):
             db.execute(f"DELETE FROM {table} WHERE result_id = ? AND rater = ?", *place)
-        db.insert("rated_profiles", [(*place, now, profile.rating, profile.unjudged)])
+        db.insert("rated_profiles", [(*place, _now(), profile.rating, profile.unjudged)])
         db.insert("rated_interests", ((*place, n, r.iter_coe, r.edit_dist) for n, r in interests))
         db.insert(
             "citation_edits",
@@ -107,3 +130,7 @@ def save_citation_ratings(
                 for rank, edit in enumerate(rated.edits)
             ),
         )
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")

@@ -1,0 +1,128 @@
+"""Put responses to a judge, and keep count of what it leaves undone."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gistbench.citations.embedded_judge import EmbeddedCitationJudge
+from gistbench.citations.llm_judge import LLMCitationJudge
+from gistbench.citations.ratings import RatedResponse, Weights, rate_response
+from gistbench.citations.summary import Summary
+from gistbench.client.calls import CallFailedError
+from gistbench.client.engine import Engine
+from gistbench.client.tasks import run_jobs, together
+from gistbench.embeddings.topics import lexical_matcher, minilm_matcher
+from gistbench.errors import InputError
+from gistbench.records.board import Sampling
+from gistbench.records.citation_rating import Rater
+from gistbench.records.cited_response import Response, Verdict
+from gistbench.steps.plan import Connect, is_llm
+from gistbench.steps.session import MOST_UNJUDGED
+from gistbench.text import listing, plural, suggestion
+
+log = logging.getLogger(__name__)
+
+_MATCHERS = {"builtin:minilm": minilm_matcher, "builtin:lexical": lexical_matcher}
+
+
+class CitationJudge(Protocol):
+    """Each method gives an answer for every statement, which is None where it is unjudged."""
+
+    async def attribute(self, response: Response) -> list[str | None]:
+        """Where each statement comes from: one of `SOURCES`."""
+
+    async def edit(self, response: Response) -> list[Verdict | None]:
+        """The edits that each statement's citations need, and their grade before those."""
+
+
+def check_citation_judge(name: str) -> None:
+    if not name.strip() or not (is_llm(name) or name in _MATCHERS):
+        raise InputError(
+            f"There is no judge of citations {name!r}.{suggestion(name, _MATCHERS)} Give a "
+            f"language model's name, or one of {listing(_MATCHERS)}."
+        )
+
+
+def make_citation_judge(name: str, sampling: Sampling, connect: Connect) -> CitationJudge:
+    if name in _MATCHERS:
+        return EmbeddedCitationJudge(_MATCHERS[name]())
+    return LLMCitationJudge(connect(name, sampling))
+
+
+@dataclass
+class Tally:
+    """Progress, in responses or profiles. `failed` of those `done` lost a call."""
+
+    noun: str
+    total: int = 0
+    done: int = 0
+    earlier: int = 0
+    failed: int = 0
+    last_error: str = ""
+
+    @contextmanager
+    def job(self) -> Iterator[None]:
+        """A failed call ends this job alone."""
+        try:
+            yield
+        except CallFailedError as error:
+            log.log(logging.DEBUG if self.failed else logging.WARNING, "%s", error)
+            self.failed += 1
+            self.last_error = str(error)
+        self.done += 1
+
+    def shortfall(self, summaries: Sequence[Summary]) -> str | None:
+        """Why the command must be run again, if it must."""
+        if self.failed:
+            return (
+                f"{plural(self.failed, self.noun)} of {self.total:,} unfinished. The last "
+                f"failed call: {self.last_error} Run the same command to go on."
+            )
+        for summary in summaries:
+            if summary.unjudged > MOST_UNJUDGED * summary.statements:
+                return (
+                    f"{summary.name} has {summary.unjudged:,} of "
+                    f"{plural(summary.statements, 'statement')} unjudged, for want of a readable "
+                    "reply. Run the same command to ask again; if that goes on, choose a stronger "
+                    "--judge."
+                )
+        return None
+
+
+@dataclass(frozen=True)
+class Judging:
+    """A judge at work. `weights` are those that `rater` names."""
+
+    engine: Engine
+    judge: CitationJudge
+    rater: Rater
+    weights: Weights
+    tally: Tally
+
+    def rate(
+        self, response: Response, sources: Sequence[str | None], verdicts: Sequence[Verdict | None]
+    ) -> RatedResponse:
+        return rate_response(response, sources, verdicts, self.rater.scenario, self.weights)
+
+
+async def rate_systems(
+    judging: Judging, systems: dict[str, list[Response]]
+) -> dict[str, list[RatedResponse]]:
+    """Every system's responses, in their order. One that lost a call is unjudged."""
+    judge, tally = judging.judge, judging.tally
+    rated: dict[tuple[str, str], RatedResponse] = {}
+
+    async def work(job: tuple[str, Response]) -> None:
+        name, response = job
+        blank = [None] * len(response.statements)
+        rated[name, response.id] = judging.rate(response, blank, blank)
+        with tally.job():
+            answers: list[Any] = await together([judge.attribute(response), judge.edit(response)])
+            rated[name, response.id] = judging.rate(response, *answers)
+
+    jobs = [(name, response) for name, responses in systems.items() for response in responses]
+    tally.total = len(jobs)
+    await run_jobs(judging.engine, jobs, work)
+    return {name: [rated[name, r.id] for r in responses] for name, responses in systems.items()}

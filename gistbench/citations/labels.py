@@ -1,0 +1,126 @@
+"""Read people's labels: CiteBench's annotation format, and ExpertQA."""
+
+import logging
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from gistbench.citations.expertqa import is_expertqa, read_expertqa
+from gistbench.errors import InputError
+from gistbench.files import StrPath, cell_text, parse_number, read_json, shown, tidy, whole_number
+from gistbench.records.cited_response import PASSAGES, SOURCES, Response
+from gistbench.text import listing, plural
+
+log = logging.getLogger(__name__)
+
+_RETRIEVAL_TYPE = SOURCES.index(PASSAGES) + 1
+_SHAPE = '{"sample id": {"statements": {"1": {"citations", "types", "ratings"}}}}'
+
+
+class Label(NamedTuple):
+    """What people said of a statement. `ratings` has one for each, and None for not applicable.
+
+    `edits` is as the file has it, since only refitting reads it.
+    """
+
+    citations: Sequence[int] | None
+    from_passages: bool | None
+    ratings: Sequence[float | None]
+    edits: Any = None
+
+    @property
+    def rating(self) -> float | None:
+        """None if most gave none, as two of three do; else the mean of the rest."""
+        given = [rating for rating in self.ratings if rating is not None]
+        return fmean(given) if given and 2 * len(given) >= len(self.ratings) else None
+
+
+Labels = dict[str, dict[int, Label]]
+"""By the response's id, then by the statement's number."""
+
+
+def read_labels(path: StrPath) -> Labels:
+    if is_expertqa(path):
+        return {
+            response.id: {
+                number: Label(None, claim.cite_worthy, [claim.rating])
+                for number, claim in enumerate(claims, 1)
+            }
+            for response, claims in read_expertqa(path, quietly=True)
+        }
+    document = read_json(path)
+    if not isinstance(document, dict) or not document:
+        raise InputError(f"{path} holds no labels. Give ExpertQA's records, or JSON like {_SHAPE}.")
+    return {
+        tidy(cell_text(id_)): _sample(sample, f"{path}, sample {shown(id_)}")
+        for id_, sample in document.items()
+    }
+
+
+def _sample(sample: Any, place: str) -> dict[int, Label]:
+    statements = sample.get("statements") if isinstance(sample, dict) else None
+    if not isinstance(statements, dict):
+        raise InputError(f'{place} has no "statements" object. The file must be like {_SHAPE}.')
+    labels = {}
+    for key, fields in statements.items():
+        number = whole_number(key)
+        if number is None or number < 1 or number in labels or not isinstance(fields, dict):
+            raise InputError(
+                f"{place}: statement {shown(key)} must be an object, under a number of its own "
+                "that counts from 1."
+            )
+        labels[number] = _label(fields, f"{place}, statement {number}")
+    return labels
+
+
+def _label(fields: dict[str, Any], place: str) -> Label:
+    def numbers(key: str, low: float, high: float, wanted: str) -> list[float | None]:
+        values = fields.get(key)
+        if isinstance(values, list):
+            read = [parse_number(cell_text(value)) for value in values]
+            if all(
+                value is None or (number is not None and low <= number <= high)
+                for value, number in zip(values, read, strict=True)
+            ):
+                return read
+        found = shown(values) if key in fields else "missing"
+        raise InputError(f"{place}: {key} is {found}. It must be a list of {wanted}.")
+
+    ratings = numbers("ratings", 0, 1, "ratings from 0 to 1, or null")
+    types = [kind for kind in numbers("types", 1, len(SOURCES), "types from 1 to 4") if kind]
+    from_passages = 2 * types.count(_RETRIEVAL_TYPE) > len(types) if types else None
+    citations = None
+    if fields.get("citations") is not None:
+        cited = numbers("citations", 0, 10**9, "passages' numbers")
+        citations = list(dict.fromkeys(int(number) for number in cited if number is not None))
+    return Label(citations, from_passages, ratings, fields.get("edits"))
+
+
+def check_labels(labels: Labels, responses: Sequence[Response], path: str) -> None:
+    """Refuse labels that are not of these responses, or of other sentences of them."""
+    labelled = [response for response in responses if response.id in labels]
+    if not labelled:
+        raise InputError(
+            f"{path} labels none of the responses. Its ids are {listing(labels, 3)}, and theirs "
+            f"are {listing((response.id for response in responses), 3)}."
+        )
+    if len(labelled) < len(responses):
+        log.info("%s labels %d of %s.", path, len(labelled), plural(len(responses), "response"))
+    fix = "Give the already split file that was labelled."
+    differing = []
+    for response in labelled:
+        for number, label in labels[response.id].items():
+            if number > len(response.statements):
+                raise InputError(
+                    f"{path} labels statement {number} of {shown(response.id)}, which has "
+                    f"{plural(len(response.statements), 'statement')}. {fix}"
+                )
+            cited = response.statements[number - 1].citations
+            if label.citations is not None and set(label.citations) != set(cited):
+                differing.append(f"{number} of {shown(response.id)}")
+    if differing:
+        log.warning(
+            "%s has other citations than the responses in %s (%s), so it may label other "
+            "sentences. %s",
+            *(path, plural(len(differing), "statement"), listing(differing, 3), fix),
+        )

@@ -1,0 +1,165 @@
+"""Rate the citations of the profiles in a store."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gistbench.citations.interests import Posed, Shelf
+from gistbench.citations.judging import Judging
+from gistbench.citations.ratings import ZERO, RatedResponse, RatedStatement, mean_rating
+from gistbench.client.tasks import run_jobs, together
+from gistbench.data.dataset import sample_ids
+from gistbench.embeddings import off_loop
+from gistbench.errors import InputError
+from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
+from gistbench.records.cited_response import PASSAGES, WORST_GRADE, Edit, Response, Verdict
+from gistbench.records.engagement import History
+from gistbench.records.evidence import Finding
+from gistbench.steps.session import ROWS_IN_MEMORY
+from gistbench.store import citation_ratings as stored_ratings
+from gistbench.store.boards import StoredBoard
+from gistbench.store.database import Database
+from gistbench.store.results import load_history, load_result
+
+log = logging.getLogger(__name__)
+
+
+class Profiles:
+    """The finished profiles of some entries and users of a board. No `models` means all."""
+
+    def __init__(
+        self, db: Database, stored: StoredBoard, models: Sequence[str], num_users: int, rater: Rater
+    ) -> None:
+        self._db, self._stored, self._rater = db, stored, rater
+        ratable = stored_ratings.ratable_profiles(db, stored.id)
+        self._lengths = {user: length for _, user, length in ratable}
+        users = set(sample_ids(self._lengths, num_users, stored.board.seed))
+        labels = [stored.label_of(model) for model in models] or list(stored.entries)
+        self.users: dict[str, list[str]] = {}
+        for label in dict.fromkeys(labels):
+            if own := [user for entry, user, _ in ratable if entry == label and user in users]:
+                self.users[label] = own
+            else:
+                log.warning("%s has no finished profile with a stored history to rate.", label)
+        if not self.users:
+            raise InputError(
+                f"Board {stored.id} has nothing to rate. Imported results keep no citations: "
+                "make profiles with `gistbench run`."
+            )
+
+    def questions(self, *, fresh: bool) -> Iterator[Response]:
+        """The interests that `rate` would put to the judge."""
+        for user_id, labels in self._pending(fresh=fresh).items():
+            history = self._history(user_id)
+            shelf = Shelf(history)
+            for label in labels:
+                interests = shelf.pose(self._findings(label, history), self._seen(label))
+                yield from (posed.response for posed in interests if _needs_judge(posed))
+
+    async def rate(self, judging: Judging) -> None:
+        """Rate and store whichever profiles have anything left to ask."""
+        pending, tally = self._pending(fresh=judging.engine.settings.fresh), judging.tally
+        tally.total = sum(map(len, self.users.values()))
+        tally.done = tally.earlier = tally.total - sum(map(len, pending.values()))
+        stored_ratings.choose_rater(self._db, self._stored.id, self._rater)
+
+        async def work(user_id: str) -> None:
+            history = self._history(user_id)
+            shelf = Shelf(history)
+            await together(self._rate(judging, label, history, shelf) for label in pending[user_id])
+
+        def memory_share(user_id: str) -> float:
+            return self._lengths[user_id] * len(pending[user_id]) / ROWS_IN_MEMORY
+
+        await run_jobs(judging.engine, pending, work, memory_share)
+
+    def rated(self, label: str) -> Iterator[RatedResponse]:
+        """An entry's profiles as the store has them now, one at a time."""
+        done = self._unjudged()
+        for user in self.users[label]:
+            findings = self._findings(label, self._history(user))
+            place = (self._stored.id, label, user)
+            ratings = stored_ratings.load_citation_ratings(self._db, *place, self._rater)
+            profile = _profile(user, findings, ratings)
+            yield profile if (label, user) in done else replace(profile, rating=None)
+
+    async def _rate(self, judging: Judging, label: str, history: History, shelf: Shelf) -> None:
+        findings = self._findings(label, history)
+        interests = await off_loop(lambda: shelf.pose(findings, self._seen(label)))
+        with judging.tally.job():
+            rated = await together(_rate_interest(judging, posed) for posed in interests)
+            ratings = {position: rating for position, rating in enumerate(rated) if rating}
+            profile = _profile(history.user_id, findings, ratings)
+            unjudged = sum(interest.unjudged for interest in profile.statements)
+            kept = ProfileRating(
+                profile.rating.rating if profile.rating else None, ratings, unjudged
+            )
+            with self._db.transaction():
+                if self._findings(label, history) == findings:  # else a run has replaced it
+                    place = (self._stored.id, label, history.user_id)
+                    stored_ratings.save_citation_ratings(self._db, *place, self._rater, kept)
+
+    def _pending(self, *, fresh: bool) -> dict[str, list[str]]:
+        """For each user with anything left to ask, the labels of the entries concerned."""
+        unjudged = {} if fresh else self._unjudged()
+        pending: dict[str, list[str]] = {}
+        for label, users in self.users.items():
+            for user in users:
+                if unjudged.get((label, user)) != 0:
+                    pending.setdefault(user, []).append(label)
+        return pending
+
+    def _unjudged(self) -> dict[tuple[str, str], int]:
+        return stored_ratings.rated_profiles(self._db, self._stored.id, self._rater)
+
+    def _history(self, user_id: str) -> History:
+        return load_history(self._db, self._stored.dataset_id, user_id)
+
+    def _findings(self, label: str, history: History) -> list[Finding]:
+        result = load_result(self._db, self._stored.id, label, history)
+        return result.findings if result else []
+
+    def _seen(self, label: str) -> int | None:
+        return self._stored.entries[label].max_history
+
+
+def _needs_judge(posed: Posed) -> bool:
+    """Without a citation that exists, an interest's rating is known."""
+    return bool(posed.response.valid(posed.response.statements[0]))
+
+
+async def _rate_interest(judging: Judging, posed: Posed) -> CitationRating | None:
+    """Every interest claims to come from the history, so none needs attributing."""
+    response, object_ids = posed
+    verdicts: Sequence[Verdict | None] = [Verdict([], WORST_GRADE)]
+    if _needs_judge(posed):
+        verdicts = await judging.judge.edit(response)
+    (rated,) = judging.rate(response, [PASSAGES], verdicts).statements
+    edits = [
+        CitationEdit(edit.kind, object_ids.get(edit.citation))
+        for edit in rated.edits
+        if isinstance(edit, Edit)
+    ]
+    return rated.rating and replace(rated.rating, edits=edits)
+
+
+def _profile(
+    user_id: str, findings: Sequence[Finding], ratings: dict[int, CitationRating]
+) -> RatedResponse:
+    """The mean over the rated interests. Silence gains nothing: a profile without any gets 0.
+
+    It is unjudged if every interest that cites a real object is.
+    """
+    interests = []
+    for position, finding in enumerate(findings):
+        cited = [*(citation.object_id for citation in finding.citations), *finding.invented_ids]
+        rating = ratings.get(position)
+        edits, unjudged = rating.edits if rating else [], bool(cited) and not rating
+        interests.append(
+            RatedStatement(
+                finding.name, cited, finding.invented_ids, PASSAGES, edits, rating, unjudged
+            )
+        )
+    asked = [position in ratings for position, f in enumerate(findings) if f.citations]
+    mean = mean_rating([*ratings.values()] or [ZERO]) if any(asked) or not asked else None
+    return RatedResponse(user_id, mean, interests)

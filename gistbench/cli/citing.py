@@ -1,0 +1,212 @@
+"""Check what `cite` was asked for, and carry it out."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+from gistbench.citations.agreement import Agreement, measure_agreement
+from gistbench.citations.estimate import ASSUMPTIONS, estimate
+from gistbench.citations.judging import (
+    Judging,
+    Tally,
+    check_citation_judge,
+    make_citation_judge,
+    rate_systems,
+)
+from gistbench.citations.labels import check_labels, read_labels
+from gistbench.citations.profiles import Profiles
+from gistbench.citations.ratings import PAPER, RatedResponse, Weights
+from gistbench.citations.reading import read_responses
+from gistbench.citations.summary import Summary, check_pairing, compare, ranked
+from gistbench.citations.weights import fit_weights, read_weights, weights_name
+from gistbench.cli.engine_options import Endpoints
+from gistbench.cli.progress import showing_progress
+from gistbench.cli.terminal import notice, show, show_json
+from gistbench.client.engine import Engine, EngineSettings
+from gistbench.client.tasks import run_sync
+from gistbench.errors import IncompleteError, InputError
+from gistbench.files import cache_folder, check_writable, replacing, write_text
+from gistbench.records.board import Sampling
+from gistbench.records.citation_rating import CITED, FULL, Rater
+from gistbench.records.cited_response import Response
+from gistbench.report.citations import CitationReport, fit_json, fit_terminal, statement_rows
+from gistbench.report.usage import usage_table
+from gistbench.steps.plan import is_llm
+from gistbench.store.boards import find_board
+from gistbench.store.database import Database, cache_path_of
+from gistbench.text import listing, plural
+
+T = TypeVar("T")
+Rated = Callable[[str], Iterable[RatedResponse]]
+"""A system's rated responses, by its name. A store's are read afresh, to spare memory."""
+
+
+@dataclass(frozen=True)
+class CiteRequest:
+    """The command's arguments, as given."""
+
+    files: Sequence[str]
+    judge: str | None
+    results_db: str | None
+    dataset: str | None
+    board_id: int | None
+    cited: bool
+    as_json: bool
+    output: str | None
+    dry_run: bool
+    call_cache: str | None
+    models: Sequence[str]
+    num_users: int
+    labels: str | None
+    fit_weights: str | None
+    weights: str | None
+    endpoints: Endpoints
+    engine_settings: EngineSettings
+    judge_sampling: Sampling
+
+    def carry_out(self) -> None:
+        if self.fit_weights:
+            return self._fit(self.fit_weights)
+        self._check()
+        return self._cite_store(self.results_db) if self.results_db else self._cite_files()
+
+    def _check(self) -> None:
+        if bool(self.files) == bool(self.results_db):
+            raise InputError("Give either a FILE of a RAG system's output, or --results-db DB.")
+        if self.files and (self.dataset or self.board_id or self.models or self.num_users):
+            raise InputError(
+                "-d, --board, -m and -n choose among a store's profiles, not a FILE's."
+            )
+        if self.labels and len(self.files) != 1:
+            raise InputError("--labels needs exactly one FILE: the output that was labelled.")
+        if len({Path(file).resolve() for file in self.files}) < len(self.files):
+            raise InputError("A FILE is given twice. Give each once.")
+        if self.judge is None:
+            raise InputError("Give --judge a model's name, or builtin:minilm, which needs no key.")
+        check_citation_judge(self.judge)
+        inputs = [*self.files, self.results_db, self.labels, self.weights]
+        if self.output:
+            check_writable(self.output, [*inputs, self._cache_path])
+        if self.call_cache and not Path(self.call_cache).exists():
+            check_writable(self.call_cache)
+        elif self.call_cache and any(
+            path and Path(path).resolve() == Path(self.call_cache).resolve() for path in inputs
+        ):
+            raise InputError(f"{self.call_cache} is an input. Give --call-cache a file of its own.")
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return read_weights(self.weights) if self.weights else PAPER
+
+    @cached_property
+    def _rater(self) -> Rater:
+        judge = self._judge
+        if is_llm(judge) and (departures := self.judge_sampling.departures):
+            judge += f"[{','.join(departures)}]"
+        return Rater(judge, CITED if self.cited else FULL, weights_name(self._weights))
+
+    @property
+    def _judge(self) -> str:
+        return self.judge or ""
+
+    @property
+    def _cache_path(self) -> Path | None:
+        if self.call_cache:
+            return Path(self.call_cache)
+        return cache_path_of(self.results_db) if self.results_db else cache_folder() / "cite.cache"
+
+    def _cite_files(self) -> None:
+        systems = {file: read_responses(file) for file in self.files}
+        check_pairing(systems)
+        labels = read_labels(self.labels) if self.labels else None
+        if self.labels and labels:
+            check_labels(labels, systems[self.files[0]], self.labels)
+        if self.dry_run:
+            return self._estimate(r for responses in systems.values() for r in responses)
+        count = plural(sum(map(len, systems.values())), "response")
+        notice(f"Rating the citations of {count}, judged by {self._rater.judge}.")
+        tally = Tally("response")
+        rated = run_sync(self._judging(tally, partial(rate_systems, systems=systems)))
+        agreement = None
+        if labels:
+            agreement = measure_agreement(rated[self.files[0]], labels, self._rater.scenario)
+        return self._present(self.files, rated.__getitem__, tally, agreement)
+
+    def _cite_store(self, path: str) -> None:
+        with Database(path) as db:
+            stored = find_board(db, self.dataset, self.board_id, self.models)
+            profiles = Profiles(db, stored, self.models, self.num_users, self._rater)
+            if self.dry_run:
+                return self._estimate(profiles.questions(fresh=self.engine_settings.fresh))
+            notice(
+                f"Rating the citations of {listing(profiles.users)} on {stored.dataset}, judged by "
+                f"{self._rater.judge}."
+            )
+            tally = Tally("profile")
+            run_sync(self._judging(tally, profiles.rate))
+            if earlier := tally.earlier:
+                notice(f"{plural(earlier, 'profile')} had been rated already (--fresh asks again).")
+            return self._present(list(profiles.users), profiles.rated, tally)
+
+    async def _judging(self, tally: Tally, work: Callable[[Judging], Awaitable[T]]) -> T:
+        async with Engine(self.engine_settings, self._cache_path) as engine:
+            connect = partial(self.endpoints.connect_judge, engine)
+            judge = make_citation_judge(self._judge, self.judge_sampling, connect)
+            async with showing_progress(tally, tally.noun, engine.meter):
+                return await work(Judging(engine, judge, self._rater, self._weights, tally))
+
+    def _present(
+        self, names: Sequence[str], rated: Rated, tally: Tally, agreement: Agreement | None = None
+    ) -> None:
+        summaries = ranked(Summary.of(name, rated(name)) for name in names)
+        report = CitationReport(
+            self._rater, summaries, compare(summaries), agreement, bool(self.results_db)
+        )
+        if self.output:
+            _write_statements(self.output, names, rated)
+        if self.as_json:
+            show_json(report.to_json())
+        else:
+            show(report.terminal())
+        if shortfall := tally.shortfall(summaries):
+            raise IncompleteError(shortfall)
+
+    def _estimate(self, responses: Iterable[Response]) -> None:
+        if self.as_json:
+            raise InputError("--dry-run prints a table. Leave --json out.")
+        if not is_llm(self._judge):
+            return show(f"{self._judge} makes no calls, and costs nothing.")
+        price = self.engine_settings.price(self._judge, self.endpoints.judge)
+        show(usage_table(estimate(responses, self._judge, price), "Estimate; nothing was called"))
+        if not price:
+            show(f"{self._judge} has no listed price. Give one with --price INPUT,OUTPUT.")
+        return show(f"Assumptions: {ASSUMPTIONS}")
+
+    def _fit(self, path: str) -> None:
+        others = (self.files, self.results_db, self.judge, self.weights, self.output, self.dry_run)
+        if not self.labels or any(others):
+            raise InputError(
+                "--fit-weights takes --labels FILE and nothing else. Then rate with --weights, on "
+                "other data than was fitted."
+            )
+        check_writable(path, [self.labels])
+        fit = fit_weights(read_labels(self.labels), self.labels)
+        write_text(path, json.dumps(fit.weights, indent=2) + "\n")
+        notice(f"Wrote {path}. Use it with --weights.")
+        if self.as_json:
+            show_json(fit_json(fit))
+        else:
+            show(fit_terminal(fit))
+
+
+def _write_statements(path: str, names: Sequence[str], rated: Rated) -> None:
+    """A JSON array with a statement on each line."""
+    rows = (row for name in names for r in rated(name) for row in statement_rows(name, r))
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.write("[")
+        file.writelines(f"{',' * bool(n)}\n{json.dumps(row)}" for n, row in enumerate(rows))
+        file.write("\n]\n")
+    notice(f"Wrote {path}.")

@@ -1,0 +1,209 @@
+"""Citation quality, for the terminal and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from gistbench.citations.agreement import Agreement, Level
+from gistbench.citations.ratings import PAPER, RatedResponse
+from gistbench.citations.summary import Comparison, Figure, Summary
+from gistbench.citations.weights import KINDS, Fit
+from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
+from gistbench.report.tables import terminal_table
+from gistbench.stats import Interval
+from gistbench.text import plural, printable
+
+_EDITS = DELETIONS + ADDITIONS
+
+
+@dataclass(frozen=True)
+class CitationReport:
+    """Systems, best first. Where they are `profiles`, a response is a user's profile."""
+
+    rater: Rater
+    summaries: Sequence[Summary]
+    comparisons: Sequence[Comparison]
+    agreement: Agreement | None = None
+    profiles: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        """One file's figures stand at the top. Several, or a store's, are under `systems`."""
+        head = {"signature": self.rater.signature, "approximate": self.rater.approximate}
+        systems = [_system_json(summary) for summary in self.summaries]
+        if self.profiles or len(systems) > 1:
+            comparisons = [comparison._asdict() for comparison in self.comparisons]
+            return head | {"systems": systems, "comparisons": comparisons}
+        agreement = self.agreement and _agreement_json(self.agreement)
+        return head | systems[0] | {"agreement": agreement}
+
+    def terminal(self) -> RenderableType:
+        tables = [self._ratings(), self._edits()]
+        tables += [self._comparisons()] if self.comparisons else []
+        tables += [_agreement_table(self.agreement)] if self.agreement else []
+        return Group(*tables, *(Text(printable(note)) for note in self._notes()))
+
+    def _ratings(self) -> Table:
+        whole, part = ("Profile", "Interest") if self.profiles else ("Response", "Statement")
+        headings = ["", whole, "95% CI", part, "95% CI", "Length", "Density", "n"]
+        rows = [
+            [
+                summary.name,
+                *_figure_cells(summary.by_response),
+                *_figure_cells(summary.by_statement),
+                f"{summary.length:.1f}",
+                _number(summary.density, ".0%"),
+                f"{len(summary.judged):,}",
+            ]
+            for summary in self.summaries
+        ]
+        title = "Citation quality (CiteEval-Auto)"
+        return terminal_table(headings, rows, right=range(1, 8), title=title)
+
+    def _edits(self) -> Table:
+        rows = [[s.name, *(f"{s.edits[kind]:,}" for kind in _EDITS)] for s in self.summaries]
+        title = "Citations to delete (the first three) and to add"
+        return terminal_table(["", *map(str.title, _EDITS)], rows, right=range(1, 7), title=title)
+
+    def _comparisons(self) -> Table:
+        headings = ["A", "B", "A - B", "95% CI", "p (Holm)", "Wins/ties/losses"]
+        rows = [
+            [
+                *(c.a, c.b, f"{c.difference:+.3f}", _interval(c.ci)),
+                "<0.001" if c.p_holm < 0.001 else f"{c.p_holm:.3f}",
+                f"{c.wins}/{c.ties}/{c.losses}",
+            ]
+            for c in self.comparisons
+        ]
+        return terminal_table(headings, rows, right=range(2, 6), title="Paired comparisons")
+
+    def _notes(self) -> Iterator[str]:
+        if self.agreement:
+            found = self.agreement.attribution
+            yield (
+                f"Attribution F1 over {plural(found.pairs, 'statement')}: {_number(found.f1)} "
+                f"({_number(found.retrieval_f1)} for those from the passages, "
+                f"{_number(found.other_f1)} for the others)."
+            )
+        part, source = ("interest", "item") if self.profiles else ("statement", "passage")
+        for summary in self.summaries:
+            if count := summary.invalid_citations:
+                yield (
+                    f"{summary.name}: {plural(count, 'citation')} of no existing {source}, "
+                    "rated as misleading."
+                )
+            if count := summary.unjudged:
+                yield f"{summary.name}: {plural(count, part)} unjudged, and left out."
+            if count := summary.inapplicable_responses:
+                yield f"{summary.name}: {plural(count, 'response')} with nothing to cite, rated 1."
+        yield self.rater.signature
+        if self.rater.approximate:
+            yield (
+                f"Approximate: {self.rater.judge} rates by similarity, and cannot see a "
+                "contradiction. These ratings are not comparable with an LLM judge's."
+            )
+
+
+def statement_rows(system: str, response: RatedResponse) -> Iterator[dict[str, Any]]:
+    """The rows of `-o`."""
+    for number, rated in enumerate(response.statements, 1):
+        status = "unjudged" if rated.unjudged else "rated" if rated.rating else "not_applicable"
+        yield {
+            "system": system,
+            "id": response.id,
+            "statement": number,
+            "text": rated.text,
+            "citations": rated.citations,
+            "invalid_citations": rated.invalid,
+            "attribution": rated.source,
+            "edits": [
+                {"action": "add" if kind in ADDITIONS else "delete", "citation": at, "reason": kind}
+                for kind, at, *_ in rated.edits
+            ],
+            "status": status,
+            **_parts("", rated.rating),
+            "response_rating": response.rating and response.rating.rating,
+        }
+
+
+def fit_json(fit: Fit) -> dict[str, Any]:
+    return fit._asdict() | {"support": {kind: fit.support[kind] for kind in KINDS}}
+
+
+def fit_terminal(fit: Fit) -> RenderableType:
+    rows = [
+        [kind, f"{PAPER[kind]:.3f}", f"{fit.weights[kind]:.3f}", f"{fit.support[kind]:,}"]
+        for kind in KINDS
+    ]
+    title = f"EditDist's weights, from {plural(fit.examples, 'edited and rated example')}"
+    errors = (
+        f"Root mean square error: {fit.paper_error:.3f} with the paper's weights, "
+        f"{_number(fit.held_out_error)} refitted (on held-out responses)."
+    )
+    headings = ["Edit", "Paper", "Refitted", "Examples"]
+    return Group(terminal_table(headings, rows, right=range(1, 4), title=title), Text(errors))
+
+
+def _system_json(summary: Summary) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    for level, figure in (("statement", summary.by_statement), ("response", summary.by_response)):
+        figures |= _parts(f"{level}_", figure) | {f"{level}_ci": figure and figure.ci}
+    return {
+        "system": summary.name,
+        **figures,
+        "length": summary.length,
+        "density": summary.density,
+        "responses": summary.responses,
+        "statements": summary.statements,
+        "unjudged": summary.unjudged,
+        "unjudged_responses": summary.responses - len(summary.judged),
+        "inapplicable_responses": summary.inapplicable_responses,
+        "invalid_citations": summary.invalid_citations,
+        "edits": {kind: summary.edits[kind] for kind in _EDITS},
+    }
+
+
+def _parts(prefix: str, rated: CitationRating | Figure | None) -> dict[str, float | None]:
+    names = ("rating", "iter_coe", "edit_dist")
+    return {prefix + name: getattr(rated, name, None) for name in names}
+
+
+def _agreement_json(agreement: Agreement) -> dict[str, Any]:
+    def level(found: Level) -> dict[str, Any]:
+        parts = {"iter_coe": found.iter_coe._asdict(), "edit_dist": found.edit_dist._asdict()}
+        return {"pairs": found.pairs, **found.auto._asdict(), **parts}
+
+    return {
+        "statement": level(agreement.statement),
+        "response": level(agreement.response),
+        "attribution": agreement.attribution._asdict() | {"f1": agreement.attribution.f1},
+    }
+
+
+def _agreement_table(agreement: Agreement) -> Table:
+    rows = [
+        [name, metric, *map(_number, correlations), f"{level.pairs:,}"]
+        for name, level in (("Statement", agreement.statement), ("Response", agreement.response))
+        for metric, correlations in (
+            ("CiteEval-Auto", level.auto),
+            ("IterCoE", level.iter_coe),
+            ("EditDist", level.edit_dist),
+        )
+    ]
+    headings = ["Level", "Rating", "Pearson", "Spearman", "Kendall", "n"]
+    return terminal_table(headings, rows, right=range(2, 6), title="Agreement with the labels")
+
+
+def _figure_cells(figure: Figure | None) -> list[str]:
+    return [_number(figure.rating), _interval(figure.ci)] if figure else ["n/a", ""]
+
+
+def _interval(ci: Interval) -> str:
+    return f"[{ci.low:.3f}, {ci.high:.3f}]"
+
+
+def _number(value: float | None, form: str = ".3f") -> str:
+    return "n/a" if value is None else format(value, form)
