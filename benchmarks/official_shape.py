@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 TOPICS = """
 Baking Barbecue Basketball Birding Boxing Camping Ceramics Chess Climbing Coffee Comedy Cosplay
@@ -77,4 +78,5 @@ if __name__ == "__main__":
     parser.add_argument("users", type=int)
     parser.add_argument("output", help="a CSV file")
     arguments = parser.parse_args()
-    generate(arguments.users).to_csv(arguments.output, index=False)
+    table = pa.Table.from_pandas(generate(arguments.users))
+    pyarrow.csv.write_csv(table, arguments.output, pyarrow.csv.WriteOptions(quoting_style="none"))

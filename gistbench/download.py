@@ -122,5 +122,10 @@ def _hub_log(
     # The library files a split under its commit, so this holds offline too.
     folders = (Path(file["filename"]).parent.name for file in split.cache_files)
     commit = next(filter(_COMMIT.fullmatch, folders), revision)
+    if revision and _COMMIT.fullmatch(revision) and commit != revision:
+        raise DownloadError(
+            f"Cannot fetch revision {revision} of {repository}, and the cache holds {commit}. "
+            "Check the network."
+        )
     batch = Batch.of_table(split.with_format("arrow")[:], repository, log_request(layout))
     return batch_log(batch, repository, layout), commit

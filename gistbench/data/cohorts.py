@@ -53,7 +53,8 @@ class TextSpace:
         """Groups of at least `least` users. `likes` has a row per user, and a column per text."""
         terms = TfidfTransformer().fit_transform(likes @ self.vectorizer.transform(texts))
         points = self._reduced(terms)
-        labels = self._clusters(points, len(points) // least)
+        # With no clusters to spare, a few odd users would take one, and force two tastes together.
+        labels = self._clusters(points, 2 * len(points) // least)
         groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         return _dissolve_small(groups, points, least)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -68,7 +69,9 @@ class Dataset:
         users = rows.users.in_text_order()
         self.user_ids = users.values.to_pylist()
         # Sorting is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
-        self._order = np.lexsort((-rows.times, users.codes))
+        keys = pa.record_batch({"user": users.codes, "time": rows.times})
+        order = pc.sort_indices(keys, [("user", "ascending"), ("time", "descending")])
+        self._order: NDArray[Any] = order.to_numpy().astype(np.int32)
         ends = np.cumsum(np.bincount(users.codes)).tolist()
         self._spans = dict(zip(self.user_ids, map(slice, [0, *ends], ends), strict=True))
 

@@ -16,15 +16,15 @@ from gistbench.files.cells import MISSING, ROUNDED_ID, SPREADSHEET_ERROR
 logger = logging.getLogger(__name__)
 
 PART_SEPARATOR = " | "
-_MAY_BE_UNTIDY = r"^ | $|[^ -~]"
 _KEPT_AS_TEXT = r'^="(.*)"$'  # how exports stop a spreadsheet from reading an id as a number
 
 
 def tidy_column(batch: Batch, name: str) -> Coded:
     """A column as `tidy` text."""
     column = Coded.of(batch.text(name))
-    suspects = column.matching(_MAY_BE_UNTIDY)
-    if not suspects.any():
+    padded = pc.or_(pc.starts_with(column.values, " "), pc.ends_with(column.values, " "))
+    suspects = pc.or_(padded, pc.invert(pc.ascii_is_printable(column.values)))
+    if not pc.any(suspects).as_py():
         return column
     tidied = pa.array(map(tidy, column.values.filter(suspects).to_pylist()), pa.large_string())
     return column.respelled(pc.replace_with_mask(column.values, suspects, tidied))
@@ -33,12 +33,14 @@ def tidy_column(batch: Batch, name: str) -> Coded:
 def id_column(batch: Batch, name: str) -> Coded:
     """A column of ids, none of them empty or spoiled by a spreadsheet."""
     column = tidy_column(batch, name)
+    if pc.all(pc.ascii_is_alnum(column.values), min_count=0).as_py():
+        return column
     if column.matching(_KEPT_AS_TEXT).any():
         column = column.respelled(pc.replace_substring_regex(column.values, _KEPT_AS_TEXT, r"\1"))
     if (unusable := column.matching(f"^$|{ROUNDED_ID}|{SPREADSHEET_ERROR}")).any():
         row, value = column.first_row(unusable)
         id_text(value, name, batch.place(row))
-    if len(column.values) and column.matching(r"^-?\d{1,15}[.,]0$").all():
+    if column.matching(r"^-?\d{1,15}[.,]0$").all():
         example = column.values[0].as_py()
         logger.info(
             "Every %s is written like %s, and is read like %s.", name, example, example[:-2]

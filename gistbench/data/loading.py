@@ -3,11 +3,13 @@
 import dataclasses
 import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gistbench.data.events import Events, Tally
 from gistbench.data.fields import id_column, text_column, tidy_column
@@ -101,17 +103,18 @@ def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
     """The log in columns that were read for `log_request(layout)`."""
     if not len(batch):
         raise InputError(f"{name} is empty. It needs a row for each engagement.")
-    events = Events(
-        id_column(batch, layout.column(USER)),
-        id_column(batch, layout.column(OBJECT)),
-        own_rating_labels(batch, layout.rating_column, layout)
-        if layout.rating_column
-        else event_labels(batch, layout.column(SIGNAL), layout),
-        time_column(batch, layout.column(TIME), layout.day_first),
-    )
+    with ThreadPoolExecutor(1) as beside:  # the texts take as long as all the rest
+        texts = beside.submit(_texts, batch, name, layout)
+        events = Events(
+            id_column(batch, layout.column(USER)),
+            id_column(batch, layout.column(OBJECT)),
+            own_rating_labels(batch, layout.rating_column, layout)
+            if layout.rating_column
+            else event_labels(batch, layout.column(SIGNAL), layout),
+            time_column(batch, layout.column(TIME), layout.day_first),
+        )
     tally = Tally()
-    texts = _item_texts(layout.items, layout) if layout.items else _own_texts(batch, name, layout)
-    rows = events.rows(texts, tally)
+    rows = events.rows(texts.result(), tally)
     if not len(rows):
         raise InputError(f"No row of {name} is left. Dropped: {tally.describe()}.")
     if tally.dropped:
@@ -134,9 +137,11 @@ def _text_names(layout: Layout) -> tuple[str, ...]:
     return layout.text_columns or (layout.column(TEXT),)
 
 
-def _own_texts(batch: Batch, name: str, layout: Layout) -> Coded:
+def _texts(batch: Batch, name: str, layout: Layout) -> Coded | dict[str, str]:
+    if layout.items:
+        return _item_texts(layout.items, layout)
     texts, column = text_column(batch, _text_names(layout)), listing(_text_names(layout))
-    empty = texts.matching("^$")
+    empty = pc.equal(texts.values, "").to_numpy(zero_copy_only=False)
     if empty.all():
         raise InputError(f"Every {column} in {name} is empty, so a model has nothing to read.")
     if empty.any():

@@ -95,19 +95,27 @@ class Coded:
 
     def canonical_bytes(self) -> Iterator[Any]:
         """Buffers that depend on the rows' strings alone, and not on how they were coded."""
-        encoded = pc.dictionary_encode(pa.array(self.codes))  # renumbers by first appearance
-        yield np.array([len(self.codes), len(encoded.dictionary)], "<i8").tobytes()
-        yield encoded.indices.to_numpy().astype("<i4").tobytes()
-        for start in range(0, len(encoded.dictionary), _DIGEST_BLOCK):
-            block = self.values.take(encoded.dictionary[start : start + _DIGEST_BLOCK])
+        rows = np.arange(len(self.codes), dtype=np.int32)
+        first_rows = np.full(len(self.values), len(rows), np.int32)
+        np.minimum.at(first_rows, self.codes, rows)
+        by_appearance = self.codes[np.sort(first_rows[first_rows < len(rows)])]
+        yield np.array([len(rows), len(by_appearance)], "<i8").tobytes()
+        yield self._renumbered(by_appearance).astype("<i4", copy=False).data
+        for start in range(0, len(by_appearance), _DIGEST_BLOCK):
+            block = self.values.take(by_appearance[start : start + _DIGEST_BLOCK])
             lengths = pc.binary_length(block).to_numpy().astype("<i8")
             yield lengths.tobytes()
             yield memoryview(block.buffers()[2] or b"")[: lengths.sum()]
 
     def _keeping(self, kept: Array) -> "Coded":
-        renumbered = np.zeros(len(self.values), np.int32)
-        renumbered[kept] = np.arange(len(kept))
-        return Coded(renumbered[self.codes], self.values.take(kept))
+        return Coded(self._renumbered(kept), self.values.take(kept))
+
+    def _renumbered(self, kept: Array) -> Array:
+        """Each row's position in `kept`, which lists codes."""
+        positions = np.zeros(len(self.values), np.int32)
+        positions[kept] = np.arange(len(kept))
+        codes: Array = positions[self.codes]
+        return codes
 
 
 @dataclass(frozen=True)

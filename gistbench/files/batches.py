@@ -43,12 +43,6 @@ class Batch:
                 raise too_long(self.place(pc.index(long, True).as_py()))
         return column
 
-    def where(self, kept: Any) -> "Batch":
-        """The rows that a NumPy mask keeps."""
-        rows = kept.nonzero()[0]
-        columns = {name: column.filter(kept) for name, column in self.columns.items()}
-        return Batch(columns, self.header, partial(_moved_place, self.place, rows))
-
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """Several batches as one. A column whose type varies, or that some lack, becomes text."""
@@ -173,7 +167,3 @@ def _listed_place(prefix: str, numbers: Any, row: int) -> str:
 
 def _line_place(file: Delimited, first: int, row: int) -> str:
     return next(file.records(skip=first + row)).place
-
-
-def _moved_place(place: Callable[[int], str], rows: Any, row: int) -> str:
-    return place(int(rows[row]))

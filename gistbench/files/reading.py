@@ -76,7 +76,8 @@ def find_encoding(source: Source, named: str | None = None) -> str:
     with source.open() as file:
         while sound_so_far and (block := file.read(_BLOCK_BYTES)):
             try:
-                decoder.decode(block)
+                if decoder.getstate()[0] or not block.isascii():
+                    decoder.decode(block)
                 offset += len(block)
             except UnicodeDecodeError:
                 sound_so_far = False

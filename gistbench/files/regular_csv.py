@@ -23,7 +23,7 @@ def regular_blocks(file: Delimited) -> Iterator[dict[str, Any] | None]:
         rest = b""
         while data := rest + stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
             end = _strict_length(data, file.separator, final=len(data) - len(rest) < BLOCK_BYTES)
-            columns = _parse(memoryview(data)[:end], file) if end else None
+            columns = _parse(data[:end], file) if end else None
             yield columns
             if columns is None:
                 return
@@ -51,7 +51,7 @@ def _strict_length(data: bytes, separator: str, final: bool) -> int:
     return 0
 
 
-def _parse(data: memoryview, file: Delimited) -> dict[str, Any] | None:
+def _parse(data: bytes, file: Delimited) -> dict[str, Any] | None:
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
@@ -62,13 +62,14 @@ def _parse(data: memoryview, file: Delimited) -> dict[str, Any] | None:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=file.separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=file.separator, newlines_in_values=b'"' in data),
             pyarrow.csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
         )
     except pa.ArrowInvalid:
         return None
     first = next(iter(file.positions.values()))
+    starts = pc.unique(table[names[first]])
     fillers = pa.array(["", file.header[first].strip()], pa.large_string())
-    if pc.any(pc.is_in(pc.utf8_trim(table[names[first]], " \t\xa0\ufeff"), fillers)).as_py():
+    if pc.any(pc.is_in(pc.utf8_trim(starts, " \t\xa0\ufeff"), fillers)).as_py():
         return None
     return {name: table[names[at]] for name, at in file.positions.items()}

@@ -1,0 +1,134 @@
+import functools
+import hashlib
+import json
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import datasets
+import pytest
+
+from gistbench.data import Dataset
+from gistbench.download import download_dataset, load_mock_dataset, open_dataset
+from gistbench.errors import DownloadError
+from gistbench.files import cache_folder, official
+from gistbench.schema import DATASET_CONFIGS
+from gistbench.tests.data.logs import clean_digest, csv_text, save
+
+COMMIT = "ab" * 20
+CATEGORIES = b"category_id,category_name\n1,Jazz\n"
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Serves the folder `hub` through the real library, filed under a commit as the hub's are."""
+    asked, load = [], datasets.load_dataset
+
+    def load_from_folder(repository, revision, cache_dir, **settings):
+        asked.append((repository, revision, cache_dir))
+        return load(str(Path("hub").resolve()), cache_dir="hub-cache", **settings)
+
+    monkeypatch.setattr(datasets, "load_dataset", load_from_folder)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    files = [{"filename": f"cache/default/0.0.0/{COMMIT}/train.arrow"}]
+    monkeypatch.setattr(datasets.Dataset, "cache_files", files)
+    return asked
+
+
+def test_the_official_split_is_marked_and_records_its_revision(hub, cli):
+    row = {
+        "user_id": 26,
+        "object_id": 5,
+        "object_text": "#a",
+        "interaction_type": "implicit_positive",
+    }
+    save(json.dumps(row), "hub/train.jsonl")
+    dataset = Dataset.from_frame(download_dataset(cache_dir="kept"), "synthetic")
+    assert hub == [("facebook/gistbench", None, "kept")]
+    assert (dataset.official, dataset.revision, dataset.user_ids) == (True, COMMIT, ["26"])
+    assert dataset.config == DATASET_CONFIGS["synthetic"]
+    assert f"(revision {COMMIT}) is ready: 1 engagement" in cli("download").stdout
+
+
+def test_a_csv_on_the_hub_keeps_its_ids(hub):
+    save(csv_text(), "hub/train.csv")
+    dataset = open_dataset("hf:team/synthetic@v2")
+    assert hub[0] == ("team/synthetic", "v2", None)
+    assert (dataset.digest, dataset.official) == (clean_digest(), False)
+    with pytest.raises(DownloadError, match=f"the cache holds {COMMIT}"):
+        open_dataset("hf:team/synthetic@" + "cd" * 20)
+
+
+def test_a_hub_failure_is_one_message(hub, cli):
+    Path("hub").mkdir()
+    assert "Cannot fetch facebook/gistbench" in cli("download", exit_code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["inspect", "logs.csv"], "Did you mean 'log.csv'?"),
+        (["inspect", "synthetc"], "Did you mean 'synthetic'?"),
+        (["inspect", "data/synthetic.csv"], "no file or dataset"),
+        (["inspect", ""], "no file or dataset"),
+        (["inspect", "hf:name"], "not of the form hf:owner/name"),
+        (["inspect", "synthetic", "--column", "user_id=x"], "do not apply"),
+        (["download", "-d", "mind"], "gistbench convert mind FOLDER"),
+        (["download", "-d", "log.csv"], "no dataset 'log.csv' to download"),
+    ],
+)
+def test_a_wrong_name_never_loads_another_dataset(hub, cli, arguments, message):
+    save(csv_text())
+    assert message in cli(*arguments, exit_code=2).stderr
+    assert hub == []
+
+
+def test_the_mock_is_three_users_of_videos():
+    dataset = Dataset.from_frame(load_mock_dataset(), "mock")
+    assert (len(dataset.user_ids), dataset.config.object_name) == (3, "video")
+
+
+def test_datasets_says_where_to_get_each(cli):
+    listed = {one["name"]: one for one in json.loads(cli("datasets", "--json").stdout)["datasets"]}
+    text = cli("datasets").stdout
+    for name in DATASET_CONFIGS:
+        assert listed[name]["url"].startswith("https://")
+        assert listed[name]["url"] in text
+
+
+@pytest.fixture
+def site(monkeypatch):
+    """A local stand-in for the official files' host, which serves the folder `site`."""
+    save(CATEGORIES, "site/categories.csv")
+    monkeypatch.setitem(
+        official.CHECKSUMS, "categories.csv", hashlib.sha256(CATEGORIES).hexdigest()
+    )
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=Path("site").resolve())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("GISTBENCH_OFFICIAL_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield Path("site/categories.csv")
+        server.shutdown()
+
+
+def test_an_official_file_is_fetched_once_and_again_if_damaged(site):
+    path = official.official_file("categories.csv")
+    path.write_bytes(b"damaged")
+    assert official.official_file("categories.csv").read_bytes() == CATEGORIES
+    site.unlink()
+    assert official.official_file("categories.csv") == path
+
+
+def test_a_wrong_checksum_keeps_nothing(site):
+    site.write_bytes(b"<html>Sign in</html>")
+    with pytest.raises(DownloadError, match="wrong checksum"):
+        official.official_file("categories.csv")
+    assert list(cache_folder().iterdir()) == []
+
+
+def test_a_failed_fetch_says_where_to_put_the_file(site):
+    with pytest.raises(DownloadError) as error:
+        official.official_file("oracle_synthetic.json")
+    assert "http://127.0.0.1:" in str(error.value)
+    assert f"put it at {cache_folder() / 'oracle_synthetic.json'}" in str(error.value)
