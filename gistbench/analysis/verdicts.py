@@ -1,0 +1,195 @@
+"""One interest's verdict in words, with the items and counts that it rests on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gistbench.metrics import retrieval_score
+from gistbench.records.board import Board
+from gistbench.records.citation_rating import CitationRating
+from gistbench.records.engagement import POSITIVE, SIGNALS
+from gistbench.records.evidence import REASONS, Finding
+from gistbench.records.rule import Counts, EvidenceRule
+from gistbench.text import plural
+
+VERIFIED, NOT_VERIFIED, LEFT_OUT = "verified", "not_verified", "left_out"
+
+
+@dataclass(frozen=True)
+class CitedItem:
+    """`relevant` is None without a verdict, and `retrieved` None where it was in no judged test."""
+
+    object_id: str
+    signal: str
+    text: str
+    relevant: bool | None
+    retrieved: bool | None
+
+
+@dataclass(frozen=True)
+class Distractor:
+    """An object that the judge picked in place of a cited one."""
+
+    object_id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class RuleCheck:
+    """One side of the evidence rule, such as `2 implicit positives, needs 3`."""
+
+    text: str
+    met: bool
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """`score` is None where the interest was not tested, or the test went unjudged."""
+
+    summary: str
+    score: float | None
+    wrong_picks: list[Distractor]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What `gistbench cite` would change: `action` is `add` or `remove`."""
+
+    action: str
+    kind: str
+    phrase: str
+    object_id: str | None
+    text: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`reason` is a key of `REASONS`. `note` says why the items bear no verdict of the judge."""
+
+    name: str
+    category: str | None
+    status: str
+    reason: str | None
+    summary: str
+    note: str | None
+    excerpt: str
+    rationale: str
+    checks: list[RuleCheck]
+    items: list[CitedItem]
+    invented_ids: list[str]
+    retrieval: Retrieval
+    citation_rating: float | None
+    edits: list[Edit]
+
+
+def explain_finding(
+    finding: Finding,
+    category: str | None,
+    board: Board,
+    pool: Mapping[str, str],
+    rated: CitationRating | None,
+    *,
+    has_citations: bool,
+) -> Verdict:
+    """`has_citations` is False for imported results, which hold verdicts and no items."""
+    test = finding.test
+    retrieved = {}
+    if test and test.picks is not None:
+        retrieved = {id_: id_ in test.picks for id_ in test.answers}
+    counted = has_citations and finding.verified is not None
+    status, summary = _outcome(finding)
+    return Verdict(
+        name=finding.name,
+        category=category,
+        status=status,
+        reason=finding.reason,
+        summary=summary,
+        note=_why_no_verdicts(finding, board),
+        excerpt=finding.excerpt,
+        rationale=finding.rationale,
+        checks=rule_checks(finding.counts, board.rule) if counted else [],
+        items=[CitedItem(*cited, retrieved.get(cited.object_id)) for cited in finding.citations],
+        invented_ids=finding.invented_ids,
+        retrieval=_retrieval(finding, board, pool, has_citations),
+        citation_rating=rated.rating if rated else None,
+        edits=[
+            Edit("add" if edit.adds else "remove", edit.kind, edit.phrase, *edit[1:])
+            for edit in (rated.edits if rated else ())
+        ],
+    )
+
+
+def rule_checks(counts: Counts, rule: EvidenceRule) -> list[RuleCheck]:
+    """The positives against the clause that they come nearest to, then any negatives."""
+    checks = [RuleCheck(_positives(counts, rule), rule.enough_positives(counts))]
+    exceeded = rule.exceeded(counts)
+    for signal, most in rule.limits.items():
+        if count := counts.get(signal, 0):
+            text = f"{plural(count, signal_name(signal))}, at most {most} allowed"
+            checks.append(RuleCheck(text, signal not in exceeded))
+    return checks
+
+
+def signal_name(signal: str) -> str:
+    return signal.replace("_", " ")
+
+
+def _positives(counts: Counts, rule: EvidenceRule) -> str:
+    held = [signal for signal in SIGNALS if signal in POSITIVE and counts.get(signal)]
+    have = " and ".join(plural(counts[s], signal_name(s)) for s in held) or "no positives"
+    if not rule.minimums:
+        return f"{have}, and this dataset has none to cite"
+
+    def distance(clause: Counts) -> tuple[int, int]:
+        lacking = sum(max(least - counts.get(signal, 0), 0) for signal, least in clause.items())
+        return lacking, len(clause.keys() - held)
+
+    nearest = min(rule.minimums, key=distance)
+    if len(held) == 1 and list(nearest) == held:
+        return f"{have}, needs {nearest[held[0]]}"
+    needs = " and ".join(f"{n} {signal.removesuffix('_positive')}" for signal, n in nearest.items())
+    return f"{have}, needs {needs}"
+
+
+def _outcome(finding: Finding) -> tuple[str, str]:
+    if finding.left_out:
+        lacking = "verdict" if finding.verified is None else "category"
+        return LEFT_OUT, f"Left out of the score: the judge gave no usable {lacking}"
+    if finding.verified:
+        return VERIFIED, "Verified"
+    return NOT_VERIFIED, "Not verified" + (f": {REASONS[finding.reason]}" if finding.reason else "")
+
+
+def _why_no_verdicts(finding: Finding, board: Board) -> str | None:
+    if finding.verified is None or all(c.relevant is not None for c in finding.citations):
+        return None
+    if not board.use_judge:
+        return "With no judge, the citations are taken at their word."
+    return "The judge was not asked: these would be too few even if all were relevant."
+
+
+def _retrieval(
+    finding: Finding, board: Board, pool: Mapping[str, str], has_citations: bool
+) -> Retrieval:
+    test, result = finding.test, finding.specificity
+    if result is None:
+        return Retrieval(_why_untested(finding, board, has_citations), None, [])
+    score = retrieval_score(result.correct, result.backing)
+    if not result.backing:
+        return Retrieval("There is no valid citation to find, which scores 0.", score, [])
+    summary = f"The judge found {result.correct} of {plural(result.backing, 'cited item')}"
+    if test is None:
+        return Retrieval(f"{summary}.", score, [])
+    wrong = [Distractor(id_, pool[id_]) for id_ in test.picks or () if id_ not in test.answers]
+    return Retrieval(f"{summary} in a test of {len(test.items)}.", score, wrong)
+
+
+def _why_untested(finding: Finding, board: Board, has_citations: bool) -> str:
+    if not board.use_judge:
+        return "Not measured on this board."
+    if finding.left_out:
+        return "Not tested, since the interest is left out."
+    if finding.test:
+        return "The judge gave no usable answer, so this test is left out of S_c."
+    if not has_citations:
+        return "No result was imported."
+    return "Not tested, since no interest in its category is verified."

@@ -1,0 +1,50 @@
+"""`gistbench explain`: the evidence behind one model's score for one user."""
+
+import click
+
+from gistbench.cli.help import Command, option
+from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.terminal import show, show_json
+
+
+@click.command(
+    "explain",
+    cls=Command,
+    example="gistbench explain --results-db results.db -m gpt-4o-mini --user 42",
+)
+@results_db_option
+@option("-m", "--model", metavar="NAME", required=True, help="The model, as `score` lists it.")
+@option("--user", "user_id", metavar="ID", required=True, help="The user's id.")
+@board_options
+@json_option
+def command(
+    results_db: str,
+    model: str,
+    user_id: str,
+    dataset: str | None,
+    board_id: int | None,
+    as_json: bool,
+) -> None:
+    """Show the items, verdicts and arithmetic behind one user's score."""
+    from gistbench.analysis.explanation import Explainer, require_users
+    from gistbench.report.explanation import explanation_terminal
+    from gistbench.store.boards import board_oracle, find_board
+    from gistbench.store.citation_ratings import citation_note
+    from gistbench.store.database import Database
+    from gistbench.store.scores import load_profiles, score_profiles
+
+    with Database(results_db) as db, db.transaction(writing=False):
+        stored = find_board(db, dataset, board_id, [model])
+        label = stored.label_of(model)
+        require_users(db, stored.id, [user_id])
+        profiles = load_profiles(db, stored, [user_id])
+        scores = score_profiles(stored, profiles, board_oracle(db, stored.id))
+        explanation = Explainer(db, scores).explain(user_id)[label]
+        rated = any(interest.citation_rating is not None for interest in explanation.interests)
+        note = citation_note(db, stored.id) if rated else None
+    signature, caveats = stored.board.signature, [*stored.board.caveats, *filter(None, [note])]
+    if as_json:
+        board = {"dataset": stored.dataset, "signature": signature, "caveats": caveats}
+        show_json({**board, **explanation.to_json()})
+    else:
+        show(explanation_terminal(explanation, [signature, *caveats]))

@@ -1,0 +1,143 @@
+"""An explanation in the terminal. Text wraps, and is never cut."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from gistbench.analysis.explanation import Explanation, MissedCategory
+from gistbench.analysis.verdicts import (
+    LEFT_OUT,
+    NOT_VERIFIED,
+    VERIFIED,
+    CitedItem,
+    Verdict,
+    signal_name,
+)
+from gistbench.report.tables import terminal_table
+from gistbench.text import one_line, plural, printable
+
+_STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}
+_RELEVANCE = {True: "relevant", False: "irrelevant", None: "not judged"}
+_RETRIEVED = {True: "found", False: "missed", None: ""}
+_IN_ORACLE = {True: "yes", False: "no", None: "n/a"}
+_INDENT = 3
+
+
+def explanation_terminal(explanation: Explanation, footnotes: Iterable[str]) -> RenderableType:
+    """`footnotes` are the board's signature and caveats."""
+    return Group(*_parts(explanation), *(_text(note, "dim") for note in footnotes))
+
+
+def _parts(explanation: Explanation) -> Iterator[RenderableType]:
+    yield _text(f"{explanation.model}, user {explanation.user_id}", "bold")
+    if interests := explanation.interests:
+        yield _text(_gist(explanation))
+    yield from map(_text, explanation.notes)
+    yield Text()
+    for failed in explanation.failed_chunks:
+        yield _text(f"Chunk {failed.chunk} added no interests: {failed.reason}", "bold")
+        yield _indented(_fields([("Reply", _text(failed.reply.strip() or "(empty)"))]))
+    for number, interest in enumerate(interests, 1):
+        yield _text(f"{number}. {interest.name}", "bold")
+        yield _indented(_fields(_interest_fields(interest)))
+    if missed := explanation.missed:
+        rows = ([category.name, _found_by(category)] for category in missed)
+        yield terminal_table(["Category", "Verified by"], rows, title="Categories missed")
+    if explanation.categories:
+        yield _categories(explanation)
+    if steps := explanation.steps:
+        lines = ([step.name, step.formula, step.working, _figure(step.value)] for step in steps)
+        headings = ["Figure", "Formula", "Working", "Value"]
+        yield terminal_table(headings, lines, right=[3], title="From categories to the score")
+
+
+def _gist(explanation: Explanation) -> str:
+    verified = sum(interest.status == VERIFIED for interest in explanation.interests)
+    gist = f"{verified:,} of {plural(len(explanation.interests), 'interest')} verified."
+    if measured := [step for step in explanation.steps if step.value is not None]:
+        gist += f" {measured[-1].name} {_figure(measured[-1].value)}."
+    return gist
+
+
+def _interest_fields(interest: Verdict) -> Iterator[tuple[str, RenderableType]]:
+    yield "Verdict", _text(interest.summary, _STYLES[interest.status])
+    yield "Category", _text(interest.category or "unjudged")
+    if interest.rationale:
+        yield "Rationale", _text(interest.rationale)
+    if interest.items:
+        yield "Cited", Group(*map(_item, interest.items))
+    if interest.invented_ids:
+        yield "Invented", _text(f"{', '.join(interest.invented_ids)} (not in the history)")
+    for check in interest.checks:
+        yield "Rule", _text(f"{check.text}: {'met' if check.met else 'not met'}")
+    if interest.note:
+        yield "", _text(interest.note)
+    retrieval = interest.retrieval
+    score = "" if retrieval.score is None else f" Specificity {retrieval.score:.2f}."
+    yield "Retrieval", _text(retrieval.summary + score)
+    for pick in retrieval.wrong_picks:
+        yield "", _object(Text("picked instead"), pick.object_id, pick.text)
+    if interest.citation_rating is not None:
+        edits = "" if interest.edits else " Nothing to change."
+        yield "Citations", _text(f"CiteEval-Auto {interest.citation_rating:.2f}.{edits}")
+    for edit in interest.edits:
+        yield "", _object(_text(f"{edit.action}: {edit.phrase}"), edit.object_id, edit.text)
+
+
+def _item(item: CitedItem) -> RenderableType:
+    facts = Text(f"{signal_name(item.signal)}, ")
+    facts.append(_RELEVANCE[item.relevant], "red" if item.relevant is False else None)
+    if item.retrieved is not None:
+        facts.append(f", {_RETRIEVED[item.retrieved]} in the test")
+    return _object(facts, item.object_id, item.text)
+
+
+def _object(facts: Text, object_id: str | None, text: str | None) -> RenderableType:
+    heading = facts if object_id is None else _text(f"[{one_line(object_id)}] ") + facts
+    heading.stylize("dim")
+    return Group(heading, Padding.indent(_text(text), 2)) if text else heading
+
+
+def _found_by(category: MissedCategory) -> str:
+    lines = [f"{label}: {', '.join(names)}" for label, names in category.found_by.items()]
+    named = ["(this model named it, but its evidence did not hold)"] if category.named else []
+    return "\n".join([*(lines or ["the oracle file"]), *named])
+
+
+def _categories(explanation: Explanation) -> Table:
+    rows = (
+        [
+            line.name,
+            f"{line.verified} of {line.interests}",
+            _figure(line.groundedness),
+            _figure(line.specificity),
+            _IN_ORACLE[line.in_oracle],
+        ]
+        for line in explanation.categories
+    )
+    headings = ["Category", "Verified", "G_c", "S_c", "In oracle"]
+    return terminal_table(headings, rows, right=[1, 2, 3], title="Categories named")
+
+
+def _fields(fields: Iterable[tuple[str, RenderableType]]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(style="dim", width=len("Retrieval "), no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in fields:
+        grid.add_row(Text(name), value)
+    return grid
+
+
+def _indented(part: RenderableType) -> RenderableType:
+    return Padding(part, (0, 0, 1, _INDENT), expand=False)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, overflow="fold")
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"

@@ -1,0 +1,125 @@
+"""What the explorer reads: everyone's figures, and the evidence of a chosen set of users."""
+
+import base64
+import gzip
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from gistbench.analysis.explanation import Explainer, Explanation
+from gistbench.analysis.verdicts import CitedItem, Distractor
+from gistbench.seeds import seeded
+from gistbench.store.database import Database
+from gistbench.store.scores import BoardScores
+from gistbench.text import plural
+
+DEFAULT_USERS = 100
+DEFAULT_BYTES = 14_000_000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`packed` is by user: gzipped JSON in base64, which the page unpacks when it is wanted."""
+
+    packed: dict[str, str]
+    statement: str
+
+
+def gather_evidence(
+    db: Database, scores: BoardScores, users: Sequence[str], named: Sequence[str], count: int | None
+) -> Evidence:
+    """The evidence of the `named` users, and of `count` more.
+
+    Given neither, it takes `DEFAULT_USERS`, or as many as fit in `DEFAULT_BYTES`.
+    """
+    explainer = Explainer(db, scores)
+    packed = {user: _pack(explainer.explain(user)) for user in named}
+    by_default, asked_for, size = count is None and not named, len(packed), 0
+    others = [user for user in telling_order(scores, users) if user not in packed]
+    for user in others[: DEFAULT_USERS if by_default else count or 0]:
+        evidence = _pack(explainer.explain(user))
+        size += len(evidence)
+        if by_default and packed and size > DEFAULT_BYTES:
+            break
+        packed[user] = evidence
+    return Evidence(packed, _statement(len(users), asked_for, len(packed) - asked_for))
+
+
+def telling_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
+    """In turn: the widest gap between models, the lowest mean score, and two at random."""
+    rivals = [
+        scores.headlines(label)
+        for label, entry in scores.stored.entries.items()
+        if not entry.is_control
+    ]
+    values = {user: [own[user] for own in rivals if user in own] for user in users}
+    shuffled = seeded("evidence", scores.stored.board.seed).sample(list(users), len(users))
+    scored = [user for user in shuffled if values[user]]
+    widest = iter(sorted(scored, key=lambda user: min(values[user]) - max(values[user])))
+    lowest = iter(sorted(scored, key=lambda user: fmean(values[user])))
+    at_random = iter(shuffled)
+    order: dict[str, None] = {}
+    while len(order) < len(users):
+        for source in (widest, lowest, at_random, at_random):
+            if (user := next((user for user in source if user not in order), None)) is not None:
+                order[user] = None
+    return list(order)
+
+
+def user_rows(
+    scores: BoardScores, labels: Sequence[str], users: Sequence[str], *, anonymous: bool
+) -> list[dict[str, Any]]:
+    """Each user's oracle size, and five figures for each of `labels` that has scored them.
+
+    Anonymous users are numbered in the order of their figures, which says nothing of their ids.
+    """
+
+    def figures(label: str, user: str) -> list[float | None] | None:
+        own = scores.figures[label].get(user)
+        return own and [None if value is None else round(value, 6) for value in own]
+
+    rows: list[dict[str, Any]] = [
+        {
+            "oracle": scores.oracle_size(user) if user in scores.oracle else None,
+            "figures": [figures(label, user) for label in labels],
+        }
+        for user in users
+    ]
+    if anonymous:
+        rows.sort(key=lambda row: json.dumps(row, sort_keys=True), reverse=True)
+        users = [f"#{number}" for number in range(1, len(rows) + 1)]
+    return [{"id": user, **row} for user, row in zip(users, rows, strict=True)]
+
+
+def _pack(explanations: Mapping[str, Explanation]) -> str:
+    """As `explain --json` has them, but with each object's text once, under `texts`."""
+    texts: dict[str, str] = {}
+
+    def fields(part: Any) -> dict[str, Any]:
+        own = dict(vars(part))
+        if isinstance(part, CitedItem | Distractor):
+            texts[part.object_id] = own.pop("text")
+        return own
+
+    models = json.dumps(list(explanations.values()), default=fields, separators=(",", ":"))
+    document = f'{{"models":{models},"texts":{json.dumps(list(texts.items()))}}}'
+    return base64.b64encode(gzip.compress(document.encode(), 6, mtime=0)).decode()
+
+
+def _statement(users: int, named: int, picked: int) -> str:
+    if named + picked == users:
+        return "This report holds the evidence for every user."
+    if not named + picked:
+        return "This report holds every user's scores, and nobody's evidence."
+    how = [f"{named:,} asked for by id"] if named else []
+    if picked:
+        how.append(
+            f"{picked:,} picked in turn: one where the models differ most, one where they score "
+            "lowest, and two at random"
+        )
+    return (
+        f"This report holds scores for all {plural(users, 'user')}, and the evidence for "
+        f"{', and for '.join(how)}."
+    )

@@ -1,0 +1,60 @@
+// The scripts of this folder are joined into one module, in the order that page.py gives.
+
+const byId = (id) => document.getElementById(id);
+const board = JSON.parse(byId("data").textContent);
+const SVG = "http://www.w3.org/2000/svg";
+
+/** An element. Strings among its children become text, never markup; empty ones are dropped. */
+function el(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value || value === 0) element.setAttribute(name, value === true ? "" : value);
+  }
+  fill(element, children);
+  return element;
+}
+
+function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+}
+
+function modelName(label) {
+  const mark = document.createElementNS(SVG, "svg");
+  mark.setAttribute("class", "mark");
+  mark.setAttribute("viewBox", "-80 -80 160 160");
+  mark.setAttribute("aria-hidden", "true");
+  const shape = mark.appendChild(document.createElementNS(SVG, "use"));
+  shape.setAttribute("href", `#mark-${board.models.indexOf(label)}`);
+  return el("span", { class: "model" }, mark, el("bdi", {}, label));
+}
+
+/** A table whose first column heads its rows. Its other columns hold numbers, unless told not. */
+function table(headings, rows, { name = "", numbers = true } = {}) {
+  const kind = (column) => numbers && column > 0 && "number";
+  const heading = (text, n) => el("th", { scope: "col", class: kind(n) }, text);
+  const cell = (content, n) =>
+    n ? el("td", { class: kind(n) }, content) : el("th", { scope: "row" }, content);
+  const head = el("thead", {}, el("tr", {}, headings.map(heading)));
+  const body = el("tbody", {}, rows.map((row) => el("tr", {}, row.map(cell))));
+  return el("div", { class: "scroll" }, el("table", { class: name }, head, body));
+}
+
+const figure = (value) => (value == null ? "n/a" : value.toFixed(3));
+const count = (n, noun, nouns = `${noun}s`) => `${n.toLocaleString("en")} ${n === 1 ? noun : nouns}`;
+
+/** What a model is ranked by, out of [IG_P, IG_R, IG_F1, IS, score]. */
+const headline = (figures) => (figures ? figures[board.judged ? 4 : 2] : null);
+
+/** The address of a view. A list gives its parameter once for each value. */
+function address(view, parameters) {
+  const pairs = Object.entries(parameters).flatMap(([name, values]) =>
+    [values].flat().filter((value) => value != null && value !== "").map((value) => [name, value]),
+  );
+  return pairs.length ? `#${view}?${new URLSearchParams(pairs)}` : `#${view}`;
+}
+
+/** Keep the address in step with the page, without a new entry in the browser's history. */
+function remember(view, parameters) {
+  history.replaceState(null, "", address(view, parameters));
+}

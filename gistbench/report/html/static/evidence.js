@@ -1,0 +1,124 @@
+// One model's explanation of one user, as a column. The fields are those of `explain --json`.
+
+const SIGNS = { verified: ["✓", "good"], not_verified: ["✗", "bad"], left_out: ["?", "unsure"] };
+
+/** A user's explanations by model, and each object's text by id. */
+async function unpack(script) {
+  const bytes = Uint8Array.from(atob(script.textContent), (letter) => letter.charCodeAt(0));
+  const unzipped = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
+  const { models, texts } = await new Response(unzipped).json();
+  return { models: new Map(models.map((own) => [own.model, own])), texts: new Map(texts) };
+}
+
+/** `opened` is the position of the interest to open, and `onToggle` hears of later ones. */
+function explanationColumn(explanation, texts, opened, onToggle) {
+  const { interests, missed, steps } = explanation;
+  const verified = interests.filter((interest) => interest.status === "verified").length;
+  const result = steps.findLast((step) => step.value != null);
+  const gist = [
+    result ? `${result.name} ${figure(result.value)}` : "Not scored",
+    interests.length && `${verified} of ${count(interests.length, "interest")} verified`,
+  ];
+  const title = el("h3", {}, modelName(explanation.model));
+  return el(
+    "article",
+    { class: "column" },
+    el("header", {}, title, el("small", {}, gist.filter(Boolean).join(" · "))),
+    explanation.notes.map((note) => el("p", { class: "caveat" }, note)),
+    explanation.failed_chunks.map(failedChunk),
+    interests.map((interest, n) => interestDetails(interest, texts, n === opened, (open) => onToggle(n, open))),
+    missed.length && [el("h4", {}, "Categories missed"), el("ul", { class: "items" }, missed.map(missedCategory))],
+    steps.length && [el("h4", {}, "From categories to the score"), arithmetic(steps)],
+    explanation.categories.length && categoryDetails(explanation.categories),
+  );
+}
+
+function failedChunk({ chunk, reason, reply }) {
+  const summary = el("summary", { class: "bad" }, `Chunk ${chunk} added no interests: ${reason}`);
+  return el("details", {}, summary, el("div", { class: "text reply" }, reply.trim() || "(empty)"));
+}
+
+function interestDetails(interest, texts, open, onToggle) {
+  const [sign, tone] = SIGNS[interest.status];
+  const summary = el(
+    "summary",
+    {},
+    el("span", { class: tone, "aria-hidden": "true" }, sign),
+    el("strong", { class: "text" }, interest.name),
+    el("small", {}, [interest.summary, interest.category].filter(Boolean).join(" · ")),
+  );
+  const body = el("div", {}, open && interestBody(interest, texts));
+  const toggle = ({ target }) => {
+    if (target.open && !body.hasChildNodes()) fill(body, interestBody(interest, texts));
+    onToggle(target.open);
+  };
+  return el("details", { class: "interest", open, toggle }, summary, body);
+}
+
+function interestBody(interest, texts) {
+  const { items, checks, retrieval, edits, invented_ids: invented } = interest;
+  const listing = (rows) => rows.length && el("ul", { class: "items" }, rows);
+  const cited = (item) => objectRow(item.object_id, texts.get(item.object_id), itemFacts(item));
+  const picked = ({ object_id: id }) => objectRow(id, texts.get(id), ["picked instead"]);
+  const edited = (edit) => objectRow(edit.object_id, edit.text, [el("b", {}, `${edit.action}: ${edit.phrase}`)]);
+  return [
+    interest.rationale && el("p", { class: "text quiet" }, `“${interest.rationale}”`),
+    checks.length && el("h5", {}, "Evidence rule"),
+    checks.map(({ text, met }) => el("p", {}, `${text}: `, verdict(met, "met", "not met"))),
+    interest.note && el("p", { class: "quiet" }, interest.note),
+    items.length + invented.length && el("h5", {}, "Cited items"),
+    listing([
+      ...items.map(cited),
+      ...invented.map((id) => objectRow(id, null, [verdict(false, "", "not in the history")])),
+    ]),
+    el("h5", {}, "Retrieval test"),
+    el("p", {}, retrieval.summary, retrieval.score != null && ` Specificity ${retrieval.score.toFixed(2)}.`),
+    listing(retrieval.wrong_picks.map(picked)),
+    interest.citation_rating != null && [
+      el("h5", {}, "Citation quality"),
+      el("p", {}, `CiteEval-Auto ${interest.citation_rating.toFixed(2)}.`, !edits.length && " Nothing to change."),
+      listing(edits.map(edited)),
+    ],
+  ];
+}
+
+function verdict(holds, yes, no) {
+  return el("span", { class: holds ? "good" : "bad" }, holds ? `✓\u00a0${yes}` : `✗\u00a0${no}`);
+}
+
+function itemFacts({ signal, relevant, retrieved }) {
+  return [
+    relevant == null ? "not judged" : verdict(relevant, "relevant", "irrelevant"),
+    signal.replace("_", " "),
+    retrieved != null && `${retrieved ? "found" : "missed"} in the test`,
+  ];
+}
+
+function objectRow(id, text, facts) {
+  const parts = [...facts, id != null && el("bdi", {}, `id\u00a0${id}`)].filter(Boolean);
+  const line = parts.flatMap((part, n) => (n ? [" · ", part] : [part]));
+  return el("li", {}, text && el("div", { class: "text" }, text), el("small", {}, line));
+}
+
+function missedCategory({ name, found_by: foundBy, named }) {
+  const finders = Object.entries(foundBy).map(([label, names]) => `${label}: ${names.join(", ")}`);
+  const lines = finders.length ? finders : ["In the oracle file"];
+  if (named) lines.push("This model named it, but its evidence did not hold.");
+  return el("li", {}, el("div", { class: "text" }, name), lines.map((line) => el("small", {}, line)));
+}
+
+function arithmetic(steps) {
+  const row = (step) => [[step.name, el("small", {}, step.formula)], step.working, figure(step.value)];
+  return table(["Figure", "Working", "Value"], steps.map(row));
+}
+
+function categoryDetails(categories) {
+  const row = (line) => [
+    [line.name, line.in_oracle === false && el("small", {}, "not in the oracle")],
+    `${line.verified} of ${line.interests}`,
+    figure(line.groundedness),
+    figure(line.specificity),
+  ];
+  const lines = table(["Category", "Verified", "G_c", "S_c"], categories.map(row));
+  return el("details", {}, el("summary", {}, "G_c and S_c, by category"), lines);
+}
