@@ -8,6 +8,15 @@ from typing import NamedTuple
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
 
+METRICS = {
+    "ig_precision": "IG_P",
+    "ig_recall": "IG_R",
+    "ig_f1": "IG_F1",
+    "is": "IS",
+    "score": "Score",
+}
+"""The heading of each figure by its name in JSON, in the order of `Figures`."""
+
 
 class CategoryScore(NamedTuple):
     """G_c, the share of a category's interests that are verified; S_c, their mean specificity.

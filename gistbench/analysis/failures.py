@@ -13,6 +13,7 @@ from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Category, Taxonomy
 from gistbench.store.boards import board_taxonomy
 from gistbench.store.database import Database
+from gistbench.store.importing import is_imported
 from gistbench.store.scores import BoardScores
 
 LENGTH_SLICES = 4
@@ -91,9 +92,11 @@ class ModelFailures:
         return {**asdict(self), "reason_shares": self.reason_shares}
 
 
-def failure_modes(db: Database, scores: BoardScores) -> dict[str, ModelFailures]:
-    """By label, for every entry that has a scored user."""
-    taxonomy = board_taxonomy(db, scores.stored.id)
+def failure_modes(
+    db: Database, scores: BoardScores, taxonomy: Taxonomy | None = None
+) -> dict[str, ModelFailures]:
+    """By label, for every entry that has a scored user. `taxonomy` names imported categories."""
+    taxonomy = taxonomy or board_taxonomy(db, scores.stored.id)
     query = """
         SELECT user_id, MAX(history_length) FROM results JOIN entries ON entries.id = entry_id
         WHERE board_id = ? AND history_length IS NOT NULL GROUP BY user_id
@@ -127,7 +130,7 @@ def _count_reasons(
     rows = db.rows(query, *REASONS, scores.stored.id, label)
     scored = [counts for user, *counts in rows if user in scores.figures[label]]
     interests, verified, *reasons = (sum(r[n] for r in scored) for n in range(len(REASONS) + 2))
-    known = scores.stored.board.protocol != 0
+    known = not is_imported(scores.stored.board)
     return interests, verified, dict(zip(REASONS, reasons, strict=True)) if known else None
 
 

@@ -21,7 +21,7 @@ from gistbench.stats import (
     sign_p_value,
 )
 from gistbench.store.boards import StoredBoard, board_oracle
-from gistbench.store.citation_ratings import citation_quality
+from gistbench.store.citation_ratings import citation_note, citation_quality
 from gistbench.store.database import Database
 from gistbench.store.scores import BoardScores, load_profiles, score_profiles
 from gistbench.text import listing, plural
@@ -97,6 +97,11 @@ class Leaderboard:
     rows: list[Row]
     pairs: list[Pair]
     median: bool = False
+    citation_note: str | None = None
+
+    @property
+    def statistic(self) -> str:
+        return "median" if self.median else "mean"
 
     @property
     def caveats(self) -> list[str]:
@@ -111,28 +116,23 @@ class Leaderboard:
     @property
     def waiting(self) -> str | None:
         """What the users who are not scored yet are waiting for, if there are any."""
-        scores = self.scores
-        counts = [n for user, n in scores.models_finished.items() if user not in scores.oracle]
-        if not scores.oracle:
-            return need_models(max(counts, default=0))
-        if not counts:
-            return None
-        return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
+        return waiting_for(self.scores)
 
     def to_json(self) -> dict[str, Any]:
         return {
             **board_json(self.scores),
-            "statistic": "median" if self.median else "mean",
+            "statistic": self.statistic,
             "users": len(self.scores.oracle),
             "waiting": self.waiting,
             "unscored": self.unscored,
+            "citation_note": self.citation_note,
             "models": [row.to_json() for row in self.rows],
             "pairs": [pair._asdict() for pair in self.pairs],
         }
 
 
 def board_json(scores: BoardScores) -> dict[str, Any]:
-    """Where figures come from. Every result that holds scores starts with this."""
+    """Every result that holds scores starts with this."""
     stored, given = scores.stored, scores.given
     return {
         "board": stored.id,
@@ -180,6 +180,19 @@ def scoring_caveats(scores: BoardScores) -> list[str]:
     return caveats
 
 
+def waiting_for(scores: BoardScores) -> str | None:
+    """What the users who are not scored yet are waiting for, if there are any."""
+    counts = [n for user, n in scores.models_finished.items() if user not in scores.oracle]
+    models = [entry for entry in scores.stored.entries.values() if not entry.is_control]
+    if counts and len(scores.contributors) < len(models):
+        return f"Not scored: {plural(len(counts), 'user')} whom too few of the contributors have."
+    if not scores.oracle:
+        return need_models(max(counts, default=0))
+    if not counts:
+        return None
+    return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
+
+
 def build_leaderboard(
     db: Database, stored: StoredBoard, given: GivenOracle | None = None
 ) -> Leaderboard:
@@ -217,7 +230,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         )
 
     rows = sorted(map(row, order), key=lambda row: row.partial)
-    return Leaderboard(scores, rows, pairs, median)
+    return Leaderboard(scores, rows, pairs, median, citation_note(db, scores.stored.id))
 
 
 def _centre(figures: Sequence[Figures], median: bool) -> Figures:

@@ -1,31 +1,123 @@
-"""A leaderboard as a table."""
+"""A leaderboard as tables: the ranking, and what it took."""
 
-from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+from rich.console import RenderableType
 
 from gistbench.analysis.leaderboard import Leaderboard, Row
-from gistbench.text import printable
-
-_HEADINGS = ("Model", "IG_P", "IG_R", "IG_F1", "IS", "Score", "n")
-
-
-def _cells(row: Row) -> list[str]:
-    figures = (row.ig_precision, row.ig_recall, row.ig_f1, row.specificity, row.score)
-    name = printable(row.model) + (" (partial)" if row.partial else "")
-    return [name, *("n/a" if f is None else f"{f:.3f}" for f in figures), str(row.users)]
+from gistbench.metrics import METRICS
+from gistbench.records.usage import Usage
+from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
+from gistbench.report.sheets import (
+    UNKNOWN,
+    Sheet,
+    figure,
+    percent,
+    sheets_markdown,
+    sheets_terminal,
+)
+from gistbench.report.usage import money, tokens
+from gistbench.stats import ALPHA
+from gistbench.text import listing, plural
 
 
 def leaderboard_terminal(leaderboard: Leaderboard) -> RenderableType:
-    table = Table(*_HEADINGS)
-    for row in leaderboard.rows:
-        table.add_row(*map(Text, _cells(row)))
-    board = leaderboard.scores.stored.board
-    return Group(table, *(Text(printable(line)) for line in [board.signature, *board.caveats]))
+    return sheets_terminal(leaderboard_sheets(leaderboard))
 
 
 def leaderboard_markdown(leaderboard: Leaderboard) -> str:
-    rows = [_HEADINGS, ["---"] * len(_HEADINGS), *map(_cells, leaderboard.rows)]
-    board = leaderboard.scores.stored.board
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return "\n\n".join([table, f"`{board.signature}`", *board.caveats]) + "\n"
+    """A whole file."""
+    return sheets_markdown(leaderboard_sheets(leaderboard)) + "\n"
+
+
+def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
+    """A CSV row for each entry."""
+    statistic = {"statistic": leaderboard.statistic, "citation_note": leaderboard.citation_note}
+    rows = [{**row.to_json(), **statistic} for row in leaderboard.rows]
+    return with_provenance(leaderboard.scores, rows)
+
+
+def leaderboard_sheets(leaderboard: Leaderboard) -> list[Sheet]:
+    """The ranking comes first. Rates and cost follow, unless none of them is known."""
+    scores, rows = leaderboard.scores, leaderboard.rows
+    title, signature = board_title(scores), scores.stored.board.signature
+    if not rows:
+        stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
+        notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
+        return [Sheet(title, notes=notes, signature=signature)]
+    rated = any(row.citation_quality is not None for row in rows)
+    headings = ["#", "Model", *METRICS.values(), "95% CI", "n", "Ties", *["Cite"] * rated]
+    ranks = {row.model: row.rank for row in rows if row.rank}
+    ranking = Sheet(
+        f"{title}: {leaderboard.statistic}s over {plural(len(scores.oracle), 'user')}",
+        headings,
+        [_ranking_cells(row, ranks)[: len(headings)] for row in rows],
+        _notes(leaderboard),
+        signature,
+        keys=2,
+        text={1, headings.index("Ties")},
+    )
+    spent = [_spending_cells(row) for row in rows]
+    if all(cell == UNKNOWN for cells in spent for cell in cells[1:]):
+        return [ranking]
+    headings = ["Model", "Bad format", "Unjudged", "Pool removed", "Tokens", "Cost", "Judge cost"]
+    return [ranking, Sheet(f"{title}: failure rates and cost", headings, spent)]
+
+
+def _ranking_cells(row: Row, ranks: dict[str, int]) -> list[str]:
+    figures = (row.ig_precision, row.ig_recall, row.ig_f1, row.specificity, row.score)
+    return [
+        str(row.rank or "-"),
+        row.model + " (partial)" * row.partial,
+        *map(figure, figures),
+        "–".join(map(figure, row.ci)),
+        f"{row.users:,}",
+        _ranges(ranks[label] for label in row.tied_with) or (UNKNOWN if row.partial else "-"),
+        figure(row.citation_quality),
+    ]
+
+
+def _ranges(numbers: Iterable[int]) -> str:
+    """The numbers in order, with each run given by its ends."""
+    steps = groupby(enumerate(sorted(set(numbers))), key=lambda pair: pair[1] - pair[0])
+    runs = [[number for _, number in run] for _, run in steps]
+    return ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def _spending_cells(row: Row) -> list[str]:
+    totals, own = row.totals, row.totals.model_usage
+    rates = (totals.format_failure_rate, totals.unjudged_rate, totals.pool_removed_rate)
+    used = tokens(own.input_tokens + own.output_tokens, own) if own else UNKNOWN
+    return [row.model, *map(percent, rates), used, _cost(own), _cost(totals.judge_usage)]
+
+
+def _cost(usage: Usage | None) -> str:
+    if usage is None:
+        return UNKNOWN
+    return money(usage) if usage.calls else "no calls"
+
+
+def _notes(leaderboard: Leaderboard) -> list[str]:
+    scores, rows = leaderboard.scores, leaderboard.rows
+    test = "sign" if leaderboard.median else "paired randomisation"
+    notes = [
+        f"CI: bootstrap interval of the {leaderboard.statistic} {metric_name(scores.metric)}. "
+        f"Ties: the ranks that an entry cannot be told apart from ({test} test, Holm-corrected, "
+        f"at the {ALPHA:.0%} level)."
+    ]
+    if any(row.control for row in rows):
+        notes.append("Controls (control:) are scored against the oracle, but never add to it.")
+    if any(row.partial for row in rows):
+        notes.append(
+            "A partial entry lacks some of the scored users, so it is not ranked. "
+            "Run it on the rest, or use gistbench compare on the users it has."
+        )
+    if leaderboard.unscored:
+        notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")
+    if unfinished := [row for row in rows if row.totals.unfinished]:
+        counts = (f"{plural(row.totals.unfinished, 'user')} of {row.model}" for row in unfinished)
+        notes.append(f"Left unfinished by the judge: {listing(counts)}. Run again to go on.")
+    notes += filter(None, [leaderboard.waiting, leaderboard.citation_note])
+    return [*notes, *provenance_notes(scores)]

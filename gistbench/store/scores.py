@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from gistbench.metrics import (
+    METRICS,
     CategoryScore,
     Figures,
     category_scores,
@@ -55,7 +56,12 @@ class BoardScores:
 
     def headlines(self, label: str) -> dict[str, float]:
         """An entry's `metric`, by scored user."""
-        return {user: figures.headline for user, figures in self.figures[label].items()}
+        return self.values(label, self.metric)
+
+    def values(self, label: str, metric: str) -> dict[str, float]:
+        """One of an entry's `METRICS`, by scored user. It is empty where not measured."""
+        at = list(METRICS).index(metric)
+        return {u: value for u, f in self.figures[label].items() if (value := f[at]) is not None}
 
     def user_scores(self, dataset: str | None = None) -> list[UserScore]:
         """A row per entry and scored user, ordered by user and then by entry."""

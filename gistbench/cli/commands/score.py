@@ -1,36 +1,73 @@
 """`gistbench score`: the leaderboards of a store."""
 
+from typing import Any
+
 import click
 
+from gistbench.cli.formats import format_options, show_as
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.options import board_options, results_db_option
+from gistbench.cli.oracle_request import OracleRequest, scoring_options
 from gistbench.cli.outputs import write_user_scores
-from gistbench.cli.terminal import show, show_json
+from gistbench.cli.terminal import notice
 from gistbench.files import check_writable
 
 
-@click.command("score", cls=Command, example="gistbench score --results-db results.db")
+@click.command("score", cls=Command, example="gistbench score --results-db results.db --failures")
 @results_db_option
 @board_options
-@json_option
+@format_options
+@option("--failures", is_flag=True, help="Also show why interests failed, and what was missed.")
+@option("--median", is_flag=True, help="Rank by the median over users, not the mean.")
 @option("-o", "--output", metavar="FILE", help="Write each user's scores as JSON.")
+@scoring_options
 def command(
-    results_db: str, dataset: str | None, board_id: int | None, as_json: bool, output: str | None
+    *,
+    results_db: str,
+    dataset: str | None,
+    board_id: int | None,
+    output_format: str,
+    failures: bool,
+    median: bool,
+    output: str | None,
+    **wanted: Any,
 ) -> None:
     """Rank the models in a store, without making a call."""
-    from gistbench.analysis.leaderboard import build_leaderboard
-    from gistbench.report.leaderboard import leaderboard_terminal
-    from gistbench.store.boards import find_boards
+    from gistbench.analysis.failures import failure_modes
+    from gistbench.analysis.leaderboard import rank_entries
+    from gistbench.report.failures import failure_records, failure_sheets
+    from gistbench.report.leaderboard import leaderboard_records, leaderboard_sheets
+    from gistbench.store.boards import find_board, find_boards
     from gistbench.store.database import Database
 
+    request = OracleRequest(**wanted)
     if output:
-        check_writable(output, [results_db])
+        check_writable(output, [results_db, request.oracle, request.taxonomy])
+    documents, records, sheets, user_scores = [], [], [], []
     with Database(results_db) as db:
-        boards = [build_leaderboard(db, stored) for stored in find_boards(db, dataset, board_id)]
-    if as_json:
-        show_json({"boards": [board.to_json() for board in boards]})
-    else:
-        for board in boards:
-            show(leaderboard_terminal(board))
-    if output:
-        write_user_scores(output, [row for board in boards for row in board.scores.user_scores()])
+        if request.needs_one_board:
+            boards = [find_board(db, dataset, board_id, request.contributors)]
+        else:
+            boards = find_boards(db, dataset, board_id)
+        for stored in boards:
+            scores = request.score(db, stored)
+            leaderboard = rank_entries(db, scores, median=median)
+            documents.append(leaderboard.to_json())
+            sheets += leaderboard_sheets(leaderboard)
+            if failures:
+                by_label = failure_modes(db, scores, request.taxonomy_of(db, stored))
+                modes = [by_label[row.model] for row in leaderboard.rows]
+                documents[-1]["failure_modes"] = [model.to_json() for model in modes]
+                sheets += failure_sheets(scores, modes)
+                records += failure_records(scores, modes)
+            else:
+                records += leaderboard_records(leaderboard)
+            if output:
+                user_scores += scores.user_scores()
+            if leaderboard.waiting and output_format == "csv":
+                notice(f"Board {stored.id}: {leaderboard.waiting}")
+    if user_scores and output:
+        write_user_scores(output, user_scores)
+    elif output:
+        notice(f"No user is scored yet, so {output} was not written.")
+    show_as(output_format, {"boards": documents}, records, sheets)

@@ -1,0 +1,158 @@
+"""Whether the gap between entries is real: paired statistics over the users that they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from gistbench.analysis.leaderboard import board_json, waiting_for
+from gistbench.errors import InputError
+from gistbench.metrics import METRICS
+from gistbench.stats import (
+    ALPHA,
+    SAME,
+    SIGNED_RANGE,
+    Interval,
+    bootstrap_interval,
+    holm,
+    paired_p_value,
+)
+from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards
+from gistbench.store.database import Database
+from gistbench.store.scores import BoardScores
+from gistbench.text import listing, suggestion
+
+
+class UserGap(NamedTuple):
+    user_id: str
+    a: float
+    b: float
+    difference: float
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """`a` less `b`, over the users scored for both. A win is a user for whom `a` is higher.
+
+    `p_value` is corrected for the other contrasts made with it; `ci` is not. `by_metric` has the
+    mean difference of every figure, and `largest` the users who differ most, either way.
+    """
+
+    a: str
+    b: str
+    users: int
+    mean_a: float
+    mean_b: float
+    difference: float
+    ci: Interval
+    p_value: float
+    p_uncorrected: float
+    wins: int
+    ties: int
+    losses: int
+    by_metric: dict[str, float | None]
+    largest: list[UserGap]
+
+    @property
+    def distinct(self) -> bool:
+        return self.p_value < ALPHA
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "largest": [gap._asdict() for gap in self.largest]}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every pair of the entries, in the order given."""
+
+    scores: BoardScores
+    contrasts: list[Contrast]
+
+    def to_json(self) -> dict[str, Any]:
+        """The first pair's keys also stand at the top, however many entries there are."""
+        contrasts = [contrast.to_json() for contrast in self.contrasts]
+        return {**contrasts[0], **board_json(self.scores), "comparisons": contrasts}
+
+
+def compare(scores: BoardScores, labels: Sequence[str], top: int = 5) -> Comparison:
+    """Contrast two or more entries, keeping the `top` users of each pair."""
+    contrasts = [_contrast(scores, a, b, top) for a, b in combinations(labels, 2)]
+    corrected = zip(contrasts, holm([c.p_uncorrected for c in contrasts]), strict=True)
+    return Comparison(scores, [replace(contrast, p_value=p) for contrast, p in corrected])
+
+
+def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
+    by_metric = {metric: _gaps(scores, a, b, metric) for metric in METRICS}
+    if not (gaps := by_metric[scores.metric]):
+        advice = waiting_for(scores) or "Run both with the same -n and --seed."
+        raise InputError(f"No user is scored for both {a} and {b}. {advice}")
+    differences = [gap.difference for gap in gaps]
+    unequal = [gap for gap in gaps if abs(gap.difference) > SAME]
+    wins, p_value = sum(gap.difference > 0 for gap in unequal), paired_p_value(differences)
+    return Contrast(
+        a,
+        b,
+        users=len(gaps),
+        mean_a=fmean(gap.a for gap in gaps),
+        mean_b=fmean(gap.b for gap in gaps),
+        difference=fmean(differences),
+        ci=bootstrap_interval(differences, SIGNED_RANGE),
+        p_value=p_value,
+        p_uncorrected=p_value,
+        wins=wins,
+        ties=len(gaps) - len(unequal),
+        losses=len(unequal) - wins,
+        by_metric={
+            metric: fmean(gap.difference for gap in found) if found else None
+            for metric, found in by_metric.items()
+        },
+        largest=sorted(unequal, key=lambda gap: -abs(gap.difference))[:top],
+    )
+
+
+def _gaps(scores: BoardScores, a: str, b: str, metric: str) -> list[UserGap]:
+    first, second = scores.values(a, metric), scores.values(b, metric)
+    return [UserGap(u, first[u], second[u], first[u] - second[u]) for u in first if u in second]
+
+
+def shared_board(
+    db: Database, dataset: str | None, board_id: int | None, models: Sequence[str]
+) -> StoredBoard:
+    """The board that has all of `models`. Where they are on different ones, say what differs."""
+    chosen, every = find_boards(db, dataset, board_id), list_boards(db)
+    if any(all(_has(stored, model) for model in models) for stored in chosen):
+        return find_board(db, dataset, board_id, models)
+    for model in models:
+        if not any(_has(stored, model) for stored in every):
+            labels = sorted({label for stored in chosen for label in stored.entries})
+            raise InputError(
+                f"{db.path} has no entry {model!r}.{suggestion(model, labels)} "
+                f"It has: {listing(labels, 20)}."
+            )
+    here = max(chosen, key=lambda stored: sum(_has(stored, model) for model in models))
+    absent = next(model for model in models if not _has(here, model))
+    present = next((model for model in models if _has(here, model)), None)
+    if present is None:
+        here.label_of(absent)  # which refuses it, and lists the board's entries
+    elsewhere = [stored for stored in every if _has(stored, absent)]
+    there = min(elsewhere, key=lambda stored: len(_differences(here, stored)))
+    raise InputError(
+        f"{present} (board {here.id}) and {absent} (board {there.id}) cannot be compared: their "
+        f"boards differ in {' and '.join(_differences(here, there))}. Run {absent} with the "
+        f"settings of board {here.id}."
+    )
+
+
+def _has(stored: StoredBoard, model: str) -> bool:
+    return any(model in (label, entry.model) for label, entry in stored.entries.items())
+
+
+def _differences(a: StoredBoard, b: StoredBoard) -> list[str]:
+    ours, theirs = a.board.settings, b.board.settings
+    differing = [name for name in ours if ours[name] != theirs[name]]
+    ours["data"], theirs["data"] = f"{a.dataset}@{ours['data']}", f"{b.dataset}@{theirs['data']}"
+    return [
+        f"{'IS settings' if name == 'is' else name} ({ours[name]} vs {theirs[name]})"
+        for name in differing
+    ]

@@ -1,0 +1,175 @@
+"""How well a board's scores agree with an outside measure."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from gistbench.analysis.leaderboard import board_json, waiting_for
+from gistbench.analysis.measures import Measure
+from gistbench.errors import InputError
+from gistbench.stats import Interval, spearman, spearman_interval
+from gistbench.store.scores import BoardScores
+from gistbench.text import listing, name_key, plural
+
+log = logging.getLogger(__name__)
+
+MIN_POINTS = 3
+
+
+class Point(NamedTuple):
+    """A model or a user, with our figure and the outside one."""
+
+    name: str
+    ours: float
+    theirs: float
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """Across one entry's users, or across the entries where `model` is None.
+
+    `rho` and `ci` are None under `MIN_POINTS` points, and where either side never varies.
+    """
+
+    model: str | None
+    points: list[Point]
+    rho: float | None
+    ci: Interval | None
+
+    @classmethod
+    def of(cls, model: str | None, points: list[Point]) -> "Correlation":
+        # Rounded, so that scores which differ in the last bit alone share a rank.
+        ours, theirs = [round(p.ours, 12) for p in points], [p.theirs for p in points]
+        rho = spearman(ours, theirs) if len(points) >= MIN_POINTS else None
+        return cls(model, points, rho, None if rho is None else spearman_interval(rho, len(points)))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "across": "users" if self.model else "models",
+            "model": self.model,
+            "n": len(self.points),
+            "rho": self.rho,
+            "ci": self.ci,
+        }
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The correlations between one of a board's `METRICS` and a measure."""
+
+    scores: BoardScores
+    metric: str
+    measure: Measure
+    correlations: list[Correlation]
+
+    def to_json(self) -> dict[str, Any]:
+        """The first correlation's keys also stand at the top, however many there are."""
+        return {
+            **self.correlations[0].to_json(),
+            **board_json(self.scores),
+            "metric": self.metric,
+            "measure": self.measure.column,
+            "correlations": [found.to_json() for found in self.correlations],
+        }
+
+
+def correlate(
+    scores: BoardScores, measure: Measure, metric: str | None = None, labels: Sequence[str] = ()
+) -> Agreement:
+    """Correlate across models, across each entry's users, or both, as the measure's rows allow.
+
+    `labels` limits the entries. Without them, a measure by user leaves out the controls.
+    """
+    metric = metric or scores.metric
+    if not scores.oracle:
+        raise InputError(f"No user is scored yet. {waiting_for(scores)}")
+    ours = {label: scores.values(label, metric) for label in labels or sorted(scores.figures)}
+    if not any(ours.values()) and any(scores.figures[label] for label in ours):
+        raise InputError(f"This board has no judge, so {metric} is not measured. Try ig_f1.")
+    by_model: defaultdict[str, dict[str | None, float]] = defaultdict(dict)
+    for (model, user_id), value in measure.values.items():
+        by_model[model or ""][user_id] = value
+    if "" in by_model:
+        entries = scores.stored.entries
+        theirs = {label: by_model[""] for label in ours if labels or not entries[label].is_control}
+    else:
+        theirs = {label: by_model[name] for name, label in _match(scores, by_model).items()}
+    theirs = {label: theirs[label] for label in ours if ours[label] and label in theirs}
+
+    if next(iter(measure.values)).user_id is None:
+        correlations = [_across_models(ours, theirs)]
+    else:
+        _note_strangers(scores, measure)
+        correlations = [_across_users(label, ours[label], theirs[label]) for label in theirs]
+        if "" not in by_model and len(theirs) >= MIN_POINTS:
+            correlations.insert(0, _across_models(ours, theirs))
+    if (most := max((len(found.points) for found in correlations), default=0)) < MIN_POINTS:
+        raise _too_few(scores, measure, most)
+    return Agreement(scores, metric, measure, correlations)
+
+
+def _match(scores: BoardScores, names: Mapping[str, object]) -> dict[str, str]:
+    """The label that each name means: itself, the same but for case, or a model's only entry."""
+    entries, matched = scores.stored.entries, dict[str, str]()
+    for name in names:
+        alike = [label for label in entries if name_key(label) == name_key(name)]
+        of_model = [label for label in entries if name_key(entries[label].model) == name_key(name)]
+        if len(found := [name] if name in entries else alike or of_model) > 1:
+            raise InputError(f"{name!r} could be any of {listing(found)}. Write the one meant.")
+        if twins := [other for other, label in matched.items() if [label] == found]:
+            raise InputError(f"{twins[0]!r} and {name!r} both mean {found[0]}. Keep one.")
+        if found:
+            matched[name] = found[0]
+    if matched and (strangers := sorted(set(names) - set(matched))):
+        log.warning("Left out, as board %s lacks them: %s.", scores.stored.id, listing(strangers))
+    return matched
+
+
+def _note_strangers(scores: BoardScores, measure: Measure) -> None:
+    users = {user_id for _, user_id in measure.values if user_id}
+    if (strangers := sorted(users - set(scores.oracle))) and len(strangers) < len(users):
+        count = plural(len(strangers), "user")
+        log.warning("Left out %s with no score: %s.", count, listing(strangers, 5))
+
+
+def _across_users(
+    label: str, ours: Mapping[str, float], theirs: Mapping[str | None, float]
+) -> Correlation:
+    return Correlation.of(label, [Point(u, ours[u], theirs[u]) for u in ours if u in theirs])
+
+
+def _across_models(
+    ours: Mapping[str, Mapping[str, float]], theirs: Mapping[str, Mapping[str | None, float]]
+) -> Correlation:
+    """Means over the users that all the entries share, so that none is helped by easier ones."""
+    had = [{u for u in ours[label] if None in on or u in on} for label, on in theirs.items()]
+    shared = set.intersection(*had) if had else set()
+    if any(users != shared for users in had):
+        log.info("Means are over the %s that every entry has.", plural(len(shared), "user"))
+    points = [
+        Point(
+            label,
+            fmean(ours[label][user] for user in shared),
+            on[None] if None in on else fmean(on[user] for user in shared),
+        )
+        for label, on in theirs.items()
+        if shared
+    ]
+    return Correlation.of(None, sorted(points, key=lambda point: -point.ours))
+
+
+def _too_few(scores: BoardScores, measure: Measure, matched: int) -> InputError:
+    subjects = {", ".join(filter(None, subject)): subject for subject in measure.values}
+    model, user_id = next(iter(subjects.values()))
+    here = [
+        *[f"the entries {listing(scores.figures)}"] * bool(model),
+        *[f"the users {listing(scores.oracle, 3)}"] * bool(user_id),
+    ]
+    return InputError(
+        f"A correlation needs {MIN_POINTS} {'users' if user_id else 'models'} with both a score "
+        f"and a value, and {measure.path} gives {matched}. It has "
+        f"{listing(map(repr, subjects), 3)}; board {scores.stored.id} has {' and '.join(here)}."
+    )

@@ -1,0 +1,60 @@
+"""`gistbench compare`: whether the gap between entries is real."""
+
+from typing import Any
+
+import click
+
+from gistbench.cli.formats import format_options, show_as
+from gistbench.cli.help import Command, option
+from gistbench.cli.options import board_options, results_db_option
+from gistbench.cli.oracle_request import OracleRequest, scoring_options
+from gistbench.cli.terminal import notice
+from gistbench.errors import InputError
+
+
+@click.command(
+    "compare",
+    cls=Command,
+    example="gistbench compare gpt-5-mini gpt-4o-mini --results-db results.db",
+)
+@click.argument("models", metavar="A B [C ...]", nargs=-1)
+@results_db_option
+@board_options
+@format_options
+@option(
+    "--top",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=5,
+    help="How many of the users who differ most to list.",
+)
+@scoring_options
+def command(
+    *,
+    models: tuple[str, ...],
+    results_db: str,
+    dataset: str | None,
+    board_id: int | None,
+    output_format: str,
+    top: int,
+    **wanted: Any,
+) -> None:
+    """Test whether the gap between models is real.
+
+    Each pair is compared on the users that both have: the mean difference with its interval, a
+    paired randomisation test, and wins, ties and losses. No call is made.
+    """
+    from gistbench.analysis.comparison import compare, shared_board
+    from gistbench.report.comparison import comparison_records, comparison_sheets
+    from gistbench.store.database import Database
+
+    if len(models) < 2:
+        raise InputError("Name at least two models to compare, as `gistbench score` lists them.")
+    with Database(results_db) as db:
+        stored = shared_board(db, dataset, board_id, models)
+        labels = [stored.label_of(model) for model in models]
+        scores = OracleRequest(**wanted).score(db, stored)
+    if len(set(labels)) < len(labels):
+        notice("An entry is named twice, so it is compared with itself.")
+    result = compare(scores, labels, top)
+    show_as(output_format, result.to_json(), comparison_records(result), comparison_sheets(result))

@@ -1,0 +1,134 @@
+"""The oracle that a reporting command scores against. The choice is never stored."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gistbench.cli.help import Decorator, option, options
+from gistbench.cli.protocol_options import oracle_options
+from gistbench.errors import InputError
+from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
+from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy
+
+if TYPE_CHECKING:
+    from gistbench.store.boards import StoredBoard
+    from gistbench.store.database import Database
+    from gistbench.store.scores import BoardScores, Profiles
+
+_COMMA_BETWEEN_LABELS = re.compile(r",(?![^\[]*\])")
+
+scoring_options: Decorator = options(
+    oracle_options,
+    option(
+        "--oracle-from",
+        metavar="MODEL",
+        multiple=True,
+        group="Oracle and taxonomy",
+        help="Build the store's oracle from these entries alone. Repeatable.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class OracleRequest:
+    """The fields are `scoring_options`. With none of them, a board is scored as it was run."""
+
+    oracle: str | None = None
+    freeze_oracle: bool = False
+    taxonomy: str | None = None
+    oracle_from: Sequence[str] = ()
+
+    @property
+    def contributors(self) -> list[str]:
+        """The names after --oracle-from, which may also be joined by commas."""
+        parts = (part for names in self.oracle_from for part in _COMMA_BETWEEN_LABELS.split(names))
+        return [part.strip() for part in parts]
+
+    @property
+    def needs_one_board(self) -> bool:
+        """Another dataset's users may have the same ids, so a file is never tried on them all."""
+        return bool(self._file or self.oracle_from or self.taxonomy)
+
+    @property
+    def _file(self) -> str | None:
+        if not self.oracle:
+            return None
+        from gistbench.cli.run_request import NO_ORACLE
+
+        return None if self.oracle == NO_ORACLE else self.oracle
+
+    def score(self, db: "Database", stored: "StoredBoard") -> "BoardScores":
+        from gistbench.store.scores import load_profiles, score_profiles
+
+        labels = [stored.label_of(name) for name in self.contributors]
+        if controls := [label for label in labels if stored.entries[label].is_control]:
+            raise InputError(f"{controls[0]} is a control, which never adds to an oracle.")
+        profiles = load_profiles(db, stored)
+        given = self._given(db, stored, profiles)
+        scores = score_profiles(stored, profiles, given)
+        if not labels or not scores.oracle:
+            return scores
+        # The choice changes the oracle, but scores no user whom the three-model rule holds back.
+        scored = {
+            label: {user: found for user, found in by_user.items() if user in scores.oracle}
+            for label, by_user in profiles.items()
+        }
+        least = min(len({stored.entries[label].model for label in labels}), MIN_ORACLE_MODELS)
+        return score_profiles(stored, scored, given, min_models=least, contributors=labels)
+
+    def _given(
+        self, db: "Database", stored: "StoredBoard", profiles: "Profiles"
+    ) -> GivenOracle | None:
+        from gistbench.store.boards import board_oracle
+
+        taxonomy = self.taxonomy_of(db, stored)
+        if self._file:
+            users = sorted({user for by_user in profiles.values() for user in by_user})
+            return self._from_file(Path(self._file), stored, taxonomy, users)
+        kept = None if self.oracle else board_oracle(db, stored.id)
+        if not self.freeze_oracle:
+            return kept
+        if not kept:
+            raise InputError("--freeze-oracle needs the file to freeze. Give it with --oracle.")
+        return replace(kept, frozen=True)
+
+    def _from_file(
+        self, path: Path, stored: "StoredBoard", taxonomy: Taxonomy | None, users: list[str]
+    ) -> GivenOracle:
+        oracle, signature = Oracle.from_file(path), stored.board.taxonomy
+        if taxonomy is None and signature != NO_TAXONOMY and oracle.taxonomy:
+            # An imported board has no names to check ids against, so the signatures must do.
+            if oracle.taxonomy != signature:
+                raise InputError(
+                    f"The oracle {path.name} is in the taxonomy {oracle.taxonomy}, but board "
+                    f"{stored.id} is in {signature}. Give an oracle in that taxonomy."
+                )
+            oracle = Oracle(oracle.category_ids, taxonomy=NO_TAXONOMY)
+        return GivenOracle.checked(
+            oracle,
+            path.name,
+            taxonomy=taxonomy,
+            taxonomy_was_named=bool(self.taxonomy),
+            user_ids=users,
+            frozen=self.freeze_oracle,
+        )
+
+    def taxonomy_of(self, db: "Database", stored: "StoredBoard") -> Taxonomy | None:
+        """The board's own, which --taxonomy must be. An imported board lacks it unless named."""
+        from gistbench.store.boards import board_taxonomy
+
+        own, signature = board_taxonomy(db, stored.id), stored.board.taxonomy
+        if not self.taxonomy or (own and signature.startswith(f"{self.taxonomy}@")):
+            return own
+        from gistbench.steps.choices import named_taxonomy
+
+        named = named_taxonomy(self.taxonomy)
+        if named.signature != signature:
+            raise InputError(
+                f"Board {stored.id} is in the taxonomy {signature}, not {named.signature}. "
+                "Give the --taxonomy that it was run with."
+            )
+        return named

@@ -1,0 +1,80 @@
+"""A comparison as tables."""
+
+from typing import Any
+
+from gistbench.analysis.comparison import Comparison, Contrast
+from gistbench.metrics import METRICS
+from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
+from gistbench.report.sheets import Sheet, figure, signed_interval
+from gistbench.text import plural
+
+
+def comparison_sheets(comparison: Comparison) -> list[Sheet]:
+    scores, contrasts = comparison.scores, comparison.contrasts
+    metric = metric_name(scores.metric)
+    method = "p: two-sided paired randomisation test"
+    if len(contrasts) > 1:
+        method += f", Holm-corrected for {len(contrasts)} pairs. The intervals are not corrected"
+    summary = Sheet(
+        f"{board_title(scores)}: mean {metric} of A - B",
+        ["A", "B", "A - B", "95% CI", "p", "W/T/L"],
+        [_summary_cells(contrast) for contrast in contrasts],
+        [
+            *(_verdict(contrast, len(scores.oracle)) for contrast in contrasts),
+            f"{method}. W/T/L: the users on whom A wins, ties and loses.",
+            *provenance_notes(scores),
+        ],
+        scores.stored.board.signature,
+        keys=2,
+        text={0, 1},
+    )
+    parts = Sheet(
+        "A - B in each figure",
+        ["A", "B", *METRICS.values()],
+        [[c.a, c.b, *(figure(d, signed=True) for d in c.by_metric.values())] for c in contrasts],
+        keys=2,
+        text={0, 1},
+    )
+    return [summary, parts, *(_largest(contrast) for contrast in contrasts if contrast.largest)]
+
+
+def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
+    """A CSV row for each pair."""
+    records = []
+    for contrast in comparison.contrasts:
+        record = contrast.to_json()
+        del record["largest"]
+        by_metric = {f"{name}_difference": d for name, d in record.pop("by_metric").items()}
+        records.append(record | by_metric)
+    return with_provenance(comparison.scores, records)
+
+
+def _summary_cells(contrast: Contrast) -> list[str]:
+    p = contrast.p_value
+    return [
+        contrast.a,
+        contrast.b,
+        figure(contrast.difference, signed=True),
+        signed_interval(contrast.ci),
+        "<0.001" if p < 0.001 else figure(p),
+        f"{contrast.wins}/{contrast.ties}/{contrast.losses}",
+    ]
+
+
+def _verdict(contrast: Contrast, scored: int) -> str:
+    users = plural(contrast.users, "user")
+    if contrast.users < scored:
+        users = f"the {users} that both have, of {scored:,}"
+    if not contrast.distinct:
+        return f"{contrast.a} and {contrast.b} cannot be told apart ({users})."
+    better, worse = (contrast.a, contrast.b)[:: 1 if contrast.difference > 0 else -1]
+    return f"{better} is better than {worse} ({users})."
+
+
+def _largest(contrast: Contrast) -> Sheet:
+    rows = [
+        [gap.user_id, figure(gap.a), figure(gap.b), figure(gap.difference, signed=True)]
+        for gap in contrast.largest
+    ]
+    title = f"Where {contrast.a} (A) and {contrast.b} (B) differ most"
+    return Sheet(title, ["User", "A", "B", "A - B"], rows)

@@ -1,0 +1,164 @@
+"""A titled table with notes, and its forms for a terminal, Markdown and LaTeX."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from textwrap import indent
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from gistbench.report.tables import latex_table, latex_text, markdown_table, markdown_text
+from gistbench.text import one_line, printable
+
+UNKNOWN = "n/a"
+
+_NARROWEST_TEXT = 19
+_BREAKS = re.compile(r"(?<=[ |/])|(?<=,)(?=[^\d ])|(?=\[)")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The first `keys` columns name a row, and the columns in `text` hold no numbers.
+
+    In a terminal a number is never cut or folded. Text columns fold instead, and what still does
+    not fit goes into a further table that repeats the keys.
+    """
+
+    title: str
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+    signature: str = ""
+    keys: int = 1
+    text: Collection[int] = (0,)
+
+    @property
+    def numbers(self) -> list[int]:
+        return [at for at in range(len(self.headings)) if at not in self.text]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        width = options.max_width
+        if self.title:
+            yield Text(_folded(self.title, width), style="bold")
+        for position, table in enumerate(self._tables(width) if self.rows else ()):
+            if position or self.title:
+                yield Text()
+            yield table
+        notes = [*self.notes, *[f"Signature: {self.signature}"] * bool(self.signature)]
+        if notes and self.rows:
+            yield Text()
+        yield from (Text(_folded(note, width)) for note in notes)
+
+    def _tables(self, width: int) -> Iterator[Table]:
+        """Columns are two spaces apart where that fits, and else one."""
+        cells = [[_line(cell) for cell in row] for row in [self.headings, *self.rows]]
+        full = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        least = [min(w, _NARROWEST_TEXT) if at in self.text else w for at, w in enumerate(full)]
+        for columns in self._parts(least, width):
+            widths = {at: full[at] for at in columns}
+            gap = 2 if _span(widths.values(), 2) <= width else 1
+            foldable = [at for at in columns if at in self.text]
+            while foldable and _span(widths.values(), gap) > width:
+                if widths[widest := max(foldable, key=widths.__getitem__)] == 1:
+                    break
+                widths[widest] -= 1
+            yield self._table(cells, widths, gap)
+
+    def _parts(self, widths: Sequence[int], width: int) -> Iterator[list[int]]:
+        columns = list(range(self.keys))
+        for at in range(self.keys, len(widths)):
+            if len(columns) > self.keys and _span([widths[c] for c in (*columns, at)], 1) > width:
+                yield columns
+                columns = columns[: self.keys]
+            columns.append(at)
+        yield columns
+
+    def _table(self, cells: list[list[str]], widths: dict[int, int], gap: int) -> Table:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+        spaces = {at: " " * (gap - 1) * bool(n) for n, at in enumerate(widths)}
+        head, *body = (
+            [Text(indent(_folded(row[at], width), spaces[at])) for at, width in widths.items()]
+            for row in cells
+        )
+        for at, heading in zip(widths, head, strict=True):
+            justify: JustifyMethod = "left" if at in self.text else "right"
+            size = widths[at] + len(spaces[at])
+            table.add_column(heading, justify=justify, width=size, overflow="fold")
+        for row in body:
+            table.add_row(*row)
+        return table
+
+    def markdown(self) -> str:
+        blocks = [f"## {markdown_text(self.title)}"] if self.title else []
+        if self.rows:
+            blocks.append(markdown_table(self.headings, self.rows, right=self.numbers))
+        blocks += map(markdown_text, self.notes)
+        if self.signature:
+            fence = "`" * (self.signature.count("`") + 1)
+            blocks.append(f"Signature: {fence}{_line(self.signature)}{fence}")
+        return "\n\n".join(blocks)
+
+    def latex(self) -> str:
+        """A float that needs the packages booktabs and adjustbox."""
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(self.title)}}}"]
+        if self.rows:
+            table = latex_table(self.headings, self.rows, right=self.numbers)
+            lines += [r"\begin{adjustbox}{max width=\linewidth}", table, r"\end{adjustbox}"]
+        notes = [latex_text(note) for note in self.notes]
+        if self.signature:
+            parts = map(latex_text, re.split(r"(?<=\|)", self.signature))
+            notes.append(r"Signature: \texttt{" + r"\allowbreak{}".join(parts) + "}")
+        if notes:
+            lines.append(r"\par\smallskip{\footnotesize\raggedright")
+            lines += [*(rf"{note}\par" for note in notes), "}"]
+        return "\n".join([*lines, r"\end{table}"])
+
+
+def sheets_terminal(sheets: Iterable[Sheet]) -> Group:
+    return Group(*[part for sheet in sheets for part in (Text(), sheet)][1:])
+
+
+def sheets_markdown(sheets: Iterable[Sheet]) -> str:
+    return "\n\n".join(sheet.markdown() for sheet in sheets)
+
+
+def sheets_latex(sheets: Iterable[Sheet]) -> str:
+    needs = r"% Needs \usepackage{booktabs,adjustbox}"
+    return "\n\n".join([needs, *(sheet.latex() for sheet in sheets)])
+
+
+def figure(value: float | None, *, signed: bool = False) -> str:
+    return UNKNOWN if value is None else f"{value:{'+' * signed}.3f}"
+
+
+def signed_interval(interval: Iterable[float]) -> str:
+    return f"[{', '.join(figure(end, signed=True) for end in interval)}]"
+
+
+def percent(value: float | None) -> str:
+    """A share that is not 0 never shows as 0."""
+    if value is None:
+        return UNKNOWN
+    return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
+
+
+def _line(text: str) -> str:
+    return printable(one_line(text))
+
+
+def _span(widths: Collection[int], gap: int) -> int:
+    return sum(widths) + gap * (len(widths) - 1)
+
+
+def _folded(text: str, width: int) -> str:
+    """Break lines at spaces, and between the parts of a label or a signature."""
+    lines = [""]
+    for piece in _BREAKS.split(_line(text)):
+        if lines[-1] and cell_len(lines[-1] + piece.rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(line.rstrip() for line in lines)
