@@ -36,7 +36,8 @@ class Spread(NamedTuple):
         return cls(*(round(value, 2) for value in [*quartiles, float(values.mean())]))
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
     """Something that will hurt a run. `kind` is a stable key, and `count` is what it counts."""
 
     kind: str
@@ -63,7 +64,7 @@ class Inspection:
             "history_lengths": self.history_lengths._asdict(),
             "config": dataclasses.asdict(self.config),
             "rule": self.rule.describe(),
-            "findings": [finding._asdict() for finding in self.findings],
+            "findings": [dataclasses.asdict(finding) for finding in self.findings],
         }
 
 

@@ -52,7 +52,7 @@ class Source:
             if file.is_dir():
                 raise InputError(f"{path} is a folder. Name a file.")
             if file.is_file():
-                return cls(str(path), partial(file.open, "rb"))
+                return cls(str(path), partial(_open_bytes, file))
             return cls(str(path), partial(io.BytesIO, file.read_bytes()))  # a pipe reads once
         except FileNotFoundError:
             near = suggestion(str(file), map(str, file.parent.glob("*")))
@@ -103,6 +103,10 @@ def find_sources(path: StrPath) -> list[Source]:
     files = (file for file in sorted(root.rglob("*")) if file.is_file())
     kept = (file for file in files if not _is_litter(file.relative_to(root).as_posix()))
     return [source for file in kept for source in _unpacked(Source.of(file))]
+
+
+def _open_bytes(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _is_litter(name: str) -> bool:
