@@ -28,9 +28,9 @@ def command(stores: tuple[str, ...], results_db: str, keep_first: bool, as_json:
     from gistbench.report.merging import gap_warnings, merged_text
     from gistbench.store.merging import merge_stores
 
-    target = Path(results_db).resolve()
+    target = Path(results_db)
     sources = {name: Path(name).expanduser() for name in stores}
-    for name in [name for name, path in sources.items() if path.resolve() == target]:
+    for name in [name for name, path in sources.items() if _is_same(path, target)]:
         if len(sources) == 1 or not target.exists():
             raise InputError(f"{name} cannot be merged into itself. Give another --results-db.")
         notice(f"Skipping {name}, which is the store to merge into.")
@@ -42,3 +42,7 @@ def command(stores: tuple[str, ...], results_db: str, keep_first: bool, as_json:
         show(merged_text(merged, results_db))
     for warning in gap_warnings(merged.gaps):
         log.warning("%s", warning)
+
+
+def _is_same(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()

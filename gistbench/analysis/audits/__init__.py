@@ -1,0 +1,1 @@
+"""Whether the oracle, the judge and the cited evidence can be trusted."""

@@ -1,0 +1,222 @@
+"""What the score cannot see: negatives that went uncited, and items cited again and again."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from gistbench.analysis.audits.agreement import share
+from gistbench.analysis.audits.asking import Asker
+from gistbench.analysis.audits.contested import HistorySearch, Outcome, Standing
+from gistbench.client.engine import Engine
+from gistbench.client.prices import Price
+from gistbench.client.tasks import run_jobs, together
+from gistbench.data.dataset import sample_ids
+from gistbench.errors import InputError
+from gistbench.prompts.judging import relevance_request
+from gistbench.records.engagement import History
+from gistbench.records.usage import Usage
+from gistbench.store.boards import StoredBoard
+from gistbench.store.database import Database
+from gistbench.store.importing import is_imported
+from gistbench.store.results import load_history
+from gistbench.text import name_key
+
+MOST_INTERESTS_PER_ITEM = 2
+_TEXTS_IN_MEMORY = 1_000_000
+_TOKENS_PER_REPLY = 20
+
+
+@dataclass
+class EntryEvidence:
+    """An entry's verified interests by standing, and the distinct items that it cites."""
+
+    users: int = 0
+    standings: Counter[Standing] = field(default_factory=Counter)
+    cited_items: int = 0
+    overcited_items: int = 0
+
+    @property
+    def contested_share(self) -> float | None:
+        """Of the verified interests whose search was judged."""
+        judged = self.standings.total() - self.standings[Standing.UNJUDGED]
+        return share(self.standings[Standing.CONTESTED], judged)
+
+    @property
+    def over_limit(self) -> int:
+        return self.standings[Standing.OVER_LIMIT] + self.standings[Standing.CONTESTED]
+
+    @property
+    def overcited_rate(self) -> float | None:
+        return share(self.overcited_items, self.cited_items)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "users": self.users,
+            "verified": self.standings.total(),
+            "over_limit": self.over_limit,
+            "contested": self.standings[Standing.CONTESTED],
+            "unjudged": self.standings[Standing.UNJUDGED],
+            "contested_share": self.contested_share,
+            "cited_items": self.cited_items,
+            "overcited_items": self.overcited_items,
+            "overcited_rate": self.overcited_rate,
+        }
+
+
+@dataclass(frozen=True)
+class Contested:
+    """An interest that `models` verified, and what the whole history holds about it."""
+
+    user_id: str
+    interest: str
+    models: list[str]
+    positives: int
+    negatives: int
+    user_negative_share: float
+    negative_ids: list[str]
+
+    @property
+    def negative_share(self) -> float:
+        return self.negatives / (self.negatives + self.positives)
+
+
+@dataclass(frozen=True)
+class EvidenceAudit:
+    """`entries` is by label. `contested` has the interests with the most negatives first."""
+
+    stored: StoredBoard
+    judge: str
+    users: int
+    entries: dict[str, EntryEvidence]
+    contested: list[Contested]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "board": self.stored.id,
+            "dataset": self.stored.dataset,
+            "signature": self.stored.board.signature,
+            "judge": self.judge,
+            "users": self.users,
+            "models": [{"model": label, **own.to_json()} for label, own in self.entries.items()],
+            "contested": [
+                {**asdict(one), "negative_share": one.negative_share} for one in self.contested
+            ],
+        }
+
+
+@dataclass
+class _Claim:
+    """A name that some entries verified for a user, with the cited texts that the judge kept."""
+
+    name: str
+    labels: list[str] = field(default_factory=list)
+    kept: set[str] = field(default_factory=set)
+
+
+class EvidenceAuditor:
+    """Audits a seeded sample of a board's users: all of them if `users` is 0.
+
+    `judge` is the label of the judge that will be asked. If that is the board's own, its stored
+    rulings on citations stand.
+    """
+
+    def __init__(
+        self, db: Database, stored: StoredBoard, judge: str, users: int, seed: int
+    ) -> None:
+        self._db, self._stored, self._judge = db, stored, judge
+        self._results: dict[str, dict[str, int]] = {}
+        query = """
+            SELECT user_id, label, results.id FROM results JOIN entries ON entries.id = entry_id
+            WHERE board_id = ? AND finished ORDER BY entries.id
+        """
+        for user_id, label, result_id in db.rows(query, stored.id):
+            if label in stored.entries:  # a run in another process may have added an entry
+                self._results.setdefault(user_id, {})[label] = result_id
+        if not self._results:
+            raise InputError(f"Board {stored.id} has no finished result yet. Finish its run first.")
+        self.user_ids = sample_ids(self._results, users, seed)
+
+    def estimate(self, price: Price | None) -> tuple[Usage, Usage]:
+        """The least and the most that an LLM judge can take, with no re-ask and nothing cached."""
+        bounds = [Usage(), Usage()]
+        for user_id in self.user_ids:
+            search = HistorySearch(self._history(user_id), self._stored.board.rule)
+            names = [claim.name for claim in self._claims(user_id).values()]
+            for at_most in (False, True) if names else ():
+                for texts in search.questions(at_most=at_most):
+                    given = len(names) * round(relevance_request(names[0], texts).estimated_tokens)
+                    written = len(names) * _TOKENS_PER_REPLY
+                    cost = (price.of(given, written), 0) if price else (0.0, len(names))
+                    bounds[at_most] += Usage(len(names), given, 0, written, 0, *cost)
+        return bounds[0], bounds[1]
+
+    async def audit(self, engine: Engine, asker: Asker) -> EvidenceAudit:
+        entries = {label: EntryEvidence() for label in self._stored.entries}
+        contested: list[Contested] = []
+
+        async def audit_user(user_id: str) -> None:
+            history = self._history(user_id)
+            search = HistorySearch(history, self._stored.board.rule)
+            claims = self._claims(user_id)
+            if self._judge == self._stored.board.judge_label:
+                self._add_rulings(claims, history)
+            outcomes = await together(search.search(c.name, c.kept, asker) for c in claims.values())
+            for claim, outcome in zip(claims.values(), outcomes, strict=True):
+                for label in claim.labels:
+                    entries[label].standings[outcome.standing] += 1
+                if outcome.standing is Standing.CONTESTED:
+                    contested.append(_contested(user_id, claim, outcome, search.negative_share))
+            for label, result_id in self._results[user_id].items():
+                self._count_citations(entries[label], result_id)
+            asker.done += 1
+
+        def memory_share(user_id: str) -> float:
+            query = "SELECT COUNT(*) FROM histories WHERE dataset_id = ? AND user_id = ?"
+            objects: int = self._db.value(query, self._stored.dataset_id, user_id)
+            return objects * len(self._claims(user_id)) / _TEXTS_IN_MEMORY
+
+        asker.total = len(self.user_ids)
+        await run_jobs(engine, self.user_ids, audit_user, memory_share)
+        contested.sort(key=lambda one: (-one.negatives, one.user_id, one.interest))
+        return EvidenceAudit(self._stored, self._judge, len(self.user_ids), entries, contested)
+
+    def _history(self, user_id: str) -> History:
+        return load_history(self._db, self._stored.dataset_id, user_id)
+
+    def _claims(self, user_id: str) -> dict[str, _Claim]:
+        """By folded name, spelled as the earliest entry did, so that later ones change no call."""
+        claims: dict[str, _Claim] = {}
+        query = "SELECT name FROM interests WHERE result_id = ? AND verified ORDER BY position"
+        for label, result_id in self._results[user_id].items():
+            for (name,) in self._db.rows(query, result_id):
+                claims.setdefault(name_key(name), _Claim(name)).labels.append(label)
+        return claims
+
+    def _add_rulings(self, claims: dict[str, _Claim], history: History) -> None:
+        query = """
+            SELECT name, object_id FROM interests JOIN citations USING (result_id, position)
+            WHERE result_id = ? AND verified AND relevant
+        """
+        for result_id in self._results[history.user_id].values():
+            for name, object_id in self._db.rows(query, result_id):
+                claims[name_key(name)].kept.add(history.objects[object_id].object_text)
+
+    def _count_citations(self, entry: EntryEvidence, result_id: int) -> None:
+        query = "SELECT COUNT(*) FROM citations WHERE result_id = ? GROUP BY object_id"
+        interests = [count for (count,) in self._db.rows(query, result_id)]
+        entry.users += 1
+        entry.cited_items += len(interests)
+        entry.overcited_items += sum(count > MOST_INTERESTS_PER_ITEM for count in interests)
+
+
+def check_has_histories(stored: StoredBoard) -> None:
+    if is_imported(stored.board):
+        raise InputError(
+            f"Board {stored.id} was imported, so it has no histories or citations to audit. "
+            "Choose a board made by `gistbench run`."
+        )
+
+
+def _contested(user_id: str, claim: _Claim, outcome: Outcome, usual: float) -> Contested:
+    ids = [row.object_id for row in outcome.negatives]
+    return Contested(user_id, claim.name, claim.labels, outcome.positives, len(ids), usual, ids)

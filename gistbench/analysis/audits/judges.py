@@ -1,0 +1,239 @@
+"""Two boards' judges, compared on the predictions that both have seen. No call is made."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from gistbench.analysis.audits.agreement import Agreement, RankAgreement
+from gistbench.errors import InputError
+from gistbench.metrics import retrieval_score
+from gistbench.records.engagement import History
+from gistbench.records.evidence import Finding
+from gistbench.records.taxonomy import NO_TAXONOMY, Category
+from gistbench.store.boards import StoredBoard, describe_boards, find_board, find_boards
+from gistbench.store.database import Database
+from gistbench.store.importing import is_imported
+from gistbench.store.results import load_history, load_result
+from gistbench.store.scores import Profiles, load_profiles, score_profiles
+from gistbench.text import name_key
+
+Prediction = tuple[str, tuple[str, ...]]
+"""An interest's folded name and the objects that it cites: all that a judge is shown."""
+
+Profile = dict[Prediction, Finding]
+Twins = dict[tuple[str, str], list[str]]
+"""For an entry of each board, the users of whom both gave the very same profile."""
+
+_HOW = (
+    "Write a model's profiles with `gistbench export --predictions FILE`, and give them to "
+    "`gistbench run --predictions FILE` with the other --judge."
+)
+
+
+class ModelScores(NamedTuple):
+    """An entry's label and mean score on each board, over the users with the same profile."""
+
+    labels: tuple[str, str]
+    users: int
+    scores: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class JudgeComparison:
+    """`verdicts` covers the interests that both judges ruled on, and `items` their citations.
+
+    `not_asked` ones cite too little for any judge to matter. `unjudged` ones lack a ruling.
+    """
+
+    boards: tuple[StoredBoard, StoredBoard]
+    verdicts: Agreement
+    verified: tuple[int, int]
+    items: Agreement
+    categories: Agreement
+    specificity: RankAgreement
+    profiles: RankAgreement
+    ranking: RankAgreement
+    models: list[ModelScores]
+    not_asked: int
+    unjudged: int
+    unshared: int
+
+    @property
+    def caveats(self) -> list[str]:
+        first, second = (stored.board.settings for stored in self.boards)
+        return [
+            f"The boards also differ in {name} ({first[name]} and {second[name]}), so not every "
+            "difference is the judges'."
+            for name in first
+            if name != "judge" and first[name] != second[name]
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        measures = ("verdicts", "items", "categories", "specificity", "profiles", "ranking")
+        return {
+            "dataset": self.boards[0].dataset,
+            "boards": [
+                {"board": s.id, "judge": s.board.judge_label, "signature": s.board.signature}
+                for s in self.boards
+            ],
+            **{name: asdict(getattr(self, name)) for name in measures},
+            "verified": self.verified,
+            "models": [model._asdict() for model in self.models],
+            **{name: getattr(self, name) for name in ("not_asked", "unjudged", "unshared")},
+            "caveats": self.caveats,
+        }
+
+
+def find_judged_pair(
+    db: Database, dataset: str | None, board_id: int | None, against: int | None
+) -> tuple[StoredBoard, StoredBoard]:
+    """The two boards that are meant. One that is not named must be the only one that fits."""
+    named = [find_board(db, dataset, id_) for id_ in (board_id, against) if id_ is not None]
+    for stored in named:
+        if not _has_rulings(stored):
+            raise InputError(
+                f"Board {stored.id} was imported or run with --no-judge, so it holds no judge's "
+                "rulings on items. Choose another."
+            )
+    boards = sorted(filter(_has_rulings, find_boards(db, dataset)), key=lambda stored: stored.id)
+    pairs = [
+        (a, b)
+        for a in boards
+        for b in boards
+        if a.board.data == b.board.data and board_id in (None, a.id) and against in (None, b.id)
+        if (a.id != b.id if named else a.id < b.id)
+    ]
+    if len(pairs) > 1:
+        raise InputError(
+            f"Choose two boards with --board N --against N:\n{describe_boards(boards)}"
+        )
+    if not pairs:
+        raise InputError(
+            f"Comparing judges takes two judged boards of one dataset. {_HOW} Or give --judge and "
+            f"--labels. {db.path} holds:\n{describe_boards(find_boards(db))}"
+        )
+    return pairs[0]
+
+
+def _has_rulings(stored: StoredBoard) -> bool:
+    return stored.board.use_judge and not is_imported(stored.board)
+
+
+def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeComparison:
+    """A prediction that several models made for a user counts once."""
+    answers = _Answers()
+    twins: Twins = defaultdict(list)
+    query = """
+        SELECT user_id FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id IN (?, ?) GROUP BY user_id HAVING COUNT(DISTINCT board_id) = 2
+    """
+    for (user_id,) in db.rows(query, a.id, b.id):
+        history = load_history(db, a.dataset_id, user_id)
+        first, second = (_profiles(db, stored, history) for stored in (a, b))
+        answers.add_user(_pooled(first), _pooled(second))
+        for labels in _twins(first, second):
+            twins[labels].append(user_id)
+    if not answers.verdicts:
+        raise InputError(f"Boards {a.id} and {b.id} have judged no prediction in common. {_HOW}")
+    scored = _score_twins(db, a, b, twins)
+    models = [
+        ModelScores(labels, len(pairs), (fmean(x for x, _ in pairs), fmean(y for _, y in pairs)))
+        for labels, pairs in scored.items()
+    ]
+    same_taxonomy = a.board.taxonomy == b.board.taxonomy != NO_TAXONOMY
+    return JudgeComparison(
+        (a, b),
+        Agreement.of(answers.verdicts),
+        (sum(x for x, _ in answers.verdicts), sum(y for _, y in answers.verdicts)),
+        Agreement.of(answers.items),
+        Agreement.of(answers.categories if same_taxonomy else []),
+        RankAgreement.of(answers.specificity),
+        RankAgreement.of([pair for pairs in scored.values() for pair in pairs]),
+        RankAgreement.of([model.scores for model in models]),
+        sorted(models, key=lambda model: (-model.scores[0], model.labels)),
+        *(answers.others[kind] for kind in ("not_asked", "unjudged", "unshared")),
+    )
+
+
+@dataclass
+class _Answers:
+    """Each judge's answer, in pairs."""
+
+    verdicts: list[tuple[bool, bool]] = field(default_factory=list)
+    items: list[tuple[bool | None, bool | None]] = field(default_factory=list)
+    categories: list[tuple[Category, Category]] = field(default_factory=list)
+    specificity: list[tuple[float, float]] = field(default_factory=list)
+    others: Counter[str] = field(default_factory=Counter)
+
+    def add_user(self, first: Profile, second: Profile) -> None:
+        self.others["unshared"] += len(first.keys() ^ second.keys())
+        mapped = {}
+        for key in sorted(first.keys() & second.keys()):
+            a, b = first[key], second[key]
+            self._add_rulings(a, b)
+            if a.category is not None and b.category is not None:
+                mapped[key[0]] = (a.category, b.category)
+            if a.test and b.test and (x := a.specificity) and (y := b.specificity):
+                self.specificity.append(
+                    (retrieval_score(x.correct, x.backing), retrieval_score(y.correct, y.backing))
+                )
+        self.categories += mapped.values()
+
+    def _add_rulings(self, a: Finding, b: Finding) -> None:
+        rulings = [(x.relevant, y.relevant) for x, y in zip(a.citations, b.citations, strict=True)]
+        if a.verified is None or b.verified is None:
+            self.others["unjudged"] += 1
+        elif not rulings or None in rulings[0]:  # counting these would flatter the agreement
+            self.others["not_asked"] += 1
+        else:
+            self.verdicts.append((a.verified, b.verified))
+            self.items += rulings
+
+
+def _profiles(db: Database, stored: StoredBoard, history: History) -> dict[str, Profile]:
+    return {
+        label: {
+            (name_key(f.name), tuple(cited.object_id for cited in f.citations)): f
+            for f in result.findings
+        }
+        for label in stored.entries
+        if (result := load_result(db, stored.id, label, history))
+    }
+
+
+def _pooled(profiles: Mapping[str, Profile]) -> Profile:
+    return {key: finding for profile in profiles.values() for key, finding in profile.items()}
+
+
+def _twins(
+    first: Mapping[str, Profile], second: Mapping[str, Profile]
+) -> Iterator[tuple[str, str]]:
+    """Entries with the same predictions: of one label, or else exported and run under another."""
+    for a, profile in first.items():
+        alike = [b for b, other in second.items() if profile.keys() == other.keys()]
+        renamed = [b for b in alike if b not in first and a not in second and profile]
+        yield from ((a, b) for b in ([a] if a in alike else renamed[:1]))
+
+
+def _score_twins(
+    db: Database, a: StoredBoard, b: StoredBoard, twins: Twins
+) -> dict[tuple[str, str], list[tuple[float, float]]]:
+    """Each judge's oracle is built from the shared profiles alone, so only the judge differs."""
+    first, second = load_profiles(db, a), load_profiles(db, b)
+    finished = {
+        (x, y): [user for user in users if user in first[x] and user in second[y]]
+        for (x, y), users in twins.items()
+    }
+    figures = []
+    for side, (stored, profiles) in enumerate([(a, first), (b, second)]):
+        shared: Profiles = {label: {} for label in profiles}
+        for labels, users in finished.items():
+            shared[labels[side]] |= {user: profiles[labels[side]][user] for user in users}
+        figures.append(score_profiles(stored, shared, None, min_models=0).figures)
+    return {
+        (x, y): [(figures[0][x][user].headline, figures[1][y][user].headline) for user in users]
+        for (x, y), users in finished.items()
+        if users
+    }

@@ -1,0 +1,167 @@
+"""Does the ranking survive without each model's part in the oracle, and is the oracle complete?"""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass
+from math import comb
+from statistics import fmean
+from typing import Any
+
+from gistbench.analysis.leaderboard import Leaderboard, board_json, build_leaderboard
+from gistbench.errors import InputError
+from gistbench.metrics import verified_categories
+from gistbench.records.taxonomy import Category
+from gistbench.stats import SAME, kendall
+from gistbench.store.boards import StoredBoard
+from gistbench.store.database import Database
+from gistbench.store.scores import BoardScores, score_profiles
+
+STILL_GROWING = 0.05
+"""The share of the oracle that the last model must add, for the oracle to count as growing."""
+
+
+@dataclass(frozen=True)
+class Swap:
+    """`overtaken` led `by` on the board. If `distinct`, that lead was significant."""
+
+    overtaken: str
+    by: str
+    distinct: bool
+
+
+@dataclass(frozen=True)
+class Omission:
+    """The ranked entries' `scores`, on the same users, with one model out of the oracle."""
+
+    model: str
+    oracle_size: float
+    scores: dict[str, float]
+    kendall: float | None
+    swaps: list[Swap]
+
+
+@dataclass(frozen=True)
+class OracleAudit:
+    """`growth[k - 1]` is a user's mean oracle size with k models, over every choice of the k.
+
+    `last_gain` is the share of the models' oracle that would be lost with one model fewer.
+    """
+
+    leaderboard: Leaderboard
+    oracle_size: float
+    omissions: list[Omission]
+    growth: list[float]
+    last_gain: float | None
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return _ranked(self.leaderboard)
+
+    @property
+    def ranking_holds(self) -> bool | None:
+        """None where there is no ranking to lose."""
+        if not self.leaderboard.pairs:
+            return None
+        return not any(omission.swaps for omission in self.omissions)
+
+    @property
+    def others_hold(self) -> bool | None:
+        """Whether the ranking holds apart from the model left out, which loses its own finds."""
+        entries = self.leaderboard.scores.stored.entries
+        if not self.leaderboard.pairs:
+            return None
+        return all(
+            omission.model in (entries[swap.overtaken].model, entries[swap.by].model)
+            for omission in self.omissions
+            for swap in omission.swaps
+        )
+
+    @property
+    def still_growing(self) -> bool | None:
+        return None if self.last_gain is None else self.last_gain >= STILL_GROWING
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **board_json(self.leaderboard.scores),
+            "users": len(self.leaderboard.scores.oracle),
+            "oracle_size": self.oracle_size,
+            "scores": self.scores,
+            "ranking_holds": self.ranking_holds,
+            "others_hold": self.others_hold,
+            "left_out": [asdict(omission) for omission in self.omissions],
+            "growth": [{"models": k, "oracle_size": n} for k, n in enumerate(self.growth, 1)],
+            "last_gain": self.last_gain,
+            "still_growing": self.still_growing,
+        }
+
+
+def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
+    """Leave out each model in turn, with all of its entries."""
+    leaderboard = build_leaderboard(db, stored)
+    scores = leaderboard.scores
+    if not scores.oracle:
+        raise InputError(f"Board {stored.id} has no oracle to audit yet. {leaderboard.waiting}")
+    feeding = [label for label in scores.contributors if scores.figures[label]]
+    models = sorted({stored.entries[label].model for label in feeding})
+    if len(models) < 2:
+        raise InputError(
+            f"Leaving a model out needs two that feed the oracle, and board {stored.id} has "
+            f"{len(models)}. Run another."
+        )
+    omissions = [_omit(leaderboard, model) for model in models]
+    growth, last_gain = _growth(scores)
+    return OracleAudit(leaderboard, _mean_size(scores), omissions, growth, last_gain)
+
+
+def _ranked(leaderboard: Leaderboard) -> dict[str, float]:
+    return {row.model: row.headline for row in leaderboard.rows if not row.partial}
+
+
+def _mean_size(scores: BoardScores) -> float:
+    return fmean(map(scores.oracle_size, scores.oracle))
+
+
+def _omit(leaderboard: Leaderboard, model: str) -> Omission:
+    scores, before = leaderboard.scores, _ranked(leaderboard)
+    profiles = {
+        label: {user: by_user[user] for user in scores.figures[label]}
+        for label, by_user in scores.profiles.items()
+    }
+    others = [label for label, entry in scores.stored.entries.items() if entry.model != model]
+    without = score_profiles(
+        scores.stored, profiles, scores.given, min_models=0, contributors=others
+    )
+    after = {label: fmean(without.headlines(label).values()) for label in before}
+    swaps = [
+        Swap(pair.a, pair.b, pair.distinct)
+        for pair in leaderboard.pairs
+        if pair.difference > SAME and after[pair.b] > after[pair.a] + SAME
+    ]
+    tau = kendall(list(before.values()), list(after.values()))
+    return Omission(model, _mean_size(without), after, tau, swaps)
+
+
+def _growth(scores: BoardScores) -> tuple[list[float], float | None]:
+    """A user whom fewer than k models have finished counts with all that have."""
+    curves = [_user_growth(scores, user) for user in scores.oracle]
+    longest = max(map(len, curves))
+    growth = [fmean(curve[min(k, len(curve) - 1)] for curve in curves) for k in range(1, longest)]
+    steps = [curve[-2:] for curve in curves if len(curve) > 2]
+    whole = sum(last for _, last in steps)
+    return growth, sum(last - before for before, last in steps) / whole if whole else None
+
+
+def _user_growth(scores: BoardScores, user: str) -> list[float]:
+    """The expected number of categories that k of the user's n models verify, for k from 0 to n.
+
+    A category that c models verify is missed with probability C(n - c, k) / C(n, k).
+    """
+    found: defaultdict[str, set[Category]] = defaultdict(set)
+    for label in scores.contributors:
+        if (profile := scores.profiles[label].get(user)) is not None:
+            found[scores.stored.entries[label].model] |= verified_categories(profile)
+    finders = Counter(category for categories in found.values() for category in categories)
+    n, categories = len(found), sorted(Counter(finders.values()).items())
+    return [
+        sum(count * (1 - comb(n - c, k) / comb(n, k)) for c, count in categories)
+        for k in range(n + 1)
+    ]

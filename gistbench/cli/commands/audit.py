@@ -1,0 +1,155 @@
+"""`gistbench audit`: can the oracle, the judge and the evidence be trusted?"""
+
+from typing import Any
+
+import click
+
+from gistbench.cli.engine_options import endpoint_options, engine_options, judge_sampling_options
+from gistbench.cli.help import Command, option
+from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.terminal import show, show_json
+from gistbench.errors import InputError
+
+_LABELS = "One judge against labels"
+
+
+@click.group("audit", epilog="Example: gistbench audit oracle --results-db results.db")
+def command() -> None:
+    """Check whether the oracle, the judge and the evidence can be trusted."""
+
+
+@command.command("oracle", cls=Command, example="gistbench audit oracle --results-db results.db")
+@results_db_option
+@board_options
+@json_option
+def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: bool) -> None:
+    """Leave each model out of the oracle in turn.
+
+    Shows whether the ranking holds, and whether the oracle is still growing. Makes no call.
+    """
+    from gistbench.analysis.audits.oracle import audit_oracle
+    from gistbench.report.audits import oracle_sheets
+    from gistbench.report.sheets import sheets_terminal
+    from gistbench.store.boards import find_board
+    from gistbench.store.database import Database
+
+    with Database(results_db) as db:
+        audit = audit_oracle(db, find_board(db, dataset, board_id))
+    if as_json:
+        show_json(audit.to_json())
+    else:
+        show(sheets_terminal(oracle_sheets(audit)))
+
+
+@command.command(
+    "judge",
+    cls=Command,
+    example="gistbench audit judge --results-db results.db --board 1 --against 2\n"
+    "gistbench audit judge --judge builtin:minilm --labels pairs.csv",
+)
+@option("--results-db", metavar="DB", help="A store with two boards to compare.")
+@board_options
+@option("--against", metavar="N", type=int, help="The other board, where several would do.")
+@json_option
+@option("--judge", metavar="NAME", group=_LABELS, help="A model, or an embedded judge.")
+@option(
+    "--labels",
+    metavar="FILE",
+    group=_LABELS,
+    help="A table of interest, object_text and relevant; or of interest and category_id.",
+)
+@option(
+    "--taxonomy",
+    metavar="default|official|FILE",
+    group=_LABELS,
+    help="What the labels' category ids mean.",
+)
+@endpoint_options
+@engine_options
+@judge_sampling_options
+def judge(
+    *,
+    results_db: str | None,
+    dataset: str | None,
+    board_id: int | None,
+    against: int | None,
+    as_json: bool,
+    labels: str | None,
+    taxonomy: str | None,
+    **asking: Any,
+) -> None:
+    """Compare two judges, or one judge with a file of labels.
+
+    With --results-db, two boards' judges are compared on the predictions that both have seen,
+    without a call. With --judge and --labels, the judge is asked, which makes calls unless it is
+    an embedded one.
+    """
+    from gistbench.analysis.audits.judges import compare_judges, find_judged_pair
+    from gistbench.cli.auditing import JudgeRequest, check_against_labels
+    from gistbench.report.audits import comparison_sheets
+    from gistbench.report.sheets import sheets_terminal
+    from gistbench.store.database import Database
+
+    request = JudgeRequest(**asking)
+    if labels and all(value is None for value in (results_db, dataset, board_id, against)):
+        check_against_labels(request, labels, taxonomy, as_json=as_json)
+        return
+    if not results_db or labels or request.judge or taxonomy:
+        raise InputError(
+            "Give either --results-db DB, to compare two boards' judges, or --judge NAME and "
+            "--labels FILE."
+        )
+    with Database(results_db) as db:
+        comparison = compare_judges(db, *find_judged_pair(db, dataset, board_id, against))
+    if as_json:
+        show_json(comparison.to_json())
+    else:
+        show(sheets_terminal(comparison_sheets(comparison)))
+
+
+@command.command(
+    "evidence", cls=Command, example="gistbench audit evidence --results-db results.db -n 20"
+)
+@results_db_option
+@board_options
+@option(
+    "-n",
+    "--num-users",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="How many users to sample; 0 is all.",
+)
+@option("--seed", metavar="N", default=42, help="For the sample of users.")
+@option("--judge", metavar="NAME", help="The judge to ask. By default the board's.")
+@json_option
+@option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
+@endpoint_options
+@engine_options
+@judge_sampling_options
+def evidence(
+    *,
+    results_db: str,
+    dataset: str | None,
+    board_id: int | None,
+    num_users: int,
+    seed: int,
+    as_json: bool,
+    dry_run: bool,
+    **asking: Any,
+) -> None:
+    """Search whole histories for negatives that went uncited.
+
+    Only cited negatives count in the score, so a topic that was skipped 30 times and watched 3 can
+    verify. This makes calls to the judge, whose replies are cached. It changes no score.
+    """
+    from gistbench.cli.auditing import JudgeRequest, search_histories
+    from gistbench.store.boards import find_board
+    from gistbench.store.database import Database
+
+    if dry_run and as_json:
+        raise InputError("--dry-run prints an estimate in words. Leave --json out.")
+    with Database(results_db) as db:
+        stored, sample = find_board(db, dataset, board_id), (num_users, seed)
+        request = JudgeRequest(**asking)
+        search_histories(request, db, stored, sample, dry_run=dry_run, as_json=as_json)

@@ -1,0 +1,216 @@
+"""The audits as tables, each with its finding in words."""
+
+from gistbench.analysis.audits.agreement import Agreement, RankAgreement
+from gistbench.analysis.audits.contested import Standing
+from gistbench.analysis.audits.evidence import MOST_INTERESTS_PER_ITEM, Contested, EvidenceAudit
+from gistbench.analysis.audits.judges import JudgeComparison
+from gistbench.analysis.audits.labels import MappingAudit, PairAudit
+from gistbench.analysis.audits.oracle import STILL_GROWING, OracleAudit
+from gistbench.records.board import EMBEDDED_PREFIX
+from gistbench.report.provenance import board_title, metric_name, provenance_notes
+from gistbench.report.sheets import Sheet, figure, percent
+from gistbench.text import listing, plural
+
+_EXAMPLES = 10
+_TEXT_CHARACTERS = 80
+
+
+def oracle_sheets(audit: OracleAudit) -> list[Sheet]:
+    scores = audit.leaderboard.scores
+    rows = [["(none)", f"{audit.oracle_size:.1f}", "", *map(figure, audit.scores.values())]]
+    rows += [
+        [
+            one.model,
+            f"{one.oracle_size:.1f}",
+            figure(one.kendall),
+            *map(figure, one.scores.values()),
+        ]
+        for one in audit.omissions
+    ]
+    left_out = Sheet(
+        f"{board_title(scores)}: the mean {metric_name(scores.metric)} of "
+        f"{plural(len(scores.oracle), 'user')}, with each model left out of the oracle",
+        ["Left out", "Oracle size", "Kendall", *audit.scores],
+        rows,
+        _ranking_notes(audit),
+    )
+    sizes = [0.0, *audit.growth]
+    growth = Sheet(
+        "The categories that k models verify for a user, on average",
+        ["Models", "Categories", "Added"],
+        [
+            [str(k), f"{size:.1f}", f"{size - sizes[k - 1]:+.1f}"]
+            for k, size in enumerate(audit.growth, 1)
+        ],
+        [_growth_note(audit), *provenance_notes(scores)],
+        scores.stored.board.signature,
+    )
+    return [left_out, growth]
+
+
+def _ranking_notes(audit: OracleAudit) -> list[str]:
+    notes = [
+        f"Without {omission.model} in the oracle, {swap.by} passes {swap.overtaken}, "
+        + ("whose lead is significant." if swap.distinct else "from which it cannot be told apart.")
+        for omission in audit.omissions
+        for swap in omission.swaps
+    ]
+    if audit.ranking_holds is None:
+        notes.append("Fewer than two entries have every scored user, so there is no ranking.")
+    elif audit.ranking_holds:
+        notes.append("The ranking holds, whichever model is left out.")
+    elif audit.others_hold:
+        notes.insert(0, "The ranking changes, but only for the model that is left out.")
+    else:
+        notes.insert(0, "The ranking changes, even among the models that stay in.")
+    if partial := [row.model for row in audit.leaderboard.rows if row.partial]:
+        notes.append(f"Partial, and so not ranked: {listing(partial)}.")
+    if (given := audit.leaderboard.scores.given) and given.frozen:
+        notes.append("The oracle file is frozen, so no model changes the scores of its users.")
+    return notes
+
+
+def _growth_note(audit: OracleAudit) -> str:
+    if audit.last_gain is None:
+        return "No user has verified categories and two models, so growth cannot be measured."
+    gain = f"the last model adds {percent(audit.last_gain)} of what the models verify"
+    if audit.still_growing:
+        return f"The oracle is still growing: {gain}. Expect recall to fall as models join."
+    return f"The oracle has levelled off: {gain}, which is under {STILL_GROWING:.0%}."
+
+
+def comparison_sheets(comparison: JudgeComparison) -> list[Sheet]:
+    a, b = comparison.boards
+    names = [f"{stored.board.judge_label} (board {stored.id})" for stored in (a, b)]
+    others = {
+        "cite too little for a judge to be asked": comparison.not_asked,
+        "went unjudged": comparison.unjudged,
+        "are on one board only": comparison.unshared,
+    }
+    apart = ", ".join(f"{count:,} that {why}" for why, count in others.items() if count)
+    answers = Sheet(
+        f"{a.dataset}: {names[0]} and {names[1]}, on the same predictions",
+        ["Question", "n", "Agreement", "Kappa"],
+        [
+            _agreement_cells("Is the interest verified?", comparison.verdicts),
+            _agreement_cells("Is the cited item relevant?", comparison.items),
+            _agreement_cells("Which category?", comparison.categories),
+        ],
+        [
+            f"Verified: {comparison.verified[0]:,} by {names[0]}, and "
+            f"{comparison.verified[1]:,} by {names[1]}.",
+            *[f"Interests not counted: {apart}."] * bool(apart),
+        ],
+    )
+    ranks = Sheet(
+        "Rank correlation",
+        ["Figure", "n", "Spearman", "Kendall"],
+        [
+            _rank_cells("An interest's specificity", comparison.specificity),
+            _rank_cells("A profile's score", comparison.profiles),
+            _rank_cells("A model's mean score", comparison.ranking),
+        ],
+    )
+    models = Sheet(
+        "Mean scores, against an oracle of the shared profiles alone",
+        ["Model", "Users", f"Board {a.id}", f"Board {b.id}"],
+        [
+            [" = ".join(dict.fromkeys(labels)), f"{users:,}", *map(figure, scores)]
+            for labels, users, scores in comparison.models
+        ],
+        [
+            *["No whole profile is the same on both boards."] * (not comparison.models),
+            *comparison.caveats,
+            *(f"Board {stored.id}: {stored.board.signature}" for stored in (a, b)),
+        ],
+    )
+    return [answers, ranks, models]
+
+
+def _agreement_cells(name: str, agreement: Agreement) -> list[str]:
+    return [name, f"{agreement.n:,}", percent(agreement.agreement), figure(agreement.kappa)]
+
+
+def _rank_cells(name: str, ranks: RankAgreement) -> list[str]:
+    return [name, f"{ranks.n:,}", figure(ranks.spearman), figure(ranks.kendall)]
+
+
+def label_sheets(audit: PairAudit | MappingAudit, judge: str, file: str) -> list[Sheet]:
+    title = f"{judge} against {file}"
+    notes = [f"Unjudged, and not counted: {audit.unjudged:,}."] * bool(audit.unjudged)
+    headings = ["Labels", "n", "Agreement", "Kappa"]
+    if isinstance(audit, MappingAudit):
+        names = audit.taxonomy.id_to_name
+        cells = [*_agreement_cells("categories", audit.agreement()), percent(audit.acceptable)]
+        notes.append("Agreement is with the best category. Acceptable allows the others listed.")
+        wrong = [
+            [label.interest, names[label.category], names[audit.answers[label]]]
+            for label in audit.disagreements
+        ]
+        return [
+            Sheet(title, [*headings, "Acceptable"], [cells], notes),
+            *_examples("Disagreements", ["Interest", "Label", "Judge"], wrong, text={0, 1, 2}),
+        ]
+    rows = [
+        [*_agreement_cells("all pairs", audit.agreement()), *map(figure, audit.figures.values())]
+    ]
+    rows += [[*_agreement_cells(kind, own)[:3], *[""] * 4] for kind, own in audit.kinds.items()]
+    wrong = [
+        [pair.interest, "relevant" if pair.relevant else "irrelevant", _cut(pair.text)]
+        for pair in audit.disagreements
+    ]
+    return [
+        Sheet(title, [*headings, "Precision", "Recall", "F1"], rows, notes),
+        *_examples("Disagreements", ["Interest", "Label", "Item"], wrong, text={0, 1, 2}),
+    ]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _TEXT_CHARACTERS else f"{text[:_TEXT_CHARACTERS]}..."
+
+
+def _examples(
+    title: str, headings: list[str], rows: list[list[str]], text: set[int], keys: int = 1
+) -> list[Sheet]:
+    more = [f"--json lists all {len(rows):,}."] * (len(rows) > _EXAMPLES)
+    return [Sheet(title, headings, rows[:_EXAMPLES], more, keys=keys, text=text)] if rows else []
+
+
+def evidence_sheets(audit: EvidenceAudit) -> list[Sheet]:
+    stored = audit.stored
+    notes = [
+        "Over limit: verified interests with more relevant negatives in the whole history than "
+        "the rule allows. Contested: those of them that are also skipped more than the user skips "
+        "in general. Share: of the verified interests that were judged.",
+        f"Overcited: the share of cited items that back more than {MOST_INTERESTS_PER_ITEM} "
+        "interests.",
+    ]
+    if audit.judge.startswith(EMBEDDED_PREFIX):
+        notes.append(f"Approximate: {audit.judge} is an embedded judge.")
+    summary = Sheet(
+        f"{stored.dataset} (board {stored.id}): the whole histories of "
+        f"{plural(audit.users, 'user')}, searched by {audit.judge}",
+        ["Model", "Users", "Verified", "Over limit", "Contested", "Share", "Unjudged", "Overcited"],
+        [
+            [
+                label,
+                *(f"{n:,}" for n in (own.users, own.standings.total(), own.over_limit)),
+                f"{own.standings[Standing.CONTESTED]:,}",
+                percent(own.contested_share),
+                f"{own.standings[Standing.UNJUDGED]:,}",
+                percent(own.overcited_rate),
+            ]
+            for label, own in audit.entries.items()
+        ],
+        notes,
+        stored.board.signature,
+    )
+    headings = ["User", "Interest", "Positives", "Negatives", "Skipped", "Usually", "Verified for"]
+    rows = [_contested_cells(one) for one in audit.contested]
+    return [summary, *_examples("Contested interests", headings, rows, text={0, 1, 6}, keys=2)]
+
+
+def _contested_cells(one: Contested) -> list[str]:
+    shares = map(percent, (one.negative_share, one.user_negative_share))
+    counts = (f"{count:,}" for count in (one.positives, one.negatives))
+    return [one.user_id, one.interest, *counts, *shares, listing(one.models, 3)]
