@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,26 +26,29 @@ JUDGE_KEY_VARIABLE = "GISTBENCH_JUDGE_API_KEY"
 class Endpoints:
     """The URLs and keys as given. Each key goes only to the URL that it came with."""
 
-    base_url: str | None = None
+    base_urls: tuple[str, ...] = field(default=(), repr=False)
     api_key: str | None = field(default=None, repr=False)
-    judge_base_url: str | None = None
+    judge_base_urls: tuple[str, ...] = field(default=(), repr=False)
     judge_api_key: str | None = field(default=None, repr=False)
 
     @property
     def models(self) -> "Address":
         from gistbench.client.address import Address
 
-        return Address.of_models(self.base_url, self.api_key)
+        return Address.of_models(self.base_urls, self.api_key)
 
     @property
     def judge(self) -> "Address":
-        """The models' endpoint unless the judge has its own, with their key only in that case."""
+        """The judge's own endpoint, else the models'. It has their key only at their own URLs."""
         from gistbench.client.address import Address
 
         models = self.models
-        key = self.judge_api_key or (self.judge_base_url and os.environ.get(JUDGE_KEY_VARIABLE))
-        own = Address((self.judge_base_url or models.url).strip(), (key or "").strip() or None)
-        return models if str(own) == str(models) and not own.key else own
+        if not self.judge_base_urls:
+            return replace(models, key=self.judge_api_key or models.key)
+        own = Address.of(self.judge_base_urls, self.judge_api_key or os.getenv(JUDGE_KEY_VARIABLE))
+        if own.key or not set(map(str, own.replicas)) <= set(map(str, models.replicas)):
+            return own
+        return replace(own, key=models.key, ambient=True)
 
     def connect_model(self, engine: "Engine", model: str, sampling: "Sampling") -> "Chat":
         self.models.require_key(
@@ -55,10 +58,9 @@ class Endpoints:
         return engine.connect(model, self.models, sampling)
 
     def connect_judge(self, engine: "Engine", judge: str, sampling: "Sampling") -> "Chat":
-        self.judge.require_key(
-            f"The judge {judge} needs --judge-api-key or --judge-base-url. "
-            "builtin:minilm needs neither."
-        )
+        if self.judge == self.models:
+            return self.connect_model(engine, judge, sampling)
+        self.judge.require_key(f"Give --judge-api-key, or set {JUDGE_KEY_VARIABLE}.")
         return engine.connect(judge, self.judge, sampling)
 
 
@@ -128,14 +130,21 @@ _speed = functools.partial(option, group="Speed, for each endpoint")
 endpoint_options = bundled(
     "endpoints",
     Endpoints,
-    base_url=_endpoint(
+    base_urls=_endpoint(
         "--base-url",
+        "base_urls",
         metavar="URL",
-        help="An OpenAI-compatible endpoint. By default OPENAI_BASE_URL, else OpenAI's.",
+        multiple=True,
+        help="An OpenAI-compatible endpoint; by default OPENAI_BASE_URL, else OpenAI's. Repeat it "
+        "for replicas.",
     ),
     api_key=_endpoint("--api-key", metavar="KEY", help="Its key. By default OPENAI_API_KEY."),
-    judge_base_url=_endpoint(
-        "--judge-base-url", metavar="URL", help="The judge's endpoint, if it has its own."
+    judge_base_urls=_endpoint(
+        "--judge-base-url",
+        "judge_base_urls",
+        metavar="URL",
+        multiple=True,
+        help="The judge's endpoint, if it has its own. Repeat it for replicas.",
     ),
     judge_api_key=_endpoint(
         "--judge-api-key", metavar="KEY", help=f"Its key. By default {JUDGE_KEY_VARIABLE}."

@@ -1,6 +1,7 @@
 """Where an endpoint is, and the key that was given for it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
@@ -13,11 +14,15 @@ _DEPLOYMENTS = "/openai/deployments/"
 
 @dataclass(frozen=True)
 class Address:
-    """A base URL and its key. `ambient` lets the `OPENAI_*` header variables go there too."""
+    """A base URL, any further replicas' URLs, and their key.
+
+    `ambient` lets the `OPENAI_*` header variables go there too.
+    """
 
     url: str = field(repr=False)
     key: str | None = field(default=None, repr=False)
     ambient: bool = False
+    more_urls: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         try:
@@ -32,20 +37,32 @@ class Address:
             raise InputError("The API key holds a character that no key has. Copy it again.")
         if self.names_deployment and "api-version" not in self.query:
             raise InputError(f"Azure needs a version: add ?api-version=2024-10-21 to {self}.")
+        if self.more_urls and len({str(one) for one in self.replicas}) <= len(self.more_urls):
+            raise InputError(f"A replica is given twice in {self}. Give each URL once.")
 
     @classmethod
-    def of_models(cls, url: str | None, key: str | None) -> "Address":
+    def of(cls, urls: Sequence[str], key: str | None, *, ambient: bool = False) -> "Address":
+        first, *more = (url.strip() for url in urls)
+        return cls(first, (key or "").strip() or None, ambient, tuple(more))
+
+    @classmethod
+    def of_models(cls, urls: Sequence[str], key: str | None) -> "Address":
         """The models' endpoint, with the environment filling in for what was not given."""
-        url = (url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
-        if not key and cls(url).is_azure:
+        urls = urls or [os.environ.get("OPENAI_BASE_URL") or OPENAI_URL]
+        if not key and cls.of(urls, None).is_azure:
             key = os.environ.get("AZURE_OPENAI_AD_TOKEN") or os.environ.get("AZURE_OPENAI_API_KEY")
-        key = (key or os.environ.get("OPENAI_API_KEY") or "").strip()
-        return cls(url, key or None, ambient=True)
+        return cls.of(urls, key or os.environ.get("OPENAI_API_KEY"), ambient=True)
 
     def __str__(self) -> str:
-        """The URL without anything secret, fit to be stored, compared and shown."""
+        """The URLs without anything secret, fit to be stored, compared and shown."""
+        if self.more_urls:
+            return " ".join(sorted(map(str, self.replicas)))
         version = self.query.get("api-version")
         return self._origin + self._path + (f"?api-version={version}" if version else "")
+
+    @property
+    def replicas(self) -> list["Address"]:
+        return [Address(url, self.key, self.ambient) for url in (self.url, *self.more_urls)]
 
     @cached_property
     def _parts(self) -> SplitResult:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -20,6 +21,14 @@ def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
     """Identifies a call. The URL and the API key play no part, so a server may move."""
     settings = {name: value for name, value in vars(sampling).items() if value}
     return bytes.fromhex(digest(model, messages, settings))
+
+
+class OpenBatch(NamedTuple):
+    """Calls sent to the Batch API and not yet collected. `id` is None until it is known."""
+
+    file_id: str
+    id: str | None
+    keys: list[str]
 
 
 class CallCache:
@@ -51,6 +60,9 @@ class CallCache:
                     CREATE TABLE IF NOT EXISTS replies (
                         key BLOB PRIMARY KEY, written REAL NOT NULL, reply TEXT NOT NULL
                     );
+                    CREATE TABLE IF NOT EXISTS batches (
+                        file_id TEXT PRIMARY KEY, id TEXT, keys TEXT NOT NULL, model TEXT NOT NULL
+                    );
                     """
                 )
         except sqlite3.DatabaseError as error:
@@ -67,13 +79,28 @@ class CallCache:
 
     def put(self, key: bytes, reply: Reply) -> None:
         """Once this returns, the reply survives the death of the process."""
-        row = (key, time.time(), json.dumps(vars(reply)))
-        with explaining(self._name), self._writing:
-            self._db.execute("REPLACE INTO replies VALUES (?, ?, ?)", row)
+        self._write(
+            "REPLACE INTO replies VALUES (?, ?, ?)", key, time.time(), json.dumps(vars(reply))
+        )
 
     def drop(self, keys: Iterable[bytes]) -> None:
+        for key in keys:
+            self._write("DELETE FROM replies WHERE key = ?", key)
+
+    def open_batches(self, model: str) -> list[OpenBatch]:
+        rows = self._db.execute("SELECT file_id, id, keys FROM batches WHERE model = ?", (model,))
+        return [OpenBatch(file_id, id_, keys.split()) for file_id, id_, keys in rows]
+
+    def note_batch(self, model: str, batch: OpenBatch) -> None:
+        row = (batch.file_id, batch.id, " ".join(batch.keys), model)
+        self._write("REPLACE INTO batches VALUES (?, ?, ?, ?)", *row)
+
+    def close_batch(self, batch: OpenBatch) -> None:
+        self._write("DELETE FROM batches WHERE file_id = ?", batch.file_id)
+
+    def _write(self, statement: str, *values: object) -> None:
         with explaining(self._name), self._writing:
-            self._db.executemany("DELETE FROM replies WHERE key = ?", [(key,) for key in keys])
+            self._db.execute(statement, values)
 
     def close(self) -> None:
         with self._writing:

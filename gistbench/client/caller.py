@@ -74,7 +74,7 @@ class Caller:
             if outcome.fault is Fault.FILTERED:
                 return outcome
             self.dialect.learn_from_failure(sent, outcome)
-            if self.dialect.body(request) != sent:
+            if outcome.fault is Fault.REROUTED or self.dialect.body(request) != sent:
                 continue
             failures += 1
             waited += max(pause, FIRST_BACKOFF_SECONDS)

@@ -39,11 +39,13 @@ class Reply:
     output_tokens: int | None = None
     dollars: float | None = None
     served_model: str = ""
+    batched: bool = False
 
 
 class Fault(Enum):
     """The kinds of failed attempt, by what to do next."""
 
+    REROUTED = auto()  # try again at once: the next attempt goes another way
     PASSING = auto()  # try again
     UNREACHABLE = auto()  # try again, but briefly if the endpoint has never answered
     OVERLOADED = auto()  # try again, with fewer calls in flight

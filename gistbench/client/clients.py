@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from gistbench.client.address import Address
 from gistbench.client.calls import Body, Failure, Fault, Messages, Reply, Request
-from gistbench.client.responses import final_answer
+from gistbench.client.reasoning import final_answer
 from gistbench.records.board import Sampling
 from gistbench.text import encodable
 
@@ -27,7 +27,7 @@ class OpenAIClient:
 
     def __init__(self, model: str, api_key: str | None = None, base_url: str | None = None) -> None:
         self.model = model
-        self.address = Address.of_models(base_url, api_key)
+        self.address = Address.of_models([base_url] if base_url else [], api_key)
         self.address.require_key("Pass api_key or base_url, or set OPENAI_API_KEY.")
 
     def chat(self, messages: Messages, temperature: float = 0.0, max_tokens: int = 4096) -> str:

@@ -1,22 +1,25 @@
 """The request engine: every call of a run is cached, limited, retried and counted here."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from gistbench.client.address import Address
-from gistbench.client.cache import CallCache, call_key
+from gistbench.client.cache import CallCache
+from gistbench.client.cached_chat import CachedChat
 from gistbench.client.caller import Caller
-from gistbench.client.calls import Failure, Reply, Request
+from gistbench.client.calls import Link
 from gistbench.client.clients import ClientLink, LLMClient
 from gistbench.client.dialect import Dialect
 from gistbench.client.limiter import Limiter, Limits
-from gistbench.client.meter import Budget, Meter, account, usage_of
+from gistbench.client.meter import Budget, Meter
 from gistbench.client.prices import Price, list_price
-from gistbench.errors import GistbenchError, InputError
+from gistbench.client.replicas import FleetLink
+from gistbench.errors import InputError
 from gistbench.records.board import Sampling
+
+_NO_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
@@ -27,56 +30,11 @@ class EngineSettings:
     budget: Budget = field(default_factory=Budget)
     prices: Mapping[str, Price] = field(default_factory=dict)
     fresh: bool = False
+    batch: bool = False
 
     def price(self, model: str, address: Address | None) -> Price | None:
         given = self.prices.get(model) or self.prices.get("")
-        return given or (list_price(model, str(address)) if address else None)
-
-
-class CachedChat:
-    """A `Chat` that pays for each distinct request once."""
-
-    def __init__(self, caller: Caller, sampling: Sampling, cache: CallCache, meter: Meter) -> None:
-        self.name = caller.model
-        self.caller = caller
-        self.sampling = sampling
-        self._cache = cache
-        self._meter = meter
-        self._in_flight: dict[bytes, asyncio.Event] = {}
-
-    async def ask(self, request: Request) -> Reply:
-        key = call_key(self.name, request.messages, self.sampling)
-        while twin := self._in_flight.get(key):
-            await twin.wait()
-        if reply := self._cache.get(key):
-            self._meter.reused += 1
-        else:
-            outcome = await self._pay(key, request)
-            if isinstance(outcome, Failure):
-                return Reply("", refused=True)
-            reply = outcome
-        if payer := account.get():
-            payer.usage[request.stage, self.name] += usage_of(reply, self.caller.price)
-        return reply
-
-    async def _pay(self, key: bytes, request: Request) -> Reply | Failure:
-        self._in_flight[key] = asyncio.Event()
-        try:
-            outcome = await self.caller.call(request)
-            if isinstance(outcome, Reply):
-                self._keep(key, outcome)
-            return outcome
-        finally:
-            self._in_flight.pop(key).set()
-
-    def _keep(self, key: bytes, reply: Reply) -> None:
-        try:
-            self._cache.put(key, reply)
-        except GistbenchError as error:  # nothing more may be bought that cannot be kept
-            raise self._meter.stop(error) from None
-
-    async def forget(self, requests: Sequence[Request]) -> None:
-        self._cache.drop(call_key(self.name, r.messages, self.sampling) for r in requests)
+        return given or (list_price(model, str(address.replicas[0])) if address else None)
 
 
 class Engine:
@@ -90,7 +48,7 @@ class Engine:
         self.meter = Meter(settings.budget)
         self._cache_path = cache_path
         self._caches: dict[Path | None, CallCache] = {}
-        self._limiters: dict[str, Limiter] = {}
+        self._limiters: dict[frozenset[str], Limiter] = {}
         self._chats: list[tuple[object, CachedChat]] = []
 
     async def __aenter__(self) -> "Engine":
@@ -105,7 +63,7 @@ class Engine:
     @property
     def capacity(self) -> int:
         """How many calls may be in flight just now, over all endpoints."""
-        return sum(limiter.governor.limit for limiter in self._limiters.values())
+        return sum(limiter.places for limiter in self._limiters.values())
 
     def connect(
         self, model: str, address: Address, sampling: Sampling, *, alias: str = ""
@@ -114,8 +72,6 @@ class Engine:
 
         An `alias` is its name in the cache and the accounts, where `model` does not identify it.
         """
-        from gistbench.client.http import HttpLink
-
         name = alias or model
         neighbours = [chat for place, chat in self._chats if place == address]
         for chat in neighbours:
@@ -132,18 +88,21 @@ class Engine:
                 f"--max-cost needs the price of {model}, which is not listed. Add --price "
                 f"{model}=INPUT,OUTPUT in dollars per million tokens."
             )
-        limits = self.settings.limits
+        limits, cache = self.settings.limits, self._cache(self._cache_path)
+        if self.settings.batch:
+            limits = replace(limits, concurrency=_NO_LIMIT, rpm=None, tpm=None)
+        limiter = self._limiter([str(replica) for replica in address.replicas], limits)
         caller = Caller(
             name,
             str(address),
-            link=HttpLink(address, model, limits.timeout_seconds),
+            link=self._link(model, address, sampling, limiter, cache),
             dialect=Dialect(model, sampling, address.host),
-            limiter=self._limiter(str(address), limits),
+            limiter=limiter,
             limits=limits,
             meter=self.meter,
             price=price,
         )
-        return self._chat(address, caller, sampling, self._cache_path)
+        return self._chat(address, caller, sampling, cache)
 
     def adopt(
         self, model: str, client: LLMClient, sampling: Sampling, *, cached: bool
@@ -160,12 +119,14 @@ class Engine:
             "your client",
             link=ClientLink(client, threads),
             dialect=Dialect(model, sampling, None),
-            limiter=self._limiter("", limits),
+            limiter=self._limiter([""], limits),
             limits=limits,
             meter=self.meter,
             price=self.settings.price(model, None),
         )
-        return self._chat(client, caller, sampling, self._cache_path if cached else None)
+        return self._chat(
+            client, caller, sampling, self._cache(self._cache_path if cached else None)
+        )
 
     def observations(self) -> dict[str, dict[str, Any]]:
         """By model: the names that its server reported, and what the engine adapted or suspects."""
@@ -181,14 +142,37 @@ class Engine:
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
 
-    def _limiter(self, endpoint: str, limits: Limits) -> Limiter:
-        return self._limiters.setdefault(endpoint, Limiter(limits))
+    def _link(
+        self, model: str, address: Address, sampling: Sampling, limiter: Limiter, cache: CallCache
+    ) -> Link:
+        from gistbench.client.batch import BatchLink
+        from gistbench.client.http import HttpLink
+
+        if self.settings.batch and address.more_urls:
+            raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
+        if not self.settings.batch and not self.settings.fresh and cache.open_batches(model):
+            raise InputError(
+                f"Calls to {model} are waiting in a batch, and would be paid for twice. Collect "
+                "them with `run --batch`, or give --fresh."
+            )
+        timeout = self.settings.limits.timeout_seconds
+        links = {str(replica): HttpLink(replica, model, timeout) for replica in address.replicas}
+        if address.more_urls:
+            return FleetLink(limiter.fleet, links)
+        http = links[str(address)]
+        return BatchLink(http, model, sampling, cache) if self.settings.batch else http
+
+    def _limiter(self, urls: list[str], limits: Limits) -> Limiter:
+        return self._limiters.setdefault(frozenset(urls), Limiter(limits, urls))
+
+    def _cache(self, path: Path | None) -> CallCache:
+        if path not in self._caches:
+            self._caches[path] = CallCache(path, fresh=self.settings.fresh)
+        return self._caches[path]
 
     def _chat(
-        self, place: object, caller: Caller, sampling: Sampling, cache_path: Path | None
+        self, place: object, caller: Caller, sampling: Sampling, cache: CallCache
     ) -> CachedChat:
-        if cache_path not in self._caches:
-            self._caches[cache_path] = CallCache(cache_path, fresh=self.settings.fresh)
-        chat = CachedChat(caller, sampling, self._caches[cache_path], self.meter)
+        chat = CachedChat(caller, sampling, cache, self.meter)
         self._chats.append((place, chat))
         return chat

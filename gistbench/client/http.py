@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,77 +18,82 @@ from gistbench.client.responses import read_response
 
 STAGE_HEADER = "X-GISTBench-Stage"
 _CONNECT_SECONDS = 10.0
-
-
-def sdk_client(address: Address, model: str) -> openai.AsyncOpenAI:
-    """An SDK client that never retries, and sends no secret but those given for this address."""
-    return openai.AsyncOpenAI(
-        api_key=address.key or "unused",
-        base_url=address.base_for(model),
-        default_headers=_headers(address),
-        default_query=address.query,
-        max_retries=0,
-        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-        # A redirect would carry the key to a host that it was not given for.
-        http_client=openai.DefaultAioHttpClient(follow_redirects=False),
-    )
-
-
-def _headers(address: Address) -> dict[str, Any]:
-    headers: dict[str, Any] = {}
-    if not address.ambient:
-        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        names = [line.partition(":")[0].strip() for line in custom if ":" in line]
-        headers = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], openai.omit)
-    if address.login:
-        headers["Authorization"] = (
-            "Basic " + base64.b64encode(":".join(address.login).encode()).decode()
-        )
-    elif address.key and address.is_dated_azure and not address.key.startswith("eyJ"):
-        headers |= {"api-key": address.key, "Authorization": openai.omit}  # eyJ: an Entra token
-    elif address.key:
-        headers["Authorization"] = f"Bearer {address.key}"
-    elif not address.ambient:
-        headers["Authorization"] = openai.omit
-    return headers
+_MESSAGE_LIMIT = 500
+_ENTRA_TOKEN = "eyJ"
 
 
 class HttpLink:
     """Posts to one model at one address, giving each attempt `timeout_seconds` in all."""
 
     def __init__(self, address: Address, model: str, timeout_seconds: float) -> None:
-        self._address = address
+        self.address = address
         self._timeout_seconds = timeout_seconds
-        self._sdk = sdk_client(address, model)
+        self._headers = _headers(address)
+        self._sdk = openai.AsyncOpenAI(
+            api_key=address.key or "unused",
+            base_url=address.base_for(model),
+            default_query=address.query,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            # A redirect would carry the key to a host that it was not given for.
+            http_client=openai.DefaultAioHttpClient(follow_redirects=False),
+        )
 
     async def post(self, stage: str, body: Body) -> Reply | Failure:
+        # Bytes in and a raw response out skip the SDK's models, which double the CPU per call.
+        content = json.dumps(body).encode()
+        response = await self.exchange("post", "/chat/completions", stage, content=content)
+        if isinstance(response, Failure):
+            return response
+        return self.read(response.status_code, response.headers, response.text)
+
+    async def exchange(
+        self, method: str, path: str, stage: str, headers: Mapping[str, str] = {}, **payload: Any
+    ) -> httpx2.Response | Failure:
+        """Any response, whatever its status, or the failure to get one."""
+        options = {"headers": {**self._headers, **headers, STAGE_HEADER: stage}}
+        sending = getattr(self._sdk, method)(
+            path, cast_to=httpx2.Response, options=options, **payload
+        )
         try:
             # The SDK's own timeout is per read, which a trickle of blank lines defeats.
-            outcome = await asyncio.wait_for(self._exchange(stage, body), self._timeout_seconds)
+            response: httpx2.Response = await asyncio.wait_for(sending, self._timeout_seconds)
+        except openai.APIStatusError as error:
+            return error.response
+        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
+            return self._redacted(_connection_failure(error))
         except asyncio.TimeoutError:
             seconds = self._timeout_seconds
             return Failure(Fault.OVERLOADED, f"no reply within {seconds:g} s (see --timeout)")
-        if isinstance(outcome, Failure):
-            return replace(outcome, message=self._address.redact(outcome.message))
-        return outcome
+        return response
 
-    async def _exchange(self, stage: str, body: Body) -> Reply | Failure:
-        try:
-            # Bytes in and a raw response out skip the SDK's models, which double the CPU per call.
-            response = await self._sdk.post(
-                "/chat/completions",
-                cast_to=httpx2.Response,
-                content=json.dumps(body).encode(),
-                options={"headers": {STAGE_HEADER: stage}},
-            )
-        except openai.APIStatusError as error:
-            response = error.response
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            return _connection_failure(error)
-        return read_response(response.status_code, response.headers, response.text)
+    def read(self, status: int, headers: Mapping[str, str], text: str) -> Reply | Failure:
+        outcome = read_response(status, headers, text)
+        return self._redacted(outcome) if isinstance(outcome, Failure) else outcome
+
+    def _redacted(self, failure: Failure) -> Failure:
+        return replace(failure, message=self.address.redact(failure.message)[:_MESSAGE_LIMIT])
 
     async def close(self) -> None:
         await self._sdk.close()
+
+
+def _headers(address: Address) -> dict[str, Any]:
+    """The secrets given for this address, and the removal of those that the SDK finds by itself."""
+    headers: dict[str, Any] = {}
+    if not address.ambient:
+        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        names = [line.partition(":")[0].strip() for line in custom if ":" in line]
+        unwanted = [*names, "OpenAI-Organization", "OpenAI-Project", "Authorization"]
+        headers = dict.fromkeys(unwanted, openai.omit)
+    if address.login:
+        login = base64.b64encode(":".join(address.login).encode()).decode()
+        headers["Authorization"] = f"Basic {login}"
+    elif address.key and address.is_dated_azure and not address.key.startswith(_ENTRA_TOKEN):
+        headers |= {"api-key": address.key, "Authorization": openai.omit}
+    elif address.key:
+        headers["Authorization"] = f"Bearer {address.key}"
+    return headers
 
 
 def _connection_failure(error: BaseException) -> Failure:

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 from gistbench.client.governor import Governor
+from gistbench.client.replicas import Fleet
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,13 @@ class Pace:
 
 
 class Limiter:
-    """Places for calls, given out lowest priority first, so that users finish in order."""
+    """Places for calls, given out lowest priority first, so that users finish in order.
 
-    def __init__(self, limits: Limits) -> None:
+    There are the governor's places for each replica that is alive. The rates are for all together.
+    """
+
+    def __init__(self, limits: Limits, replica_urls: list[str]) -> None:
+        self.fleet = Fleet(replica_urls)
         self.governor = Governor(limits.concurrency, limits.timeout_seconds)
         self.calls = Pace(limits.rpm)
         self.tokens = Pace(limits.tpm)
@@ -53,11 +58,15 @@ class Limiter:
         self._arrivals = itertools.count()
 
     @property
+    def places(self) -> int:
+        return self.governor.limit * self.fleet.alive
+
+    @property
     def crowded(self) -> bool:
         return bool(self._waiting)
 
     async def acquire(self, priority: int) -> None:
-        if not self._waiting and self._in_flight < self.governor.limit:
+        if not self._waiting and self._in_flight < self.places:
             self._in_flight += 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -71,7 +80,7 @@ class Limiter:
 
     def release(self) -> None:
         self._in_flight -= 1
-        while self._waiting and self._in_flight < self.governor.limit:
+        while self._waiting and self._in_flight < self.places:
             *_, turn = heapq.heappop(self._waiting)
             if not turn.cancelled():
                 self._in_flight += 1

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN, Reply, Request
-from gistbench.client.prices import Price
+from gistbench.client.prices import BATCH_SHARE, Price
 from gistbench.errors import GistbenchError, IncompleteError
 from gistbench.records.usage import Ledger, Usage, new_ledger
 
@@ -55,7 +55,9 @@ def usage_of(reply: Reply, price: Price | None) -> Usage:
     if given is None or written is None:
         return Usage(1, unmetered=1, dollars=dollars or 0.0, unpriced=int(dollars is None))
     if price and (dollars is None or price.source == Price.source):
-        dollars = price.of(given, written, reply.cached_tokens)
+        dollars = price.of(given, written, reply.cached_tokens) * (
+            BATCH_SHARE if reply.batched else 1
+        )
     return Usage(1, given, reply.cached_tokens, written, 0, dollars or 0.0, int(dollars is None))
 
 

@@ -7,6 +7,9 @@ from typing import Any
 
 from gistbench.errors import InputError
 
+BATCH_SHARE = 0.5
+"""What a call through the Batch API costs, as a share of the price."""
+
 _MILLION = 1_000_000
 
 

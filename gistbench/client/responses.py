@@ -9,9 +9,9 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from gistbench.client.calls import Failure, Fault, Reply
+from gistbench.client.reasoning import final_answer
 from gistbench.text import encodable, one_line
 
-_MESSAGE_LIMIT = 500
 _ANY_STATUS = range(1000)
 
 # The first row whose statuses and pattern both match decides. A status alone can mislead: 429 is
@@ -52,24 +52,6 @@ _SIGNS = [
         (Fault.PASSING, {200, 409, 425, *range(500, 600)}, ""),
     ]
 ]
-
-# Reasoning that a server left in the content ends at one of these. A mark inside a JSON string of
-# the answer itself is not one, so `final_answer` looks no further when the text opens as JSON.
-_END_OF_REASONING = re.compile(
-    r"</think(?:ing)?>|<\|channel\|>final<\|message\|>|assistantfinal", re.IGNORECASE
-)
-_START_OF_REASONING = re.compile(
-    r"\s*(<think(ing)?>|(<\|start\|>assistant)?<\|channel\|>analysis|analysis[A-Z])"
-)
-_JSON_STRING_OPEN = re.compile(r'\s*(?:```\w*\s*)?[\[{](?:[^"]|"(?:[^"\\]|\\.)*")*"(?:[^"\\]|\\.)*')
-
-
-def final_answer(content: str) -> str:
-    """What follows the reasoning. Reasoning that never ends leaves no answer."""
-    end = _END_OF_REASONING.search(content)
-    if end and not _JSON_STRING_OPEN.fullmatch(content, 0, end.start()):
-        return final_answer(content[end.end() :])
-    return "" if _START_OF_REASONING.match(content) else content.removesuffix("<|return|>")
 
 
 def read_response(status: int, headers: Mapping[str, str], text: str) -> Reply | Failure:
@@ -125,7 +107,7 @@ def _failure(status: int, headers: Mapping[str, str], error: object) -> Failure:
         (fault for fault, statuses, sign in _SIGNS if status in statuses and sign.search(evidence)),
         Fault.RATE_LIMITED if status == 402 and wait is not None else Fault.FATAL,
     )
-    message = f"HTTP {status}: {encodable(one_line(words))[:_MESSAGE_LIMIT]}"
+    message = f"HTTP {status}: {encodable(one_line(words))}"
     return Failure(fault, message, str(details.get("param") or ""), wait)
 
 

@@ -34,11 +34,13 @@ async def run_jobs(
     jobs: Iterable[T],
     work: Callable[[T], Awaitable[None]],
     memory_share: Callable[[T], float] = lambda _: 0.0,
+    fewest: int = 0,
 ) -> None:
     """Do `work` for each job, with enough jobs under way to keep every endpoint full.
 
-    Earlier jobs' calls go first. The jobs under way hold a `memory_share` of about 1 in all. The
-    first error stops the run, and is raised once calls in flight have had time to finish.
+    Earlier jobs' calls go first. Beyond the `fewest`, the jobs under way hold a `memory_share` of
+    about 1 in all. The first error stops the run, and is raised once calls in flight have had
+    time to finish.
     """
     under_way: dict[asyncio.Task[None], float] = {}
 
@@ -51,7 +53,7 @@ async def run_jobs(
 
     def is_full() -> bool:
         busy = len(under_way) >= engine.capacity or sum(under_way.values()) >= 1
-        return busy and len(under_way) >= _FEWEST_JOBS
+        return busy and len(under_way) >= max(fewest, _FEWEST_JOBS)
 
     async def wait_while(condition: Callable[[], object]) -> None:
         while condition() and not engine.meter.stopped:

@@ -57,6 +57,8 @@ def read_mappings(text: str, count: int, categories: Container[int]) -> dict[int
 
 def _arrays(value: Any) -> list[list[Any]]:
     """The value if it is an array, else the arrays that it wraps."""
+    while isinstance(value, dict) and len(value) == 1:
+        [value] = value.values()
     inside = value.values() if isinstance(value, dict) else [value]
     return [member for member in inside if isinstance(member, list)]
 
