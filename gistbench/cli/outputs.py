@@ -36,6 +36,10 @@ def report_path(report: str | None, report_dir: str | None, kind: str) -> Path |
     return Path(report_dir or "") / (report or f"{kind}-{datetime.now():%Y%m%d-%H%M%S}.md")
 
 
+def is_html(report: Path) -> bool:
+    return report.suffix.lower() in (".html", ".htm")
+
+
 def write_user_scores(path: str, scores: Iterable["UserScore"]) -> None:
     """The JSON of `-o`: a row per model and user."""
     write_text(path, json.dumps([asdict(score) for score in scores], indent=2) + "\n")

@@ -18,6 +18,7 @@ from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Taxonomy
 from gistbench.steps.choices import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
 from gistbench.steps.plan import Plan, is_llm
+from gistbench.steps.shards import Shard
 from gistbench.store.database import Database
 from gistbench.text import listing, plural
 
@@ -30,6 +31,9 @@ class Prepared(NamedTuple):
     plan: Plan
     user_ids: list[str]
     oracle: GivenOracle | None
+    drop_oracle: bool = False
+    shard: Shard | None = None
+    precision: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class RunRequest:
     judge_sampling: Sampling = field(default_factory=Sampling)
     num_users: int = 0
     seed: int = 42
+    shard: Shard | None = None
+    precision: float | None = None
     predictions: str | None = None
     oracle: str | None = None
     freeze_oracle: bool = False
@@ -63,6 +69,8 @@ class RunRequest:
 
     def prepare(self, dataset: Dataset, db: Database | None, endpoints: Endpoints) -> Prepared:
         """`db` is the store, if it exists already. It is only read."""
+        if self.shard and self.precision:
+            raise InputError("--precision needs all the users in one place. Leave out --shard.")
         users = dataset.sample_users(self.num_users, self.seed)
         entries = self._entries()
         predictions = self._predictions(dataset, users)
@@ -86,7 +94,9 @@ class RunRequest:
             log.warning(
                 "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
             )
-        return Prepared(Plan(dataset, board, taxonomy, entries, predictions), users, oracle)
+        plan = Plan(dataset, board, taxonomy, entries, predictions)
+        own = self.shard.of(users) if self.shard else users
+        return Prepared(plan, own, oracle, self.oracle == NO_ORACLE, self.shard, self.precision)
 
     def _entries(self) -> list[Entry]:
         asked: dict[str, Any] = {"chunk_size": self.chunk_size, "sampling": self.sampling}
@@ -180,7 +190,7 @@ class RunRequest:
                 entries,
                 from_predictions=bool(self.predictions),
                 model_address=endpoints.models,
-                judge_url_given=bool(endpoints.judge_base_url),
+                judge_url_given=bool(endpoints.judge_base_urls),
             )
             sampling = sampling if sampling.departures else inherited
         return JudgeChoice(name, sampling if is_llm(name) or name == SELF_JUDGE else Sampling())

@@ -1,9 +1,12 @@
 """Carry out a prepared run, for `run`, `demo` and `smoke-test`."""
 
 import logging
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from functools import partial
 
 from gistbench.analysis.leaderboard import Leaderboard, build_leaderboard
+from gistbench.analysis.precision import waves
 from gistbench.cli.engine_options import Endpoints
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.run_request import Prepared
@@ -13,9 +16,10 @@ from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.oracle_use import need_models
 from gistbench.report.leaderboard import leaderboard_terminal
+from gistbench.steps.cluster import ray_cluster
 from gistbench.steps.pipeline import Pipeline
 from gistbench.steps.plan import Plan, is_llm
-from gistbench.steps.session import Session, describe_run
+from gistbench.steps.session import Evaluate, Session, describe_run
 from gistbench.store.boards import board_oracle, list_boards
 from gistbench.store.database import Database, cache_path_of
 from gistbench.text import listing, plural
@@ -28,27 +32,48 @@ async def execute(
     store_path: StrPath,
     endpoints: Endpoints,
     settings: EngineSettings,
-    *,
-    drop_oracle: bool = False,
+    ray_address: str | None = None,
 ) -> str | None:
     """Evaluate and store every user. Returns why the run must be made again, if it must."""
-    plan, user_ids, oracle = prepared
-    async with Engine(settings, cache_path_of(store_path)) as engine:
-        contestants = plan.cast(
-            partial(endpoints.connect_model, engine), partial(endpoints.connect_judge, engine)
+    plan = prepared.plan
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(Engine(settings, cache_path_of(store_path)))
+        connections = (
+            partial(endpoints.connect_model, engine),
+            partial(endpoints.connect_judge, engine),
         )
+        evaluate: Evaluate = Pipeline(plan, plan.cast(*connections)).evaluate
+        at_once = 0
+        if ray_address:
+            cluster = await stack.enter_async_context(ray_cluster(ray_address, plan, *connections))
+            evaluate, at_once = cluster.evaluate, cluster.users_at_once
+
         details = describe_run(plan, *_urls(plan, endpoints))
-        with Database(store_path, create=True) as db, Session(db, plan, engine, details) as session:
-            _announce(plan, user_ids)
-            if oracle or drop_oracle:
-                session.use_oracle(oracle)
-            elif kept := board_oracle(db, session.board_id):
-                notice(f"Oracle: {kept.name}, as before on this board (--oracle none drops it).")
-            async with showing_progress(session.tally, "user", engine.meter):
-                await session.run(user_ids, Pipeline(plan, contestants).evaluate)
-            if earlier := session.tally.earlier:
-                notice(f"{plural(earlier, 'user')} had been finished already (--fresh asks again).")
-            return session.shortfall()
+        details.shard = list(prepared.shard) if prepared.shard else None
+        db = stack.enter_context(Database(store_path, create=True))
+        session = stack.enter_context(Session(db, plan, engine, details))
+        _announce(plan, prepared.user_ids)
+        if prepared.oracle or prepared.drop_oracle:
+            session.use_oracle(prepared.oracle)
+        elif kept := board_oracle(db, session.board_id):
+            notice(f"Oracle: {kept.name}, as before on this board (--oracle none drops it).")
+
+        async with showing_progress(session.tally, "user", engine.meter):
+            for user_ids in _waves(prepared, session):
+                await session.run(user_ids, evaluate, at_once=at_once)
+        if earlier := session.tally.earlier:
+            notice(f"{plural(earlier, 'user')} had been finished already (--fresh asks again).")
+        if prepared.precision:
+            spared = len(prepared.user_ids) - session.tally.total
+            notice(f"--precision spared {spared:,} of {plural(len(prepared.user_ids), 'user')}.")
+        return session.shortfall()
+
+
+def _waves(prepared: Prepared, session: Session) -> Iterable[list[str]]:
+    plan, user_ids, precision = prepared.plan, prepared.user_ids, prepared.precision
+    if precision is None:
+        return [user_ids]
+    return waves(session.db, session.board_id, plan.labels, user_ids, plan.board.seed, precision)
 
 
 def _urls(plan: Plan, endpoints: Endpoints) -> tuple[str | None, str | None]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
-from gistbench.client.prices import Price
+from gistbench.client.prices import BATCH_SHARE, Price
 from gistbench.profilers.llm import chunk_requests
 from gistbench.prompts import judging
 from gistbench.records.board import SELF_JUDGE, Entry
@@ -28,7 +28,7 @@ ASSUMPTIONS = (
     f"characters a token on up to {USERS_MEASURED} users. The rest assumes one interest for every "
     f"{ROWS_PER_INTEREST} rows (at least {FEWEST_INTERESTS}), each {TOKENS_PER_INTEREST} tokens "
     f"long with {CITATIONS_PER_INTEREST} citations; {SHARE_CHECKED:.0%} of them checked for "
-    f"relevance and {SHARE_TESTED:.0%} tested; and no re-asks, reasoning tokens or discounts. "
+    f"relevance and {SHARE_TESTED:.0%} tested; and no re-asks, reasoning tokens or prefix caching. "
     "Finished users are left out, but replies in the call cache are not."
 )
 
@@ -37,7 +37,11 @@ _Line = tuple[str, float, float, float]  # stage, calls, input tokens, output to
 
 
 def estimate(
-    plan: Plan, pending: Mapping[str, Sequence[str]], price_of: Callable[[str], Price | None]
+    plan: Plan,
+    pending: Mapping[str, Sequence[str]],
+    price_of: Callable[[str], Price | None],
+    *,
+    batch: bool,
 ) -> Ledger:
     """The usage of the `pending` labels of each user."""
     sums: defaultdict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
@@ -61,6 +65,7 @@ def estimate(
         calls, given, written = map(round, amounts)
         price = price_of(model)
         dollars, unpriced = (price.of(given, written), 0) if price else (0.0, calls)
+        dollars *= BATCH_SHARE if batch else 1
         ledger[stage, model] = Usage(calls, given, 0, written, 0, dollars, unpriced)
     return ledger
 

@@ -77,13 +77,13 @@ class Plan:
     predictions: PredictionsProfiler | None = None
 
     def __post_init__(self) -> None:
-        check_judge_name(self.board.judge)
-        if self.board.judge == NO_JUDGE and (self.board.use_judge or self.taxonomy):
-            raise InputError("To run without any judge, give --no-judge and --no-taxonomy.")
         if twice := [label for label, n in Counter(self.labels).items() if n > 1]:
             raise InputError(f"The model {twice[0]} is given twice. Give each model once.")
         for entry in self.entries:
             self._check(entry.model)
+        check_judge_name(self.board.judge)
+        if self.board.judge == NO_JUDGE and (self.board.use_judge or self.taxonomy):
+            raise InputError("To run without any judge, give --no-judge and --no-taxonomy.")
 
     def _check(self, model: str) -> None:
         if self.predictions and (len(self.entries) > 1 or not is_llm(model)):

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 MOST_UNJUDGED = 0.02
 ROWS_IN_MEMORY = 100_000
+ROWS_IN_BATCHES = 5_000_000  # a stage can take a day, so far more users go through it together
 _ERRORS_SHOWN = 3
 
 Evaluate = Callable[[History, Sequence[str], Mapping[str, int]], Awaitable[UserOutcome]]
@@ -93,14 +94,20 @@ class Session(logging.Handler):
         """Keep an oracle file with the board, so that it is scored the same way from now on."""
         set_board_oracle(self.db, self.board_id, given)
 
-    async def run(self, user_ids: Sequence[str], evaluate: Evaluate, *, redo: bool = False) -> None:
-        """Evaluate and store whichever of these users have anything left to ask."""
+    async def run(
+        self, user_ids: Sequence[str], evaluate: Evaluate, *, redo: bool = False, at_once: int = 0
+    ) -> None:
+        """Evaluate and store whichever of these users have anything left to ask.
+
+        At least `at_once` of them are under way together.
+        """
         fresh = redo or self.engine.settings.fresh
         pending = pending_work(self.db, self.plan, user_ids, fresh=fresh)
         self.tally.total += len(user_ids)
         self.tally.earlier += len(user_ids) - len(pending)
         self.tally.done += len(user_ids) - len(pending)
         dataset = self.plan.dataset
+        most_rows = ROWS_IN_BATCHES if self.engine.settings.batch else ROWS_IN_MEMORY
 
         async def work(user_id: str) -> None:
             history = dataset.history(user_id)
@@ -111,9 +118,9 @@ class Session(logging.Handler):
                     return self._count(outcome)
 
         def memory_share(user_id: str) -> float:
-            return dataset.history_length(user_id) * len(pending[user_id]) / ROWS_IN_MEMORY
+            return dataset.history_length(user_id) * len(pending[user_id]) / most_rows
 
-        await run_jobs(self.engine, pending, work, memory_share)
+        await run_jobs(self.engine, pending, work, memory_share, at_once)
 
     def shortfall(self) -> str | None:
         """Why the run must be made again, if it must."""

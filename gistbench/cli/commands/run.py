@@ -1,5 +1,6 @@
 """`gistbench run`: evaluate models on a dataset."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,18 +15,28 @@ from gistbench.cli.engine_options import (
     judge_sampling_options,
 )
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import results_db_option
-from gistbench.cli.outputs import report_options, report_path, write_user_scores
+from gistbench.cli.options import POSITIVE_NUMBER, results_db_option
+from gistbench.cli.outputs import is_html, report_options, report_path, write_user_scores
 from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import IncompleteError
 from gistbench.files import check_writable, write_text
+from gistbench.steps.shards import Shard
 
 if TYPE_CHECKING:
     from gistbench.cli.run_request import Prepared
     from gistbench.client.engine import EngineSettings
     from gistbench.data import Layout
     from gistbench.store.database import Database
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> Shard | None:
+    if text is None:
+        return None
+    number, _slash, shares = text.partition("/")
+    if not (number.isdecimal() and shares.isdecimal() and 1 <= int(number) <= int(shares)):
+        raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N, such as 1/4.")
+    return Shard(int(number), int(shares))
 
 
 @click.command(
@@ -73,6 +84,28 @@ if TYPE_CHECKING:
 @option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
 @report_options
 @engine_options
+@option(
+    "--precision",
+    metavar="HALF_WIDTH",
+    type=POSITIVE_NUMBER,
+    group="Spending",
+    help="Stop taking users once every interval is this narrow, such as 0.01.",
+)
+@option("--batch", is_flag=True, group="Spending", help="Use the Batch API: half price, but slow.")
+@option(
+    "--shard",
+    metavar="I/N",
+    callback=_shard,
+    group="Beyond one process",
+    help="Take share I of N (from 1) of the users; `merge` joins the stores.",
+)
+@option(
+    "--ray",
+    "ray_address",
+    metavar="ADDRESS",
+    group="Beyond one process",
+    help="Evaluate users on this Ray cluster; `local` starts one.",
+)
 @oracle_options
 @entry_options
 @board_setting_options
@@ -84,6 +117,8 @@ def command(
     results_db: str,
     dry_run: bool,
     mock: bool,
+    batch: bool,
+    ray_address: str | None,
     output: str | None,
     report: str | None,
     report_dir: str | None,
@@ -98,7 +133,7 @@ def command(
     Users are scored once three models have finished them, or at once against an --oracle. The same
     command resumes a run that stopped, and pays for no call twice.
     """
-    from gistbench.cli.run_request import NO_ORACLE, RunRequest
+    from gistbench.cli.run_request import RunRequest
     from gistbench.cli.running import execute
     from gistbench.client.tasks import run_sync
     from gistbench.download import open_dataset
@@ -109,6 +144,7 @@ def command(
     for path, other in ((output, report_file), (report_file, output)):
         if path:
             check_writable(path, [*inputs, other])
+    engine_settings = replace(engine_settings, batch=batch)
     if taxonomy_cache:
         notice("--taxonomy-cache has no effect: the store keeps every mapping.")
 
@@ -117,10 +153,7 @@ def command(
         if dry_run:
             _estimate(prepared, db, endpoints, engine_settings)
             return
-    drop_oracle = request.oracle == NO_ORACLE
-    shortfall = run_sync(
-        execute(prepared, results_db, endpoints, engine_settings, drop_oracle=drop_oracle)
-    )
+    shortfall = run_sync(execute(prepared, results_db, endpoints, engine_settings, ray_address))
     with Database(results_db) as db:
         _present(db, prepared, output, report_file)
     if shortfall:
@@ -142,7 +175,7 @@ def _estimate(
         for entry in plan.entries
     }
     prices[plan.board.judge] = partial(settings.price, plan.board.judge, endpoints.judge)
-    ledger = estimate(plan, pending, lambda model: prices[model]())
+    ledger = estimate(plan, pending, lambda model: prices[model](), batch=settings.batch)
     show(usage_table(ledger, f"Estimate for {plural(len(pending), 'user')}; nothing was called"))
     for model in sorted({model for _, model in ledger}):
         if price := prices[model]():
@@ -166,5 +199,10 @@ def _present(db: "Database", prepared: "Prepared", output: str | None, report: P
     if output:
         write_user_scores(output, leaderboard.scores.user_scores())
     if report:
-        write_text(report, leaderboard_markdown(leaderboard))
+        if is_html(report):
+            from gistbench.report.html import write_report
+
+            write_report(db, leaderboard, report)
+        else:
+            write_text(report, leaderboard_markdown(leaderboard))
         notice(f"Wrote {report}.")

@@ -10,7 +10,7 @@ import click
 from gistbench.cli.engine_options import Endpoints, endpoint_options, engine_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import POSITIVE_INTEGER
-from gistbench.cli.outputs import report_options, report_path
+from gistbench.cli.outputs import is_html, report_options, report_path
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable, write_text
@@ -71,7 +71,7 @@ def command(
 
     if report_file := report_path(report, report_dir, "smoke-test"):
         check_writable(report_file, _names(datasets or DEFAULT_DATASETS))
-    if not (models or endpoints.models.key or endpoints.base_url or os.getenv("OPENAI_BASE_URL")):
+    if not (models or endpoints.models.key or endpoints.base_urls or os.getenv("OPENAI_BASE_URL")):
         models, datasets = "baseline:keywords", datasets or "mock"
         notice(f"No key, URL or model was given, so this tries the embedded default on {datasets}.")
 
@@ -134,9 +134,8 @@ def _present(lines: list[_Line], report: Path | None) -> None:
     rows = [(d, m, check.stage, _VERDICTS[check.passed], check.detail) for d, m, check in lines]
     show(terminal_table(headings, rows))
     if report:
-        as_html = report.suffix.lower() == ".html"
         markdown = f"# Smoke test\n\n{markdown_table(headings, rows)}\n"
-        write_text(report, html_page("Smoke test", headings, rows) if as_html else markdown)
+        write_text(report, html_page("Smoke test", headings, rows) if is_html(report) else markdown)
         notice(f"Wrote {report}.")
     if failed := [line for line in lines if line.check.passed is False]:
         dataset, model, check = failed[0]
