@@ -25,6 +25,9 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     os.environ.clear()
     os.environ.update(environment, GISTBENCH_CACHE=str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
+    # Should a check fail, a call to the default endpoint still stays on this machine.
+    monkeypatch.setattr("gistbench.client.address.OPENAI_URL", "http://127.0.0.1:9/v1")
+    monkeypatch.setattr("gistbench.client.caller.FIRST_BACKOFF_SECONDS", 0.01)
     yield
     os.environ.clear()  # also drops what a test's .env file added
     os.environ.update(saved)
@@ -59,8 +62,9 @@ def run(cli, server, log):
     """`gistbench run` against the stand-in, on `log.csv` and into `r.db` unless told otherwise."""
 
     def invoke(*arguments, exit_code=0):
-        fixed = ("-d", log, "--results-db", "r.db", "--base-url", server.url)
-        return cli("run", *fixed, *arguments, exit_code=exit_code)
+        fixed = ("-d", log, "--results-db", "r.db")
+        endpoint = () if "--base-url" in arguments else ("--base-url", server.url)
+        return cli("run", *fixed, *endpoint, *arguments, exit_code=exit_code)
 
     return invoke
 

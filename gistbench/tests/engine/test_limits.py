@@ -1,0 +1,91 @@
+"""Concurrency and rates. The governor is driven by a simulated clock, not a real one."""
+
+import asyncio
+import heapq
+import time
+
+import pytest
+
+from gistbench.client.governor import Governor
+from gistbench.tests.standin import StandIn
+from gistbench.tests.stores import THREE
+
+
+def simulate(slots, *, seconds=1.0, reject_beyond=None, calls=8000):
+    """The share of slot time used, the highest limit, and the share of calls rejected."""
+    governor, free_at = Governor(None, 600), [0.0] * slots
+    now, in_flight, done, rejected, highest = 0.0, [], 0, 0, 0
+    while done < calls:
+        while len(in_flight) < governor.limit:
+            if reject_beyond and len(in_flight) >= reject_beyond:
+                rejected += 1
+                governor.overloaded(governor.window)
+                break
+            end = max(heapq.heappop(free_at), now) + seconds
+            heapq.heappush(free_at, end)
+            heapq.heappush(in_flight, (end, now, governor.window))
+        highest = max(highest, governor.limit)
+        now, began, window = heapq.heappop(in_flight)
+        governor.answered(window, now - began)
+        done += 1
+    return calls * seconds / (now * slots), highest, rejected / calls
+
+
+@pytest.mark.parametrize("slots", [1, 6, 64, 100])
+def test_the_limit_finds_the_servers_slots(slots):
+    used, highest, _ = simulate(slots)
+    assert used > 0.85
+    assert highest <= max(8, 4 * slots)
+
+
+def test_the_limit_stays_near_a_rate_limit():
+    used, _, rejected = simulate(20, reject_beyond=20)
+    assert used > 0.7
+    assert rejected < 0.05
+
+
+def test_a_slow_server_is_not_queued_towards_its_timeout():
+    assert simulate(1, seconds=100, calls=100)[1] == 4
+
+
+def test_a_burst_of_rate_limits_lowers_the_limit_once_and_a_fixed_limit_never():
+    adaptive, fixed = Governor(None, 600), Governor(4, 600)
+    for _ in range(4):
+        adaptive.overloaded(0)
+        fixed.overloaded(0)
+    assert (adaptive.limit, fixed.limit) == (2, 4)
+
+
+def slowly(call):
+    return asyncio.sleep(0.03)
+
+
+def test_a_judge_at_the_models_endpoint_shares_its_limit(run, server):
+    server.behave = slowly
+    run(*THREE, "--concurrency", 3)
+    assert server.most_in_flight == 3
+
+
+def test_a_judge_elsewhere_has_a_limit_of_its_own(run, server):
+    judge_is_busy = []
+
+    async def wait_for_the_judge(call):
+        if len(server.calls) > 1:  # it holds the models' only place until the judge has a call
+            while not judge.calls:
+                await asyncio.sleep(0.01)
+            judge_is_busy.append(True)
+
+    with StandIn() as judge:
+        server.behave, judge.behave = wait_for_the_judge, slowly
+        run(*THREE, "-n", 1, "--concurrency", 1, "--judge-base-url", judge.url, "--timeout", 20)
+    assert (len(judge_is_busy), server.most_in_flight, judge.most_in_flight) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("flag", ["--rpm", "--tpm"])
+def test_rates_are_capped(run, server, flag):
+    per_minute = {"--rpm": 600, "--tpm": 300_000}[flag]
+    began = time.monotonic()
+    run("-m", "strong", "-n", 1, flag, per_minute)
+    tokens = [sum(len(m["content"]) for m in call.body["messages"]) // 4 for call in server.calls]
+    asked = len(tokens) - 1 if flag == "--rpm" else sum(tokens) - max(tokens)
+    assert asked / (time.monotonic() - began) * 60 <= per_minute

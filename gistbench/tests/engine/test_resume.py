@@ -1,0 +1,143 @@
+"""No call is paid for twice."""
+
+import asyncio
+import os
+import random
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gistbench.client.cache import CallCache
+from gistbench.files.database import on_local_disk
+from gistbench.tests.standin import error, write_log
+from gistbench.tests.stores import THREE, evidence, query
+
+
+@pytest.fixture
+def start(server, log):
+    """`gistbench run` in a process of its own."""
+
+    def process(*arguments, **options):
+        fixed = ["-d", log, "--results-db", "r.db", "--base-url", server.url, "--concurrency", "3"]
+        command = [sys.executable, "-m", "gistbench", "run", *fixed, *arguments]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+
+    return process
+
+
+def interrupt(server, start, after_calls, how):
+    def behave(call):
+        if len(server.calls) == after_calls:
+            os.kill(process.pid, how)
+        return asyncio.sleep(30) if len(server.calls) >= after_calls else None
+
+    process = start(*THREE)
+    server.behave = behave
+    stderr = process.communicate()[1]
+    server.behave = lambda call: None
+    return process.returncode, stderr
+
+
+def test_a_run_killed_at_three_random_points_ends_as_an_unbroken_one(run, server, start):
+    write_log(users=8)
+    run(*THREE, "--results-db", "unbroken.db")
+    needed = {call.key for call in server.calls}
+    server.calls.clear()
+    for point in sorted(random.Random(1).sample(range(5, len(needed), 10), 3)):
+        assert interrupt(server, start, point, signal.SIGKILL)[0] == -signal.SIGKILL
+    run(*THREE)
+    assert evidence() == evidence("unbroken.db")
+    assert {call.key for call in server.calls} == needed
+    assert len(server.calls) <= len(needed) + 3 * 3  # only calls in flight are repeated
+
+
+def test_ctrl_c_exits_3_without_a_traceback(server, start):
+    code, stderr = interrupt(server, start, 20, signal.SIGINT)
+    assert (code, "Traceback" in stderr) == (3, False)
+    assert "Run the same command" in stderr
+    assert query("SELECT status FROM runs") == [("incomplete",)]
+
+
+def test_a_finished_run_makes_no_call_even_without_its_cache(run, server):
+    first = run(*THREE).stdout
+    assert len({call.key for call in server.calls}) == len(server.calls)
+    server.calls.clear()
+    Path("r.db.cache").unlink()
+    assert run(*THREE).stdout == first
+    assert not server.calls
+
+
+def test_another_judge_or_more_users_reuse_the_extractions(run, server):
+    run("-m", "strong", "--judge", "judge", "-n", 2)
+    run("-m", "strong", "--judge", "other")
+    run("-m", "strong", "--judge", "judge")
+    assert len(server.stages("extract")) == 4
+
+
+def test_fresh_asks_again_and_replaces(run, server):
+    run(*THREE)
+    calls = len(server.calls)
+    run(*THREE, "--fresh")
+    assert len(server.calls) == 2 * calls - len(server.stages("categorize"))  # categories stay
+    assert query("SELECT DISTINCT run_id FROM results") == [(2,)]
+
+
+def test_errors_are_not_cached(run, server):
+    server.behave = lambda call: error(400, "Filtered", code="content_filter")
+    run("-m", "strong", "-n", 1)
+    assert query("SELECT COUNT(*) FROM replies", store="r.db.cache") == [(0,)]
+
+
+def test_two_processes_share_a_store(run, start):
+    write_log(users=12)
+    processes = [start("-m", model, "--judge", "judge") for model in ("strong", "middling", "weak")]
+    assert [(process.communicate()[1], process.returncode)[1] for process in processes] == [0] * 3
+    run(*THREE, "--results-db", "alone.db")
+    assert evidence() == evidence("alone.db")
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(run, server, start):
+    write_log(users=12)
+    run(*THREE, "--results-db", "unbroken.db")
+    needed = len(server.calls)
+    server.calls.clear()
+
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+
+    process = start(*THREE, preexec_fn=limit_file_size)
+    stderr = process.communicate()[1]
+    assert (process.returncode, "Traceback" in stderr) == (3, False), stderr
+    assert "Free some disk space" in stderr
+    assert 0 < len(server.calls) < needed
+    run(*THREE)
+    assert evidence() == evidence("unbroken.db")
+    assert len(server.calls) <= needed + 3
+
+
+def test_a_network_file_system_is_recognised(tmp_path):
+    mounts = tmp_path / "mounts"
+    mounts.write_text("/dev/a / ext4 rw 0 0\nhost:/x /my\\040share nfs4 rw 0 0\n")
+    assert on_local_disk(Path("/my/r.db"), mounts)
+    assert not on_local_disk(Path("/my share/runs/r.db"), mounts)
+    assert not on_local_disk(Path("/r.db"), tmp_path / "unknown")
+
+
+def test_off_a_local_disk_the_cache_keeps_no_write_ahead_log(run, server, monkeypatch):
+    run("-m", "strong", "-n", 2)
+    monkeypatch.setattr("gistbench.client.cache.on_local_disk", lambda path: False)
+    CallCache(Path("r.db.cache")).close()
+    assert sqlite3.connect("r.db.cache").execute("PRAGMA journal_mode").fetchone() == ("delete",)
+    run("-m", "strong", "--judge", "other")
+    assert len(server.stages("extract")) == 4
+
+
+def test_a_damaged_cache_is_named(run):
+    Path("r.db.cache").write_text("not a database, by any means")
+    assert "Delete it" in run("-m", "strong", exit_code=2).stderr

@@ -1,0 +1,117 @@
+"""Counting, estimating and capping what a run costs."""
+
+from pathlib import Path
+
+import pytest
+
+from gistbench.cli.progress import status_line
+from gistbench.client.calls import Reply, Request
+from gistbench.client.meter import Budget, Meter
+from gistbench.client.prices import list_price, parse_price
+from gistbench.client.responses import read_response
+from gistbench.steps.session import Tally
+from gistbench.tests.standin import answer, completion
+from gistbench.tests.stores import THREE, evidence, query
+
+USAGE = {
+    "prompt_tokens": 4000,
+    "completion_tokens": 100,
+    "prompt_tokens_details": {"cached_tokens": 1000},
+}
+EXTRACT = """
+    SELECT calls, input_tokens, cached_tokens, output_tokens, unmetered, dollars, unpriced
+    FROM spending WHERE stage = 'extract'
+"""
+
+
+def metered(server, usage):
+    server.behave = lambda call: completion(call, answer(call), usage=usage)
+
+
+def test_tokens_and_money_are_printed_and_stored(run, server):
+    metered(server, USAGE)
+    printed = run("-m", "strong", "--judge", "judge", "--price", "strong=2,10,1").stderr
+    assert query(EXTRACT) == [(4, 16000, 4000, 400, 0, pytest.approx(0.032), 0)]
+    assert "$0.0320" in printed
+    assert "at least $0.0320" in printed  # the judge has no price
+
+
+def test_missing_usage_is_unknown_not_zero(run, server):
+    metered(server, None)
+    printed = run("-m", "strong", "--price", "1,1").stderr
+    assert query(EXTRACT) == [(4, 0, 0, 0, 4, 0, 4)]
+    assert next(line for line in printed.splitlines() if "total" in line).count("unknown") == 4
+
+
+def test_a_cost_that_the_server_states_is_used(run, server):
+    metered(server, {**USAGE, "cost": 0.25})
+    run("-m", "strong")
+    assert query(EXTRACT)[0][5:] == (1.0, 0)
+
+
+@pytest.mark.parametrize(
+    "fields", ['"usage": {"prompt_cache_hit_tokens": 7}', '"timings": {"cache_n": 7}']
+)
+def test_other_spellings_of_cached_tokens(fields):
+    text = f'{{"choices": [{{"message": {{"content": "x"}}}}], {fields}}}'
+    assert read_response(200, {}, text).cached_tokens == 7
+
+
+def test_list_prices():
+    price = list_price("gpt-4o-mini", "https://api.openai.com/v1")
+    assert (price.input, price.output, price.cached) == pytest.approx((0.15, 0.6, 0.075))
+    assert list_price("my-own-model", "http://127.0.0.1:8000/v1") is None
+
+
+def test_max_calls_stops_cleanly_and_resumes(run, server):
+    run(*THREE, "--results-db", "whole.db")
+    needed = len(server.calls)
+    server.calls.clear()
+    assert "--max-calls 30" in run(*THREE, "--max-calls", 30, exit_code=3).stderr
+    assert len(server.calls) == 30
+    run(*THREE, "--max-calls", needed - 30)
+    assert len(server.calls) == needed
+    assert evidence() == evidence("whole.db")
+
+
+@pytest.mark.parametrize("usage", [USAGE, None])
+def test_max_cost_stops_the_run(run, server, usage):
+    metered(server, usage)
+    run(*THREE, "--price", "10,0", "--max-cost", 0.1, "--concurrency", 1, exit_code=3)
+    assert len(server.calls) in ((2, 3) if usage else range(4, 30))
+
+
+def test_max_cost_needs_a_price(run, server):
+    assert "--price" in run(*THREE, "--max-cost", 1, exit_code=2).stderr
+    assert not server.calls
+
+
+def test_a_dry_run_calls_nothing_and_makes_no_file(run, server):
+    printed = run("-m", "gpt-4o-mini", "--dry-run", "--chunk-size", 10).stdout
+    extract = next(line.split() for line in printed.splitlines() if "extract " in line)
+    assert extract[:3] == ["extract", "gpt-4o-mini", "12"]  # four users, with 24 to 26 rows each
+    assert "Assumptions" in printed
+    assert "$0.15 in" in printed
+    assert not server.calls
+    assert [path.name for path in Path().iterdir()] == ["log.csv"]
+
+
+def test_a_dry_run_leaves_out_finished_users(run):
+    run("-m", "strong", "-n", 3)
+    assert "Estimate for 1 user" in run("-m", "strong", "--dry-run").stdout
+
+
+def test_the_progress_line():
+    meter, reply = Meter(Budget()), Reply("", input_tokens=900_000, output_tokens=100_000)
+    for _ in range(20):
+        meter.charge(Request("extract", []), reply, "m", parse_price("1,1")[1])
+    assert status_line(Tally(total=10, done=4, earlier=2), "user", meter, 40) == (
+        "4/10 users, 0.5 calls/s, tokens 20,000,000, cost $20.00, 0 retries, 0:02:00 left"
+    )
+
+
+def test_progress_is_plain_lines_off_a_terminal(run, monkeypatch):
+    monkeypatch.setattr("gistbench.cli.progress.PLAIN_SECONDS", 0.01)
+    printed = run(*THREE).stderr
+    assert "/4 users" in printed
+    assert "\x1b" not in printed

@@ -1,0 +1,14 @@
+import pytest
+
+from gistbench.tests.standin import write_log
+from gistbench.tests.stores import THREE, evidence
+
+
+@pytest.fixture
+def plain(run, server):
+    """The evidence of a plain run on eight users, and the number of calls that it took."""
+    write_log(users=8)
+    run(*THREE, "--results-db", "plain.db", "--price", "2,2")
+    calls = len(server.calls)
+    server.calls.clear()
+    return evidence("plain.db"), calls

@@ -1,0 +1,100 @@
+"""`run --batch`, against a stand-in."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from gistbench.tests.scale.batch_standin import BatchStandIn
+from gistbench.tests.stores import THREE, evidence, query
+
+ONE = ("-m", "strong", "--judge", "judge")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setattr("gistbench.client.batch.QUIET_SECONDS", 0.05)
+    monkeypatch.setattr("gistbench.client.batch.FIRST_POLL_SECONDS", 0.02)
+    with BatchStandIn() as standin:
+        yield standin
+
+
+def test_unordered_and_expired_lines_give_a_plain_runs_results_at_half_price(run, server, plain):
+    seen = []
+
+    def expire_every_third_once(call):
+        first_time = call.key not in seen
+        seen.append(call.key)
+        return first_time and len(seen) % 3 == 0
+
+    server.expire = expire_every_third_once
+    run(*THREE, "--batch", "--price", "2,2")
+    assert (evidence(), len(server.billed)) == plain
+    assert len(seen) > len(server.billed)
+    assert not server.calls
+    cost = "SELECT SUM(dollars) FROM spending"
+    assert query(cost)[0][0] == pytest.approx(query(cost, store="plain.db")[0][0] / 2)
+
+
+def test_a_quota_or_a_size_limit_means_waves(run, server, plain, monkeypatch):
+    monkeypatch.setattr("gistbench.client.batch_api.MOST_REQUESTS", 15)
+    server.quota = 20
+    assert "smaller waves" in run(*THREE, "--batch").stderr
+    assert (evidence(), len(server.billed)) == plain
+    assert max(len(server.lines(batch)) for batch in server.batches.values()) == 15
+
+
+def test_a_creation_whose_answer_was_lost_is_not_repeated(run, server, plain):
+    server.creation_errors = [500, 502]
+    run(*THREE, "--batch")
+    assert (evidence(), len(server.billed)) == plain
+    assert sum(len(server.lines(batch)) for batch in server.batches.values()) == plain[1]
+
+
+def test_a_rejected_parameter_is_adapted(run, server, plain):
+    rejection = {"message": "Unsupported value", "param": "temperature"}
+    server.reject = lambda call: rejection if "temperature" in call.body else None
+    run(*THREE, "--batch")
+    assert (evidence(), len(server.billed)) == plain
+
+
+@pytest.fixture
+def submitted(server, log):
+    """A run that was killed while its first batch was under way."""
+    server.on_hold = True
+    fixed = ["-d", log, "--results-db", "r.db", "--base-url", server.url, "--batch"]
+    process = subprocess.Popen([sys.executable, "-m", "gistbench", "run", *fixed, *ONE])
+    while not server.batches and process.poll() is None:
+        time.sleep(0.02)
+    os.kill(process.pid, signal.SIGKILL)
+    process.wait()
+    server.on_hold = False
+
+
+def test_running_again_collects_and_never_submits_twice(run, server, submitted):
+    assert "would be paid for twice" in run(*ONE, exit_code=2).stderr
+    assert "Collecting an earlier batch of 4 calls" in run(*ONE, "--batch").stderr
+    ids = [line["custom_id"] for batch in server.batches.values() for line in server.lines(batch)]
+    assert len(ids) == len(set(ids))
+    assert query("SELECT COUNT(*) FROM results WHERE finished") == [(4,)]
+    assert query("SELECT * FROM batches", store="r.db.cache") == []
+
+
+def test_a_batch_that_is_gone_goes_back_to_pending(run, server, submitted):
+    server.batches.clear()
+    run(*ONE, "--batch")
+    assert query("SELECT COUNT(*) FROM results WHERE finished") == [(4,)]
+
+
+def test_a_budget_bounds_what_is_submitted(run, server):
+    run(*THREE, "--batch", "--max-calls", 5, exit_code=3)
+    assert len(server.billed) == 5
+    assert query("SELECT COUNT(*) FROM replies", store="r.db.cache") == [(5,)]
+
+
+def test_an_endpoint_without_the_batch_api_says_so(run, server):
+    url = f"{server.root}/elsewhere"
+    assert "the Batch API: HTTP 404" in run(*ONE, "--batch", "--base-url", url, exit_code=1).stderr

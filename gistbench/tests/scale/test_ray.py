@@ -1,0 +1,66 @@
+"""`run --ray local`, on a real cluster. It runs in a process of its own, as Ray is global."""
+
+import asyncio
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gistbench.tests.stores import THREE, evidence, query
+
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux"
+)
+
+
+def workers_of(pid):
+    """The process ids of our workers among a process's descendants."""
+    found = []
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in map(int, children.read_text().split()):
+            is_ours = Path(f"/proc/{child}/cmdline").read_bytes().startswith(b"ray::Worker")
+            found += [child] if is_ours else workers_of(child)
+    return found
+
+
+@pytest.fixture
+def start(server, log):
+    def process(*arguments):
+        fixed = ["-d", log, "--results-db", "r.db", "--base-url", server.url, "--ray", "local"]
+        command = [sys.executable, "-m", "gistbench", "run", *fixed, *arguments]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    return process
+
+
+def test_a_budget_then_a_killed_worker_then_the_results_of_a_plain_run(start, server, plain):
+    stopped = start(*THREE, "--max-calls", "10")
+    assert "--max-calls 10" in stopped.communicate()[1]
+    assert (stopped.returncode, len(server.calls)) == (3, 10)
+
+    def kill_a_worker(call):
+        if len(server.calls) == 40:
+            os.kill(workers_of(process.pid)[0], signal.SIGKILL)
+        return asyncio.sleep(0.02)
+
+    server.behave, server.most_in_flight = kill_a_worker, 0
+    process = start(*THREE, "--concurrency", "3")
+    stderr = process.communicate()[1]
+    assert process.returncode == 0, stderr
+    assert "A Ray worker was lost" in stderr
+    assert (evidence(), len(server.calls)) == plain  # not one call was made twice
+    assert server.most_in_flight == 3
+    tokens = "SELECT SUM(input_tokens) FROM usage"
+    assert query(tokens) == query(tokens, store="plain.db")
+
+
+def test_baselines_and_an_embedded_judge_run_on_the_workers(start, run):
+    options = ("-m", "baseline:keywords", "-m", "baseline:clusters", "--judge", "builtin:lexical")
+    process = start(*options)
+    assert (process.communicate()[1], process.returncode)[1] == 0
+    run(*options, "--results-db", "plain.db")
+    assert evidence() == evidence("plain.db")

@@ -1,0 +1,69 @@
+"""Several `--base-url`s for one model."""
+
+import asyncio
+
+import pytest
+
+from gistbench.tests.standin import StandIn, error
+from gistbench.tests.stores import THREE, evidence
+
+
+@pytest.fixture
+def second():
+    with StandIn() as standin:
+        yield standin
+
+
+@pytest.fixture
+def run_on_both(run, server, second):
+    urls = ("--base-url", server.url, "--base-url", second.url)
+    return lambda *options, **expected: run(*THREE, *urls, "--concurrency", 2, *options, **expected)
+
+
+def test_calls_go_to_the_least_busy(run_on_both, server, second, plain):
+    server.most_in_flight = 0
+    server.behave = lambda call: asyncio.sleep(0.5)
+    second.behave = lambda call: asyncio.sleep(0.01)
+    run_on_both()
+    assert (evidence(), len(server.calls) + len(second.calls)) == plain
+    assert len(second.calls) > 2 * len(server.calls) > 0
+    assert server.most_in_flight == second.most_in_flight == 2
+
+
+def test_a_replica_that_stops_part_way_changes_no_result(run_on_both, server, second, plain):
+    stopping = []
+
+    async def stop_the_other(call):
+        if len(server.calls) == 20:
+            stopping.append(asyncio.get_running_loop().run_in_executor(None, second.stop))
+        await asyncio.sleep(0.01)
+
+    server.behave, server.most_in_flight = stop_the_other, 0
+    assert f"{second.url} is set aside" in run_on_both().stderr
+    assert evidence() == plain[0]
+    assert second.calls
+    assert server.most_in_flight == 2
+
+
+def test_a_replica_is_tried_again_later(run_on_both, server, second, plain, monkeypatch):
+    monkeypatch.setattr("gistbench.client.replicas.FIRST_REST_SECONDS", 0.05)
+    server.behave = lambda call: asyncio.sleep(0.02)
+    second.behave = lambda call: error(500, "Loading") if len(second.calls) < 6 else None
+    assert f"{second.url} is back" in run_on_both().stderr
+    assert evidence() == plain[0]
+    assert len(second.calls) > 20
+
+
+def test_the_judge_may_have_replicas_of_its_own(run, server, second):
+    with StandIn() as third:
+        urls = ("--judge-base-url", second.url, "--judge-base-url", third.url)
+        run(*THREE, *urls, "--api-key", "SECRET")
+        assert {call.stage for call in server.calls} == {"extract"}
+        assert second.calls and third.calls
+        assert not any("Authorization" in call.headers for call in second.calls + third.calls)
+
+
+def test_with_every_replica_dead_the_run_stops(run_on_both, server, second):
+    server.stop()
+    second.stop()
+    assert "server is running" in run_on_both(exit_code=1).stderr

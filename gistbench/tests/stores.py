@@ -1,0 +1,60 @@
+"""Read back what a test's run stored."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from gistbench.store.boards import list_boards
+from gistbench.store.database import Database
+from gistbench.store.results import load_history, load_result
+
+THREE = ("-m", "strong", "-m", "middling", "-m", "weak", "--judge", "judge")
+
+
+def query(sql, *values, store="r.db"):
+    with closing(sqlite3.connect(store)) as db, db:
+        return db.execute(sql, values).fetchall()
+
+
+def result_of(label, user, store="r.db"):
+    with Database(store) as db:
+        stored = list_boards(db)[0]
+        return load_result(db, stored.id, label, load_history(db, stored.dataset_id, user))
+
+
+def findings_of(label, user, store="r.db"):
+    return {finding.name: finding for finding in result_of(label, user, store).findings}
+
+
+def evidence(store="r.db"):
+    """Every stored finding, in a form that is equal for two runs only if they found the same."""
+    rows = query(
+        "SELECT label, user_id FROM results JOIN entries ON entries.id = entry_id", store=store
+    )
+    return {(label, user): result_of(label, user, store).findings for label, user in rows}
+
+
+def last_run(store="r.db"):
+    [(status, details)] = query(
+        "SELECT status, details FROM runs ORDER BY id DESC LIMIT 1", store=store
+    )
+    return {"status": status, **json.loads(details)}
+
+
+def predict(profiles, name="mine"):
+    """Write {user: {interest: ids}} as predictions, and return the options that score them."""
+    lines = [
+        {
+            "user_id": user,
+            "interests": [{"interest": n, "item_ids": ids} for n, ids in named.items()],
+        }
+        for user, named in profiles.items()
+    ]
+    Path(f"{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return ("-m", name, "--predictions", f"{name}.jsonl")
+
+
+def write_oracle(ids, **keys):
+    Path("oracle.json").write_text(json.dumps({"oracle": ids, **keys}))
+    return ("--oracle", "oracle.json")

@@ -1,0 +1,68 @@
+"""The two commands that need no key."""
+
+from pathlib import Path
+
+import pytest
+
+from gistbench.errors import DownloadError
+from gistbench.judges.embedded import EMBEDDED_JUDGES
+from gistbench.tests.standin import error
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    def unreachable():
+        raise DownloadError("offline")
+
+    monkeypatch.setitem(EMBEDDED_JUDGES, "builtin:minilm", unreachable)
+
+
+@pytest.fixture
+def smoke(cli, server, log):
+    def invoke(*arguments, exit_code):
+        fixed = ("--base-url", server.url, "--models", "strong", "--datasets", log)
+        return cli("smoke-test", *fixed, *arguments, exit_code=exit_code)
+
+    return invoke
+
+
+def test_the_demo_falls_back_to_the_lexical_judge_and_says_so(cli, offline):
+    result = cli("demo")
+    assert "builtin:lexical is the judge" in result.stderr
+    assert "not comparable" in " ".join(result.stdout.split())
+    assert all(
+        f"baseline:{name}" in result.stdout for name in ("keywords", "clusters", "categories")
+    )
+    assert "gistbench-demo/report.html" in result.stdout
+    assert Path("gistbench-demo/report.html").read_text().lower().startswith("<!doctype html>")
+    suggested = next(line for line in result.stdout.splitlines() if "gistbench explain" in line)
+    assert "verified" in cli(*suggested.split()[1:]).stdout
+
+
+def test_with_nothing_given_the_smoke_test_uses_the_embedded_default(cli, offline):
+    result = cli("smoke-test")
+    assert "embedded default on mock" in result.stderr
+    assert "Every stage works" in result.stdout
+
+
+def test_a_working_endpoint_passes_and_leaves_only_its_report(smoke):
+    smoke("--report", "smoke.md", exit_code=0)
+    assert Path("smoke.md").read_text().count("| ok |") == 5
+    assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "smoke.md"]
+
+
+@pytest.mark.parametrize("stage", ["extract", "relevance", "categorize", "shortlist", "retrieve"])
+@pytest.mark.parametrize("reply", ["Sorry?", 500])
+def test_a_broken_stage_is_named(smoke, server, stage, reply):
+    def broken(call):
+        return None if call.stage != stage else error(500, "Oops") if reply == 500 else reply
+
+    server.behave = broken
+    last_line = smoke("--retries", 0, exit_code=1).stderr.splitlines()[-1]
+    assert f"stage {stage}" in last_line if reply == 500 else f"failed at {stage}" in last_line
+
+
+@pytest.mark.parametrize("stage", ["extract", "relevance"])
+def test_a_model_that_verifies_nothing_fails(smoke, server, stage):
+    server.behave = lambda call: "[]" if call.stage == stage else None
+    assert "verified nothing" in smoke(exit_code=1).stderr

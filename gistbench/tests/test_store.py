@@ -1,0 +1,82 @@
+"""Opening, migrating and protecting a store."""
+
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from gistbench.errors import InputError
+from gistbench.records.engagement import History
+from gistbench.records.evidence import Finding, UserOutcome, UserResult
+from gistbench.store import ResultsStore, database
+from gistbench.store.database import Database
+from gistbench.store.results import save_outcome
+from gistbench.tests.standin import write_log
+from gistbench.tests.stores import THREE, evidence, query
+
+
+@pytest.mark.parametrize("command", [("score",), ("export-oracle", "-o", "o.json")])
+def test_a_mistyped_path_creates_no_file(cli, command):
+    assert "no store" in cli(*command, "--results-db", "sub/typo.db", exit_code=2).stderr
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("CREATE TABLE ig_results (model)", "gistbench import"),
+        ("CREATE TABLE customers (name)", "not a gistbench store"),
+        (
+            f"CREATE TABLE t (x); PRAGMA application_id = {database.APPLICATION_ID};"
+            "PRAGMA user_version = 99",
+            "newer",
+        ),
+    ],
+)
+def test_a_file_that_is_not_ours_to_change_is_left_untouched(script, words):
+    with sqlite3.connect("r.db") as db:
+        db.executescript(script)
+    before = Path("r.db").read_bytes()
+    with pytest.raises(InputError, match=words):
+        ResultsStore("r.db")
+    assert Path("r.db").read_bytes() == before
+
+
+def test_a_later_migration_applies_whole_or_not_at_all(run, monkeypatch):
+    run(*THREE)
+    before, later = evidence(), Path("later.sql")
+    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, later])
+    later.write_text("ALTER TABLE runs ADD COLUMN note TEXT;\nNOT SQL;\n")
+    with pytest.raises(sqlite3.OperationalError):
+        Database("r.db")
+    later.write_text("ALTER TABLE runs ADD COLUMN note TEXT;\n")  # would fail if half applied
+    assert evidence() == before
+    assert query("PRAGMA user_version") == [(len(database.MIGRATIONS),)]
+
+
+def test_a_dataset_is_picked_by_name_or_by_path(cli, run):
+    run(*THREE)
+    run(*THREE, "-d", write_log("second.csv", users=3))
+    export = ("export-oracle", "--results-db", "r.db", "-o", "o.json")
+    assert "several boards" in cli(*export, exit_code=2).stderr
+    assert "second" in cli(*export, "-d", "third", exit_code=2).stderr
+    for name in ("log", "log.csv", Path("log.csv").resolve()):
+        assert "4 users" in cli(*export, "-d", name).stdout
+
+
+def test_a_name_that_another_process_mapped_differently_stores_nothing(run):
+    run("-m", "strong", "-n", 0)
+    before = evidence()
+    result = UserResult([Finding("Chess videos", category=0, verified=False)])
+    outcome = UserOutcome(History("u0", []), {"strong": result}, categories={"chess videos": 0})
+    with Database("r.db") as db:
+        assert not save_outcome(db, 1, 1, outcome)
+    assert evidence() == before
+
+
+def test_an_unfinished_result_does_not_replace_a_finished_one(run, server):
+    run(*THREE)
+    before = evidence()
+    server.behave = lambda call: "Pardon?" if call.stage == "relevance" else None
+    run(*THREE, "--fresh", exit_code=3)
+    assert evidence() == before
