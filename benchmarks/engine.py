@@ -1,0 +1,42 @@
+"""How full the engine keeps an endpoint, and what a call and a user cost.
+
+python -m benchmarks.engine
+"""
+
+from benchmarks.endpoint import busy_seconds, simulated_endpoint
+from benchmarks.official_shape import generate
+from benchmarks.timed_run import timed_run
+from gistbench.data import Dataset
+
+USERS, SLOTS, CALL_SECONDS = 16, 64, 0.2
+BASELINE_CALLS = 100  # one at a time, all 16 users would take twenty minutes
+REFERENCE_CALLS, REFERENCE_TOKENS = 565, 800_000
+
+
+def main() -> None:
+    dataset = Dataset.from_frame(generate(USERS), "generated")
+    print(f"{USERS} users; {SLOTS} slots; {CALL_SECONDS * 1000:.0f} ms a call\n")
+    print(f"{'':18}{'calls/s':>9}{'speed-up':>10}{'slot time':>11}{'CPU a call':>12}")
+    baseline = None
+    for concurrency, max_calls in [(1, BASELINE_CALLS), (SLOTS, None), (None, None)]:
+        with simulated_endpoint(SLOTS, CALL_SECONDS) as url:
+            run = timed_run(dataset, [url], concurrency, max_calls)
+            used = busy_seconds(url) / (run.seconds * SLOTS)
+        rate = run.usage.calls / run.seconds
+        baseline = baseline or rate
+        flag = f"--concurrency {concurrency}" if concurrency else "no flag"
+        cpu_ms = run.cpu_seconds / run.usage.calls * 1000
+        print(f"{flag:18}{rate:9.1f}{rate / baseline:9.1f}x{used:11.1%}{cpu_ms:9.2f} ms")
+
+    calls = run.usage.calls / USERS
+    tokens = (run.usage.input_tokens + run.usage.output_tokens) / USERS
+    print(
+        f"\nA user: {run.interests / USERS:.0f} interests, {run.verified / run.interests:.0%} "
+        f"verified; {calls:.0f} calls ({calls / REFERENCE_CALLS:.0%} of the reference's "
+        f"{REFERENCE_CALLS}); {tokens / 1e6:.3f}M tokens ({tokens / REFERENCE_TOKENS:.0%} of its "
+        f"{REFERENCE_TOKENS / 1e6:.2f}M)"
+    )
+
+
+if __name__ == "__main__":
+    main()

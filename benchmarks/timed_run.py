@@ -1,0 +1,53 @@
+"""One `gistbench run`, from its first call to its last stored user, with the clocks on it."""
+
+import asyncio
+import contextlib
+import io
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import gistbench.client.http  # noqa: F401  (so that no run is charged for importing the SDK)
+from gistbench.cli.engine_options import Endpoints
+from gistbench.cli.run_request import RunRequest
+from gistbench.cli.running import execute
+from gistbench.client.engine import EngineSettings
+from gistbench.client.limiter import Limits
+from gistbench.client.meter import Budget, BudgetError
+from gistbench.client.prices import parse_price
+from gistbench.data import Dataset
+from gistbench.records.usage import Usage, total
+from gistbench.store.database import Database
+from gistbench.store.runs import board_spending
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    usage: Usage
+    interests: int
+    verified: int
+
+
+def timed_run(
+    dataset: Dataset,
+    urls: Sequence[str],
+    concurrency: int | None,
+    max_calls: int | None = None,
+    store: Path | None = None,
+) -> Timing:
+    endpoints = Endpoints(tuple(urls))
+    settings = EngineSettings(Limits(concurrency), Budget(max_calls), dict([parse_price("1,1")]))
+    prepared = RunRequest(["model"], "judge").prepare(dataset, None, endpoints)
+    with tempfile.TemporaryDirectory() as folder:
+        store = store or Path(folder) / "results.db"
+        began, cpu = time.perf_counter(), time.process_time()
+        with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(BudgetError):
+            if shortfall := asyncio.run(execute(prepared, store, endpoints, settings)):
+                raise SystemExit(shortfall)
+        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+        with Database(store) as db:
+            [counts] = db.rows("SELECT COUNT(*), TOTAL(verified) FROM interests")
+            return Timing(seconds, cpu, total(board_spending(db, 1).values()), *map(int, counts))
