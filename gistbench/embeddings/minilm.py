@@ -29,6 +29,7 @@ _SCALE = 2048
 _BATCH_TOKENS = 1024
 _TEXTS_PER_SAVE = 512
 _TEXTS_IN_MEMORY = 30_000
+_BLAS_FROM_PAIRS = 200_000
 _PROBE_SECONDS = 5
 _INSTEAD = "or use `--judge builtin:lexical`, which needs no download."
 
@@ -91,7 +92,11 @@ class MiniLMEncoder:
         self._lock = threading.Lock()
 
     def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:
-        return self.encode(queries) @ self.encode(texts).T
+        left, right = self.encode(queries), self.encode(texts)
+        # BLAS wakes threads that go on spinning, which costs more than a small product does.
+        small = len(left) * len(right) < _BLAS_FROM_PAIRS
+        cosines: Matrix = np.einsum("qd,td->qt", left, right) if small else left @ right.T
+        return cosines
 
     def encode(self, texts: Sequence[str]) -> Matrix:
         """A unit vector for each text, or zeros for one with no word in the Latin alphabet."""

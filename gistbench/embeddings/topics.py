@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -26,6 +26,7 @@ _WORDS_WEIGHT = 0.25
 _HINT_CREDIT = 0.75
 _NEAREST_TOPICS = 10
 _DISCOUNT = 0.8
+_DISCOUNTS_IN_MEMORY = 30_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Matcher:
 
     meaning: Encoder | None
     threshold: float
+    _known: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def encoder(self) -> Encoder:
@@ -49,12 +51,26 @@ class Matcher:
         shared = _shared_words(subjects, texts)
         if self.meaning is None:
             return shared
-        scores = self.meaning.similarities(subjects, texts) - _discounts(self.meaning, texts)
+        scores = self.meaning.similarities(subjects, texts) - self._discounts(texts)
         scores += _WORDS_WEIGHT * shared**2
         # MiniLM cannot read these, so the words decide alone, on this matcher's scale.
         foreign = np.array([is_foreign(topic) for topic in topics], dtype=bool)
         scores[foreign] = shared[foreign] * (self.threshold / lexical_matcher().threshold)
         return scores
+
+    def _discounts(self, texts: Sequence[str]) -> Matrix:
+        """Most of each text's cosine with its nearest stock topics, which a topic has to beat.
+
+        No fixed cosine suits all texts. An album's list of genres is close to every genre, while a
+        news abstract is not very close even to its own subject.
+        """
+        if len(self._known) > _DISCOUNTS_IN_MEMORY:
+            self._known.clear()
+        if new := [text for text in texts if text not in self._known]:
+            ranked = np.sort(self.encoder.similarities(_stock_topics(), new), axis=0)
+            nearest = ranked[-_NEAREST_TOPICS:].mean(axis=0, dtype=np.float64)
+            self._known.update(zip(new, _DISCOUNT * nearest, strict=True))
+        return np.array([self._known[text] for text in texts], dtype=np.float32)
 
 
 def lexical_matcher() -> Matcher:
@@ -77,17 +93,6 @@ def best_of(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
     found = np.zeros((len(groups), len(texts)), dtype=np.float32)
     found[sizes > 0] = np.maximum.reduceat(shares, (sizes.cumsum() - sizes)[sizes > 0])
     return found
-
-
-def _discounts(encoder: Encoder, texts: Sequence[str]) -> Matrix:
-    """Most of each text's cosine with its nearest stock topics, which a topic has to beat.
-
-    No fixed cosine suits all texts. An album's list of genres is close to every genre, while a
-    news abstract is not very close even to its own subject.
-    """
-    nearest = np.sort(encoder.similarities(_stock_topics(), texts), axis=0)[-_NEAREST_TOPICS:]
-    discounts: Matrix = (_DISCOUNT * nearest.mean(axis=0, dtype=np.float64)).astype(np.float32)
-    return discounts
 
 
 @cache
