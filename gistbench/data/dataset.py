@@ -73,7 +73,9 @@ class Dataset:
         order = pc.sort_indices(keys, [("user", "ascending"), ("time", "descending")])
         self._order: NDArray[Any] = order.to_numpy().astype(np.int32)
         ends = np.cumsum(np.bincount(users.codes)).tolist()
-        self._spans: dict[str, slice] = dict(zip(self.user_ids, map(slice, [0, *ends], ends), strict=True))
+        self._spans: dict[str, slice] = dict(
+            zip(self.user_ids, map(slice, [0, *ends], ends), strict=True)
+        )
 
     @classmethod
     def from_frame(

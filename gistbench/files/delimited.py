@@ -23,6 +23,7 @@ from gistbench.files.sources import Source
 from gistbench.text import plural
 
 MAX_LINE_CHARACTERS = 16_000_000
+_MENDS_TO_A_ROW = 100
 _SEPARATORS = ",\t;|"
 _SPACE_AFTER_QUOTE = re.compile(r'" +(?=[,\t;|\r\n]|$)')
 
@@ -107,8 +108,12 @@ class Delimited:
         literal = line.rstrip("\r\n").split(self.separator)
         if max(map(len, literal)) > MAX_FIELD_CHARACTERS or len(line) > 2 * MAX_FIELD_CHARACTERS:
             raise too_long(place)
-        trimmed = _SPACE_AFTER_QUOTE.sub('"', line)
-        for row in (_split(trimmed, self.separator, strict=True), literal):
+        # Spaces after a closing quote are a typist's, and backslashes are Spark's and MySQL's.
+        mended = (_SPACE_AFTER_QUOTE.sub('"', line), line.replace('\\"', '""'))
+        readings = [_split(text, self.separator, strict=True) for text in mended]
+        if sum(field.lstrip().startswith('"') for field in literal) == 1:
+            readings.append(literal)
+        for row in readings:
             if len(row) == len(self.header):
                 return row
         if len(line) > MAX_FIELD_CHARACTERS:
@@ -126,6 +131,7 @@ class _Lines:
         self._lines = iter(lines)
         self._returned: deque[str] = deque()
         self._number = number
+        self._mends = 0
         self.row: list[str] = []
 
     def __iter__(self) -> "_Lines":
@@ -137,7 +143,8 @@ class _Lines:
 
     def begin_row(self) -> int:
         """Forget the last row, and give the number of the next line."""
-        self._number += len(self.row)
+        if self.row:
+            self._number, self._mends = self._number + len(self.row), 0
         self.row = []
         return self._number + 1
 
@@ -149,7 +156,8 @@ class _Lines:
 
     def mend(self) -> bool:
         """Hand back this row, joined by a space to the line after it, if there is one."""
-        if next(self, None) is None:
+        self._mends += 1
+        if self._mends > _MENDS_TO_A_ROW or next(self, None) is None:
             return False
         *whole, cut, rest = self.row
         self._returned.extendleft(reversed([*whole, f"{cut[:-1]} {rest}"]))

@@ -77,7 +77,7 @@ def find_encoding(source: Source, named: str | None = None) -> str:
         while sound_so_far and (block := file.read(_BLOCK_BYTES)):
             try:
                 if decoder.getstate()[0] or not block.isascii():
-                    decoder.decode(block)
+                    decoder.decode(block, final=len(block) < _BLOCK_BYTES)
                 offset += len(block)
             except UnicodeDecodeError:
                 sound_so_far = False

@@ -60,6 +60,7 @@ FORMS = {
     "bars.csv": csv_text(delimiter="|"),
     "quoted.csv": csv_text(quoting=csv.QUOTE_ALL),
     "spaced.csv": csv_text(quoting=csv.QUOTE_ALL).replace('","', '", "').replace('"NA",', '"NA" ,'),
+    "backslashes.csv": csv_text(quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
     "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),
     "no-last-line-end.csv": CLEAN.rstrip(),
@@ -172,6 +173,8 @@ REFUSALS = {
     "wide.csv": (TOP + "u,1,explicit_positive,a, b\n", "line 2 has 5 fields, and the header has 4"),
     "short.csv": (CLEAN + "Total: 4\n", "line 7 has 1 field"),
     "open-quote.csv": (TOP + 'u,1,explicit_positive,"a, b\nu,2,x,y\n', "line 2 has a double quote"),
+    "returns.csv": (CLEAN + "a\r" * 200_000, "line 7 has 1 field"),
+    "inner-quotes.csv": (TOP + '"u","1","explicit_positive","a "b" c"\n', "line 2 has a double"),
     "twice.csv": (csv_text(header=[*HEADER[:4], "user_id"]), "2 columns that could be user_id"),
     "mixed.csv": (CLEAN.encode() + b"u,1,caf\xe9,explicit_positive,\n", "line 7 is not UTF-8"),
     "empty.csv": ("", "has no rows"),
@@ -202,6 +205,10 @@ REFUSALS = {
 def test_a_refusal_names_the_cause_and_the_place(name):
     content, message = REFUSALS[name]
     assert message in refusal(content, name)
+
+
+def test_an_accent_in_the_last_byte_is_not_taken_for_utf8():
+    assert contents(load(f"{TOP}u,1,explicit_positive,café".encode("cp1252")))[0][2] == "café"
 
 
 def test_a_sheet_can_be_named():
