@@ -10,6 +10,7 @@ from typing import Any
 from gistbench.errors import InputError
 from gistbench.steps.cluster.driver import Cluster
 from gistbench.steps.plan import Connect, Plan
+from gistbench.text import one_line
 
 LOCAL = "local"
 
@@ -39,9 +40,9 @@ def _connect(address: str, **options: Any) -> Any:
         raise InputError("--ray needs Ray. Install it with `pip install ray`.") from None
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except Exception as error:  # Ray raises a bare Exception when it fails to start
         raise InputError(
-            f"Cannot reach Ray at {address} ({str(error).strip()}). Check it, or give `{LOCAL}`."
+            f"Cannot use Ray at {address}: {one_line(str(error))} Check it, or leave out --ray."
         ) from None
     return ray
 
