@@ -65,7 +65,7 @@ class JudgeRequest:
     def check_address(self, stored: StoredBoard) -> None:
         """Refuse to look for the board's judge at a URL that nobody has said it is at."""
         endpoints, last = self.endpoints, stored.runs[-1].details.judge_url
-        told = endpoints.judge_base_url or endpoints.base_url
+        told = endpoints.judge_base_urls or endpoints.base_urls
         if is_llm(self.name) and not told and last != str(endpoints.judge):
             raise InputError(
                 f"This board's judge is {self.name}, last reached at "

@@ -61,6 +61,8 @@ def up_to_date(path: Path, scratch: Path) -> Iterator[Path]:
     """A store at today's version: the file itself, or a copy of it upgraded in `scratch`."""
     if not is_database(path):
         raise _not_a_store(path)
+    if path.suffix == ".cache":  # merely opening one would leave its write-ahead log behind
+        raise InputError(f"{path} is a call cache, not a store. Leave it out.")
     with read_only(path) as connection, TemporaryDirectory(dir=scratch) as folder:
         if not is_store(connection):
             if "ig_results" in table_names(connection):
@@ -82,5 +84,4 @@ def up_to_date(path: Path, scratch: Path) -> Iterator[Path]:
 
 
 def _not_a_store(path: Path) -> InputError:
-    what = "a call cache, not a store" if path.suffix == ".cache" else "not a gistbench store"
-    return InputError(f"{path} is {what}. Leave it out.")
+    return InputError(f"{path} is not a gistbench store. Leave it out.")
