@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate, pairwise
 
 import sentencex
@@ -11,19 +12,11 @@ from gistbench.client.reasoning import final_answer
 from gistbench.records.cited_response import Statement
 from gistbench.text import one_line
 
-# A longer number is a year, as in "Donoghue v Stevenson [1932]", unless a passage has it.
-_HIGHEST_CITATION = 999
+# A longer number is a year, as in "Roe v Wade [1973]", unless there are that many passages.
+_CITATION_DIGITS = 3
 
-_SPAN = re.compile(r"(\d{1,6})(?: ?[-–] ?(\d{1,6}))?")
-_NUMBERS = rf"{_SPAN.pattern}(?: ?[,;，] ?{_SPAN.pattern})*"
-_MARKER = re.compile(
-    rf"[\[【]{{1,2}}[ ^]?(?P<numbers>{_NUMBERS})[ ^]?[\]】]{{1,2}}(?:\(https?://[^\s)]*\))?"
-)
-_UNNAMED = _MARKER.pattern.replace("?P<numbers>", "")
-_RUN = rf"{_UNNAMED}(?:[,;]? ?{_UNNAMED})*"
-_CODE_OR_MARKERS = re.compile(
-    rf"```.*?```|`[^`\n]+`|(?P<run>[ \t]?(?:\({_RUN}\)|{_RUN}))", re.DOTALL
-)
+_LINK = r"\(https?://[^\s)]*\)"
+_SPAN = re.compile(rf"{_LINK}|(\d+)(?: ?[-–] ?(\d+))?")
 _ENUMERATOR = re.compile(r"[\W_]*(?:\d{1,3}|[a-zA-Z]|[ivxIVX]{2,4})[.)][*_]*")
 _CLOSERS = re.compile(r"[*_]*")
 
@@ -56,20 +49,30 @@ def as_statement(sentence: str, citations: list[int], passages: int) -> Statemen
 def _lift(answer: str, passages: int) -> tuple[str, list[tuple[int, list[int]]]]:
     """The text without its markers, and the numbers that stood at each position in it."""
     parts, markers, length, end = [], [], 0, 0
-    for found in _CODE_OR_MARKERS.finditer(answer):
-        spans = [
-            (int(span[1]), int(span[2] or span[1]))
-            for marker in _MARKER.finditer(found["run"] or "")
-            for span in _SPAN.finditer(marker["numbers"])
-        ]
-        if spans and all(low <= high <= max(passages, _HIGHEST_CITATION) for low, high in spans):
+    for found in _code_or_markers(max(len(str(passages)), _CITATION_DIGITS)).finditer(answer):
+        if found["markers"]:
             before, end = answer[end : found.start()], found.end()
-            numbers = [number for low, high in spans for number in range(low, high + 1)]
-            markers.append((length + len(before), numbers))
+            markers.append((length + len(before), list(_numbers(found["markers"]))))
             following = answer[end : end + 1]
             parts.append(before + " " * (following.isascii() and following.isalnum()))
             length += len(parts[-1])
     return "".join(parts) + answer[end:], markers
+
+
+@cache
+def _code_or_markers(digits: int) -> re.Pattern[str]:
+    """Finds a run of markers, and code, so that `row[0]` is passed over."""
+    span = rf"\d{{1,{digits}}}(?: ?[-–] ?\d{{1,{digits}}})?"
+    marker = rf"[\[【]{{1,2}}[ ^]?{span}(?: ?[,;，] ?{span})*[ ^]?[\]】]{{1,2}}(?:{_LINK})?"
+    run = rf"{marker}(?:[,;]? ?{marker})*"
+    return re.compile(rf"```.*?```|`[^`\n]+`|(?P<markers>[ \t]?(?:\({run}\)|{run}))", re.DOTALL)
+
+
+def _numbers(markers: str) -> Iterator[int]:
+    for first, last in _SPAN.findall(markers):
+        if first:
+            low, high = sorted((int(first), int(last or first)))
+            yield from range(low, high + 1)
 
 
 def _sentences(text: str) -> Iterator[tuple[int, str]]:
