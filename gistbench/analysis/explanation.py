@@ -2,25 +2,35 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
-from math import fsum
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gistbench.analysis.arithmetic import CategoryLine, Step, score_steps
 from gistbench.analysis.verdicts import Verdict, explain_finding
 from gistbench.errors import InputError
-from gistbench.metrics import CategoryScore, Figures, verified_categories
-from gistbench.records.engagement import History
+from gistbench.metrics import CategoryScore
 from gistbench.records.evidence import UserResult
+from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.oracle_use import need_models
-from gistbench.records.taxonomy import Category
+from gistbench.records.taxonomy import Category, Taxonomy
 from gistbench.store.boards import board_pool, board_taxonomy
 from gistbench.store.citation_ratings import citation_rater, load_citation_ratings
 from gistbench.store.database import Database
+from gistbench.store.importing import is_imported
 from gistbench.store.results import load_history, load_result
 from gistbench.store.scores import BoardScores
 from gistbench.text import listing, plural, suggestion
 
 SCORED, WAITING, UNFINISHED, MISSING = "scored", "waiting", "unfinished", "missing"
+
+_MISSING_NOTE = (
+    "No result is stored: this model was not run on this user, or its calls failed. That is not "
+    "a zero. Run it again to fill the gap."
+)
+_UNFINISHED_NOTE = (
+    "Unfinished, which is not a zero: the judge's failures leave nothing to score. Run the same "
+    "command to ask again."
+)
 
 
 @dataclass(frozen=True)
@@ -30,18 +40,6 @@ class FailedChunk:
     chunk: int
     reason: str
     reply: str
-
-
-@dataclass(frozen=True)
-class CategoryLine:
-    """G_c and S_c. `in_oracle` is None where the oracle's categories are not known."""
-
-    name: str
-    interests: int
-    verified: int
-    groundedness: float
-    specificity: float | None
-    in_oracle: bool | None
 
 
 @dataclass(frozen=True)
@@ -56,16 +54,6 @@ class MissedCategory:
 
 
 @dataclass(frozen=True)
-class Step:
-    """A line of arithmetic: `name = formula = working = value`. Unmeasured, `value` is None."""
-
-    name: str
-    formula: str
-    working: str
-    value: float | None
-
-
-@dataclass(frozen=True)
 class Explanation:
     """`status` is scored, waiting (for an oracle), unfinished or missing, and `notes` say why.
 
@@ -76,22 +64,25 @@ class Explanation:
     user_id: str
     status: str
     notes: list[str]
-    failed_chunks: list[FailedChunk]
-    interests: list[Verdict]
-    missed: list[MissedCategory]
-    categories: list[CategoryLine]
-    steps: list[Step]
+    failed_chunks: list[FailedChunk] = field(default_factory=list)
+    interests: list[Verdict] = field(default_factory=list)
+    missed: list[MissedCategory] = field(default_factory=list)
+    categories: list[CategoryLine] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
 
 class Explainer:
-    """Explains the users whose profiles `scores` was made from, from the store alone."""
+    """Explains the users whose profiles `scores` was made from, from the store alone.
 
-    def __init__(self, db: Database, scores: BoardScores) -> None:
+    `taxonomy` names the categories of an imported board, which holds only their ids.
+    """
+
+    def __init__(self, db: Database, scores: BoardScores, taxonomy: Taxonomy | None = None) -> None:
         self._db, self._scores, self._stored = db, scores, scores.stored
-        taxonomy = board_taxonomy(db, self._stored.id)
+        taxonomy = taxonomy or board_taxonomy(db, self._stored.id)
         self._names: Mapping[Any, str] = taxonomy.id_to_name if taxonomy else {}
         self._pool = board_pool(db, self._stored.id)
         self._rated = citation_rater(db, self._stored.id) is not None
@@ -99,63 +90,60 @@ class Explainer:
     def explain(self, user_id: str) -> dict[str, Explanation]:
         """Every entry's explanation, by label."""
         db, stored = self._db, self._stored
-        history = load_history(db, stored.dataset_id, user_id)
-        results = {
-            label: result
-            for label in stored.entries
-            if (result := load_result(db, stored.id, label, history))
-        }
-        return {label: self._explain(label, history, results) for label in stored.entries}
+        with db.transaction(writing=False):
+            history = load_history(db, stored.dataset_id, user_id)
+            results = {
+                label: result
+                for label in stored.entries
+                if (result := load_result(db, stored.id, label, history))
+            }
+            return {label: self._explain(label, user_id, results) for label in stored.entries}
 
-    def _explain(
-        self, label: str, history: History, results: Mapping[str, UserResult]
-    ) -> Explanation:
-        scores = self._scores
-        user_id, result = history.user_id, results.get(label)
-        if result is None:
-            note = (
-                "No result is stored: this model was not run on this user, or its calls failed. "
-                "That is not a zero. Run it again to fill the gap."
-            )
-            return Explanation(label, user_id, MISSING, [note], [], [], [], [], [])
-        board, has_citations = self._stored.board, bool(history.engagements)
-        place = (self._stored.id, label, user_id)
+    def _explain(self, label: str, user_id: str, results: Mapping[str, UserResult]) -> Explanation:
+        if (result := results.get(label)) is None:
+            return Explanation(label, user_id, MISSING, [_MISSING_NOTE])
+        scores, notes = self._scores, _result_notes(result, is_imported(self._stored.board))
+        failed = [FailedChunk(chunk + 1, reason, reply) for chunk, reason, reply in result.failures]
+        interests = self._interests(label, user_id, result)
+        if not result.finished:
+            notes.insert(0, _UNFINISHED_NOTE)
+            return Explanation(label, user_id, UNFINISHED, notes, failed, interests)
+        finished = {other: own for other, own in results.items() if own.finished}
+        oracle, figures = scores.oracle.get(user_id), scores.figures[label].get(user_id)
+        lines = self._category_lines(result, scores.profiles[label].get(user_id, {}), oracle)
+        standing = _oracle_notes(label, user_id, scores) if figures else [self._waiting(finished)]
+        return Explanation(
+            label,
+            user_id,
+            SCORED if figures else WAITING,
+            [*standing, *notes],
+            failed,
+            interests,
+            self._missed(result, finished, oracle),
+            lines,
+            score_steps(lines, figures, scores.oracle_size(user_id)) if figures else [],
+        )
+
+    def _interests(self, label: str, user_id: str, result: UserResult) -> list[Verdict]:
+        board, place = self._stored.board, (self._stored.id, label, user_id)
         ratings = load_citation_ratings(self._db, *place) if self._rated else {}
-        interests = [
+        return [
             explain_finding(
                 finding,
                 None if finding.category is None else self._name(finding.category),
                 board,
                 self._pool,
                 ratings.get(position),
-                has_citations=has_citations,
             )
             for position, finding in enumerate(result.findings)
         ]
-        failed = [FailedChunk(chunk + 1, reason, reply) for chunk, reason, reply in result.failures]
-        notes = _result_notes(result, has_citations)
-        profile = scores.profiles[label].get(user_id)
-        if profile is None:
-            note = (
-                "Unfinished, which is not a zero: the judge's failures leave nothing to score. "
-                "Run the same command to ask again."
-            )
-            return Explanation(
-                label, user_id, UNFINISHED, [note, *notes], failed, interests, [], [], []
-            )
-        oracle, figures = scores.oracle.get(user_id), scores.figures[label].get(user_id)
-        lines = self._category_lines(result, profile, oracle)
-        return Explanation(
-            label,
-            user_id,
-            SCORED if figures else WAITING,
-            [*_oracle_notes(label, user_id, scores), *notes],
-            failed,
-            interests,
-            self._missed(profile, results, scores.contributors, oracle),
-            lines,
-            _steps(lines, figures, scores.oracle_size(user_id)) if figures else [],
-        )
+
+    def _waiting(self, finished: Iterable[str]) -> str:
+        entries = (self._stored.entries[label] for label in finished)
+        models = len({entry.model for entry in entries if not entry.is_control})
+        if models < MIN_ORACLE_MODELS:
+            return f"Not scored yet. {need_models(models)}"
+        return "Not scored: too few of the models that feed this oracle have finished this user."
 
     def _name(self, category: Category) -> str:
         unnamed = category if isinstance(category, str) else f"category {category}"
@@ -184,23 +172,24 @@ class Explainer:
 
     def _missed(
         self,
-        profile: Mapping[Category, CategoryScore],
-        results: Mapping[str, UserResult],
-        contributors: list[str],
+        result: UserResult,
+        finished: Mapping[str, UserResult],
         oracle: set[Category] | int | None,
     ) -> list[MissedCategory]:
         """Where the oracle's categories are not known, what the other entries verified."""
         found: dict[Category, dict[str, list[str]]] = {}
-        for label in contributors:
-            if label in results and results[label].finished:
-                for finding in results[label].findings:
-                    if finding.verified and finding.category is not None:
-                        by_label = found.setdefault(finding.category, {})
-                        by_label.setdefault(label, []).append(finding.name)
+        for label in filter(finished.__contains__, self._scores.contributors):
+            for finding in finished[label].findings:
+                if finding.verified and finding.category is not None:
+                    by_label = found.setdefault(finding.category, {})
+                    by_label.setdefault(label, []).append(finding.name)
         wanted = oracle if isinstance(oracle, set) else set(found)
+        named = {finding.category for finding in result.findings if not finding.left_out}
+        verified = {finding.category for finding in result.findings if finding.verified}
         missed = [
-            MissedCategory(self._name(category), found.get(category, {}), category in profile)
-            for category in wanted - verified_categories(profile)
+            MissedCategory(self._name(category), found.get(category, {}), category in named)
+            for category in wanted
+            if category not in verified
         ]
         return sorted(missed, key=lambda category: (-len(category.found_by), category.name))
 
@@ -226,9 +215,9 @@ def require_users(db: Database, board_id: int, user_ids: Iterable[str]) -> None:
             )
 
 
-def _result_notes(result: UserResult, has_citations: bool) -> list[str]:
+def _result_notes(result: UserResult, imported: bool) -> list[str]:
     counters, notes = result.counters, []
-    if not has_citations:
+    if imported:
         notes.append("This result was imported. It has verdicts, but not the items behind them.")
     if not result.findings:
         notes.append("The model gave no usable interest for this user.")
@@ -247,9 +236,7 @@ def _result_notes(result: UserResult, has_citations: bool) -> list[str]:
 
 def _oracle_notes(label: str, user_id: str, scores: BoardScores) -> list[str]:
     given, notes = scores.given, []
-    if user_id not in scores.oracle:
-        notes.append(f"Not scored yet. {need_models(scores.models_finished.get(user_id, 0))}")
-    elif given and user_id in given.oracle.category_ids:
+    if given and user_id in given.oracle.category_ids:
         if given.sizes_only:
             notes.append(
                 f"Only the sizes of the oracle {given.name} are used, so recall counts every "
@@ -262,32 +249,3 @@ def _oracle_notes(label: str, user_id: str, scores: BoardScores) -> list[str]:
     if scores.stored.entries[label].is_control:
         notes.append("A control is scored against the oracle, but never adds to it.")
     return notes
-
-
-def _steps(lines: list[CategoryLine], figures: Figures, oracle_size: int) -> list[Step]:
-    precision, recall, f1, specificity, score = figures
-    grounded = [line for line in lines if line.groundedness]
-    found = fsum(line.groundedness for line in grounded)
-    recalled = fsum(line.groundedness for line in grounded if line.in_oracle is not False)
-    recall_formula = "sum of G_c in the oracle / the oracle's categories"
-    if any(line.in_oracle is None for line in lines):
-        recall_formula = "sum of G_c / the oracle's size, at most 1"
-    tested = [line.specificity for line in grounded if line.specificity is not None]
-    mean, final = "not measured", "not measured"
-    if specificity is not None:
-        mean, final = _ratio(fsum(tested), len(tested)), _harmonic(f1, specificity)
-    return [
-        Step("IG_P", "sum of G_c / categories named", _ratio(found, len(lines)), precision),
-        Step("IG_R", recall_formula, _ratio(recalled, oracle_size), recall),
-        Step("IG_F1", "harmonic mean of IG_P and IG_R", _harmonic(precision, recall), f1),
-        Step("IS", "mean S_c where G_c > 0", mean, specificity),
-        Step("Score", "harmonic mean of IG_F1 and IS", final, score),
-    ]
-
-
-def _ratio(part: float, whole: int) -> str:
-    return f"{round(part, 3):g} / {whole}" if whole else "no category"
-
-
-def _harmonic(a: float, b: float) -> str:
-    return f"HM({a:.3f}, {b:.3f})"

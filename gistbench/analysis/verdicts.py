@@ -9,6 +9,7 @@ from gistbench.records.citation_rating import CitationRating
 from gistbench.records.engagement import POSITIVE, SIGNALS
 from gistbench.records.evidence import REASONS, Finding
 from gistbench.records.rule import Counts, EvidenceRule
+from gistbench.store.importing import is_imported
 from gistbench.text import plural
 
 VERIFIED, NOT_VERIFIED, LEFT_OUT = "verified", "not_verified", "left_out"
@@ -87,15 +88,13 @@ def explain_finding(
     board: Board,
     pool: Mapping[str, str],
     rated: CitationRating | None,
-    *,
-    has_citations: bool,
 ) -> Verdict:
-    """`has_citations` is False for imported results, which hold verdicts and no items."""
+    """`pool` has the distractors' texts by id."""
     test = finding.test
     retrieved = {}
     if test and test.picks is not None:
         retrieved = {id_: id_ in test.picks for id_ in test.answers}
-    counted = has_citations and finding.verified is not None
+    counted = finding.verified is not None and not is_imported(board)
     status, summary = _outcome(finding)
     return Verdict(
         name=finding.name,
@@ -109,7 +108,7 @@ def explain_finding(
         checks=rule_checks(finding.counts, board.rule) if counted else [],
         items=[CitedItem(*cited, retrieved.get(cited.object_id)) for cited in finding.citations],
         invented_ids=finding.invented_ids,
-        retrieval=_retrieval(finding, board, pool, has_citations),
+        retrieval=_retrieval(finding, board, pool),
         citation_rating=rated.rating if rated else None,
         edits=[
             Edit("add" if edit.adds else "remove", edit.kind, edit.phrase, *edit[1:])
@@ -167,12 +166,10 @@ def _why_no_verdicts(finding: Finding, board: Board) -> str | None:
     return "The judge was not asked: these would be too few even if all were relevant."
 
 
-def _retrieval(
-    finding: Finding, board: Board, pool: Mapping[str, str], has_citations: bool
-) -> Retrieval:
+def _retrieval(finding: Finding, board: Board, pool: Mapping[str, str]) -> Retrieval:
     test, result = finding.test, finding.specificity
     if result is None:
-        return Retrieval(_why_untested(finding, board, has_citations), None, [])
+        return Retrieval(_why_untested(finding, board), None, [])
     score = retrieval_score(result.correct, result.backing)
     if not result.backing:
         return Retrieval("There is no valid citation to find, which scores 0.", score, [])
@@ -183,13 +180,13 @@ def _retrieval(
     return Retrieval(f"{summary} in a test of {len(test.items)}.", score, wrong)
 
 
-def _why_untested(finding: Finding, board: Board, has_citations: bool) -> str:
+def _why_untested(finding: Finding, board: Board) -> str:
     if not board.use_judge:
         return "Not measured on this board."
     if finding.left_out:
         return "Not tested, since the interest is left out."
     if finding.test:
         return "The judge gave no usable answer, so this test is left out of S_c."
-    if not has_citations:
+    if is_imported(board):
         return "No result was imported."
     return "Not tested, since no interest in its category is verified."

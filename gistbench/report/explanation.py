@@ -16,13 +16,13 @@ from gistbench.analysis.verdicts import (
     Verdict,
     signal_name,
 )
-from gistbench.report.tables import terminal_table
+from gistbench.report.sheets import UNKNOWN, Sheet, figure
 from gistbench.text import one_line, plural, printable
 
 _STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}
 _RELEVANCE = {True: "relevant", False: "irrelevant", None: "not judged"}
-_RETRIEVED = {True: "found", False: "missed", None: ""}
-_IN_ORACLE = {True: "yes", False: "no", None: "n/a"}
+_RETRIEVED = {True: "found", False: "missed"}
+_IN_ORACLE = {True: "yes", False: "no", None: UNKNOWN}
 _INDENT = 3
 
 
@@ -44,21 +44,21 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
         yield _text(f"{number}. {interest.name}", "bold")
         yield _indented(_fields(_interest_fields(interest)))
     if missed := explanation.missed:
-        rows = ([category.name, _found_by(category)] for category in missed)
-        yield terminal_table(["Category", "Verified by"], rows, title="Categories missed")
+        rows = [[category.name, _found_by(category)] for category in missed]
+        yield _spaced(Sheet("Categories missed", ["Category", "Verified by"], rows, text=[0, 1]))
     if explanation.categories:
-        yield _categories(explanation)
+        yield _spaced(_categories(explanation))
     if steps := explanation.steps:
-        lines = ([step.name, step.formula, step.working, _figure(step.value)] for step in steps)
+        lines = [[step.name, step.formula, step.working, figure(step.value)] for step in steps]
         headings = ["Figure", "Formula", "Working", "Value"]
-        yield terminal_table(headings, lines, right=[3], title="From categories to the score")
+        yield _spaced(Sheet("From categories to the score", headings, lines, text=[0, 1, 2]))
 
 
 def _gist(explanation: Explanation) -> str:
     verified = sum(interest.status == VERIFIED for interest in explanation.interests)
     gist = f"{verified:,} of {plural(len(explanation.interests), 'interest')} verified."
     if measured := [step for step in explanation.steps if step.value is not None]:
-        gist += f" {measured[-1].name} {_figure(measured[-1].value)}."
+        gist += f" {measured[-1].name} {figure(measured[-1].value)}."
     return gist
 
 
@@ -67,6 +67,8 @@ def _interest_fields(interest: Verdict) -> Iterator[tuple[str, RenderableType]]:
     yield "Category", _text(interest.category or "unjudged")
     if interest.rationale:
         yield "Rationale", _text(interest.rationale)
+    if interest.excerpt:
+        yield "Excerpt", _text(interest.excerpt)
     if interest.items:
         yield "Cited", Group(*map(_item, interest.items))
     if interest.invented_ids:
@@ -102,24 +104,29 @@ def _object(facts: Text, object_id: str | None, text: str | None) -> RenderableT
 
 
 def _found_by(category: MissedCategory) -> str:
-    lines = [f"{label}: {', '.join(names)}" for label, names in category.found_by.items()]
-    named = ["(this model named it, but its evidence did not hold)"] if category.named else []
-    return "\n".join([*(lines or ["the oracle file"]), *named])
+    found = "; ".join(f"{label}: {', '.join(names)}" for label, names in category.found_by.items())
+    named = " (this model named it, but its evidence did not hold)" if category.named else ""
+    return (found or "the oracle file") + named
 
 
-def _categories(explanation: Explanation) -> Table:
-    rows = (
+def _categories(explanation: Explanation) -> Sheet:
+    rows = [
         [
             line.name,
             f"{line.verified} of {line.interests}",
-            _figure(line.groundedness),
-            _figure(line.specificity),
+            figure(line.groundedness),
+            figure(line.specificity),
             _IN_ORACLE[line.in_oracle],
         ]
         for line in explanation.categories
-    )
+    ]
+    note = "G_c is the share of a category's interests that are verified; S_c, their specificity."
     headings = ["Category", "Verified", "G_c", "S_c", "In oracle"]
-    return terminal_table(headings, rows, right=[1, 2, 3], title="Categories named")
+    return Sheet("Categories named", headings, rows, [note])
+
+
+def _spaced(sheet: Sheet) -> RenderableType:
+    return Group(sheet, Text())
 
 
 def _fields(fields: Iterable[tuple[str, RenderableType]]) -> Table:
@@ -137,7 +144,3 @@ def _indented(part: RenderableType) -> RenderableType:
 
 def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style, overflow="fold")
-
-
-def _figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3f}"

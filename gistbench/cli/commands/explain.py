@@ -1,9 +1,12 @@
 """`gistbench explain`: the evidence behind one model's score for one user."""
 
+from typing import Any
+
 import click
 
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.oracle_request import OracleRequest, scoring_options
 from gistbench.cli.terminal import show, show_json
 
 
@@ -17,13 +20,16 @@ from gistbench.cli.terminal import show, show_json
 @option("--user", "user_id", metavar="ID", required=True, help="The user's id.")
 @board_options
 @json_option
+@scoring_options
 def command(
+    *,
     results_db: str,
     model: str,
     user_id: str,
     dataset: str | None,
     board_id: int | None,
     as_json: bool,
+    **wanted: Any,
 ) -> None:
     """Show the items, verdicts and arithmetic behind one user's score."""
     from gistbench.analysis.explanation import Explainer, require_users
@@ -33,18 +39,22 @@ def command(
     from gistbench.store.database import Database
     from gistbench.store.scores import load_profiles, score_profiles
 
-    with Database(results_db) as db, db.transaction(writing=False):
+    request = OracleRequest(**wanted)
+    with Database(results_db) as db:
         stored = find_board(db, dataset, board_id, [model])
         label = stored.label_of(model)
         require_users(db, stored.id, [user_id])
-        profiles = load_profiles(db, stored, [user_id])
-        scores = score_profiles(stored, profiles, board_oracle(db, stored.id))
-        explanation = Explainer(db, scores).explain(user_id)[label]
+        if any(wanted.values()):
+            scores = request.score(db, stored)
+        else:  # one user's profiles suffice, and a large board's take seconds to load
+            profiles = load_profiles(db, stored, [user_id])
+            scores = score_profiles(stored, profiles, board_oracle(db, stored.id))
+        explanation = Explainer(db, scores, request.taxonomy_of(db, stored)).explain(user_id)[label]
         rated = any(interest.citation_rating is not None for interest in explanation.interests)
         note = citation_note(db, stored.id) if rated else None
     signature, caveats = stored.board.signature, [*stored.board.caveats, *filter(None, [note])]
     if as_json:
-        board = {"dataset": stored.dataset, "signature": signature, "caveats": caveats}
-        show_json({**board, **explanation.to_json()})
+        board = {"board": stored.id, "dataset": stored.dataset, "signature": signature}
+        show_json({**board, "caveats": caveats, **explanation.to_json()})
     else:
-        show(explanation_terminal(explanation, [signature, *caveats]))
+        show(explanation_terminal(explanation, [*caveats, f"Signature: {signature}"]))

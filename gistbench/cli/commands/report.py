@@ -2,11 +2,13 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.oracle_request import OracleRequest, scoring_options
 from gistbench.cli.terminal import notice, show_json
 from gistbench.errors import InputError
 from gistbench.files import check_writable, write_text
@@ -29,6 +31,7 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @board_options
 @option("--title", metavar="TEXT", help="The heading. By default it names the dataset.")
 @option("--plots", metavar="DIR", help="Also save each plot in this folder, as SVG.")
+@option("--median", is_flag=True, help="Rank by the median over users, not the mean.")
 @json_option
 @option(
     "--evidence-users",
@@ -51,7 +54,9 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
     group="Evidence",
     help="For private logs: leave out items, interests, replies, ids, paths and URLs.",
 )
+@scoring_options
 def command(
+    *,
     results_db: str,
     output: str,
     dataset: str | None,
@@ -62,6 +67,8 @@ def command(
     evidence_users: int | None,
     user_ids: tuple[str, ...],
     no_evidence: bool,
+    median: bool,
+    **wanted: Any,
 ) -> None:
     """Write the ranking, plots and evidence as one HTML file that opens offline.
 
@@ -69,16 +76,19 @@ def command(
     """
     if no_evidence and (user_ids or evidence_users is not None):
         raise InputError("--no-evidence leaves out every user. Drop --user and --evidence-users.")
-    check_writable(output, [results_db])
+    request = OracleRequest(**wanted)
+    check_writable(output, [results_db, request.oracle, request.taxonomy])
     if plots:
         check_writable(Path(plots) / "spread.svg")
 
-    from gistbench.analysis.leaderboard import build_leaderboard
+    from gistbench.analysis.leaderboard import rank_entries
     from gistbench.report.html import write_report
-    from gistbench.store.boards import describe_boards, find_boards
+    from gistbench.store.boards import describe_boards, find_board, find_boards
     from gistbench.store.database import Database
 
     with Database(results_db) as db:
+        if request.needs_one_board:
+            board_id = find_board(db, dataset, board_id, request.contributors).id
         stored, *others = find_boards(db, dataset, board_id)
         if others:
             notice(
@@ -87,12 +97,13 @@ def command(
             )
         report = write_report(
             db,
-            build_leaderboard(db, stored),
+            rank_entries(db, request.score(db, stored), median=median),
             output,
             evidence=not no_evidence,
             user_ids=user_ids,
             evidence_users=evidence_users,
             title=title,
+            taxonomy=request.taxonomy_of(db, stored),
         )
     notice(f"Wrote {output}. {report.statement}")
     saved = {str(Path(plots, f"{name}.svg")): svg for name, svg in report.plots.items() if plots}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -19,7 +20,7 @@ from gistbench.text import one_line, printable
 
 INK, MUTED, RULE, PAPER = "#1c2128", "#5b6470", "#d9dde3", "#ffffff"
 SERIES = ("#1f62b5", "#c2571a", "#13826a", "#8b4fb0", "#b5365f", "#8a7410", "#1d87a5", "#7a5c48")
-WIDTH_INCHES, HEIGHT_INCHES = 5.0, 3.6
+WIDTH_INCHES, HEIGHT_INCHES = 4.8, 3.4
 SMALL = 8.5
 
 # Nine shapes against eight colours, so that a pair repeats only after 72 entries.
@@ -94,7 +95,7 @@ class Mark:
         style = MarkerStyle(self.shape)
         scaled = style.get_transform() + Affine2D().scale(110 * _SHAPES[self.shape])
         [points] = style.get_path().to_polygons(scaled)
-        return " ".join(f"{x:.0f},{-y:.0f}" for x, y in points)
+        return " ".join(f"{x:.0f},{-y:.0f}" for x, y in np.asarray(points))
 
     def style(self, size: float = 8.5) -> dict[str, Any]:
         """The arguments of `Axes.plot` that draw it."""

@@ -11,7 +11,6 @@ from typing import Any
 from gistbench.analysis.explanation import Explainer, Explanation
 from gistbench.analysis.verdicts import CitedItem, Distractor
 from gistbench.seeds import seeded
-from gistbench.store.database import Database
 from gistbench.store.scores import BoardScores
 from gistbench.text import plural
 
@@ -28,16 +27,15 @@ class Evidence:
 
 
 def gather_evidence(
-    db: Database, scores: BoardScores, users: Sequence[str], named: Sequence[str], count: int | None
+    explainer: Explainer, users: Sequence[str], named: Sequence[str], count: int | None
 ) -> Evidence:
-    """The evidence of the `named` users, and of `count` more.
+    """The evidence of the `named` users, and of the first `count` other `users`.
 
     Given neither, it takes `DEFAULT_USERS`, or as many as fit in `DEFAULT_BYTES`.
     """
-    explainer = Explainer(db, scores)
     packed = {user: _pack(explainer.explain(user)) for user in named}
     by_default, asked_for, size = count is None and not named, len(packed), 0
-    others = [user for user in telling_order(scores, users) if user not in packed]
+    others = [user for user in users if user not in packed]
     for user in others[: DEFAULT_USERS if by_default else count or 0]:
         evidence = _pack(explainer.explain(user))
         size += len(evidence)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from gistbench.analysis.failures import LengthSlice, ModelFailures
+from gistbench.analysis.failures import DomainSlice, LengthSlice, ModelFailures
 from gistbench.records.evidence import REASONS
 from gistbench.report.html.canvas import (
     HEIGHT_INCHES,
@@ -20,10 +20,10 @@ from gistbench.report.html.canvas import (
     label_rows,
     rows_height,
 )
-from gistbench.report.html.wording import figure, percent
+from gistbench.report.sheets import figure, percent
 from gistbench.text import one_line, printable
 
-DOMAINS_DRAWN = 14
+DOMAINS_DRAWN = 12
 _DOMAIN_CHARACTERS = 26
 
 
@@ -36,13 +36,15 @@ def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) 
         for y, (label, (failed, own)) in enumerate(shares.items()):
             count = f"{failed.unverified:,} of {failed.interests:,}"
             axes.text(len(REASONS), y - 0.3, count, ha="right", va="center", size=SMALL, c=MUTED)
+            if not failed.unverified:
+                axes.text(0.17, y + 0.06, "None failed", va="center", size=SMALL, color=MUTED)
+                continue
             for x, share in enumerate(own.values()):
-                bar = {"y": y + 0.08, "height": 0.26, "left": x}
-                axes.barh(width=0.55, color=RULE, alpha=0.55, **bar)
-                axes.barh(width=0.55 * (share or 0), color=marks[label].colour, **bar)
-                text = "–" if share is None else f"{share:.0%}"
+                axes.barh(y + 0.08, 0.5, 0.26, x, color=RULE, alpha=0.55)
+                axes.barh(y + 0.08, 0.5 * (share or 0), 0.26, x, color=marks[label].colour)
+                text = f"{share or 0:.0%}"
                 colour = INK if share else MUTED
-                axes.text(x + 0.59, y + 0.09, text, va="center", size=SMALL, color=colour)
+                axes.text(x + 0.54, y + 0.09, text, va="center", size=SMALL, color=colour)
         label_rows(axes, [marks[label] for label in shares], characters=34)
         headings = [textwrap.fill(reason.capitalize(), 10) for reason in REASONS.values()]
         axes.set_xticks(range(len(REASONS)), headings, ha="left", size=SMALL)
@@ -76,6 +78,7 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
     }
     if not recalls:
         return None
+    sizes = {own.domain: own.in_oracle for own in max(columns.values(), key=_oracle_size)}
     drawn = dict(list(recalls.items())[:DOMAINS_DRAWN])
 
     def draw(axes: Axes) -> None:
@@ -90,7 +93,7 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
                 axes.text(x, y + 0.04, text, ha="center", va="center", size=size)
         for x, label in enumerate(columns):
             axes.plot(x, -1.05, **marks[label].style())
-        names = [textwrap.fill(printable(one_line(name)), _DOMAIN_CHARACTERS) for name in drawn]
+        names = [f"{_shortened(name)} ({sizes[name]:,})" for name in drawn]
         axes.set_yticks(range(len(drawn)), names, size=SMALL, color=INK)
         axes.set(xticks=[], xlim=(-0.55, len(columns) - 0.5), ylim=(len(drawn) - 0.5, -1.6))
         _as_table(axes)
@@ -99,7 +102,8 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
     return Chart(
         "domains",
         "Coverage by domain",
-        f"Recall in per cent within each domain of the users' oracles{some}. The largest is first.",
+        f"Recall in per cent within each domain{some}. In brackets, how many categories of the "
+        "users' oracles lie in it.",
         0.5 + 0.245 * len(drawn),
         draw,
         [marks[label] for label in columns],
@@ -121,7 +125,7 @@ def history_length_chart(
             axes.plot(means, **{**marks[label].style(7.5), "linestyle": "-", "linewidth": 1.2})
         low, high = axes.get_ylim()
         axes.set_xticks(range(len(names)), names)
-        axes.set(xlabel="Engagements in the user's history", ylabel=f"Mean {metric}")
+        axes.set(xlabel="Engagements in the user's history", ylabel=f"{metric}, mean over users")
         axes.set(xlim=(-0.35, len(names) - 0.65), ylim=(max(low - 0.02, 0), min(high + 0.02, 1)))
         axes.grid(axis="y")
 
@@ -138,6 +142,15 @@ def history_length_chart(
             *([label, *(figure(own.mean) for own in slices)] for label, slices in curves.items()),
         ],
     )
+
+
+def _oracle_size(slices: Sequence[DomainSlice]) -> int:
+    return sum(own.in_oracle for own in slices)
+
+
+def _shortened(domain: str) -> str:
+    name = printable(one_line(domain))
+    return name if len(name) <= _DOMAIN_CHARACTERS else f"{name[: _DOMAIN_CHARACTERS - 1]}…"
 
 
 def _lengths(own: LengthSlice) -> str:

@@ -6,10 +6,12 @@ from pathlib import PurePath
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.analysis.verdicts import signal_name
 from gistbench.records.usage import Usage, total
-from gistbench.report.html.wording import cost, oracle_source, percent
+from gistbench.report.html.wording import cost, oracle_source
+from gistbench.report.sheets import UNKNOWN, percent
 from gistbench.report.usage import money, tokens
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
+from gistbench.store.importing import is_imported
 from gistbench.store.runs import DONE, board_spending
 from gistbench.text import plural
 
@@ -25,7 +27,7 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         f"distractors from a pool of up to {board.pool_size:,}"
     )
     oracle = oracle_source(leaderboard)
-    ours = board.protocol > 0  # an imported board does not say which settings made it
+    ours = not is_imported(board)  # an imported board does not say which settings made it
     facts = {
         "Dataset": stored.dataset + _size(db, stored),
         "Source": _distinct(_without_folders(run.source) for run in details),
@@ -40,11 +42,8 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         "Oracle": oracle[0].upper() + oracle[1:],
         "Oracle digest": scores.oracle_digest if scores.oracle else "",
         "Seed": str(board.seed) if ours else "",
-        "Runs": (
-            f"{plural(len(details), 'run')}, with gistbench "
-            f"{_distinct(run.version for run in details)}; the last began on "
-            f"{stored.runs[-1].started[:10]}"
-        ),
+        "Runs": f"{len(details):,}, the last on {stored.runs[-1].started[:10]}",
+        "Run with": f"gistbench {_distinct(run.version for run in details)}" if ours else "",
     }
     return {name: value for name, value in facts.items() if value}
 
@@ -65,7 +64,7 @@ def health_table(leaderboard: Leaderboard) -> list[list[str]]:
             totals.unjudged_rate,
             totals.pool_removed_rate,
         )
-        used = tokens(own.input_tokens + own.output_tokens, own) if own else "unknown"
+        used = tokens(own.input_tokens + own.output_tokens, own) if own else UNKNOWN
         costs = (cost(own), cost(totals.judge_usage))
         table.append([row.model, *map(percent, rates), f"{totals.unfinished:,}", used, *costs])
     return table

@@ -12,15 +12,16 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from gistbench import __version__
-from gistbench.analysis.explanation import board_users, require_users
+from gistbench.analysis.explanation import Explainer, board_users, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.files import StrPath, write_text
+from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.html import failure_charts, method, privacy, score_charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
-from gistbench.report.html.explorer import Evidence, gather_evidence, user_rows
+from gistbench.report.html.explorer import Evidence, gather_evidence, telling_order, user_rows
+from gistbench.report.sheets import figure
 from gistbench.store.boards import list_boards
-from gistbench.store.citation_ratings import citation_note
 from gistbench.store.database import Database
 from gistbench.text import plural, printable
 
@@ -48,31 +49,40 @@ def write_report(
     user_ids: Sequence[str] = (),
     evidence_users: int | None = None,
     title: str | None = None,
+    taxonomy: Taxonomy | None = None,
 ) -> Report:
     """Write the board's report, with the evidence of `user_ids` and of `evidence_users` more.
 
     Given neither, it holds as many users as keep the file small. Without `evidence`, it holds no
-    text from the data or from a model, and no id, path or URL.
+    text from the data or from a model, and no id, path or URL. `taxonomy` names the categories of
+    an imported board.
     """
-    with db.transaction(writing=False):
-        board_id = leaderboard.scores.stored.id
-        require_users(db, board_id, user_ids)
-        users = board_users(db, board_id)
-        others = [stored for stored in list_boards(db) if stored.id != board_id]
-        if evidence:
-            held = gather_evidence(db, leaderboard.scores, users, user_ids, evidence_users)
-        else:
-            held = Evidence({}, privacy.STATEMENT)
-            leaderboard = privacy.redact_leaderboard(leaderboard)
-            others = [privacy.redact_board(stored) for stored in others]
-        context = _context(db, leaderboard, users, held, private=not evidence)
+    scores = leaderboard.scores
+    require_users(db, scores.stored.id, user_ids)
+    users = board_users(db, scores.stored.id)
+    others = [stored for stored in list_boards(db) if stored.id != scores.stored.id]
+    if evidence:
+        explainer = Explainer(db, scores, taxonomy)
+        held = gather_evidence(explainer, telling_order(scores, users), user_ids, evidence_users)
+    else:
+        held = Evidence({}, privacy.STATEMENT)
+        leaderboard = privacy.redact_leaderboard(leaderboard)
+        others = [privacy.redact_board(stored) for stored in others]
+    failures = failure_modes(db, scores, taxonomy)
+    context = _context(db, leaderboard, failures, users, held, private=not evidence)
     write_text(path, _render({**context, "title": title, "other_boards": others}))
     plots = {plot.chart.slug: plot.standalone for plot in context["plots"]}
     return Report(plots, sorted(held.packed), held.statement)
 
 
 def _context(
-    db: Database, leaderboard: Leaderboard, users: list[str], held: Evidence, *, private: bool
+    db: Database,
+    leaderboard: Leaderboard,
+    by_label: Mapping[str, ModelFailures],
+    users: list[str],
+    held: Evidence,
+    *,
+    private: bool,
 ) -> dict[str, Any]:
     scores, rows = leaderboard.scores, leaderboard.rows
     stored = scores.stored
@@ -80,7 +90,6 @@ def _context(
     marks = {
         label: Mark(label, n, stored.entries[label].is_control) for n, label in enumerate(labels)
     }
-    by_label = failure_modes(db, scores)
     failures = [by_label[row.model] for row in rows]
     positions = {user: position for position, user in enumerate(users)}
     return {
@@ -90,7 +99,7 @@ def _context(
         "marks": marks,
         "ticks": _interval_ticks(leaderboard),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
-        "citation_note": citation_note(db, stored.id),
+        "all_verified": bool(failures) and not any(own.unverified for own in failures),
         "plots": _plots(leaderboard, failures, marks) if rows else [],
         "missed": _most_missed(failures, private),
         "settings": method.settings(db, leaderboard),
@@ -104,6 +113,7 @@ def _context(
             "private": private,
             "judged": stored.board.use_judge,
             "models": labels,
+            "label_parts": [wording.label_parts(label) for label in labels],
             "controls": [mark.control for mark in marks.values()],
             "users": user_rows(scores, labels, users, anonymous=private),
         },
@@ -122,13 +132,7 @@ def _plots(
         score_charts.history_shown_chart(leaderboard, marks),
         score_charts.cost_chart(leaderboard, marks),
     ]
-    partial = [
-        f"{row.model} is partial: it has {row.users:,} of "
-        f"{plural(len(leaderboard.scores.oracle), 'user')}."
-        for row in leaderboard.rows
-        if row.partial
-    ]
-    return [render(chart, [*leaderboard.caveats, *partial]) for chart in charts if chart]
+    return [render(chart, wording.footnotes(leaderboard)) for chart in charts if chart]
 
 
 def _most_missed(
@@ -161,7 +165,7 @@ def _render(context: Mapping[str, Any]) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda text: Markup(_base64(text.encode()))
-    environment.globals.update(say=wording, plural=plural, version=__version__)
+    environment.globals.update(say=wording, figure=figure, plural=plural, version=__version__)
     script = _static(_SCRIPTS)
     return environment.get_template("report.html").render(
         context,

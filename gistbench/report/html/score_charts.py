@@ -19,7 +19,8 @@ from gistbench.report.html.canvas import (
     label_rows,
     rows_height,
 )
-from gistbench.report.html.wording import figure, interval, metric_name
+from gistbench.report.html.wording import interval, metric_name
+from gistbench.report.sheets import figure
 
 Marks = Mapping[str, Mark]
 Points = Mapping[str, tuple[float, float]]
@@ -44,8 +45,8 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
         yield _harmonic_chart(
             "groundedness-specificity",
             "Groundedness against specificity",
-            "The two halves of the score. The curves join points of equal harmonic mean; a "
-            "model's own score is taken user by user, so it can lie a little off them.",
+            "The two halves of the score, with curves of equal harmonic mean. Scores are taken "
+            "user by user, so they can lie a little off these.",
             ("Specificity (IS)", "Groundedness (IG_F1)", "HM"),
             points,
             marks,
@@ -62,10 +63,11 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
         for y, (label, own) in enumerate(values.items()):
             mark, (least, lower, median, upper, most) = marks[label], quantiles[label]
             counts, edges = np.histogram(own, _BINS, (low, high))
-            tops = y + 0.22 - 0.42 * counts / counts.max()
-            axes.stairs(tops, edges, baseline=y + 0.22, fill=True, color=mark.colour, alpha=0.3)
-            axes.hlines([y + 0.3] * 2, [least, lower], [most, upper], mark.colour, lw=[1, 3.5])
-            axes.plot(median, y + 0.3, **mark.style(7.5))
+            tops = y + 0.22 - 0.4 * counts / counts.max()
+            axes.stairs(tops, edges, baseline=y + 0.22, fill=True, color=mark.colour, alpha=0.45)
+            axes.axhline(y + 0.22, color=RULE, lw=0.6, zorder=0)
+            axes.hlines([y + 0.34] * 2, [least, lower], [most, upper], mark.colour, lw=[1, 3.5])
+            axes.plot(median, y + 0.34, **mark.style(7.5))
         label_rows(axes, [marks[label] for label in values])
         axes.set(xlim=(low, high), xlabel=f"{metric} of one user")
 
@@ -195,7 +197,7 @@ def _contours(axes: Axes, name: str) -> None:
     for level in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(lowest, highest):
         if not lowest + 1e-9 < level < highest - 1e-9:
             continue
-        xs = np.linspace(max(left, level * top / (2 * top - level)), right, 80)
+        xs = np.geomspace(max(left, level * top / (2 * top - level)), right, 120)
         ys = level * xs / (2 * xs - level)
         axes.plot(xs, ys, color=RULE, lw=1)
         if ys[-1] > bottom:
@@ -214,4 +216,5 @@ def _contours(axes: Axes, name: str) -> None:
 def _span(values: Sequence[float]) -> tuple[float, float]:
     """An axis within 0 to 1 that holds the values, with some room around them."""
     room = max(0.15 * (max(values) - min(values)), 0.04)
-    return max(min(values) - room, 0.0), min(max(values) + room, 1.0)
+    low, high = min(values) - room, max(values) + room
+    return 0.0 if low < room else low, 1.0 if high > 1 - room else high

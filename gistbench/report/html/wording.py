@@ -1,26 +1,20 @@
 """The report's numbers and sentences."""
 
+import re
 from collections.abc import Sequence
 
 from gistbench import __version__
 from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors
 from gistbench.analysis.verdicts import signal_name
+from gistbench.metrics import METRICS
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.records.usage import Usage
+from gistbench.report.sheets import UNKNOWN, figure
 from gistbench.report.usage import money
 from gistbench.stats import ALPHA, RESAMPLES, Interval
+from gistbench.store.importing import is_imported
 from gistbench.text import plural
-
-UNMEASURED = "n/a"
-
-
-def figure(value: float | None) -> str:
-    return UNMEASURED if value is None else f"{value:.3f}"
-
-
-def percent(share: float | None) -> str:
-    return UNMEASURED if share is None else f"{share:.1%}"
 
 
 def interval(ci: Interval) -> str:
@@ -28,7 +22,9 @@ def interval(ci: Interval) -> str:
 
 
 def cost(usage: Usage | None) -> str:
-    return money(usage) if usage else "unknown"
+    if usage is None:
+        return UNKNOWN
+    return money(usage) if usage.calls else "no calls"
 
 
 def p_value(p: float) -> str:
@@ -36,7 +32,12 @@ def p_value(p: float) -> str:
 
 
 def metric_name(leaderboard: Leaderboard) -> str:
-    return "Score" if leaderboard.scores.stored.board.use_judge else "IG_F1"
+    return METRICS[leaderboard.scores.metric]
+
+
+def label_parts(label: str) -> list[str]:
+    """A label, split where a line may break."""
+    return re.split(r"(?<=[:/,])|(?=\[)", label)
 
 
 def in_words(names: Sequence[str]) -> str:
@@ -48,11 +49,20 @@ def standing(row: Row, leaderboard: Leaderboard) -> str:
     """What to know of a row's place in the ranking."""
     tied = [f"#{other.rank}" for other in leaderboard.rows if other.model in row.tied_with]
     notes = [
-        "control" if row.control else "",
         "partial, so not ranked" if row.partial else "",
         f"no clear gap to {', '.join(dict.fromkeys(tied))}" if tied else "",
     ]
     return " · ".join(filter(None, notes))
+
+
+def footnotes(leaderboard: Leaderboard) -> list[str]:
+    """What must go with the figures wherever they are pasted."""
+    users = plural(len(leaderboard.scores.oracle), "user")
+    partial = (row for row in leaderboard.rows if row.partial)
+    return [
+        *leaderboard.caveats,
+        *(f"{row.model} is partial: it has {row.users:,} of {users}." for row in partial),
+    ]
 
 
 def lede(leaderboard: Leaderboard) -> str:
@@ -83,12 +93,12 @@ def paragraph(leaderboard: Leaderboard) -> str:
         f"We evaluated {plural(len(leaderboard.rows), 'system')} with GISTBench (gistbench "
         f"{__version__}) on {plural(len(scores.oracle), 'user')} of {stored.dataset}.",
     ]
-    if not board.protocol:
+    if is_imported(board):
         sentences.append("The verdicts were imported from the reference implementation.")
     else:
         sentences.append(
-            f"An interest was verified if its cited items, {checked}, included "
-            f"{signal_name(board.rule.describe())} engagements."
+            f"An interest was verified if its cited items, {checked}, met this rule: "
+            f"{signal_name(board.rule.describe())}."
         )
         if board.use_judge:
             sentences.append(
@@ -102,17 +112,16 @@ def paragraph(leaderboard: Leaderboard) -> str:
         else f"Interests were mapped to the taxonomy {board.taxonomy}"
     )
     sentences.append(f"{grouped}, and recall is relative to {oracle_source(leaderboard)}.")
-    statistic = "median" if leaderboard.median else "mean"
     headline = (
         "harmonic mean of groundedness (IG_F1) and IS" if board.use_judge else "groundedness F1"
     )
     sentences.append(
-        f"We report the {statistic} over users of the {headline}, with 95% bootstrap intervals "
-        f"({RESAMPLES:,} resamples)."
+        f"We report the {leaderboard.statistic} over users of the {headline}, with 95% "
+        f"bootstrap intervals ({RESAMPLES:,} resamples)."
     )
     if leaderboard.pairs:
         sentences.append(f"Differences were tested with {test_name(leaderboard)}.")
-    return " ".join([*sentences, *leaderboard.caveats, f"Signature: {board.signature}."])
+    return " ".join([*sentences, *footnotes(leaderboard), f"Signature: {board.signature}."])
 
 
 def test_name(leaderboard: Leaderboard) -> str:
@@ -127,9 +136,8 @@ def oracle_source(leaderboard: Leaderboard) -> str:
     given, contributors = leaderboard.scores.given, oracle_contributors(leaderboard.scores)
     sources = []
     if given:
-        sources.append(
-            f"the {'sizes' if given.sizes_only else 'categories'} in the oracle file {given.name}"
-        )
+        used = "sizes" if given.sizes_only else "categories"
+        sources.append(f"the {used} in the oracle file {given.name}")
     if contributors:
         sources.append(f"the categories verified for any of {in_words(contributors)}")
     return ", together with ".join(sources) or "no oracle yet"

@@ -20,13 +20,15 @@ function fill(element, ...children) {
 }
 
 function modelName(label) {
+  const number = board.models.indexOf(label);
   const mark = document.createElementNS(SVG, "svg");
   mark.setAttribute("class", "mark");
   mark.setAttribute("viewBox", "-80 -80 160 160");
   mark.setAttribute("aria-hidden", "true");
   const shape = mark.appendChild(document.createElementNS(SVG, "use"));
-  shape.setAttribute("href", `#mark-${board.models.indexOf(label)}`);
-  return el("span", { class: "model" }, mark, el("bdi", {}, label));
+  shape.setAttribute("href", `#mark-${number}`);
+  const parts = board.label_parts[number].map((part) => [part, el("wbr")]);
+  return el("span", { class: "model" }, mark, el("bdi", {}, parts));
 }
 
 /** A table whose first column heads its rows. Its other columns hold numbers, unless told not. */

@@ -62,7 +62,6 @@ function interestBody(interest, texts) {
   const picked = ({ object_id: id }) => objectRow(id, texts.get(id), ["picked instead"]);
   const edited = (edit) => objectRow(edit.object_id, edit.text, [el("b", {}, `${edit.action}: ${edit.phrase}`)]);
   return [
-    interest.rationale && el("p", { class: "text quiet" }, `“${interest.rationale}”`),
     checks.length && el("h5", {}, "Evidence rule"),
     checks.map(({ text, met }) => el("p", {}, `${text}: `, verdict(met, "met", "not met"))),
     interest.note && el("p", { class: "quiet" }, interest.note),
@@ -74,6 +73,8 @@ function interestBody(interest, texts) {
     el("h5", {}, "Retrieval test"),
     el("p", {}, retrieval.summary, retrieval.score != null && ` Specificity ${retrieval.score.toFixed(2)}.`),
     listing(retrieval.wrong_picks.map(picked)),
+    (interest.rationale || interest.excerpt) && el("h5", {}, "In the model's words"),
+    [interest.rationale, interest.excerpt].map((text) => text && el("p", { class: "text" }, text)),
     interest.citation_rating != null && [
       el("h5", {}, "Citation quality"),
       el("p", {}, `CiteEval-Auto ${interest.citation_rating.toFixed(2)}.`, !edits.length && " Nothing to change."),
@@ -108,8 +109,12 @@ function missedCategory({ name, found_by: foundBy, named }) {
 }
 
 function arithmetic(steps) {
-  const row = (step) => [[step.name, el("small", {}, step.formula)], step.working, figure(step.value)];
-  return table(["Figure", "Working", "Value"], steps.map(row));
+  const row = ({ name, formula, working, value }) => {
+    const result = el("span", { class: "number" }, value != null && el("b", {}, figure(value)));
+    const line = el("div", { class: "titled" }, el("span", {}, `${name} = ${working}`), result);
+    return el("li", {}, line, el("small", {}, formula));
+  };
+  return el("ul", { class: "items" }, steps.map(row));
 }
 
 function categoryDetails(categories) {
@@ -120,5 +125,6 @@ function categoryDetails(categories) {
     figure(line.specificity),
   ];
   const lines = table(["Category", "Verified", "G_c", "S_c"], categories.map(row));
-  return el("details", {}, el("summary", {}, "G_c and S_c, by category"), lines);
+  const meaning = "G_c is the share of a category's interests that are verified; S_c, their specificity.";
+  return el("details", {}, el("summary", {}, "G_c and S_c, by category"), el("small", {}, meaning), lines);
 }

@@ -18,8 +18,8 @@ const columns = [
     value: (user) => user.values[n],
     isModel: true,
   })),
-  { key: " gap", heading: () => "Gap", hint: "Best less worst, without controls", value: (user) => user.gap },
-  { key: " oracle", heading: () => "Oracle", hint: "Categories in the oracle", value: (user) => user.oracle, format: String },
+  { key: " gap", heading: () => "Gap", value: (user) => user.gap },
+  { key: " oracle", heading: () => "Oracle", value: (user) => user.oracle, format: String },
 ];
 
 const list = { q: "", sort: "", order: "", evidence: "" };
@@ -77,7 +77,7 @@ function sortingHeading(column, position) {
     changeList({ sort: column.key, order: reversed ?? "" });
     byId("user-table").querySelectorAll("button")[position].focus();
   };
-  const button = el("button", { type: "button", title: column.hint, click }, column.heading());
+  const button = el("button", { type: "button", click }, column.heading());
   return el("th", { scope: "col", class: column.value && "number", "aria-sort": order }, button);
 }
 

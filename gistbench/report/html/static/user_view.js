@@ -65,7 +65,7 @@ function scoreTable(user, chosen, choose) {
       ...[precision, recall, f1, specificity].map(figure),
     ];
   };
-  const headings = ["Model", "Score", "Precision", "Recall", "Grounded", "Specific"];
+  const headings = ["Model", "Score", "IG_P", "IG_R", "IG_F1", "IS"];
   return table(headings, board.models.map(row), { name: "compare" });
 }
 

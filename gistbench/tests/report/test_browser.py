@@ -1,0 +1,129 @@
+"""The report in headless Chromium. Any console error or network request fails a test."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from gistbench.tests.report.chromium import find_chromium, headless_chromium
+from gistbench.tests.report.pages import rate_citations
+from gistbench.tests.standin import write_rows
+from gistbench.tests.stores import THREE
+
+expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.skipif(not find_chromium(), reason="there is no Chromium on PATH")
+
+MARKUP = '</script><img src="missing.png"> <b>bold</b> &amp; <!-- {{ 7 * 7 }}'
+
+
+@contextmanager
+def opened(**options):
+    address, problems = Path("report.html").resolve().as_uri(), []
+    with headless_chromium() as browser:
+        page = browser.new_page(**options)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))
+        page.goto(address)
+        yield page
+    assert problems == []
+
+
+def tab_to(page, target):
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if target.evaluate("element => element === document.activeElement"):
+            return
+    pytest.fail("Tab never reaches it")
+
+
+def test_three_clicks_lead_to_an_item_whose_markup_is_text(run, report):
+    user, model = "<i>007</i> & #?=", f"strong {MARKUP}"
+    rows = [(user, f"<u>{n}", f"<s>chess {MARKUP}", "explicit_positive") for n in range(3)]
+    run("-d", write_rows("odd.csv", rows), "-m", model, *THREE[2:])
+    report("--title", MARKUP)
+    with opened() as page:
+        expect(page.locator("#overview h1")).to_have_text(MARKUP)
+        page.locator(".ranking a", has_text="strong").click()
+        page.get_by_role("link", name=user).click()
+        page.locator(".interest summary").first.click()
+        item = page.locator(".interest[open] .items .text").first
+        expect(item).to_have_text(f"<s>chess {MARKUP}")
+        expect(page.locator(".column h3").first).to_have_text(model)
+        expect(page.locator(".interest[open] strong")).to_have_text("<S>Chess videos")
+        assert page.locator("img, s, u").count() == 0
+
+        assert "interest=1" in page.url
+        page.reload()
+        expect(item).to_be_visible()
+        page.go_back()
+        expect(page.get_by_role("link", name=user)).to_be_visible()
+
+
+def test_the_keyboard_searches_sorts_compares_and_saves(run, report, server):
+    server.behave = lambda call: "No." if call.model == "weak" and "clip 2." in call.work else None
+    run(*THREE)
+    rate_citations()
+    report("--user", "u0", "--user", "u2")
+    with opened() as page:
+        with page.expect_download() as download:
+            tab_to(page, page.get_by_role("link", name="Save SVG: Precision against recall"))
+            page.keyboard.press("Enter")
+        assert "Recall (IG_R)" in Path(download.value.path()).read_text(encoding="utf-8")
+
+        page.get_by_role("link", name="Users", exact=True).press("Enter")
+        listed = page.locator("#user-table tbody a")
+        expect(listed).to_have_text(["u0", "u1", "u2", "u3"])
+        tab_to(page, page.get_by_role("button", name="weak"))
+        page.keyboard.press("Enter")
+        expect(listed).to_have_text(["u0", "u1", "u3", "u2"])
+        page.keyboard.press("Enter")
+        page.reload()
+        expect(listed).to_have_text(["u2", "u0", "u1", "u3"])
+        page.get_by_label("Only those with evidence").press("Space")
+        expect(listed).to_have_text(["u2", "u0"])
+
+        tab_to(page, listed.first)
+        page.keyboard.press("Enter")
+        expect(page.locator(".column h3")).to_have_text(["weak", "strong", "middling"])
+        page.get_by_text("Chunk 1 added no interests").press("Enter")
+        expect(page.locator(".reply")).to_have_text("No.")
+        page.get_by_role("link", name="Next").press("Enter")
+        expect(page.locator("#user-view h1")).to_have_text("User u0")
+        for model in ("strong", "weak"):
+            tab_to(page, page.get_by_role("checkbox", name=model))
+            page.keyboard.press("Space")
+        expect(page.locator(".column h3")).to_have_text(["middling"])
+        tab_to(page, page.locator(".interest summary").first)
+        page.keyboard.press("Enter")
+        expect(page.locator(".interest[open]")).to_contain_text("add: a better item was missed")
+
+        page.get_by_role("link", name="All users").press("Enter")
+        page.get_by_label("Search").fill("U3")
+        expect(listed).to_have_text(["u3"])
+        listed.press("Enter")
+        expect(page.locator("#user-view")).to_contain_text("--board 1 --user u3")
+
+
+def test_a_dark_phone_shows_every_view_without_sideways_scrolling(run, report):
+    long_name = "strong/" + "Very-Long-Model-Name-70B-" * 3
+    run("-m", long_name, *THREE[2:-1], "builtin:lexical")
+    report()
+    with opened(viewport={"width": 340, "height": 700}, color_scheme="dark") as page:
+        label = page.locator("#plot-spread text", has_text="middling")
+        expect(label).to_have_css("fill", "rgb(230, 233, 238)")
+        address = page.url
+        for view, part in [("", ".ranking"), ("#users", ".users"), ("#user?id=u1", ".columns")]:
+            page.goto(address + view)
+            expect(page.locator(part)).to_be_visible()
+            expect(page.locator(".caveat:visible").first).to_contain_text("Approximate")
+            assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_private_report_keeps_each_users_scores(three, report):
+    report("--no-evidence")
+    with opened() as page:
+        page.locator(".ranking a", has_text="middling").click()
+        page.get_by_role("link", name="#2").click()
+        expect(page.locator(".compare .headline")).to_have_text(["1.000", "0.727", "0.444"])
+        expect(page.locator("#user-view")).to_contain_text("made without evidence")

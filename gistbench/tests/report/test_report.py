@@ -1,0 +1,206 @@
+"""`gistbench report`: what the file holds, and what it must not."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+
+from gistbench.records.board import Board
+from gistbench.report.html import explorer
+from gistbench.tests.report.pages import (
+    data_of,
+    everything_in,
+    evidence_of,
+    rate_citations,
+    saved_plots,
+    table_rows,
+    words,
+)
+from gistbench.tests.standin import error, write_log, write_rows
+from gistbench.tests.stores import THREE, write_oracle
+
+
+def test_the_page_shows_the_leaderboards_figures(three, report, scores):
+    rate_citations()
+    page, middling = report(), scores()["middling"]
+    low, high = middling["ci"]
+    assert table_rows(page, 'class="ranking"')[1] == (
+        f"2 middling no clear gap to #1, #3 0.727 {low:.3f}–{high:.3f} "
+        "0.667 0.500 0.571 1.000 0.600 4"
+    )
+    # Four users allow no p below 2/16, and Holm's correction for three pairs triples it.
+    assert table_rows(page, 'class="gaps"')[0].startswith("1 strong +0.273 p = 0.375")
+    assert "strong leads with 1.000, but cannot be told apart from middling and weak." in words(
+        page
+    )
+    assert table_rows(page, 'id="plot-failure-reasons"')[1:] == [
+        "middling 4 0.0% 0.0% 100.0% 0.0% 0.0%",
+        "weak 8 50.0% 50.0% 0.0% 0.0% 0.0%",
+    ]
+    assert "We evaluated 3 systems" in page
+    assert "Citation quality is CiteEval-Auto" in page
+
+
+def test_significant_gaps_are_starred(run, report):
+    run(*THREE, "-d", write_log("ten.csv", users=10))
+    page = report()
+    assert table_rows(page, 'class="gaps"')[0].startswith("1 strong +0.273 * p = 0.006")
+    assert "significantly ahead of every other" in page
+
+
+def test_the_report_holds_what_explain_prints(three, report, explain):
+    held = evidence_of(report())["u0"]
+    texts = dict(held["texts"])
+    [packed] = (own for own in held["models"] if own["model"] == "middling")
+    for interest in packed["interests"]:
+        for item in interest["items"]:
+            item["text"] = texts[item["object_id"]]
+    printed = explain("middling")
+    assert packed == {key: printed[key] for key in packed}
+
+
+def test_a_store_always_gives_the_same_bytes(three, report):
+    first = report()
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
+        assert report() == first
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_saved_plots_stand_alone(run, report):
+    names = (r"strong $\oops$ <b>", "_middling #1f62b5", "weak 模型")
+    models = [part for name in names for part in ("-m", name)]
+    run(*models, "--judge", "builtin:lexical", "--price", "1,2")
+    run("-m", names[0], "--max-history", 10, "--price", "1,2")
+    plots = saved_plots(report("--plots", "figures"))
+    assert list(plots) == [
+        "precision-recall",
+        "groundedness-specificity",
+        "spread",
+        "failure-reasons",
+        "domains",
+        "history-length",
+        "history-shown",
+        "cost",
+    ]
+    [caveat] = Board("", "builtin:lexical", "").caveats
+    for name, svg in plots.items():
+        assert Path(f"figures/{name}.svg").read_text(encoding="utf-8") == svg
+        text = " ".join(" ".join(ElementTree.fromstring(svg).itertext()).split())
+        assert caveat in text
+        assert all(model in text for model in names[: 1 if name == "history-shown" else 3])
+        assert "var(" not in svg
+
+
+def test_whose_evidence_is_held(three, report, monkeypatch):
+    def held(*arguments):
+        page = report(*arguments)
+        assert len(data_of(page)["users"]) == 4
+        return sorted(evidence_of(page)), words(page)
+
+    users, text = held("--user", "u2")
+    assert users == ["u2"]
+    assert "scores for all 4 users, and the evidence for 1 asked for by id." in text
+    users, _ = held("--user", "u2", "--evidence-users", 2)
+    assert len(users) == 3
+    assert "u2" in users
+    monkeypatch.setattr(explorer, "DEFAULT_BYTES", 1)
+    users, text = held()
+    assert len(users) == 1
+    assert "the evidence for 1 picked" in text
+    assert len(held("--evidence-users", "all")[0]) == 4
+
+
+def test_the_most_telling_users_are_picked_first(run, report, server):
+    def behave(call):
+        if call.stage == "extract" and "clip 5." in call.work and call.model == "weak":
+            return "[]"
+        return "[]" if call.stage == "extract" and "clip 7." in call.work else None
+
+    server.behave = behave
+    run(*THREE, "-d", write_log("ten.csv", users=10))
+    assert sorted(evidence_of(report("--evidence-users", 2))) == ["u5", "u7"]
+
+
+@pytest.mark.parametrize("taxonomy", [(), ("--no-taxonomy",)])
+def test_no_evidence_leaves_out_all_private_text(run, report, server, taxonomy):
+    Path("secret-folder").mkdir()
+    rows = [
+        (f"secret-user{u}", f"secret-id{u}{t}{n}", f"secret{t} secret-text", "explicit_positive")
+        for u in range(4)
+        for t in "abc"
+        for n in range(3)
+    ]
+    log = write_rows("secret-folder/secret-log.csv", rows)
+
+    def behave(call):
+        if call.model == "weak" and "secret-id0" in call.work:
+            return "secret-reply"
+        if call.model == "weak" and "secret-id1" in call.work:
+            return error(500, "secret-error")
+        return None
+
+    server.behave = behave
+    write_oracle({"secret-user2": [1, 2]})
+    Path("oracle.json").rename("secret-oracle.json")
+    where = ("-d", log, "--base-url", f"{server.root}/secret-url/v1")
+    server_only = ("--judge-base-url", where[-1])
+    run(*where, *server_only, "-m", "strong", "--judge", "judge", "--seed", 1)
+    run(*where, *server_only, *THREE, *taxonomy, "--oracle", "secret-oracle.json", exit_code=3)
+
+    shared = everything_in(report()).lower()
+    for part in ("user0", "id0a0", "text", "reply", "error", "log", "url", "oracle"):
+        assert f"secret-{part}" in shared
+    assert "secreta videos" in shared
+    assert "secret-folder" not in shared
+
+    page = report("--no-evidence")
+    assert "secret" not in everything_in(page).lower()
+    assert "127.0.0.1" not in page
+    assert [user["id"] for user in data_of(page)["users"]] == ["#1", "#2", "#3", "#4"]
+    assert len(table_rows(page, 'class="ranking"')) == 3
+
+
+def test_a_store_with_several_boards(three, run, cli, report):
+    run(*THREE, "--no-judge")
+    result = cli("report", "--results-db", "r.db", "--json")
+    assert json.loads(result.stdout)["board"] == 2
+    assert "--board N picks another:\n  1: log" in result.stderr
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert "--board 1 log, 3 models" in words(page)
+    assert "groundedness-specificity" not in saved_plots(page)
+    assert table_rows(page, 'class="ranking"')[0].endswith("1.000 0.800 n/a 4")
+    assert data_of(report("--board", 1))["judged"]
+
+
+def test_a_board_that_nobody_is_scored_on_still_shows_its_evidence(run, report):
+    run("-m", "strong", "--judge", "judge")
+    page = report()
+    assert "Need 3 models to build oracle, have 1. Run 2 more." in page
+    assert saved_plots(page) == {}
+    assert len(evidence_of(page)) == 4
+
+
+def test_a_partial_model_is_marked_in_the_table_and_the_plots(three, run, report):
+    run("-m", "strong-2", "-n", 2)
+    page = report()
+    assert table_rows(page, 'class="ranking"')[-1].startswith("– strong-2 partial, so not ranked")
+    assert "strong-2 is partial: it has 2 of 4 users." in saved_plots(page)["spread"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("-o", "r.db"), "already in use"),
+        (("-o", "."), "is a folder"),
+        (("--plots", "log.csv"), "not a writable folder"),
+        (("--user", "u9"), "no result for the user 'u9'"),
+        (("--user", "u0", "--no-evidence"), "leaves out every user"),
+        (("--evidence-users", "-1"), "neither a whole number nor 'all'"),
+        (("--board", 7), "has no board 7"),
+    ],
+)
+def test_bad_input_writes_nothing(three, cli, arguments, message):
+    assert message in cli("report", "--results-db", "r.db", *arguments, exit_code=2).stderr
+    assert not Path("report.html").exists()
