@@ -48,6 +48,9 @@ def bootstrap_interval(values: Sequence[float], within: Interval = SCORE_RANGE) 
     mean, spread = math.fsum(data) / len(data), float(data.std())
     if spread < SAME:
         return Interval(mean, mean)
+    if mean < 0:  # so that the interval of B - A mirrors that of A - B to the last digit
+        low, high = bootstrap_interval(list(-data), Interval(-within.high, -within.low))
+        return Interval(-high, -low)
     # Where most values are 0, a resample may have no spread, and its t would be infinite.
     least_spread = spread / math.sqrt(len(data))
     centred, t = data - mean, []

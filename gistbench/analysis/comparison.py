@@ -130,7 +130,7 @@ def shared_board(
                 f"{db.path} has no entry {model!r}.{suggestion(model, labels)} "
                 f"It has: {listing(labels, 20)}."
             )
-    here = max(chosen, key=lambda stored: sum(_has(stored, model) for model in models))
+    here = max(chosen, key=lambda b: (sum(_has(b, model) for model in models), _has(b, models[0])))
     absent = next(model for model in models if not _has(here, model))
     present = next((model for model in models if _has(here, model)), None)
     if present is None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import Figures
 from gistbench.records.oracle import MIN_ORACLE_MODELS
-from gistbench.records.oracle_use import GivenOracle, need_models
+from gistbench.records.oracle_use import need_models
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -193,12 +193,10 @@ def waiting_for(scores: BoardScores) -> str | None:
     return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
 
 
-def build_leaderboard(
-    db: Database, stored: StoredBoard, given: GivenOracle | None = None
-) -> Leaderboard:
-    """Score against `given`, or else against the oracle file that the board was run with."""
+def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:
+    """Rank a board by its means, against the oracle file that it was run with, if any."""
     profiles = load_profiles(db, stored)
-    return rank_entries(db, score_profiles(stored, profiles, given or board_oracle(db, stored.id)))
+    return rank_entries(db, score_profiles(stored, profiles, board_oracle(db, stored.id)))
 
 
 def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> Leaderboard:
@@ -208,7 +206,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         for label, by_user in sorted(scores.figures.items())
         if by_user
     }
-    order = sorted(centres, key=lambda label: -centres[label].headline)
+    order = sorted(centres, key=lambda label: -round(centres[label].headline, 12))
     complete = [label for label in order if len(scores.figures[label]) == len(scores.oracle)]
     pairs = _test_pairs(scores, {label: centres[label].headline for label in complete}, median)
     tied = {frozenset((pair.a, pair.b)) for pair in pairs if not pair.distinct}

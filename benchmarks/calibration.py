@@ -1,0 +1,48 @@
+"""How often the intervals hold the truth, and the tests see a gap that is not there.
+
+    python -m benchmarks.calibration [--trials 1000]
+
+Every figure is seeded. With 1,000 trials, its standard error is 0.7 points.
+"""
+
+import argparse
+from functools import partial
+
+import numpy as np
+from scipy.stats import bootstrap
+
+from gistbench.tests.analysis import simulations
+
+
+def percentile_interval(values: np.ndarray) -> tuple[float, float]:
+    options = {"method": "percentile", "n_resamples": 2000, "random_state": 0}
+    return bootstrap([values], np.mean, **options).confidence_interval
+
+
+EXPERIMENTS = {
+    "Coverage of the mean, 30 users": simulations.mean_coverage,
+    "  the same with a percentile interval": partial(
+        simulations.mean_coverage, interval=percentile_interval
+    ),
+    "Coverage of the median, 30 users": simulations.median_coverage,
+    "Coverage under --precision, ~40 users": partial(simulations.stopped_coverage, users=40),
+    "Coverage under --precision, ~100 users": simulations.stopped_coverage,
+    "False positives, 2 models": simulations.false_positives,
+    "Any false positive, 4 models": partial(simulations.false_positives, models=4),
+}
+
+
+def report(trials: int) -> None:
+    print(f"{'':40}", *(f"{name:>16}" for name in simulations.POPULATIONS))
+    for name, experiment in EXPERIMENTS.items():
+        rates = [experiment(population, trials) for population in simulations.POPULATIONS.values()]
+        print(f"{name:40}", *(f"{rate:16.1%}" for rate in rates), flush=True)
+    for points in (5, 10, 30, 200):
+        coverage = simulations.spearman_coverage(points, trials)
+        print(f"Coverage of Spearman's rho, {points} points: {coverage:.1%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=1000)
+    report(parser.parse_args().trials)
