@@ -17,7 +17,7 @@ from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import cache_folder
-from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Sampling
+from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Entry, Sampling
 from gistbench.report.audits import evidence_sheets, label_sheets
 from gistbench.report.sheets import sheets_terminal
 from gistbench.report.usage import money
@@ -52,8 +52,8 @@ class JudgeRequest:
 
     @property
     def label(self) -> str:
-        departures = self.judge_sampling.departures if is_llm(self.name) else []
-        return f"{self.name}[{','.join(departures)}]" if departures else self.name
+        """The name with its settings, as a signature has it."""
+        return Entry(self.name, sampling=self.judge_sampling).label
 
     def on_board(self, stored: StoredBoard) -> "JudgeRequest":
         """The board's judge with its settings, unless another is named."""

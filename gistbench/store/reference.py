@@ -48,10 +48,11 @@ class ReferenceResults:
     categories: dict[str, int] = field(default_factory=dict)
 
     def add_verdict(self, place: str, key: Sequence[str], verdict: Verdict) -> None:
-        """`key` is a model, a dataset, a user and a name. No name stands for an empty profile."""
+        """`key` is a model, a dataset, a user and a name. A bare row is an empty profile."""
         model, dataset, user_id, name = key
         profile = self.datasets.setdefault(dataset, {}).setdefault((user_id, model), {})
-        if (name or verdict.verified) and profile.setdefault(name, verdict) != verdict:
+        bare = not name and verdict == Verdict(False, None)
+        if not bare and profile.setdefault(name, verdict) != verdict:
             raise InputError(
                 f"{place}: {shown(model)} has the interest {shown(name)} twice for the user "
                 f"{shown(user_id)}, with different results. Keep one row."

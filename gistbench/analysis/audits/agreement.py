@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from gistbench.analysis.totals import share
 from gistbench.stats import cohen_kappa, kendall, spearman
 
 
@@ -36,8 +37,3 @@ class RankAgreement:
     def of(cls, pairs: Sequence[tuple[float, float]]) -> "RankAgreement":
         first, second = [a for a, _ in pairs], [b for _, b in pairs]
         return cls(len(pairs), spearman(first, second), kendall(first, second))
-
-
-def share(part: int, whole: int) -> float | None:
-    """None, not 0, for a share of nothing."""
-    return part / whole if whole else None

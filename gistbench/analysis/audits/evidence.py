@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from gistbench.analysis.audits.agreement import share
 from gistbench.analysis.audits.asking import Asker
 from gistbench.analysis.audits.contested import HistorySearch, Outcome, Standing
+from gistbench.analysis.totals import share
 from gistbench.client.engine import Engine
 from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs, together

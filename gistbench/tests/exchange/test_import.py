@@ -203,3 +203,9 @@ def test_wrong_sources_are_explained(import_, cli):
         in cli("merge", "old.db", "--results-db", "r.db", exit_code=2).stderr
     )
     assert not Path("r.db").exists()
+
+
+def test_a_nameless_interest_with_a_test_still_counts(import_):
+    rows = [("a", "toy", "1", "jazz", 1, 1, 1, 1), ("a", "toy", "1", "", 0, 0, 1, 1)]
+    import_(write_store(rows, {"jazz": 1, "": 2}))
+    assert rescored(min_models=1)["a"][0] == 2 / 3
