@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gistbench.citations.expertqa import is_expertqa, read_expertqa
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, parse_number, read_json, shown, tidy, whole_number
+from gistbench.files.cells import MISSING
 from gistbench.records.cited_response import PASSAGES, SOURCES, Response
 from gistbench.text import listing, plural
 
@@ -79,7 +80,8 @@ def _label(fields: dict[str, Any], place: str) -> Label:
         if isinstance(values, list):
             read = [parse_number(cell_text(value)) for value in values]
             if all(
-                value is None or (number is not None and low <= number <= high)
+                cell_text(value).lower() in MISSING
+                or (number is not None and low <= number <= high)
                 for value, number in zip(values, read, strict=True)
             ):
                 return read

@@ -29,7 +29,7 @@ from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import cache_folder, check_writable, replacing, write_text
-from gistbench.records.board import Sampling
+from gistbench.records.board import Entry, Sampling
 from gistbench.records.citation_rating import CITED, FULL, Rater
 from gistbench.records.cited_response import Response
 from gistbench.report.citations import CitationReport, fit_json, fit_terminal, statement_rows
@@ -103,9 +103,8 @@ class CiteRequest:
 
     @cached_property
     def _rater(self) -> Rater:
-        judge = self._judge
-        if is_llm(judge) and (departures := self.judge_sampling.departures):
-            judge += f"[{','.join(departures)}]"
+        sampling = self.judge_sampling if is_llm(self._judge) else Sampling()
+        judge = Entry(self._judge, sampling=sampling).label
         return Rater(judge, CITED if self.cited else FULL, weights_name(self._weights))
 
     @property

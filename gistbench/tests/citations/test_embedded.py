@@ -14,8 +14,22 @@ Bees make honey from nectar [1][3].
 Volcanoes erupt when magma rises.
 Pianos have eighty-eight keys."""
 
+JUDGES = ["lexical", pytest.param("minilm", marks=pytest.mark.minilm)]
 
-@pytest.mark.parametrize("name", ["lexical", pytest.param("minilm", marks=pytest.mark.minilm)])
+
+@pytest.mark.parametrize("name", JUDGES)
+def test_another_script_is_matched_by_its_words(cli, name):
+    record = {
+        "id": 1,
+        "query": "?",
+        "passages": ["蜜蜂用花蜜酿造蜂蜜。"],
+        "pred": "蜜蜂用花蜜酿造蜂蜜[1]。",
+    }
+    shown = cli("cite", write_json("a.json", [record]), "--judge", f"builtin:{name}", "--json")
+    assert json.loads(shown.stdout)["response_rating"] == 1
+
+
+@pytest.mark.parametrize("name", JUDGES)
 def test_the_baseline_finds_each_fault_and_says_that_it_is_approximate(cli, name):
     write_json("a.json", [{"id": 1, "query": "Why?", "passages": PASSAGES, "pred": ANSWER}])
     shown = cli("cite", "a.json", "--judge", f"builtin:{name}", "-o", "out.json").stdout

@@ -26,7 +26,7 @@ def test_agreement_with_citebench(cite):
     write_answers("Chess [1].\nJazz.\nHello.", "Jazz [2].\nChess.", "Jazz.")
     write_labels(
         q1=[label([1], [1, 1, 1]), label([], [0, 0.5, None]), label([], [0, 1, 0.5], "422")],
-        q2=[label([2], [0.75] * 3), label([], [None, None, 0], "132")],
+        q2=[label([2], [0.75] * 3), label([], [float("nan"), "N/A", 0], "132")],
         q3=[label([], [0, 0, 0])],
     )
     found = cite("answers.json", "--labels", "labels.human.out").json["agreement"]
