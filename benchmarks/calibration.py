@@ -1,22 +1,23 @@
 """How often the intervals hold the truth, and the tests see a gap that is not there.
 
-    python -m benchmarks.calibration [--trials 1000]
+    python -m benchmarks.calibration [--trials 1000] [--resamples 1000]
 
-Every figure is seeded. With 1,000 trials, its standard error is 0.7 points.
+Every figure is seeded. With 1,000 trials, its standard error is 0.7 points. To be quick, it
+draws a tenth of the resamples that `score` does.
 """
 
 import argparse
 from functools import partial
 
 import numpy as np
-from scipy.stats import bootstrap
 
+from gistbench import stats
 from gistbench.tests.analysis import simulations
 
 
-def percentile_interval(values: np.ndarray) -> tuple[float, float]:
-    options = {"method": "percentile", "n_resamples": 2000, "random_state": 0}
-    return bootstrap([values], np.mean, **options).confidence_interval
+def percentile_interval(values: np.ndarray) -> np.ndarray:
+    resamples = np.random.default_rng(0).choice(values, (stats.RESAMPLES, len(values)))
+    return np.quantile(resamples.mean(axis=1), [0.025, 0.975])
 
 
 EXPERIMENTS = {
@@ -45,4 +46,7 @@ def report(trials: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    report(parser.parse_args().trials)
+    parser.add_argument("--resamples", type=int, default=1000)
+    arguments = parser.parse_args()
+    stats.RESAMPLES = arguments.resamples
+    report(arguments.trials)

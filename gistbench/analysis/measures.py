@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +17,8 @@ log = logging.getLogger(__name__)
 _MODEL_COLUMNS = ("model", "model_name")
 _USER_COLUMNS = ("user_id", "user")
 _KEY_COLUMNS = (*_MODEL_COLUMNS, *_USER_COLUMNS)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}(?:([ '’])\d{3}\b|([.,])\d{3}(?!\2)[.,]\d)")
 
 
 class Subject(NamedTuple):
@@ -87,13 +89,16 @@ def _numeric_column(path: StrPath, rows: Sequence[Record], names: Sequence[str])
 
 
 def _number(text: str) -> float | None:
-    if not text.endswith("%"):
-        return parse_number(text)
-    number = parse_number(text[:-1])
-    return None if number is None else number / 100
+    """The number that a cell spells when taken alone, where a lone mark is a decimal one."""
+    text = unicodedata.normalize("NFKC", text)
+    if grouped := _THOUSANDS.match(text):
+        text = text.replace(grouped[1] or grouped[2], "")
+    number = parse_number(text.removesuffix("%"))
+    return number / 100 if number and text.endswith("%") else number
 
 
 def _numbers(rows: Sequence[Record], column: str) -> list[float]:
+    """`1,287` is read as the column's other cells show, and refused where its rank is in doubt."""
     numbers = []
     for row in rows:
         if (number := _number(row.values[column])) is None:
@@ -102,13 +107,27 @@ def _numbers(rows: Sequence[Record], column: str) -> list[float]:
                 "Write a plain number, such as 1287.5, or leave it empty."
             )
         numbers.append(number)
-    # Beside 987, 1,287 is the larger number or the smaller, and nothing here says which.
-    marked = [row for row in rows if re.search("[.,]", row.values[column])]
-    if marked and all(_MAYBE_THOUSANDS.fullmatch(row.values[column]) for row in marked):
-        text, whole = marked[0].values[column], len(marked) < len(rows)
-        if whole and ("," in text or any(100 <= abs(number) < 1000 for number in numbers)):
+    texts = [row.values[column] for row in rows]
+    doubtful = {at: found[1] for at, t in enumerate(texts) if (found := _EITHER_MARK.fullmatch(t))}
+    clear = [at for at in range(len(texts)) if at not in doubtful]
+    decimal_marks = {_decimal_mark(texts[at]) for at in clear} - {None}
+    hundreds = any(abs(numbers[at]) >= 100 for at in clear)
+    mixed = len(decimal_marks) > 1 or len(set(doubtful.values())) > 1
+    for at, mark in doubtful.items():
+        if len(decimal_marks) == 1:
+            if mark not in decimal_marks:
+                numbers[at] = round(numbers[at] * 1000)
+        elif mixed or hundreds or (clear and mark == ","):
             raise InputError(
-                f"{marked[0].place}: {column} is {text}, where the mark could be for thousands or "
-                "for decimals. Write the column without thousands marks, or with four decimals."
+                f"{rows[at].place}: {column} is {texts[at]}, where the mark could be for thousands "
+                "or for decimals. Write the column without thousands marks, or with four decimals."
             )
     return numbers
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The last mark of a number, unless it is repeated, as only a thousands mark is."""
+    if not (marks := re.findall("[.,]", text)):
+        return None
+    last: str = marks[-1]
+    return last if marks.count(last) == 1 else ".,".replace(last, "")

@@ -100,6 +100,23 @@ def test_files_as_people_save_them(text, name):
     assert read_measure(measure(text, name)).values == {(None, "007"): 0.5, (None, "NA"): 0.25}
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,287.5", "1,010", "987"], [1287.5, 1010, 987]),
+        (["1.287,5", "1.010", "987"], [1287.5, 1010, 987]),
+        (["1 287,5", "1 010", "９８７"], [1287.5, 1010, 987]),
+        (["1,234,567", "12,345", "-3"], [1234567, 12345, -3]),
+        (["1,010", "987.5", "1.125"], [1010, 987.5, 1.125]),
+        (["4,125", "3,5", "4"], [4.125, 3.5, 4]),
+        (["4.125", "3.875", "4"], [4.125, 3.875, 4]),
+    ],
+)
+def test_a_columns_cells_settle_what_a_mark_means(cells, expected):
+    rows = "".join(f'm{n},"{cell}"\n' for n, cell in enumerate(cells))
+    assert list(read_measure(measure(f"model,elo\n{rows}")).values.values()) == expected
+
+
 def test_a_column_can_be_named():
     file = measure("rank,model,Arena Score\n1,a,1300.5\n")
     assert read_measure(file, "arena_score").values == {("a", None): 1300.5}
