@@ -4,18 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
+from rich.console import RenderableType
 
 from gistbench.citations.agreement import Agreement, Level
 from gistbench.citations.ratings import PAPER, RatedResponse
 from gistbench.citations.summary import Comparison, Figure, Summary
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
-from gistbench.report.tables import terminal_table
-from gistbench.stats import Interval
-from gistbench.text import plural, printable
+from gistbench.report.sheets import (
+    UNKNOWN,
+    Sheet,
+    figure,
+    percent,
+    sheets_terminal,
+    signed_interval,
+)
+from gistbench.text import plural
 
 _EDITS = DELETIONS + ADDITIONS
 
@@ -44,49 +48,50 @@ class CitationReport:
         tables = [self._ratings(), self._edits()]
         tables += [self._comparisons()] if self.comparisons else []
         tables += [_agreement_table(self.agreement)] if self.agreement else []
-        return Group(*tables, *(Text(printable(note)) for note in self._notes()))
+        notes = Sheet("", notes=list(self._notes()), signature=self.rater.signature)
+        return sheets_terminal([*tables, notes])
 
-    def _ratings(self) -> Table:
+    def _ratings(self) -> Sheet:
         whole, part = ("Profile", "Interest") if self.profiles else ("Response", "Statement")
-        headings = ["", whole, "95% CI", part, "95% CI", "Length", "Density", "n"]
+        headings = ["System", whole, "95% CI", part, "95% CI", "Length", "Density", "n"]
         rows = [
             [
                 summary.name,
                 *_figure_cells(summary.by_response),
                 *_figure_cells(summary.by_statement),
                 f"{summary.length:.1f}",
-                _number(summary.density, ".0%"),
+                percent(summary.density),
                 f"{len(summary.judged):,}",
             ]
             for summary in self.summaries
         ]
         title = "Citation quality (CiteEval-Auto)"
-        return terminal_table(headings, rows, right=range(1, 8), title=title)
+        return Sheet(title, headings, rows)
 
-    def _edits(self) -> Table:
+    def _edits(self) -> Sheet:
         rows = [[s.name, *(f"{s.edits[kind]:,}" for kind in _EDITS)] for s in self.summaries]
         title = "Citations to delete (the first three) and to add"
-        return terminal_table(["", *map(str.title, _EDITS)], rows, right=range(1, 7), title=title)
+        return Sheet(title, ["System", *map(str.title, _EDITS)], rows)
 
-    def _comparisons(self) -> Table:
-        headings = ["A", "B", "A - B", "95% CI", "p (Holm)", "Wins/ties/losses"]
+    def _comparisons(self) -> Sheet:
+        headings = ["A", "B", "A - B", "95% CI", "p (Holm)", "W/T/L"]
         rows = [
             [
-                *(c.a, c.b, f"{c.difference:+.3f}", _interval(c.ci)),
+                *(c.a, c.b, figure(c.difference, signed=True), signed_interval(c.ci)),
                 "<0.001" if c.p_holm < 0.001 else f"{c.p_holm:.3f}",
                 f"{c.wins}/{c.ties}/{c.losses}",
             ]
             for c in self.comparisons
         ]
-        return terminal_table(headings, rows, right=range(2, 6), title="Paired comparisons")
+        return Sheet("Paired comparisons", headings, rows, keys=2, text=(0, 1))
 
     def _notes(self) -> Iterator[str]:
         if self.agreement:
             found = self.agreement.attribution
             yield (
-                f"Attribution F1 over {plural(found.pairs, 'statement')}: {_number(found.f1)} "
-                f"({_number(found.retrieval_f1)} for those from the passages, "
-                f"{_number(found.other_f1)} for the others)."
+                f"Attribution F1 over {plural(found.pairs, 'statement')}: {figure(found.f1)} "
+                f"({figure(found.retrieval_f1)} for those from the passages, "
+                f"{figure(found.other_f1)} for the others)."
             )
         part, source = ("interest", "item") if self.profiles else ("statement", "passage")
         for summary in self.summaries:
@@ -99,7 +104,6 @@ class CitationReport:
                 yield f"{summary.name}: {plural(count, part)} unjudged, and left out."
             if count := summary.inapplicable_responses:
                 yield f"{summary.name}: {plural(count, 'response')} with nothing to cite, rated 1."
-        yield self.rater.signature
         if self.rater.approximate:
             yield (
                 f"Approximate: {self.rater.judge} rates by similarity, and cannot see a "
@@ -141,16 +145,16 @@ def fit_terminal(fit: Fit) -> RenderableType:
     title = f"EditDist's weights, from {plural(fit.examples, 'edited and rated example')}"
     errors = (
         f"Root mean square error: {fit.paper_error:.3f} with the paper's weights, "
-        f"{_number(fit.held_out_error)} refitted (on held-out responses)."
+        f"{figure(fit.held_out_error)} refitted (on held-out responses)."
     )
     headings = ["Edit", "Paper", "Refitted", "Examples"]
-    return Group(terminal_table(headings, rows, right=range(1, 4), title=title), Text(errors))
+    return Sheet(title, headings, rows, [errors])
 
 
 def _system_json(summary: Summary) -> dict[str, Any]:
     figures: dict[str, Any] = {}
-    for level, figure in (("statement", summary.by_statement), ("response", summary.by_response)):
-        figures |= _parts(f"{level}_", figure) | {f"{level}_ci": figure and figure.ci}
+    for level, found in (("statement", summary.by_statement), ("response", summary.by_response)):
+        figures |= _parts(f"{level}_", found) | {f"{level}_ci": found and found.ci}
     return {
         "system": summary.name,
         **figures,
@@ -183,9 +187,9 @@ def _agreement_json(agreement: Agreement) -> dict[str, Any]:
     }
 
 
-def _agreement_table(agreement: Agreement) -> Table:
+def _agreement_table(agreement: Agreement) -> Sheet:
     rows = [
-        [name, metric, *map(_number, correlations), f"{level.pairs:,}"]
+        [name, metric, *map(figure, correlations), f"{level.pairs:,}"]
         for name, level in (("Statement", agreement.statement), ("Response", agreement.response))
         for metric, correlations in (
             ("CiteEval-Auto", level.auto),
@@ -194,16 +198,8 @@ def _agreement_table(agreement: Agreement) -> Table:
         )
     ]
     headings = ["Level", "Rating", "Pearson", "Spearman", "Kendall", "n"]
-    return terminal_table(headings, rows, right=range(2, 6), title="Agreement with the labels")
+    return Sheet("Agreement with the labels", headings, rows, keys=2, text=(0, 1))
 
 
-def _figure_cells(figure: Figure | None) -> list[str]:
-    return [_number(figure.rating), _interval(figure.ci)] if figure else ["n/a", ""]
-
-
-def _interval(ci: Interval) -> str:
-    return f"[{ci.low:.3f}, {ci.high:.3f}]"
-
-
-def _number(value: float | None, form: str = ".3f") -> str:
-    return "n/a" if value is None else format(value, form)
+def _figure_cells(found: Figure | None) -> list[str]:
+    return [figure(found.rating), "–".join(map(figure, found.ci))] if found else [UNKNOWN, ""]
