@@ -64,7 +64,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reason` is a key of `REASONS`. `note` says why the items bear no verdict of the judge."""
+    """`reason` is a key of `REASONS`. `note` says which of the items the checks count."""
 
     name: str
     category: str | None
@@ -102,7 +102,7 @@ def explain_finding(
         status=status,
         reason=finding.reason,
         summary=summary,
-        note=_why_no_verdicts(finding, board),
+        note=_counting_note(finding, board),
         excerpt=finding.excerpt,
         rationale=finding.rationale,
         checks=rule_checks(finding.counts, board.rule) if counted else [],
@@ -158,7 +158,9 @@ def _outcome(finding: Finding) -> tuple[str, str]:
     return NOT_VERIFIED, "Not verified" + (f": {REASONS[finding.reason]}" if finding.reason else "")
 
 
-def _why_no_verdicts(finding: Finding, board: Board) -> str | None:
+def _counting_note(finding: Finding, board: Board) -> str | None:
+    if any(cited.relevant is False for cited in finding.citations):
+        return "Items that were judged irrelevant are not counted."
     if finding.verified is None or all(c.relevant is not None for c in finding.citations):
         return None
     if not board.use_judge:

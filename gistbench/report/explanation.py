@@ -78,13 +78,13 @@ def _interest_fields(interest: Verdict) -> Iterator[tuple[str, RenderableType]]:
     if interest.note:
         yield "", _text(interest.note)
     retrieval = interest.retrieval
-    score = "" if retrieval.score is None else f" Specificity {retrieval.score:.2f}."
+    score = "" if retrieval.score is None else f" Specificity {figure(retrieval.score)}."
     yield "Retrieval", _text(retrieval.summary + score)
     for pick in retrieval.wrong_picks:
         yield "", _object(Text("picked instead"), pick.object_id, pick.text)
     if interest.citation_rating is not None:
         edits = "" if interest.edits else " Nothing to change."
-        yield "Citations", _text(f"CiteEval-Auto {interest.citation_rating:.2f}.{edits}")
+        yield "Citations", _text(f"CiteEval-Auto {figure(interest.citation_rating)}.{edits}")
     for edit in interest.edits:
         yield "", _object(_text(f"{edit.action}: {edit.phrase}"), edit.object_id, edit.text)
 

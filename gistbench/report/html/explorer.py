@@ -76,7 +76,7 @@ def user_rows(
 
     def figures(label: str, user: str) -> list[float | None] | None:
         own = scores.figures[label].get(user)
-        return own and [None if value is None else round(value, 6) for value in own]
+        return own and [None if value is None else round(value, 3) for value in own]
 
     rows: list[dict[str, Any]] = [
         {

@@ -49,14 +49,14 @@ def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) 
         headings = [textwrap.fill(reason.capitalize(), 10) for reason in REASONS.values()]
         axes.set_xticks(range(len(REASONS)), headings, ha="left", size=SMALL)
         axes.set_xlim(0, len(REASONS))
-        _as_table(axes)
+        _as_table(axes, "Share of the unverified interests")
 
     return Chart(
         "failure-reasons",
         "Why interests were not verified",
         "Each reason's share of a model's unverified interests. On the right, how many those are "
         "of all that it named.",
-        rows_height(len(shares), 0.54),
+        rows_height(len(shares), 0.54) + 0.25,
         draw,
         [],
         [
@@ -96,15 +96,15 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
         names = [f"{_shortened(name)} ({sizes[name]:,})" for name in drawn]
         axes.set_yticks(range(len(drawn)), names, size=SMALL, color=INK)
         axes.set(xticks=[], xlim=(-0.55, len(columns) - 0.5), ylim=(len(drawn) - 0.5, -1.6))
-        _as_table(axes)
+        _as_table(axes, "Recall (IG_R), per cent")
 
     some = f", for the {len(drawn)} largest of {len(recalls)}" if drawn != recalls else ""
     return Chart(
         "domains",
         "Coverage by domain",
-        f"Recall in per cent within each domain{some}. In brackets, how many categories of the "
+        f"Recall within each domain{some}. In brackets, how many categories of the "
         "users' oracles lie in it.",
-        0.5 + 0.245 * len(drawn),
+        0.7 + 0.235 * len(drawn),
         draw,
         [marks[label] for label in columns],
         [["Domain", *columns], *([name, *map(percent, row)] for name, row in recalls.items())],
@@ -157,7 +157,8 @@ def _lengths(own: LengthSlice) -> str:
     return f"{own.shortest:,}" + (f"–{own.longest:,}" if own.longest > own.shortest else "")
 
 
-def _as_table(axes: Axes) -> None:
+def _as_table(axes: Axes, quantity: str) -> None:
+    axes.set_xlabel(quantity)
     axes.xaxis.tick_top()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

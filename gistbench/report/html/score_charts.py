@@ -1,6 +1,6 @@
 """Charts of the leaderboard: its parts against each other, its spread over users, and its price."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -74,8 +74,8 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
     return Chart(
         "spread",
         "Spread over users",
-        "The histogram of each model's users. Beneath it, the mark is the median, the thick line "
-        "the middle half, and the thin line runs from the 5th to the 95th percentile.",
+        "A histogram of each model's users. Beneath it: the median, the middle half (thick) and "
+        "the 5th to 95th percentile (thin).",
         rows_height(len(values), 0.62),
         draw,
         [],
@@ -124,7 +124,7 @@ def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
     return Chart(
         "history-shown",
         f"{metric} against history shown",
-        "The same model and users, with more and more of each history. Bars are 95% intervals.",
+        "The same model, with more and more of each history. Bars are 95% intervals.",
         HEIGHT_INCHES,
         draw,
         [marks[row.model] for _, row in points],
@@ -183,15 +183,19 @@ def _harmonic_chart(
         axes.set(xlim=_span(xs), ylim=_span(ys), xlabel=across, ylabel=up)
         axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
         _contours(axes, mean)
-        for label, point in reversed(list(points.items())):  # so that the best lies on top
-            axes.plot(*point, **marks[label].style())
+        taken: Counter[tuple[float, float]] = Counter()
+        for label, point in points.items():
+            # Marks at one point nest, with the best on top, so that none hides another.
+            style = marks[label].style(8.5 + 4 * taken[point])
+            axes.plot(*point, **{**style, "zorder": 5 - marks[label].number / len(marks)})
+            taken[point] += 1
 
     table = [["Model", across, up], *([label, *map(figure, p)] for label, p in points.items())]
     return Chart(slug, title, caption, HEIGHT_INCHES, draw, [marks[m] for m in points], table)
 
 
 def _contours(axes: Axes, name: str) -> None:
-    """Curves of equal harmonic mean, each labelled where it leaves the plot on the right."""
+    """Curves of equal harmonic mean, each labelled where it leaves the plot."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     lowest, highest = (2 * x * y / ((x + y) or 1) for x, y in [(left, bottom), (right, top)])
     for level in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(lowest, highest):
@@ -201,16 +205,19 @@ def _contours(axes: Axes, name: str) -> None:
         ys = level * xs / (2 * xs - level)
         axes.plot(xs, ys, color=RULE, lw=1)
         if ys[-1] > bottom:
-            axes.annotate(
-                f"{name} {level:.3g}",
-                (right, ys[-1]),
-                (7, 0),
-                textcoords="offset points",
-                va="center",
-                size=SMALL,
-                color=MUTED,
-                annotation_clip=False,
-            )
+            end, offset = (right, ys[-1]), (7, 0)
+        else:
+            end, offset = (level * bottom / (2 * bottom - level), bottom), (3, 8)
+        axes.annotate(
+            f"{name} {level:.3g}",
+            end,
+            offset,
+            textcoords="offset points",
+            va="center",
+            size=SMALL,
+            color=MUTED,
+            annotation_clip=False,
+        )
 
 
 def _span(values: Sequence[float]) -> tuple[float, float]:

@@ -75,12 +75,13 @@ def lede(leaderboard: Leaderboard) -> str:
     best, value = ranked[0], figure(ranked[0].headline)
     if len(ranked) == 1:
         return f"{best.model} reaches {value}. It is the only model ranked."
-    if len(first := [row.model for row in ranked if row.rank == 1]) > 1:
-        return f"{in_words(first)} share first place, at {value}."
-    if best.tied_with:
-        level = in_words(best.tied_with)
-        return f"{best.model} leads with {value}, but cannot be told apart from {level}."
-    return f"{best.model} leads with {value}, significantly ahead of every other ranked model."
+    first = [row.model for row in ranked if row.rank == 1]
+    level = in_words([label for label in best.tied_with if label not in first])
+    doubt = f", but cannot be told apart from {level}." if level else ""
+    if len(first) > 1:
+        return f"{in_words(first)} share first place at {value}{doubt or '.'}"
+    clear = ", significantly ahead of every other ranked model."
+    return f"{best.model} leads with {value}{doubt or clear}"
 
 
 def paragraph(leaderboard: Leaderboard) -> str:

@@ -222,7 +222,7 @@ def test_an_imported_board_claims_no_count(three, cli, explain, report):
 def test_citation_edits_are_shown(three, explain):
     rate_citations()
     text = " ".join(explain("middling", text=True).split())
-    assert "CiteEval-Auto 0.60." in text
+    assert "CiteEval-Auto 0.600." in text
     assert "[baking-0-1] remove: misleading #baking clip 0.1" in text
     assert "[chess-0-0] add: a better item was missed #chess clip 0.0" in text
     assert "CiteEval" not in explain("strong", text=True)
@@ -231,11 +231,17 @@ def test_citation_edits_are_shown(three, explain):
 def test_text_is_whole_and_stays_text(run, explain):
     text = "chess [red]x[/red] :smile: \x1b[2J " + "word " * 200 + "y" * 500 + " END"
     write_rows("odd.csv", [("007", f"[b]{n}", text, "explicit_positive") for n in range(3)])
-    run("-d", "odd.csv", *predict({"007": {"Chess [i]": ["[b]0", "[b]1"]}}), "--judge", "judge")
+    run(
+        "-d",
+        "odd.csv",
+        *predict({"007": {"Chess [i]": ["[b]0", "[b]1", "[b]2"]}}),
+        "--judge",
+        "judge",
+    )
     shown = explain("mine", "007", text=True)
     assert "\x1b" not in shown
     assert "Chess [i]" in shown
-    assert "".join(shown.split()).count("".join(text.split()).replace("\x1b", r"\x1b")) == 2
+    assert "".join(shown.split()).count("".join(text.split()).replace("\x1b", r"\x1b")) == 3
 
 
 def test_a_mistyped_name_gets_the_right_ones(three, cli):

@@ -31,7 +31,7 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
         "0.667 0.500 0.571 1.000 0.600 4"
     )
     # Four users allow no p below 2/16, and Holm's correction for three pairs triples it.
-    assert table_rows(page, 'class="gaps"')[0].startswith("1 strong +0.273 p = 0.375")
+    assert table_rows(page, 'class="gaps')[0].startswith("1 strong +0.273 p = 0.375")
     assert "strong leads with 1.000, but cannot be told apart from middling and weak." in words(
         page
     )
@@ -46,7 +46,7 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
 def test_significant_gaps_are_starred(run, report):
     run(*THREE, "-d", write_log("ten.csv", users=10))
     page = report()
-    assert table_rows(page, 'class="gaps"')[0].startswith("1 strong +0.273 * p = 0.006")
+    assert table_rows(page, 'class="gaps')[0].startswith("1 strong +0.273 * p = 0.006")
     assert "significantly ahead of every other" in page
 
 

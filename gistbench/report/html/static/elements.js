@@ -42,7 +42,13 @@ function table(headings, rows, { name = "", numbers = true } = {}) {
   return el("div", { class: "scroll" }, el("table", { class: name }, head, body));
 }
 
-const figure = (value) => (value == null ? "n/a" : value.toFixed(3));
+/** Three decimals. An exact tie, such as 0.8125, goes to the even digit, as in the terminal. */
+function figure(value) {
+  if (value == null) return "n/a";
+  const isTie = (value * 16) % 2 === 1;
+  return (isTie ? Math.round(value * 500) / 500 : value).toFixed(3);
+}
+
 const count = (n, noun, nouns = `${noun}s`) => `${n.toLocaleString("en")} ${n === 1 ? noun : nouns}`;
 
 /** What a model is ranked by, out of [IG_P, IG_R, IG_F1, IS, score]. */

@@ -71,13 +71,13 @@ function interestBody(interest, texts) {
       ...invented.map((id) => objectRow(id, null, [verdict(false, "", "not in the history")])),
     ]),
     el("h5", {}, "Retrieval test"),
-    el("p", {}, retrieval.summary, retrieval.score != null && ` Specificity ${retrieval.score.toFixed(2)}.`),
+    el("p", {}, retrieval.summary, retrieval.score != null && ` Specificity ${figure(retrieval.score)}.`),
     listing(retrieval.wrong_picks.map(picked)),
     (interest.rationale || interest.excerpt) && el("h5", {}, "In the model's words"),
     [interest.rationale, interest.excerpt].map((text) => text && el("p", { class: "text" }, text)),
     interest.citation_rating != null && [
       el("h5", {}, "Citation quality"),
-      el("p", {}, `CiteEval-Auto ${interest.citation_rating.toFixed(2)}.`, !edits.length && " Nothing to change."),
+      el("p", {}, `CiteEval-Auto ${figure(interest.citation_rating)}.`, !edits.length && " Nothing to change."),
       listing(edits.map(edited)),
     ],
   ];
