@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from gistbench.client.calls import Request
-from gistbench.prompts.layout import messages, numbered
+from gistbench.prompts.layout import messages, numbered, object_schema
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.text import one_line
 
@@ -34,19 +33,10 @@ _CATEGORIZE = (
 )
 
 
-def _object(**properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
 _INTEGER = {"type": "integer"}
-_ITEMS = _object(items={"type": "array", "items": _INTEGER})
-_MAPPINGS = _object(
-    mappings={"type": "array", "items": _object(interest=_INTEGER, category=_INTEGER)}
+_ITEMS = object_schema(items={"type": "array", "items": _INTEGER})
+_MAPPINGS = object_schema(
+    mappings={"type": "array", "items": object_schema(interest=_INTEGER, category=_INTEGER)}
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from gistbench.client.calls import Messages, Request
 from gistbench.text import one_line
@@ -18,6 +19,16 @@ def messages(system: str, lines: Iterable[str]) -> Messages:
 
 def numbered(texts: Iterable[str]) -> list[str]:
     return [f"[{number}] {one_line(text)}" for number, text in enumerate(texts)]
+
+
+def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
+    """The JSON schema of an object, in the form that OpenAI's strict mode takes."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
 
 
 def asked_again(request: Request, times: int) -> Request:
