@@ -1,6 +1,6 @@
 """An explanation in the terminal. Text wraps, and is never cut."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -26,9 +26,10 @@ _IN_ORACLE = {True: "yes", False: "no", None: UNKNOWN}
 _INDENT = 3
 
 
-def explanation_terminal(explanation: Explanation, footnotes: Iterable[str]) -> RenderableType:
-    """`footnotes` are the board's signature and caveats."""
-    return Group(*_parts(explanation), *(_text(note, "dim") for note in footnotes))
+def explanation_terminal(
+    explanation: Explanation, caveats: Sequence[str], signature: str
+) -> RenderableType:
+    return Group(*_parts(explanation), Sheet("", notes=caveats, signature=signature))
 
 
 def _parts(explanation: Explanation) -> Iterator[RenderableType]:

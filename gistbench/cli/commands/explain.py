@@ -57,4 +57,4 @@ def command(
         board = {"board": stored.id, "dataset": stored.dataset, "signature": signature}
         show_json({**board, "caveats": caveats, **explanation.to_json()})
     else:
-        show(explanation_terminal(explanation, [*caveats, f"Signature: {signature}"]))
+        show(explanation_terminal(explanation, caveats, signature))

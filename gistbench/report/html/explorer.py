@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,6 +14,8 @@ from gistbench.analysis.verdicts import CitedItem, Distractor
 from gistbench.seeds import seeded
 from gistbench.store.scores import BoardScores
 from gistbench.text import plural
+
+log = logging.getLogger(__name__)
 
 DEFAULT_USERS = 100
 DEFAULT_BYTES = 14_000_000
@@ -36,7 +39,10 @@ def gather_evidence(
     packed = {user: _pack(explainer.explain(user)) for user in named}
     by_default, asked_for, size = count is None and not named, len(packed), 0
     others = [user for user in users if user not in packed]
-    for user in others[: DEFAULT_USERS if by_default else count or 0]:
+    picked = others[: DEFAULT_USERS if by_default else count or 0]
+    if len(picked) >= DEFAULT_USERS:
+        log.info("Gathering the evidence of up to %s.", plural(len(picked), "user"))
+    for user in picked:
         evidence = _pack(explainer.explain(user))
         size += len(evidence)
         if by_default and packed and size > DEFAULT_BYTES:

@@ -96,9 +96,14 @@ function itemFacts({ signal, relevant, retrieved }) {
 }
 
 function objectRow(id, text, facts) {
-  const parts = [...facts, id != null && el("bdi", {}, `id\u00a0${id}`)].filter(Boolean);
-  const line = parts.flatMap((part, n) => (n ? [" · ", part] : [part]));
-  return el("li", {}, text && el("div", { class: "text" }, text), el("small", {}, line));
+  const line = facts.filter(Boolean).flatMap((fact, n) => (n ? [" · ", fact] : [fact]));
+  return el(
+    "li",
+    {},
+    id != null && el("small", { class: "id" }, "id ", el("bdi", {}, id)),
+    text && el("div", { class: "text" }, text),
+    el("small", {}, line),
+  );
 }
 
 function missedCategory({ name, found_by: foundBy, named }) {

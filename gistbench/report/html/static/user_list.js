@@ -31,6 +31,8 @@ function showUserList(parameters) {
   byId("with-evidence").checked = Boolean(list.evidence);
   byId("with-evidence-label").hidden = !someLackEvidence;
   drawUserList();
+  // On a narrow screen, the model that the reader chose may lie off to the right.
+  byId("user-table").querySelector("[aria-sort]").scrollIntoView({ inline: "end" });
 }
 
 const sortedColumn = () => columns.find((column) => column.key === list.sort) ?? columns[0];
