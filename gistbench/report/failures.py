@@ -11,7 +11,7 @@ from gistbench.report.sheets import Sheet, figure, percent
 from gistbench.store.scores import BoardScores
 
 MISSED_SHOWN = 3
-DOMAINS_SHOWN = 4
+DOMAINS_SHOWN = 3
 
 _REASON_HEADINGS = ("Invented", "Too few", "Irrelevant", "Implicit-", "Explicit-")
 
@@ -105,14 +105,14 @@ def _lengths(scores: BoardScores, models: Sequence[ModelFailures]) -> Sheet:
 
 
 def _domains(models: Sequence[ModelFailures]) -> Sheet:
-    title = "IG_P/IG_R by domain"
+    title = "IG_P, IG_R by domain"
     if (domains := models[0].by_domain) is None:
         return Sheet(title, notes=["Unknown: this board's categories have no domains."])
     by_domain = zip(*(model.by_domain or () for model in models), strict=True)
     seen = [parts for parts in by_domain if any(p.predicted or p.in_oracle for p in parts)]
     shown = seen[:DOMAINS_SHOWN]
     rows = [
-        [model.model, *(f"{figure(s[at].ig_precision)}/{figure(s[at].ig_recall)}" for s in shown)]
+        [model.model, *(f"{figure(s[at].ig_precision)}, {figure(s[at].ig_recall)}" for s in shown)]
         for at, model in enumerate(models)
     ]
     note = (

@@ -37,7 +37,7 @@ def test_reasons_are_shares_of_the_unverified(cli):
     assert set(found["b"]["reason_shares"].values()) == {None}
     lines = [" ".join(line.split()) for line in cli("score", *DB, "--failures").stdout.splitlines()]
     assert "a 4/6 50.0% 0.0% 25.0% 0.0% 25.0%" in lines
-    assert "a 0.500/0.500 0.000/0.000" in lines
+    assert "a 0.500, 0.500 0.000, 0.000" in lines
 
 
 def test_missed_categories_say_how_they_were_missed(cli):
