@@ -44,20 +44,40 @@ def write(store: Path, page: Path) -> None:
     )
 
 
-def browse(browser, page: Path) -> dict[str, float]:
-    """The seconds until each step is painted."""
+def browse(browser, page: Path) -> dict[str, tuple[float, float]]:
+    """The seconds until each step is painted: on the clock, and of the tab's CPU."""
     tab, seconds = browser.new_page(), {}
+    tools = tab.context.new_cdp_session(tab)
+    tools.send("Performance.enable")
+
+    def now() -> tuple[float, float]:
+        metrics = {m["name"]: m["value"] for m in tools.send("Performance.getMetrics")["metrics"]}
+        return time.perf_counter(), metrics["ProcessTime"]
+
     for step, selectors in STEPS.items():
-        began = time.perf_counter()
+        clock, cpu = now()
         if selectors:
             tab.locator(selectors[0]).first.click()
             tab.locator(selectors[1]).first.wait_for()
         else:
             tab.goto(page.as_uri())
         tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        seconds[step] = time.perf_counter() - began
+        ended = now()
+        seconds[step] = (ended[0] - clock, ended[1] - cpu)
     tab.close()
     return seconds
+
+
+def compare(small: Path, large: Path) -> None:
+    with headless_chromium() as browser:
+        rounds = [(browse(browser, small), browse(browser, large)) for _ in range(ROUNDS)]
+    for step in STEPS:
+        few, many = (min(times[step] for times in size) for size in zip(*rounds, strict=True))
+        target = f" (target: about {TARGET_SECONDS} s)" if step == "open" else ""
+        print(
+            f"{step}: {many[0]:.2f} s{target}, {many[0] / few[0]:.1f} times the small report's; "
+            f"{many[1]:.2f} s of the tab's CPU"
+        )
 
 
 def measure(store: Path | None, folder: Path) -> None:
@@ -67,15 +87,10 @@ def measure(store: Path | None, folder: Path) -> None:
     if store is None:
         write_large_store(store := folder / "large.db", evidence=True)
     write(store, large)
-    if not find_chromium():
+    if find_chromium():
+        compare(small, large)
+    else:
         print("There is no Chromium on PATH, so opening is not timed.")
-        return
-    with headless_chromium() as browser:
-        rounds = [(browse(browser, small), browse(browser, large)) for _ in range(ROUNDS)]
-    for step in STEPS:
-        few, many = (min(times[step] for times in size) for size in zip(*rounds, strict=True))
-        target = f" (target: about {TARGET_SECONDS} s)" if step == "open" else ""
-        print(f"{step}: {many:.2f} s{target}, {many / few:.1f} times the small report's")
 
 
 if __name__ == "__main__":
