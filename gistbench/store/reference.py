@@ -106,10 +106,13 @@ def _read_store(connection: sqlite3.Connection, path: Path, results: ReferenceRe
         SELECT model, dataset, user_id, interest, verified, correct, selected, backing
         FROM ig_results LEFT JOIN is_results USING (model, dataset, user_id, interest)
     """
+    verdicts: dict[tuple[object, ...], Verdict] = {}
     for row in connection.execute(query):
         key = [cell_text(value) for value in row[:4]]
         place = f"{path}, {listing(map(shown, key))}"
-        results.add_verdict(place, key, _verdict(row[4], row[5:], place))
+        if row[4:] not in verdicts:
+            verdicts[row[4:]] = _verdict(row[4], row[5:], place)
+        results.add_verdict(place, key, verdicts[row[4:]])
     if not results.datasets:
         raise InputError(f"{path} holds no results. Check the path.")
     for name, category in connection.execute("SELECT interest, category_id FROM taxonomy_map"):
@@ -118,10 +121,18 @@ def _read_store(connection: sqlite3.Connection, path: Path, results: ReferenceRe
 
 def _read_metrics(path: Path, results: ReferenceResults) -> None:
     request = Request(METRICS_COLUMNS, [OWN_CATEGORY_COLUMN], advice=_ORDER)
+    # A million rows repeat a few ids and verdicts, so each is read once.
+    owners: dict[tuple[str, ...], tuple[str, ...]] = {}
+    verdicts: dict[tuple[str, ...], Verdict] = {}
     for place, values, _ in _records(path, request):
-        model, user_id = (unescape_cell(id_text(values[n], n, place)) for n in ("model", "user_id"))
-        key = (model, tidy(_text(values["dataset"])), user_id, _text(values["interest"]))
-        verdict = _verdict(values["ig_verified"], [values[name] for name in TEST_COLUMNS], place)
+        cells = tuple(cell_text(values[name]) for name in METRICS_COLUMNS)
+        owner, name, outcome = cells[:3], cells[3], cells[4:]
+        if owner not in owners:
+            model, user_id = (id_text(values[n], n, place) for n in ("model", "user_id"))
+            owners[owner] = tuple(map(unescape_cell, (model, tidy(owner[1]), user_id)))
+        if outcome not in verdicts:
+            verdicts[outcome] = _verdict(outcome[0], outcome[1:], place)
+        key, verdict = (*owners[owner], _text(name)), verdicts[outcome]
         if _is_given(own := values.get(OWN_CATEGORY_COLUMN)):
             verdict = verdict._replace(category=_count(own, OWN_CATEGORY_COLUMN, place))
         results.add_verdict(place, key, verdict)
