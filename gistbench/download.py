@@ -18,7 +18,7 @@ from gistbench.text import listing, one_line, suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 HUB_PREFIX = "hf:"
 _HUB_NAME = re.compile(r"hf:(?://datasets/)?(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
@@ -37,15 +37,15 @@ def open_dataset(
         _check_ready_made(name, layout)
         if name != OFFICIAL:
             return Dataset.from_file(ASSETS / f"{name}.csv", Layout(object_name="video"))
-        log, revision = _hub_log(OFFICIAL_REPOSITORY, None, layout, cache_dir)
-        log = log.configured_as(DATASET_CONFIGS[OFFICIAL])
-        return Dataset(log, name, source=OFFICIAL_REPOSITORY, revision=revision, official=True)
+        read, revision = _hub_log(OFFICIAL_REPOSITORY, None, layout, cache_dir)
+        read = read.configured_as(DATASET_CONFIGS[OFFICIAL])
+        return Dataset(read, name, source=OFFICIAL_REPOSITORY, revision=revision, official=True)
     if not name.startswith(HUB_PREFIX):
         return Dataset.from_file(_existing_path(name), layout)
     if not (match := _HUB_NAME.fullmatch(name)):
         raise InputError(f"{name!r} is not of the form hf:owner/name or hf:owner/name@revision.")
-    log, revision = _hub_log(match[1], match[2], layout, cache_dir)
-    return Dataset(log, match[1].partition("/")[2], source=match[1], revision=revision)
+    read, revision = _hub_log(match[1], match[2], layout, cache_dir)
+    return Dataset(read, match[1].partition("/")[2], source=match[1], revision=revision)
 
 
 def download_dataset(
@@ -85,7 +85,7 @@ def _check_ready_made(name: str, layout: Layout) -> None:
             "Leave them out, or name your file with -d."
         )
     if Path(name).exists():
-        logger.info("Using the dataset named %s. For the one in this folder, say ./%s.", name, name)
+        log.info("Using the dataset named %s. For the one in this folder, say ./%s.", name, name)
 
 
 def _existing_path(name: str) -> Path:

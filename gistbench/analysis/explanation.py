@@ -12,11 +12,10 @@ from gistbench.metrics import CategoryScore
 from gistbench.records.evidence import UserResult
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.oracle_use import need_models
-from gistbench.records.taxonomy import Category, Taxonomy
+from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.store.boards import board_pool, board_taxonomy
 from gistbench.store.citation_ratings import citation_rater, load_citation_ratings
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.results import load_history, load_result
 from gistbench.store.scores import BoardScores
 from gistbench.text import listing, plural, suggestion
@@ -82,8 +81,7 @@ class Explainer:
 
     def __init__(self, db: Database, scores: BoardScores, taxonomy: Taxonomy | None = None) -> None:
         self._db, self._scores, self._stored = db, scores, scores.stored
-        taxonomy = taxonomy or board_taxonomy(db, self._stored.id)
-        self._names: Mapping[Any, str] = taxonomy.id_to_name if taxonomy else {}
+        self._taxonomy = taxonomy or board_taxonomy(db, self._stored.id)
         self._pool = board_pool(db, self._stored.id)
         self._rated = citation_rater(db, self._stored.id) is not None
 
@@ -102,7 +100,7 @@ class Explainer:
     def _explain(self, label: str, user_id: str, results: Mapping[str, UserResult]) -> Explanation:
         if (result := results.get(label)) is None:
             return Explanation(label, user_id, MISSING, [_MISSING_NOTE])
-        scores, notes = self._scores, _result_notes(result, is_imported(self._stored.board))
+        scores, notes = self._scores, _result_notes(result, self._stored.board.imported)
         failed = [FailedChunk(chunk + 1, reason, reply) for chunk, reason, reply in result.failures]
         interests = self._interests(label, user_id, result)
         if not result.finished:
@@ -146,8 +144,7 @@ class Explainer:
         return "Not scored: too few of the models that feed this oracle have finished this user."
 
     def _name(self, category: Category) -> str:
-        unnamed = category if isinstance(category, str) else f"category {category}"
-        return self._names.get(category, unnamed)
+        return category_name(category, self._taxonomy)
 
     def _category_lines(
         self,
@@ -218,7 +215,7 @@ def require_users(db: Database, board_id: int, user_ids: Iterable[str]) -> None:
 def _result_notes(result: UserResult, imported: bool) -> list[str]:
     counters, notes = result.counters, []
     if imported:
-        notes.append("This result was imported. It has verdicts, but not the items behind them.")
+        notes.append("An imported result has verdicts, but not the items behind them.")
     if not result.findings:
         notes.append("The model gave no usable interest for this user.")
     if counters.truncated_chunks:

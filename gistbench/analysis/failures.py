@@ -10,10 +10,9 @@ from typing import Any
 
 from gistbench.analysis.totals import share
 from gistbench.records.evidence import REASONS
-from gistbench.records.taxonomy import Category, Taxonomy
+from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.store.boards import board_taxonomy
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.scores import BoardScores
 
 LENGTH_SLICES = 4
@@ -130,7 +129,7 @@ def _count_reasons(
     rows = db.rows(query, *REASONS, scores.stored.id, label)
     scored = [counts for user, *counts in rows if user in scores.figures[label]]
     interests, verified, *reasons = (sum(r[n] for r in scored) for n in range(len(REASONS) + 2))
-    known = not is_imported(scores.stored.board)
+    known = not scores.stored.board.imported
     return interests, verified, dict(zip(REASONS, reasons, strict=True)) if known else None
 
 
@@ -147,12 +146,11 @@ def _missed(
         not_verified.update(
             c for c in categories & predicted.keys() if not predicted[c].groundedness
         )
-    names: Mapping[Any, str] = taxonomy.id_to_name if taxonomy else {}
     domains: Mapping[Any, str] = taxonomy.domains if taxonomy else {}
     missed = [
         MissedCategory(
             c,
-            c if isinstance(c, str) else names.get(c, f"category {c}"),
+            category_name(c, taxonomy),
             domains.get(c),
             wanted[c],
             not_predicted[c],

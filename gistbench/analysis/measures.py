@@ -18,7 +18,6 @@ _MODEL_COLUMNS = ("model", "model_name")
 _USER_COLUMNS = ("user_id", "user")
 _KEY_COLUMNS = (*_MODEL_COLUMNS, *_USER_COLUMNS)
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
-_THOUSANDS = re.compile(r"[-+]?\d{1,3}(?:([ '’])\d{3}\b|([.,])\d{3}(?!\2)[.,]\d)")
 
 
 class Subject(NamedTuple):
@@ -48,13 +47,13 @@ def read_measure(path: StrPath, column: str | None = None) -> Measure:
         )
     keys = [name for name in (model, user) if name]
     if column and column_key(column) in map(column_key, keys):
-        raise InputError(f"--column {column} names the subjects. Give the column of numbers.")
+        raise InputError(f"--measure {column} names the subjects. Give the column of numbers.")
     others = [name for name in header if name.strip() and name not in keys]
     rows = read_table(path, [], [*keys, *([column] if column else others)])
     column = column or _numeric_column(path, rows, others)
     known = [row for row in rows if row.values[column].lower() not in MISSING]
     if not known:
-        raise InputError(f"{path} has no value under {column}. Fill it in, or give --column.")
+        raise InputError(f"{path} has no value under {column}. Fill it in, or give --measure.")
     if skipped := len(rows) - len(known):
         log.info("%s: skipped %s with no %s.", path, plural(skipped, "row"), column.strip())
     found: dict[Subject, tuple[float, str]] = {}
@@ -83,7 +82,7 @@ def _numeric_column(path: StrPath, rows: Sequence[Record], names: Sequence[str])
     if numeric:
         raise InputError(
             f"{path} has several columns of numbers: {listing(numeric, 20)}. "
-            "Choose one with --column."
+            "Choose one with --measure."
         )
     raise InputError(f"{path} has no column of numbers. It has: {listing(rows[0].header, 20)}.")
 
@@ -91,8 +90,6 @@ def _numeric_column(path: StrPath, rows: Sequence[Record], names: Sequence[str])
 def _number(text: str) -> float | None:
     """The number that a cell spells when taken alone, where a lone mark is a decimal one."""
     text = unicodedata.normalize("NFKC", text)
-    if grouped := _THOUSANDS.match(text):
-        text = text.replace(grouped[1] or grouped[2], "")
     number = parse_number(text.removesuffix("%"))
     return number / 100 if number and text.endswith("%") else number
 

@@ -7,7 +7,6 @@ from gistbench.records.board import BASELINE_PREFIX, CONTROL_PREFIX
 from gistbench.records.evidence import Counters
 from gistbench.records.usage import Usage, total
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.results import COUNTER_COLUMNS
 from gistbench.store.scores import BoardScores
 
@@ -82,7 +81,7 @@ def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
     for user_id, _, stage, _model, *usage in db.rows(query, entry_id):
         if user_id in scored:
             usages[stage == "extract"].append(Usage(*usage))
-    imported = is_imported(stored.board)
+    imported = stored.board.imported
     from_file = any(fingerprint for _, _, fingerprint, *_ in results)
     makes_no_calls = label.startswith((BASELINE_PREFIX, CONTROL_PREFIX))
     known = not imported and not from_file and (usages[True] or makes_no_calls)

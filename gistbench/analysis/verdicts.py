@@ -9,7 +9,6 @@ from gistbench.records.citation_rating import CitationRating
 from gistbench.records.engagement import POSITIVE, SIGNALS
 from gistbench.records.evidence import REASONS, Finding
 from gistbench.records.rule import Counts, EvidenceRule
-from gistbench.store.importing import is_imported
 from gistbench.text import plural
 
 VERIFIED, NOT_VERIFIED, LEFT_OUT = "verified", "not_verified", "left_out"
@@ -94,7 +93,7 @@ def explain_finding(
     retrieved = {}
     if test and test.picks is not None:
         retrieved = {id_: id_ in test.picks for id_ in test.answers}
-    counted = finding.verified is not None and not is_imported(board)
+    counted = finding.verified is not None and not board.imported
     status, summary = _outcome(finding)
     return Verdict(
         name=finding.name,
@@ -189,6 +188,6 @@ def _why_untested(finding: Finding, board: Board) -> str:
         return "Not tested, since the interest is left out."
     if finding.test:
         return "The judge gave no usable answer, so this test is left out of S_c."
-    if is_imported(board):
+    if board.imported:
         return "No result was imported."
     return "Not tested, since no interest in its category is verified."

@@ -84,12 +84,18 @@ def _response(record: dict[str, Any], system: str, claims: list[Any]) -> Respons
     for claim in claims:
         cited = dict(map(_evidence, claim["evidence"]))
         passages |= cited
-        sentence = as_statement(tidy(cell_text(claim["claim_string"])), [], 0).text
+        sentence = as_statement(_text(claim, "claim_string"), [], 0).text
         statements.append(Statement(sentence, tuple(cited)))
-    question = tidy(cell_text(record["question"]))
+    question = _text(record, "question")
     # Records have no id, and a line number would change in any part of the file.
     id_ = f"{system}-{digest(question, statements, cell_text(record.get('annotator_id')))[:10]}"
     return Response(id_, question, passages, statements)
+
+
+def _text(fields: dict[str, Any], key: str) -> str:
+    if not isinstance(fields[key], str):
+        raise ValueError(f"{key} is {shown(fields[key])}, not text")
+    return tidy(cell_text(fields[key]))
 
 
 def _evidence(text: str) -> tuple[int, Passage]:

@@ -1,6 +1,5 @@
 """Read a RAG system's output: CiteEval's two formats, and ExpertQA."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from gistbench.citations.expertqa import is_expertqa, read_expertqa
@@ -8,7 +7,7 @@ from gistbench.citations.splitting import as_statement, split_answer
 from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, id_text, shown, tidy, whole_number
 from gistbench.files.columns import Request, empty_file
-from gistbench.files.tables import find_tables, stream_records
+from gistbench.files.tables import stream_tables
 from gistbench.records.cited_response import Passage, Response, Statement
 
 _SPLIT = "prediction_sentences_and_citations"
@@ -24,7 +23,7 @@ def read_responses(path: StrPath) -> list[Response]:
     if is_expertqa(path):
         return [response for response, _ in read_expertqa(path)]
     responses: dict[str, Response] = {}
-    for record in _records(path):
+    for record in stream_tables(path, _REQUEST):
         response = _response(record)
         if responses.setdefault(response.id, response) is not response:
             raise InputError(
@@ -34,11 +33,6 @@ def read_responses(path: StrPath) -> list[Response]:
     if not responses:
         raise empty_file(str(path))
     return list(responses.values())
-
-
-def _records(path: StrPath) -> Iterator[Record]:
-    for source in find_tables(path):
-        yield from stream_records(source, _REQUEST)
 
 
 def _response(record: Record) -> Response:

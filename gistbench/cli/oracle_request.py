@@ -10,8 +10,8 @@ from gistbench.cli.help import Decorator, option, options
 from gistbench.cli.protocol_options import oracle_options
 from gistbench.errors import InputError
 from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
-from gistbench.records.oracle_use import GivenOracle
-from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy
+from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
+from gistbench.records.taxonomy import Taxonomy
 
 if TYPE_CHECKING:
     from gistbench.store.boards import StoredBoard
@@ -54,10 +54,6 @@ class OracleRequest:
 
     @property
     def _file(self) -> str | None:
-        if not self.oracle:
-            return None
-        from gistbench.cli.run_request import NO_ORACLE
-
         return None if self.oracle == NO_ORACLE else self.oracle
 
     def score(self, db: "Database", stored: "StoredBoard") -> "BoardScores":
@@ -98,19 +94,10 @@ class OracleRequest:
     def _from_file(
         self, path: Path, stored: "StoredBoard", taxonomy: Taxonomy | None, users: list[str]
     ) -> GivenOracle:
-        oracle, signature = Oracle.from_file(path), stored.board.taxonomy
-        if taxonomy is None and signature != NO_TAXONOMY and oracle.taxonomy:
-            # An imported board has no names to check ids against, so the signatures must do.
-            if oracle.taxonomy != signature:
-                raise InputError(
-                    f"The oracle {path.name} is in the taxonomy {oracle.taxonomy}, but board "
-                    f"{stored.id} is in {signature}. Give an oracle in that taxonomy."
-                )
-            oracle = Oracle(oracle.category_ids, taxonomy=NO_TAXONOMY)
         return GivenOracle.checked(
-            oracle,
+            Oracle.from_file(path),
             path.name,
-            taxonomy=taxonomy,
+            taxonomy=taxonomy or stored.board.taxonomy,
             taxonomy_was_named=bool(self.taxonomy),
             user_ids=users,
             frozen=self.freeze_oracle,

@@ -13,7 +13,7 @@ from gistbench.files import read_text
 from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling
 from gistbench.records.oracle import Oracle, load_bundled_oracle
-from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Taxonomy
 from gistbench.steps.choices import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
@@ -23,8 +23,6 @@ from gistbench.store.database import Database
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
-
-NO_ORACLE = "none"
 
 
 class Prepared(NamedTuple):

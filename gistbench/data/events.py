@@ -10,7 +10,7 @@ import numpy as np
 from gistbench.data.rows import Array, Coded, Rows
 from gistbench.records.engagement import SIGNALS
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 NO_ITEM = "its object is not in the item table"
 NO_TEXT = "its object has no text"
@@ -35,7 +35,7 @@ class Tally:
     def warn_if_few_found(self) -> None:
         found = self.sought - self.dropped[NO_ITEM] - self.dropped[NO_TEXT]
         if found < _FEW_FOUND * self.sought:
-            logger.warning(
+            log.warning(
                 "ONLY %s OF ROWS FOUND THEIR ITEM (%s of %s). The histories are fragments, so "
                 "scores will not stand for this dataset. Check that the item file is whole, and "
                 "from the same release as the log.",

@@ -13,7 +13,7 @@ from gistbench.files import id_text, parse_number, shown, tidy
 from gistbench.files.batches import Batch
 from gistbench.files.cells import MISSING, ROUNDED_ID, SPREADSHEET_ERROR
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 PART_SEPARATOR = " | "
 _KEPT_AS_TEXT = r'^="(.*)"$'  # how exports stop a spreadsheet from reading an id as a number
@@ -42,9 +42,7 @@ def id_column(batch: Batch, name: str) -> Coded:
         id_text(value, name, batch.place(row))
     if column.matching(r"^-?\d{1,15}[.,]0$").all():
         example = column.values[0].as_py()
-        logger.info(
-            "Every %s is written like %s, and is read like %s.", name, example, example[:-2]
-        )
+        log.info("Every %s is written like %s, and is read like %s.", name, example, example[:-2])
         column = column.mapped(lambda id_: id_[:-2])
     return column
 

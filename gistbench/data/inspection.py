@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from gistbench.data.dataset import Dataset
 from gistbench.data.rows import IS_POSITIVE, Array
 from gistbench.files import shown
+from gistbench.records.board import Board
 from gistbench.records.engagement import EXPLICIT, SIGNALS, DatasetConfig
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import plural
 
-_TEST_SIZE = 50
 _LONG_TEXT = 2000
 _IS_EXPLICIT = np.array([signal in EXPLICIT for signal in SIGNALS])
 
@@ -37,7 +37,7 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Hazard:
     """Something that will hurt a run. `kind` is a stable key, and `count` is what it counts."""
 
     kind: str
@@ -57,7 +57,7 @@ class Inspection:
     config: DatasetConfig
     rule: EvidenceRule
     dropped: dict[str, int]
-    findings: list[Finding]
+    findings: list[Hazard]
 
     def to_json(self) -> dict[str, object]:
         return vars(self) | {
@@ -86,7 +86,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
     )
 
 
-def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Finding]:
+def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Hazard]:
     rows = dataset.rows
     pairs, times = rows.users.paired_with(rows.objects), np.nan_to_num(rows.times, nan=-np.inf)
 
@@ -104,7 +104,7 @@ def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Finding]:
     )
     copies = np.delete(repeated, np.unique(keys, axis=0, return_index=True)[1])
     if len(copies):
-        yield Finding(
+        yield Hazard(
             "duplicate_rows",
             len(copies),
             f"{plural(len(copies), 'duplicate row')} (first: {example(copies[0])}). "
@@ -113,7 +113,7 @@ def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Finding]:
 
     positives = np.add.reduceat(IS_POSITIVE[rows.signals[order]].astype(np.int64), starts)
     if len(torn := order[starts[(positives > 0) & (positives < sizes)]]):
-        yield Finding(
+        yield Hazard(
             "conflicting_signals",
             len(torn),
             f"{plural(len(torn), 'conflict')}, where a user has both a positive and a negative "
@@ -127,7 +127,7 @@ def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Finding]:
     held = zip(rows.users.values.to_pylist(), counts.tolist(), strict=True)
     hopeless = [u for u, n in held if not rule.enough_positives(dict(zip(SIGNALS, n, strict=True)))]
     if hopeless:
-        yield Finding(
+        yield Hazard(
             "users_below_rule",
             len(hopeless),
             f"{plural(len(hopeless), 'user')} with too few positives to meet the evidence rule "
@@ -136,7 +136,7 @@ def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Finding]:
         )
 
 
-def _of_objects(dataset: Dataset) -> Iterator[Finding]:
+def _of_objects(dataset: Dataset) -> Iterator[Hazard]:
     objects, texts = dataset.rows.objects, dataset.rows.texts
     _, rows = np.unique(objects.paired_with(texts), return_index=True)
     lengths = pc.utf8_length(texts.values).to_numpy()[texts.codes[rows]]
@@ -167,23 +167,23 @@ def _of_objects(dataset: Dataset) -> Iterator[Finding]:
     for kind, (flagged, what, effect) in checks.items():
         if count := len(np.unique(objects.codes[rows[flagged]])):
             first = shown(objects.at(rows[flagged][0]))
-            yield Finding(
+            yield Hazard(
                 kind, count, f"{plural(count, 'object')} {what} (such as {first}). {effect}"
             )
-    if dataset.object_count < _TEST_SIZE:
-        yield Finding(
+    if dataset.object_count < Board.test_set_size:
+        yield Hazard(
             "few_objects",
             dataset.object_count,
             f"Only {plural(dataset.object_count, 'object')}, and a specificity test has "
-            f"{_TEST_SIZE}. Smaller tests are easier.",
+            f"{Board.test_set_size}. Smaller tests are easier.",
         )
 
 
-def _of_times(dataset: Dataset) -> Iterator[Finding]:
+def _of_times(dataset: Dataset) -> Iterator[Hazard]:
     if count := int(np.isnan(dataset.rows.times).sum()):
         effect = (
             "They count as the oldest, in file order."
             if dataset.rows.timed
             else "A user's first rows count as the newest."
         )
-        yield Finding("untimed_rows", count, f"{plural(count, 'row')} with no time. {effect}")
+        yield Hazard("untimed_rows", count, f"{plural(count, 'row')} with no time. {effect}")

@@ -29,7 +29,7 @@ from gistbench.text import listing, plural
 if TYPE_CHECKING:
     import pandas as pd
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _ADVICE = (
     "Give your names with --column, as in --column user_id=member. For ratings there is "
@@ -118,12 +118,12 @@ def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
     if not len(rows):
         raise InputError(f"No row of {name} is left. Dropped: {tally.describe()}.")
     if tally.dropped:
-        logger.info("Of %s, dropped %s.", plural(tally.read, "row"), tally.describe())
+        log.info("Of %s, dropped %s.", plural(tally.read, "row"), tally.describe())
     tally.warn_if_few_found()
     if layout.column(TIME) not in batch.columns:
         _warn_of_unused_time(batch, name)
-    log = _with_marked_config(Log(rows, tally), batch)
-    return dataclasses.replace(log, object_name=layout.object_name or log.object_name)
+    read = _with_marked_config(Log(rows, tally), batch)
+    return dataclasses.replace(read, object_name=layout.object_name or read.object_name)
 
 
 def _read_whole(sources: list[Source], request: Request, name: str) -> Batch:
@@ -145,7 +145,7 @@ def _texts(batch: Batch, name: str, layout: Layout) -> Coded | dict[str, str]:
     if empty.all():
         raise InputError(f"Every {column} in {name} is empty, so a model has nothing to read.")
     if empty.any():
-        logger.warning(
+        log.warning(
             "%s is empty in %s (first: %s). They are kept, but cannot support an interest.",
             *(column, plural(int(empty[texts.codes].sum()), "row")),
             batch.place(texts.first_row(empty)[0]),
@@ -174,25 +174,25 @@ def _item_texts(path: str, layout: Layout) -> dict[str, str]:
 
 def _warn_of_unused_time(batch: Batch, name: str) -> None:
     if likely := [column for column in batch.header if _TIME_LIKE.search(column.strip())]:
-        logger.warning(
+        log.warning(
             "%s has no %s, so its first rows count as the newest. If %s holds the time, "
             "pass --column %s.",
             *(name, TIME, shown(likely[0]), shown(f"{TIME}={likely[0]}")),
         )
 
 
-def _with_marked_config(log: Log, batch: Batch) -> Log:
+def _with_marked_config(read: Log, batch: Batch) -> Log:
     if CONFIG not in batch.columns:
-        return log
+        return read
     marks = sorted(filter(None, tidy_column(batch, CONFIG).values.to_pylist()))
     mark = marks[0] if len(marks) == 1 else ""
     if mark.startswith(CUSTOM):
-        return dataclasses.replace(log, object_name=mark.removeprefix(CUSTOM).strip())
+        return dataclasses.replace(read, object_name=mark.removeprefix(CUSTOM).strip())
     if mark.lower() in DATASET_CONFIGS:
-        log = log.configured_as(DATASET_CONFIGS[mark.lower()])
-    if marks and not log.known_config:
-        logger.warning(
+        read = read.configured_as(DATASET_CONFIGS[mark.lower()])
+    if marks and not read.known_config:
+        log.warning(
             "%s (%s) is not one known config that fits the signals, so the config is detected.",
             *(CONFIG, listing(map(shown, marks))),
         )
-    return log
+    return read

@@ -19,7 +19,7 @@ from gistbench.records.engagement import (
 )
 from gistbench.text import listing, name_key, plural
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _OURS = {column_key(signal): signal for signal in SIGNALS}
 _USUAL_TOP_RATING = 5
@@ -76,13 +76,13 @@ def own_rating_labels(batch: Batch, name: str, layout: Layout) -> Coded:
     fix = "Correct it, or say what it means with --signal."
     ratings = number_column(Batch({name: rest.decoded()}, [name], batch.place), name, fix)
     if layout.disliked_to >= 1 and (zeros := int((ratings == 0).sum())):
-        logger.warning(
+        log.warning(
             "%s of 0 count as unrated, which is an implicit positive. If 0 is your lowest rating, "
             "pass --signal 0=%s.",
             *(plural(zeros, "rating"), EXPLICIT_NEGATIVE),
         )
     if layout.liked_from == Layout.liked_from and (ratings > _USUAL_TOP_RATING).any():
-        logger.warning(
+        log.warning(
             "Ratings go up to %g, but the cut-offs suit a scale of 1 to 5. "
             "Set --liked-from and --disliked-to.",
             np.nanmax(ratings),

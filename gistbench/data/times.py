@@ -14,7 +14,7 @@ from gistbench.errors import InputError
 from gistbench.files import parse_number, shown
 from gistbench.files.batches import Batch
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _EPOCH_SECONDS = (1e8, 1e10)  # from 1973 to 2286, so each finer unit has a range of its own
 _SERIAL_DAYS = (32_874, 54_789)  # from 1990 to 2050, as a spreadsheet counts
@@ -123,7 +123,7 @@ def _in_seconds(numbers: Array, name: str) -> Array:
     if not len(values) or _within(values, _EPOCH_SECONDS).all():
         return numbers
     if _within(values, _SERIAL_DAYS).all():
-        logger.info("%s holds numbers like %s, read as a spreadsheet's dates.", name, values[0])
+        log.info("%s holds numbers like %s, read as a spreadsheet's dates.", name, values[0])
         exact = (values - _SERIAL_1970) * 86_400
         whole = np.abs(exact - exact.round()).max() < 0.005
         seconds = exact.round() if whole else (exact * 1e3).round() / 1e3

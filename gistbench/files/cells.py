@@ -24,7 +24,7 @@ MISSING = frozenset({"", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n"})
 _EDGES = re.compile(r"^[\s\x00\ufeff\u200b]+|(?<![\s\x00\ufeff\u200b])[\s\x00\ufeff\u200b]+$")
 _ODD_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\r": "\n", "\x00": None})
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}([,. '’])\d{3}(\1\d{3})+((?!\1)[.,]\d+)?")
+_GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([,. '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
 
 def cell_text(value: object) -> str:
@@ -81,9 +81,9 @@ def id_text(value: object, what: str, place: str) -> str:
 
 
 def parse_number(text: str) -> float | None:
-    """The finite number that `4.5`, `4,5` or `1,775,170,889` spells, or None.
+    """The finite number that `4.5`, `4,5`, `1,287.5` or `1 775 170 889` spells, or None.
 
-    A lone comma is a decimal mark.
+    A lone comma or point is a decimal mark, even before three digits.
     """
     text = tidy(text).replace("−", "-")
     if grouped := _GROUPED_NUMBER.fullmatch(text):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from gistbench.errors import InputError
 from gistbench.text import listing, plural
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 HEADER_SEARCH_ROWS = 50
 
@@ -87,7 +87,7 @@ class Request:
 def note_skipped(table: str, above_header: Sequence[Sequence[str]]) -> None:
     """Say that the rows above a header were not read, unless all are blank."""
     if count := sum(1 for row in above_header if "".join(row).strip()):
-        logger.info("%s: skipped %s above the header.", table, plural(count, "row"))
+        log.info("%s: skipped %s above the header.", table, plural(count, "row"))
 
 
 def is_filler(row: Sequence[str], header: Sequence[str]) -> bool:

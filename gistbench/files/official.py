@@ -9,7 +9,7 @@ from gistbench.errors import DownloadError
 from gistbench.files.locations import cache_folder
 from gistbench.files.writing import replacing
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 BASE_URL = (
     "https://raw.githubusercontent.com/facebookresearch/GISTBench/"
@@ -35,7 +35,7 @@ def official_file(name: str) -> Path:
     url = f"{(os.environ.get('GISTBENCH_OFFICIAL_URL') or BASE_URL).rstrip('/')}/{name}"
     damaged = " The copy that is there now has the wrong checksum." if path.exists() else ""
     fix = f"Download it by hand, and put it at {path}.{damaged}"
-    logger.info("Fetching the official %s (CC BY-NC 4.0) into %s.", name, path.parent)
+    log.info("Fetching the official %s (CC BY-NC 4.0) into %s.", name, path.parent)
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             content = response.read(_MAX_BYTES)

@@ -12,7 +12,7 @@ from gistbench.errors import InputError
 from gistbench.files.locations import StrPath
 from gistbench.files.sources import Source
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 1 << 20
 _MARKS = {
@@ -104,7 +104,7 @@ def _guess(source: Source, offset: int) -> str:
     if not encoding:
         raise InputError(f"{where} is not UTF-8, and its encoding cannot be told. {_FIX}")
     example = words.decode(encoding, "replace")[:40]
-    logger.warning(
+    log.warning(
         "%s is not UTF-8. Read as %s, it has %r. If that is wrong: %s",
         *(where, encoding, example, _FIX.replace("Save", "save")),
     )

@@ -19,6 +19,8 @@ from gistbench.errors import GistbenchError, InputError, MissingFileError
 from gistbench.files.locations import StrPath
 from gistbench.text import suggestion
 
+SQLITE_HEADER = b"SQLite format 3\x00"
+
 _PACKING = re.compile(r"(\.(gz|gzip|bz2|xz|zip|tar|tgz))+$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {

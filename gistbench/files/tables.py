@@ -10,7 +10,7 @@ from gistbench.files.columns import Record, Request, empty_file
 from gistbench.files.delimited import Delimited
 from gistbench.files.json_files import json_records
 from gistbench.files.locations import StrPath
-from gistbench.files.sources import Source, find_sources
+from gistbench.files.sources import SQLITE_HEADER, Source, find_sources
 from gistbench.files.workbooks import workbook_records
 from gistbench.text import listing
 
@@ -20,7 +20,7 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", *_JSON_SUFFIXES)
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    b"SQLite format 3": "a database",
+    SQLITE_HEADER: "a database",
     b"%PDF": "a PDF",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"<!DOCTYPE": "a web page",
@@ -52,9 +52,7 @@ def read_records(
 
     An optional name that a row lacks is not in its values.
     """
-    request = Request(required, optional)
-    rows = [row for source in find_tables(path) for row in stream_records(source, request)]
-    if not rows:
+    if not (rows := list(stream_tables(path, Request(required, optional)))):
         raise empty_file(str(path))
     return rows
 
@@ -67,6 +65,12 @@ def find_tables(path: StrPath) -> list[Source]:
     if tables := [source for source in sources if source.file_name.endswith(_TABLE_SUFFIXES)]:
         return tables
     raise InputError(f"{path} holds no table. Tables end in {listing(_TABLE_SUFFIXES, 10)}.")
+
+
+def stream_tables(path: StrPath, request: Request) -> Iterator[Record]:
+    """The rows of every table at `path`, read as they are needed."""
+    for source in find_tables(path):
+        yield from stream_records(source, request)
 
 
 def stream_records(source: Source, request: Request) -> Iterator[Record]:

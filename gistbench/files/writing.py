@@ -7,8 +7,7 @@ from pathlib import Path
 
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files.locations import StrPath
-
-_SQLITE_HEADER = b"SQLite format 3\x00"
+from gistbench.files.sources import SQLITE_HEADER
 
 
 def check_writable(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
@@ -20,7 +19,7 @@ def check_writable(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None
         raise InputError(f"{target} is already in use by this command. Write to another file.")
     if target.is_file():
         with target.open("rb") as file:
-            if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
+            if file.read(len(SQLITE_HEADER)) == SQLITE_HEADER:
                 raise InputError(f"{target} is a database, and would be lost. Choose another name.")
     folder = next(parent for parent in target.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

@@ -9,6 +9,7 @@ from gistbench.records.rule import EvidenceRule
 from gistbench.seeds import digest
 
 PROTOCOL_VERSION = 1
+IMPORTED_PROTOCOL = 0
 
 SELF_JUDGE = "self"
 NO_JUDGE = "none"
@@ -113,13 +114,16 @@ class Board:
     def settings(self) -> dict[str, str]:
         """Each part of the signature, by name."""
         tests = f"{self.max_backing}of{self.test_set_size},pool{self.pool_size}"
+        rule, seed = self.rule.signature, str(self.seed)
+        if self.imported:  # the fields hold only the defaults
+            rule = tests = seed = "unknown"
         return {
             "data": self.data[:12],
             "judge": self.judge_label,
             "taxonomy": self.taxonomy,
-            "rule": self.rule.signature,
+            "rule": rule,
             "is": tests if self.use_judge else "off",
-            "seed": str(self.seed),
+            "seed": seed,
             "protocol": str(self.protocol),
         }
 
@@ -133,9 +137,19 @@ class Board:
         return self.judge.startswith(EMBEDDED_PREFIX)
 
     @property
+    def imported(self) -> bool:
+        """Whether it holds verdicts alone, with no histories, citations, tests or settings."""
+        return self.protocol == IMPORTED_PROTOCOL
+
+    @property
     def caveats(self) -> list[str]:
         """What must be said wherever this board's scores appear."""
         caveats = []
+        if self.imported:
+            caveats.append(
+                "Settings unknown: these verdicts were imported from the reference implementation, "
+                "which records no evidence rule, IS settings or seed."
+            )
         if self.approximate:
             caveats.append(
                 f"Approximate: {self.judge} is an embedded judge. These scores are not comparable "

@@ -78,6 +78,13 @@ class Taxonomy:
         )
 
 
+def category_name(category: Category, taxonomy: Taxonomy | None) -> str:
+    """What to call a category: `category 31` where its taxonomy's names are not known."""
+    if isinstance(category, str):
+        return category
+    return (taxonomy.id_to_name if taxonomy else {}).get(category, f"category {category}")
+
+
 @cache
 def load_default_taxonomy() -> Taxonomy:
     """The taxonomy that ships with gistbench: 325 categories in 35 domains."""

@@ -15,7 +15,6 @@ from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.store.boards import StoredBoard, board_oracle
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.reference import (
     MAP_COLUMNS,
     MAP_FILE,
@@ -125,7 +124,7 @@ def _warn_of_oracle(db: Database, stored: StoredBoard) -> None:
 
 def export_predictions(db: Database, stored: StoredBoard, label: str, path: StrPath) -> int:
     """Write an entry's profiles as `run --predictions` reads them, and return how many."""
-    if is_imported(stored.board):
+    if stored.board.imported:
         raise InputError(
             f"Board {stored.id} was imported, so it has no citations to judge again. "
             "Export its CSV files with -o instead."

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from gistbench.errors import InputError
 from gistbench.files import shown, tidy
-from gistbench.records.board import SELF_JUDGE, Board, Entry
+from gistbench.records.board import IMPORTED_PROTOCOL, SELF_JUDGE, Board, Entry
 from gistbench.records.engagement import DATASET_CONFIGS, SIGNALS, History
 from gistbench.records.evidence import Finding, UserOutcome, UserResult
 from gistbench.records.rule import EvidenceRule
@@ -22,13 +22,7 @@ from gistbench.text import listing, name_key, plural
 
 log = logging.getLogger(__name__)
 
-IMPORTED_PROTOCOL = 0
 _OFFICIAL_IDS = range(1, 326)
-
-
-def is_imported(board: Board) -> bool:
-    """Whether a board holds verdicts alone, with no histories, citations or tests."""
-    return board.protocol == IMPORTED_PROTOCOL
 
 
 def import_results(
@@ -122,7 +116,11 @@ def _save_board(
 
 
 def _result(profile: dict[str, Verdict], board: Board) -> UserResult:
-    """It is unfinished where a gap in the data leaves no IG or no IS, which is not a zero."""
+    """It is unfinished where a gap in the data leaves no IG or no IS, which is not a zero.
+
+    A run's `can_be_scored` is stricter, since a run can ask again. Here, a profile with nothing
+    verified is a 0 even without categories, and so is a test with no cited item in it.
+    """
     findings = [
         Finding(
             name,

@@ -9,14 +9,12 @@ from tempfile import TemporaryDirectory
 
 from gistbench.errors import InputError
 from gistbench.files.database import BUSY_SECONDS
-from gistbench.files.sources import Source
+from gistbench.files.sources import SQLITE_HEADER, Source
 from gistbench.store.database import APPLICATION_ID, MIGRATIONS, Database
-
-_SQLITE_HEADER = b"SQLite format 3\x00"
 
 
 def is_database(path: Path) -> bool:
-    return Source.of(path).head(len(_SQLITE_HEADER)).startswith(_SQLITE_HEADER)
+    return Source.of(path).head(len(SQLITE_HEADER)).startswith(SQLITE_HEADER)
 
 
 def table_names(connection: sqlite3.Connection) -> set[str]:

@@ -1,17 +1,17 @@
 """Read the reference implementation's results: its store, or its two CSV files."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.errors import InputError
-from gistbench.files import Record, cell_text, id_text, shown, tidy, whole_number
+from gistbench.files import cell_text, id_text, shown, tidy, whole_number
 from gistbench.files.cells import MISSING
 from gistbench.files.columns import Request, empty_file
 from gistbench.files.spreadsheet_text import unescape_cell
-from gistbench.files.tables import find_tables, stream_records
+from gistbench.files.tables import stream_tables
 from gistbench.records.evidence import Specificity
 from gistbench.store.read_only import is_database, is_store, read_only, table_names
 from gistbench.text import listing
@@ -88,7 +88,7 @@ def read_reference(paths: Sequence[Path], *, with_map: bool = True) -> Reference
             f"{first}, or --no-taxonomy to use the names as categories."
         )
     if with_map:
-        for place, values, _ in _records(paths[1], Request(MAP_COLUMNS, advice=_ORDER)):
+        for place, values, _ in stream_tables(paths[1], Request(MAP_COLUMNS, advice=_ORDER)):
             results.add_category(place, _text(values["interest_text"]), values["category_id"])
     return results
 
@@ -124,7 +124,7 @@ def _read_metrics(path: Path, results: ReferenceResults) -> None:
     # A million rows repeat a few ids and verdicts, so each is read once.
     owners: dict[tuple[str, ...], tuple[str, ...]] = {}
     verdicts: dict[tuple[str, ...], Verdict] = {}
-    for place, values, _ in _records(path, request):
+    for place, values, _ in stream_tables(path, request):
         cells = tuple(cell_text(values[name]) for name in METRICS_COLUMNS)
         owner, name, outcome = cells[:3], cells[3], cells[4:]
         if owner not in owners:
@@ -138,11 +138,6 @@ def _read_metrics(path: Path, results: ReferenceResults) -> None:
         results.add_verdict(place, key, verdict)
     if not results.datasets:
         raise empty_file(str(path))
-
-
-def _records(path: Path, request: Request) -> Iterator[Record]:
-    for source in find_tables(path):
-        yield from stream_records(source, request)
 
 
 def _text(value: object) -> str:

@@ -8,7 +8,7 @@ from gistbench.records.oracle_use import GivenOracle
 from gistbench.records.scores import UserScore
 from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards
 from gistbench.store.database import Database
-from gistbench.store.scores import Profiles, load_profiles, score_profiles
+from gistbench.store.scores import load_profiles, score_profiles, users_of
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class ResultsStore:
     def list_users(self, dataset: str) -> list[str]:
         """The users whom any model has finished, sorted."""
         stored = self._board(dataset)
-        return _users(load_profiles(self.database, stored)) if stored else []
+        return users_of(load_profiles(self.database, stored)) if stored else []
 
     def rescore_all(self, dataset: str, min_models: int = MIN_ORACLE_MODELS) -> list[UserScore]:
         """Score against the store's own oracle each user whom `min_models` models have finished."""
@@ -56,9 +56,9 @@ class ResultsStore:
         given = GivenOracle.checked(
             oracle,
             "given",
-            taxonomy=board_taxonomy(self.database, stored.id),
+            taxonomy=board_taxonomy(self.database, stored.id) or stored.board.taxonomy,
             taxonomy_was_named=False,
-            user_ids=_users(profiles),
+            user_ids=users_of(profiles),
             frozen=True,
         )
         return score_profiles(stored, profiles, given).user_scores()
@@ -77,7 +77,3 @@ class ResultsStore:
         for caveat in stored.board.caveats if stored else ():
             log.warning("%s", caveat)
         return stored
-
-
-def _users(profiles: Profiles) -> list[str]:
-    return sorted({user for by_user in profiles.values() for user in by_user})

@@ -109,6 +109,11 @@ def load_profiles(
     return profiles
 
 
+def users_of(profiles: Profiles) -> list[str]:
+    """The users whom any entry has finished, sorted."""
+    return sorted({user for by_user in profiles.values() for user in by_user})
+
+
 def score_profiles(
     stored: StoredBoard,
     profiles: Profiles,
@@ -126,7 +131,7 @@ def score_profiles(
         for label, entry in stored.entries.items()
         if not entry.is_control and (contributors is None or label in contributors)
     )
-    users = sorted({user for by_user in profiles.values() for user in by_user})
+    users = users_of(profiles)
     models_finished = {
         user: len({stored.entries[label].model for label in feeding if user in profiles[label]})
         for user in users

@@ -17,7 +17,6 @@ from gistbench.records.engagement import History
 from gistbench.records.usage import Usage
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.results import load_history
 from gistbench.text import name_key
 
@@ -210,7 +209,7 @@ class EvidenceAuditor:
 
 
 def check_has_histories(stored: StoredBoard) -> None:
-    if is_imported(stored.board):
+    if stored.board.imported:
         raise InputError(
             f"Board {stored.id} was imported, so it has no histories or citations to audit. "
             "Choose a board made by `gistbench run`."

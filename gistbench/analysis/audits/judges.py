@@ -14,7 +14,6 @@ from gistbench.records.evidence import Finding
 from gistbench.records.taxonomy import NO_TAXONOMY, Category
 from gistbench.store.boards import StoredBoard, describe_boards, find_board, find_boards
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.results import load_history, load_result
 from gistbench.store.scores import Profiles, load_profiles, score_profiles
 from gistbench.text import name_key
@@ -118,7 +117,7 @@ def find_judged_pair(
 
 
 def _has_rulings(stored: StoredBoard) -> bool:
-    return stored.board.use_judge and not is_imported(stored.board)
+    return stored.board.use_judge and not stored.board.imported
 
 
 def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeComparison:

@@ -17,7 +17,12 @@ from gistbench.metrics import METRICS
 @click.argument("file")
 @results_db_option
 @board_options
-@option("--column", metavar="NAME", help="The measure's column, where FILE has several numbers.")
+@option(
+    "--measure",
+    "column",
+    metavar="NAME",
+    help="The measure's column, where FILE has several numbers.",
+)
 @option(
     "-m",
     "--model",

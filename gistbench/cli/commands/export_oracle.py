@@ -38,7 +38,7 @@ def command(
         stored = find_board(db, dataset, board_id)
         profiles, taxonomy = load_profiles(db, stored), board_taxonomy(db, stored.id)
     if merge:
-        check_mergeable(other, merge, taxonomy)
+        check_mergeable(other, merge, taxonomy or stored.board.taxonomy)
     scores = score_profiles(stored, profiles, GivenOracle(other, merge or ""))
     oracle = scores.own_oracle().merge(other)
     if not oracle.user_ids:

@@ -14,6 +14,7 @@ from gistbench.cli.outputs import is_html, report_options, report_path
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable, write_text
+from gistbench.records.oracle_use import NO_ORACLE
 
 if TYPE_CHECKING:
     from gistbench.analysis.health import Check
@@ -63,7 +64,7 @@ def command(
     With no key, URL or model, it tries the mock dataset on a baseline and an embedded judge.
     """
     from gistbench.analysis.health import Check
-    from gistbench.cli.run_request import NO_ORACLE, RunRequest
+    from gistbench.cli.run_request import RunRequest
     from gistbench.download import open_dataset
     from gistbench.errors import DownloadError
     from gistbench.steps.choices import available_embedded_judge

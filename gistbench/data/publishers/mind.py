@@ -16,7 +16,7 @@ from gistbench.files.batches import batched
 from gistbench.files.sources import Source
 from gistbench.records.engagement import EXPLICIT_POSITIVE, IMPLICIT_NEGATIVE
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _NEWS = ("id", "category", "subcategory", "title", "abstract")
 _BEHAVIORS = ("impression", "user", "time", "history", "shown")
@@ -47,9 +47,7 @@ def _all_events(release: Release, sources: list[Source]) -> Iterator[Events]:
         while impressions := list(islice(records, _IMPRESSIONS_AT_A_TIME)):
             yield _events(impressions, histories)
     if release.tally.dropped[_UNLABELLED]:
-        logger.warning(
-            "Impressions without click labels, as in the test split, give only histories."
-        )
+        log.warning("Impressions without click labels, as in the test split, give only histories.")
 
 
 def _events(impressions: list[Record], histories: dict[str, str]) -> Events:

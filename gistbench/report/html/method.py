@@ -11,7 +11,6 @@ from gistbench.report.sheets import UNKNOWN, percent
 from gistbench.report.usage import money, tokens
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
-from gistbench.store.importing import is_imported
 from gistbench.store.runs import DONE, board_spending
 from gistbench.text import plural
 
@@ -27,7 +26,7 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         f"distractors from a pool of up to {board.pool_size:,}"
     )
     oracle = oracle_source(leaderboard)
-    ours = not is_imported(board)  # an imported board does not say which settings made it
+    ours = not board.imported  # an imported board does not say which settings made it
     facts = {
         "Dataset": stored.dataset + _size(db, stored),
         "Source": _distinct(_without_folders(run.source) for run in details),

@@ -13,7 +13,6 @@ from gistbench.records.usage import Usage
 from gistbench.report.sheets import UNKNOWN, figure
 from gistbench.report.usage import money
 from gistbench.stats import ALPHA, RESAMPLES, Interval
-from gistbench.store.importing import is_imported
 from gistbench.text import plural
 
 
@@ -94,9 +93,7 @@ def paragraph(leaderboard: Leaderboard) -> str:
         f"We evaluated {plural(len(leaderboard.rows), 'system')} with GISTBench (gistbench "
         f"{__version__}) on {plural(len(scores.oracle), 'user')} of {stored.dataset}.",
     ]
-    if is_imported(board):
-        sentences.append("The verdicts were imported from the reference implementation.")
-    else:
+    if not board.imported:
         sentences.append(
             f"An interest was verified if its cited items, {checked}, met this rule: "
             f"{signal_name(board.rule.describe())}."

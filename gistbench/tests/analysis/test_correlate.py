@@ -72,7 +72,7 @@ def test_a_figure_that_never_varies_has_no_rho(cli):
         ("model,elo\nx,1\ny,2\nz,3\n", "board 1 has the entries a, b"),
         ("user_id,x\n1,1\n2,2\n3,3\n", "board 1 has the users u000"),
         ("name,elo\na,1\n", "needs a column named model or user_id"),
-        ("model,elo,votes\na,1,2\n", "Choose one with --column"),
+        ("model,elo,votes\na,1,2\n", "Choose one with --measure"),
         ("model\na\n", "no column of numbers"),
         ("model,elo\na,1\nb,high\n", "line 3: elo is 'high'"),
         ("model,elo\na,1\nb,inf\n", "line 3: elo is 'inf'"),

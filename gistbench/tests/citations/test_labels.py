@@ -44,6 +44,14 @@ def test_agreement_with_citebench(cite):
     assert (cited["statement"]["pairs"], cited["statement"]["pearson"]) == (2, None)
 
 
+def test_an_expertqa_claim_that_is_null_is_refused(cli):
+    claim = {"claim_string": None, "evidence": [], "support": "Missing"}
+    record = {"question": "Q?", "answers": {"s": {"claims": [claim]}}}
+    Path("experts.jsonl").write_text(json.dumps(record) + "\n")
+    refusal = cli("cite", "experts.jsonl", "--judge", "builtin:lexical", exit_code=2).stderr
+    assert "line 1 is not an ExpertQA record: claim_string is None" in refusal
+
+
 def test_agreement_with_expertqa(cite):
     def claim(text, evidence, support, worthiness="Yes"):
         fields = {"claim_string": text, "evidence": evidence}

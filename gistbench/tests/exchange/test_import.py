@@ -116,6 +116,18 @@ def test_each_dataset_gets_a_board_apart_from_our_own_runs(import_, run):
         assert part in boards[2]["signature"]
 
 
+def test_unrecorded_settings_are_unknown_but_unmeasured_tests_make_another_board(import_, cli):
+    import_(write_store())
+    import_(*write_tables([(*row[:5], "", "", "") for row in ROWS]))
+    boards = json.loads(cli("score", "--results-db", "r.db", "--json").stdout)["boards"]
+    assert sorted(board["signature"].split("|", 3)[3] for board in boards) == [
+        "rule:unknown|is:off|seed:unknown|protocol:0",
+        "rule:unknown|is:unknown|seed:unknown|protocol:0",
+    ]
+    for board in boards:
+        assert sum("were imported" in caveat for caveat in board["caveats"]) == 1
+
+
 def test_spellings_that_the_reference_parts_stay_apart(import_):
     rows = [("a", "toy", "1", "Jazz", 1, 1, 1, 1), ("a", "toy", "1", "jazz ", 0, 0, 1, 1)]
     import_(*write_tables(rows, {"Jazz": 1, "jazz ": 2}))
@@ -155,6 +167,32 @@ def test_oracles_work_on_an_imported_board(import_, cli):
     assert recalls == {"a": 1.5 / 7, "b": 1 / 7, "c": 0}
     audit = json.loads(cli("audit", "oracle", "--results-db", "r.db", "--json").stdout)
     assert audit["oracle_size"] == 3
+
+
+def test_a_board_without_names_takes_the_ids_of_an_oracle_in_its_taxonomy(import_, cli):
+    import_(write_store())
+    same = Oracle({"007": [1, 10]}, taxonomy=OFFICIAL_SIGNATURE)
+    same.to_file("same.json")
+    # a has G = 0.5 in category 1 and 1 in another, of which sizes alone would count both.
+    with ResultsStore("r.db") as store:
+        rows = {row.model: row for row in store.rescore_with_oracle("toy", same)}
+    assert rows["a"].ig_recall == 0.25
+    frozen = ("--oracle", "same.json", "--freeze-oracle", "--json")
+    [board] = json.loads(cli("score", "--results-db", "r.db", *frozen).stdout)["boards"]
+    assert {m["model"]: m["ig_recall"] for m in board["models"]}["a"] == 0.25
+    cli("export-oracle", "--results-db", "r.db", "-o", "both.json", "--merge", "same.json")
+    assert Oracle.from_file("both.json").category_ids == {"007": {1, 2, 4, 10}}
+
+
+def test_a_board_without_names_refuses_ids_that_may_mean_something_else(import_, cli):
+    import_(write_store())
+    other = Oracle({"007": [1]}, taxonomy="default@00000000")
+    with ResultsStore("r.db") as store, pytest.raises(ValueError, match="in that taxonomy"):
+        store.rescore_with_oracle("toy", other)
+    merging = ("export-oracle", "--results-db", "r.db", "-o", "both.json", "--merge", "o.json")
+    for oracle, message in [(other, "in that taxonomy"), (Oracle({"007": [1]}), "names no")]:
+        oracle.to_file("o.json")
+        assert message in cli(*merging, exit_code=2).stderr
 
 
 def test_with_a_taxonomy_the_ids_have_names_and_meaning(import_):
