@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import gistbench.client.http  # noqa: F401  (so that no run is charged for importing the SDK)
+import gistbench.client.http  # noqa: F401  (so that no run is charged for importing aiohttp)
 from gistbench.cli.engine_options import Endpoints
 from gistbench.cli.run_request import RunRequest
 from gistbench.cli.running import execute

@@ -11,6 +11,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 def one_line(text: str) -> str:
     """Fold every run of white space, line breaks included, to one space."""
+    if text.isprintable() and "  " not in text:  # the usual case, and much the quicker
+        return text.strip()
     return " ".join(text.split())
 
 

@@ -1,8 +1,10 @@
 """Carry out a prepared run, for `run`, `demo` and `smoke-test`."""
 
+import gc
 import logging
-from collections.abc import Iterable
-from contextlib import AsyncExitStack
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 
 from gistbench.analysis.leaderboard import Leaderboard, build_leaderboard
@@ -48,6 +50,7 @@ async def execute(
             cluster = await stack.enter_async_context(ray_cluster(ray_address, plan, *connections))
             evaluate, at_once = cluster.evaluate, cluster.users_at_once
 
+        stack.enter_context(_tuned_interpreter())
         details = describe_run(plan, *_urls(plan, endpoints))
         details.shard = list(prepared.shard) if prepared.shard else None
         db = stack.enter_context(Database(store_path, create=True))
@@ -67,6 +70,23 @@ async def execute(
             spared = len(prepared.user_ids) - session.tally.total
             notice(f"--precision spared {spared:,} of {plural(len(prepared.user_ids), 'user')}.")
         return session.shortfall()
+
+
+@contextmanager
+def _tuned_interpreter() -> Iterator[None]:
+    """Keep the event loop prompt: every pause of it leaves an endpoint's places idle.
+
+    By default Python searches all the histories in memory for cycles many times a user, and lets
+    the store's thread keep the loop waiting for 5 ms at a time.
+    """
+    thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
+    gc.set_threshold(100_000, *thresholds[1:])
+    sys.setswitchinterval(0.0005)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        sys.setswitchinterval(interval)
 
 
 def _waves(prepared: Prepared, session: Session) -> Iterable[list[str]]:
@@ -106,16 +126,9 @@ def leaderboard_of(db: Database, plan: Plan) -> Leaderboard | None:
 
 
 def show_standing(leaderboard: Leaderboard, user_ids: list[str]) -> None:
-    """Print the ranking, and what the users who are not yet scored are waiting for."""
-    scores = leaderboard.scores
-    if scores.oracle:
+    """Print the ranking, or else what the users are waiting for."""
+    wanted = set(user_ids)
+    if leaderboard.rows:
         show(leaderboard_terminal(leaderboard))
-    waiting = [
-        user for user in user_ids if user not in scores.oracle and user in scores.models_finished
-    ]
-    if waiting:
-        need = need_models(min(scores.models_finished[user] for user in waiting))
-        if scores.oracle:
-            notice(f"Not scored yet: {plural(len(waiting), 'user')}. {need}")
-        else:
-            show(need)
+    elif have := [n for user, n in leaderboard.scores.models_finished.items() if user in wanted]:
+        show(need_models(min(have)))

@@ -1,5 +1,6 @@
 """Where an endpoint is, and the key that was given for it."""
 
+import base64
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,18 @@ from gistbench.errors import InputError
 
 OPENAI_URL = "https://api.openai.com/v1"
 _DEPLOYMENTS = "/openai/deployments/"
+_ENTRA_TOKEN = "eyJ"
+
+
+def ambient_headers() -> dict[str, str]:
+    """The headers that OpenAI's own clients take from the environment."""
+    custom = (line.partition(":") for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers = {
+        "OpenAI-Organization": os.getenv("OPENAI_ORG_ID", ""),
+        "OpenAI-Project": os.getenv("OPENAI_PROJECT_ID", ""),
+        **{name.strip(): value.strip() for name, _, value in custom},
+    }
+    return {name: value for name, value in headers.items() if value}
 
 
 @dataclass(frozen=True)
@@ -85,10 +98,17 @@ class Address:
         return dict(parse_qsl(self._parts.query))
 
     @property
-    def login(self) -> tuple[str, str] | None:
-        """The user and password written in the URL, if any."""
-        user, password = self._parts.username, self._parts.password
-        return None if user is None else (unquote(user), unquote(password or ""))
+    def headers(self) -> dict[str, str]:
+        """What identifies the caller: the key, or a login written in the URL."""
+        headers = ambient_headers() if self.ambient else {}
+        if (user := self._parts.username) is not None:
+            login = unquote(f"{user}:{self._parts.password or ''}")
+            headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        elif self.key and self.is_dated_azure and not self.key.startswith(_ENTRA_TOKEN):
+            headers["api-key"] = self.key
+        elif self.key:
+            headers["Authorization"] = f"Bearer {self.key}"
+        return headers
 
     @property
     def is_azure(self) -> bool:
@@ -119,7 +139,8 @@ class Address:
     def redact(self, text: str) -> str:
         """Remove this address's secrets from words that a server sent back."""
         in_query = [value for name, value in self.query.items() if name != "api-version"]
-        for secret in (self.key, self.login and self.login[1], *in_query):
-            if secret and len(secret) > 3:  # a shorter one is a placeholder, and a part of words
+        in_headers = [value.rpartition(" ")[2] for value in self.headers.values()]
+        for secret in (*in_headers, unquote(self._parts.password or ""), *in_query):
+            if len(secret) > 3:  # a shorter one is a placeholder, and a part of words
                 text = text.replace(secret, "[key]")
         return text

@@ -9,7 +9,6 @@ from gistbench.client import batch_api
 from gistbench.client.batch_api import BatchApi, BatchApiError, input_line
 from gistbench.client.cache import CallCache, OpenBatch, call_key
 from gistbench.client.calls import Body, Failure, Fault, Reply
-from gistbench.client.http import HttpLink
 from gistbench.records.board import Sampling
 from gistbench.text import plural
 
@@ -28,8 +27,8 @@ class BatchLink:
     a later run waits for a call that is in an open batch, and never submits it again.
     """
 
-    def __init__(self, http: HttpLink, model: str, sampling: Sampling, cache: CallCache) -> None:
-        self._http, self._api = http, BatchApi(http)
+    def __init__(self, api: BatchApi, model: str, sampling: Sampling, cache: CallCache) -> None:
+        self._api = api
         self._model, self._sampling, self._cache = model, sampling, cache
         self._waiting: dict[str, asyncio.Future[Reply | Failure]] = {}
         self._lines: dict[str, bytes] = {}
@@ -53,7 +52,7 @@ class BatchLink:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._http.close()
+        await self._api.close()
 
     def _gather(self) -> None:
         if not self._is_gathering:
@@ -148,15 +147,14 @@ class BatchLink:
             self._cache.close_batch(batch)
             self._settle(batch.keys, {}, Failure(Fault.PASSING, "a batch could not be created"))
             return True
-        state = await self._api.describe(batch_id)
-        if state["status"] not in batch_api.ENDED:
+        if not (state := await self._api.ended(batch_id)):
             return False
         outcomes = await self._api.outcomes(state)
         for key in batch.keys:
             if isinstance(reply := outcomes.get(key), Reply) and reply.text.strip():
                 self._cache.put(bytes.fromhex(key), reply)
         self._cache.close_batch(batch)
-        if "token_limit_exceeded" in str(state.get("errors")) and len(self._submitted) > 1:
+        if batch_api.over_quota(state) and len(self._submitted) > 1:
             self._most_submitted = min(self._most_submitted, len(self._submitted) // 2)
             log.info("The queue's quota refused a batch. Going on in smaller waves.")
             self._settle(batch.keys, outcomes, Failure(Fault.REROUTED, "over the queue's quota"))

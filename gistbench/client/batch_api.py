@@ -2,17 +2,22 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
+import openai
+from openai.types import Batch
+
+from gistbench.client.address import Address, ambient_headers
 from gistbench.client.calls import Body, Failure, Fault, Reply
-from gistbench.client.http import HttpLink
+from gistbench.client.http import STAGE_HEADER, failure_at, outcome_at
 
 MOST_REQUESTS = 50_000
 MOST_BYTES = 190_000_000  # the limit is 200 MB
-ENDED = ("completed", "failed", "expired", "cancelled")
+_ENDED = ("completed", "failed", "expired", "cancelled")
 
-_PATH = "/v1/chat/completions"
+_PATH: Final = "/v1/chat/completions"
 
 
 class BatchApiError(Exception):
@@ -23,6 +28,12 @@ class BatchApiError(Exception):
         self.status = status
 
 
+def over_quota(batch: Batch) -> bool:
+    """Whether the batch failed because too many tokens were queued."""
+    errors = (batch.errors and batch.errors.data) or []
+    return any(error.code == "token_limit_exceeded" for error in errors)
+
+
 def input_line(custom_id: str, body: Body) -> bytes:
     request = {"custom_id": custom_id, "method": "POST", "url": _PATH, "body": body}
     return json.dumps(request).encode() + b"\n"
@@ -31,57 +42,74 @@ def input_line(custom_id: str, body: Body) -> bytes:
 class BatchApi:
     """Every method raises `BatchApiError` when its request fails."""
 
-    def __init__(self, http: HttpLink) -> None:
-        self._http = http
+    def __init__(self, address: Address, model: str, timeout_seconds: float) -> None:
+        self._address = address
+        self._sdk = openai.AsyncOpenAI(
+            api_key="unused",
+            base_url=address.base_for(model),
+            default_query=address.query,
+            max_retries=0,
+            timeout=timeout_seconds,
+            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+        )
+        # The SDK sends the environment's secrets anywhere, unless each is removed by name.
+        removed = dict.fromkeys([*ambient_headers(), "Authorization"], openai.omit)
+        self._sent: dict[str, Any] = {
+            "extra_headers": {**removed, **address.headers, STAGE_HEADER: "batch"}
+        }
 
     async def upload(self, lines: bytes) -> str:
         """The id of a new input file."""
-        form = {"body": {"purpose": "batch"}, "files": [("file", ("gistbench.jsonl", lines))]}
-        headers = {"Content-Type": "multipart/form-data"}
-        return str((await self._json("post", "/files", "id", headers=headers, **form))["id"])
+        with self._requesting():
+            file = ("gistbench.jsonl", lines)
+            return (await self._sdk.files.create(file=file, purpose="batch", **self._sent)).id
 
     async def create(self, file_id: str) -> str:
         """The id of a new batch."""
-        body = {"input_file_id": file_id, "endpoint": _PATH, "completion_window": "24h"}
-        return str((await self._json("post", "/batches", "id", body=body))["id"])
+        with self._requesting():
+            batch = await self._sdk.batches.create(
+                input_file_id=file_id, endpoint=_PATH, completion_window="24h", **self._sent
+            )
+            return batch.id
 
     async def find(self, file_id: str) -> str | None:
         """The id of the batch that was made from this file, if one was."""
-        after = ""
-        while True:
-            page = await self._json("get", f"/batches?limit=100{after}", "data")
-            for batch in page["data"]:
-                if batch.get("input_file_id") == file_id:
-                    return str(batch["id"])
-            if not page.get("has_more") or not page["data"]:
-                return None
-            after = f"&after={page['data'][-1]['id']}"
+        with self._requesting():
+            async for batch in self._sdk.batches.list(limit=100, **self._sent):
+                if batch.input_file_id == file_id:
+                    return batch.id
+        return None
 
-    async def describe(self, batch_id: str) -> dict[str, Any]:
-        return await self._json("get", f"/batches/{batch_id}", "status")
+    async def ended(self, batch_id: str) -> Batch | None:
+        """The batch, if it has ended."""
+        with self._requesting():
+            batch = await self._sdk.batches.retrieve(batch_id, **self._sent)
+            return batch if batch.status in _ENDED else None
 
-    async def outcomes(self, batch: dict[str, Any]) -> dict[str, Reply | Failure]:
+    async def outcomes(self, batch: Batch) -> dict[str, Reply | Failure]:
         """What an ended batch gave, by custom id. Its lines come in any order."""
         found: dict[str, Reply | Failure] = {}
-        for file_id in filter(None, (batch.get("error_file_id"), batch.get("output_file_id"))):
-            found.update(self._read_lines(await self._text("get", f"/files/{file_id}/content")))
+        with self._requesting():
+            for file_id in filter(None, (batch.error_file_id, batch.output_file_id)):
+                content = await self._sdk.files.content(file_id, **self._sent)
+                found.update(self._read_lines(content.text))
         return found
 
-    def why_missing(self, batch: dict[str, Any]) -> Failure:
+    def why_missing(self, batch: Batch) -> Failure:
         """The failure of the requests for which an ended batch has no line."""
-        errors = (batch.get("errors") or {}).get("data") or [
-            {"message": f"batch {batch['status']}"}
-        ]
-        return self._line_failure(errors[0])
+        errors = batch.errors and batch.errors.data
+        return self._line_failure(errors[0].to_dict() if errors else f"batch {batch.status}")
+
+    async def close(self) -> None:
+        await self._sdk.close()
 
     def _read_lines(self, text: str) -> Iterator[tuple[str, Reply | Failure]]:
         for line in filter(str.strip, text.split("\n")):
-            try:
-                result = json.loads(line)
-            except ValueError:
-                raise BatchApiError(Failure(Fault.PASSING, "a result file is cut short")) from None
+            result = json.loads(line)
             if response := result.get("response"):
-                outcome = self._http.read(response["status_code"], {}, json.dumps(response["body"]))
+                outcome = outcome_at(
+                    self._address, response["status_code"], {}, json.dumps(response["body"])
+                )
             else:
                 outcome = self._line_failure(result.get("error"))
             yield (
@@ -91,25 +119,21 @@ class BatchApi:
 
     def _line_failure(self, error: object) -> Failure:
         """An error without a status is passing, unless its words say otherwise."""
-        failure = self._http.read(200, {}, json.dumps({"error": error or "no response"}))
+        failure = outcome_at(self._address, 200, {}, json.dumps({"error": error or "no response"}))
         assert isinstance(failure, Failure)
         return replace(failure, message=failure.message.removeprefix("HTTP 200: "))
 
-    async def _json(self, method: str, path: str, key: str, **payload: Any) -> dict[str, Any]:
-        text = await self._text(method, path, **payload)
+    @contextmanager
+    def _requesting(self) -> Iterator[None]:
         try:
-            document: dict[str, Any] = json.loads(text)
-            document[key]
-        except (ValueError, LookupError, TypeError):
-            raise BatchApiError(self._line_failure(text)) from None
-        return document
-
-    async def _text(self, method: str, path: str, **payload: Any) -> str:
-        response = await self._http.exchange(method, path, "batch", **payload)
-        if isinstance(response, Failure):
-            raise BatchApiError(response)
-        if not response.is_success:
-            failure = self._http.read(response.status_code, response.headers, response.text)
+            yield
+        except openai.APIStatusError as error:
+            status, response = error.status_code, error.response
+            failure = outcome_at(self._address, status, response.headers, response.text)
             assert isinstance(failure, Failure)
-            raise BatchApiError(failure, response.status_code)
-        return response.text
+            raise BatchApiError(failure, status) from None
+        except openai.APIConnectionError as error:
+            words = f"cannot connect: {error.__cause__ or error}"
+            raise BatchApiError(failure_at(self._address, Fault.UNREACHABLE, words)) from None
+        except (ValueError, LookupError, AttributeError):  # the SDK does not check a 200
+            raise BatchApiError(Failure(Fault.PASSING, "a response made no sense")) from None

@@ -1,26 +1,28 @@
 """The call cache: every paid reply, in a disposable SQLite file."""
 
+import hashlib
 import json
 import sqlite3
 import time
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-
-from filelock import FileLock
 
 from gistbench.client.calls import Messages, Reply
 from gistbench.errors import InputError
 from gistbench.files.database import BUSY_SECONDS, explaining, on_local_disk
 from gistbench.records.board import Sampling
-from gistbench.seeds import digest
 
 
 def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
     """Identifies a call. The URL and the API key play no part, so a server may move."""
     settings = {name: value for name, value in vars(sampling).items() if value}
-    return bytes.fromhex(digest(model, messages, settings))
+    shape = [(message["role"], len(message["content"])) for message in messages]
+    key = hashlib.sha256(json.dumps([model, settings, shape], sort_keys=True).encode())
+    for message in messages:  # hashed as they are, since JSON would take longer than the hash
+        key.update(message["content"].encode(errors="surrogatepass"))
+    return key.digest()
 
 
 class OpenBatch(NamedTuple):
@@ -40,16 +42,13 @@ class CallCache:
     def __init__(self, path: Path | None = None, *, fresh: bool = False) -> None:
         self._name = str(path or "the temporary call cache")
         self._since = time.time() if fresh else 0.0
-        # SQLite before 3.51.3 can corrupt a write-ahead log that two processes write at once.
-        self._writing: AbstractContextManager[object] = nullcontext()
         logged = path is not None and on_local_disk(path)
-        if logged:
-            self._writing = FileLock(f"{path}.lock")
         try:
             with explaining(self._name):
                 if path:
                     path.parent.mkdir(parents=True, exist_ok=True)
-            with explaining(self._name), self._writing:
+                self._lock = Path(f"{path}.lock").open("ab") if logged else None  # noqa: SIM115
+            with self._writing():
                 self._db = sqlite3.connect(
                     path or "", BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
@@ -57,9 +56,10 @@ class CallCache:
                     f"""
                     PRAGMA journal_mode = {"WAL" if logged else "DELETE"};
                     PRAGMA synchronous = NORMAL;
+                    PRAGMA wal_autocheckpoint = 4000;
                     CREATE TABLE IF NOT EXISTS replies (
                         key BLOB PRIMARY KEY, written REAL NOT NULL, reply TEXT NOT NULL
-                    );
+                    ) WITHOUT ROWID;
                     CREATE TABLE IF NOT EXISTS batches (
                         file_id TEXT PRIMARY KEY, id TEXT, keys TEXT NOT NULL, model TEXT NOT NULL
                     );
@@ -98,13 +98,30 @@ class CallCache:
     def close_batch(self, batch: OpenBatch) -> None:
         self._write("DELETE FROM batches WHERE file_id = ?", batch.file_id)
 
+    def close(self) -> None:
+        with self._writing():
+            self._db.close()
+        if self._lock:
+            self._lock.close()
+
     def _write(self, statement: str, *values: object) -> None:
-        with explaining(self._name), self._writing:
+        with self._writing():
             self._db.execute(statement, values)
 
-    def close(self) -> None:
-        with self._writing:
-            self._db.close()
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """SQLite before 3.51.3 can corrupt a write-ahead log that two processes write at once."""
+        with explaining(self._name):
+            if not self._lock:
+                yield
+                return
+            import fcntl  # the log is used on Linux alone, where a local disk can be recognised
+
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(

@@ -15,12 +15,17 @@ CHARACTERS_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class Request:
-    """One question. `schema` is a JSON schema for the reply, used where the server takes one."""
+    """One question. `schema` is a JSON schema for the reply, used where the server takes one.
+
+    A question that no other waits for can let `give_way` later jobs go first. It then fills the
+    places that those jobs leave idle between their stages.
+    """
 
     stage: str
     messages: Messages
     schema: dict[str, Any] | None = None
     default_max_tokens: int = 4096
+    give_way: int = 0
 
     @property
     def estimated_tokens(self) -> int:

@@ -19,6 +19,8 @@ from gistbench.client.replicas import FleetLink
 from gistbench.errors import InputError
 from gistbench.records.board import Sampling
 
+Observations = dict[str, dict[str, Any]]
+
 _NO_LIMIT = 10**9
 
 
@@ -64,6 +66,11 @@ class Engine:
     def capacity(self) -> int:
         """How many calls may be in flight just now, over all endpoints."""
         return sum(limiter.places for limiter in self._limiters.values())
+
+    @property
+    def crowded(self) -> bool:
+        """Whether calls are waiting for a place at any endpoint."""
+        return any(limiter.crowded for limiter in self._limiters.values())
 
     def connect(
         self, model: str, address: Address, sampling: Sampling, *, alias: str = ""
@@ -128,9 +135,9 @@ class Engine:
             client, caller, sampling, self._cache(self._cache_path if cached else None)
         )
 
-    def observations(self) -> dict[str, dict[str, Any]]:
+    def observations(self) -> Observations:
         """By model: the names that its server reported, and what the engine adapted or suspects."""
-        seen: dict[str, dict[str, Any]] = {}
+        seen: Observations = {}
         for _, chat in self._chats:
             caller = chat.caller
             notes = seen.setdefault(
@@ -145,22 +152,24 @@ class Engine:
     def _link(
         self, model: str, address: Address, sampling: Sampling, limiter: Limiter, cache: CallCache
     ) -> Link:
-        from gistbench.client.batch import BatchLink
+        timeout = self.settings.limits.timeout_seconds
+        if self.settings.batch:
+            from gistbench.client.batch import BatchLink
+            from gistbench.client.batch_api import BatchApi
+
+            if address.more_urls:
+                raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
+            return BatchLink(BatchApi(address, model, timeout), model, sampling, cache)
+
         from gistbench.client.http import HttpLink
 
-        if self.settings.batch and address.more_urls:
-            raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
-        if not self.settings.batch and not self.settings.fresh and cache.open_batches(model):
+        if not self.settings.fresh and cache.open_batches(model):
             raise InputError(
                 f"Calls to {model} are waiting in a batch, and would be paid for twice. Collect "
                 "them with `run --batch`, or give --fresh."
             )
-        timeout = self.settings.limits.timeout_seconds
         links = {str(replica): HttpLink(replica, model, timeout) for replica in address.replicas}
-        if address.more_urls:
-            return FleetLink(limiter.fleet, links)
-        http = links[str(address)]
-        return BatchLink(http, model, sampling, cache) if self.settings.batch else http
+        return FleetLink(limiter.fleet, links) if address.more_urls else links[str(address)]
 
     def _limiter(self, urls: list[str], limits: Limits) -> Limiter:
         return self._limiters.setdefault(frozenset(urls), Limiter(limits, urls))

@@ -1,107 +1,96 @@
-"""One attempt at a call, over HTTP."""
+"""One attempt at a call, over HTTP.
+
+This is the hot path, so it uses aiohttp directly. The openai SDK would add more CPU to each call
+than all the stages take together.
+"""
 
 import asyncio
-import base64
 import json
-import os
+import ssl
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from urllib.parse import urlencode
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx2
-import openai
+import orjson
+import truststore
 
+from gistbench import __version__
 from gistbench.client.address import Address
 from gistbench.client.calls import Body, Failure, Fault, Reply
 from gistbench.client.responses import read_response
+from gistbench.text import one_line
 
 STAGE_HEADER = "X-GISTBench-Stage"
 _CONNECT_SECONDS = 10.0
 _MESSAGE_LIMIT = 500
-_ENTRA_TOKEN = "eyJ"
 
 
 class HttpLink:
     """Posts to one model at one address, giving each attempt `timeout_seconds` in all."""
 
     def __init__(self, address: Address, model: str, timeout_seconds: float) -> None:
-        self.address = address
-        self._timeout_seconds = timeout_seconds
-        self._headers = _headers(address)
-        self._sdk = openai.AsyncOpenAI(
-            api_key=address.key or "unused",
-            base_url=address.base_for(model),
-            default_query=address.query,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            # A redirect would carry the key to a host that it was not given for.
-            http_client=openai.DefaultAioHttpClient(follow_redirects=False),
-        )
+        self._address = address
+        query = f"?{urlencode(address.query)}" if address.query else ""
+        self._url = f"{address.base_for(model)}/chat/completions{query}"
+        # The total is what a trickle of blank lines cannot defeat.
+        self._timeout = aiohttp.ClientTimeout(timeout_seconds, sock_connect=_CONNECT_SECONDS)
+        self._session: aiohttp.ClientSession | None = None
 
     async def post(self, stage: str, body: Body) -> Reply | Failure:
-        # Bytes in and a raw response out skip the SDK's models, which double the CPU per call.
-        content = json.dumps(body).encode()
-        response = await self.exchange("post", "/chat/completions", stage, content=content)
-        if isinstance(response, Failure):
-            return response
-        return self.read(response.status_code, response.headers, response.text)
-
-    async def exchange(
-        self, method: str, path: str, stage: str, headers: Mapping[str, str] = {}, **payload: Any
-    ) -> httpx2.Response | Failure:
-        """Any response, whatever its status, or the failure to get one."""
-        options = {"headers": {**self._headers, **headers, STAGE_HEADER: stage}}
-        sending = getattr(self._sdk, method)(
-            path, cast_to=httpx2.Response, options=options, **payload
-        )
+        self._session = self._session or self._open()
         try:
-            # The SDK's own timeout is per read, which a trickle of blank lines defeats.
-            response: httpx2.Response = await asyncio.wait_for(sending, self._timeout_seconds)
-        except openai.APIStatusError as error:
-            return error.response
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            return self._redacted(_connection_failure(error))
+            async with self._session.post(
+                self._url,
+                data=_encode(body),
+                headers={STAGE_HEADER: stage},
+                allow_redirects=False,  # which would carry the key to another host
+            ) as response:
+                text = (await response.read()).decode(errors="replace")
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            return failure_at(self._address, Fault.UNREACHABLE, str(error))
         except asyncio.TimeoutError:
-            seconds = self._timeout_seconds
-            return Failure(Fault.OVERLOADED, f"no reply within {seconds:g} s (see --timeout)")
-        return response
-
-    def read(self, status: int, headers: Mapping[str, str], text: str) -> Reply | Failure:
-        outcome = read_response(status, headers, text)
-        return self._redacted(outcome) if isinstance(outcome, Failure) else outcome
-
-    def _redacted(self, failure: Failure) -> Failure:
-        return replace(failure, message=self.address.redact(failure.message)[:_MESSAGE_LIMIT])
+            words = f"no reply within {self._timeout.total:g} s (see --timeout)"
+            return Failure(Fault.OVERLOADED, words)
+        except aiohttp.ClientError as error:
+            return failure_at(self._address, Fault.PASSING, f"the connection broke: {error}")
+        return outcome_at(self._address, response.status, response.headers, text)
 
     async def close(self) -> None:
-        await self._sdk.close()
+        if self._session:
+            await self._session.close()
+
+    def _open(self) -> aiohttp.ClientSession:
+        address, proxies = self._address, getproxies()
+        proxy = proxies.get(self._url.partition(":")[0]) or proxies.get("all")
+        headers = {"Content-Type": "application/json", "User-Agent": f"gistbench/{__version__}"}
+        system_certificates = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=system_certificates),
+            headers=headers | address.headers,
+            timeout=self._timeout,
+            # Looked up once: `trust_env` would do it, and read .netrc, for every call.
+            proxy=None if proxy_bypass(address.host) else proxy,
+        )
 
 
-def _headers(address: Address) -> dict[str, Any]:
-    """The secrets given for this address, and the removal of those that the SDK finds by itself."""
-    headers: dict[str, Any] = {}
-    if not address.ambient:
-        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        names = [line.partition(":")[0].strip() for line in custom if ":" in line]
-        unwanted = [*names, "OpenAI-Organization", "OpenAI-Project", "Authorization"]
-        headers = dict.fromkeys(unwanted, openai.omit)
-    if address.login:
-        login = base64.b64encode(":".join(address.login).encode()).decode()
-        headers["Authorization"] = f"Basic {login}"
-    elif address.key and address.is_dated_azure and not address.key.startswith(_ENTRA_TOKEN):
-        headers |= {"api-key": address.key, "Authorization": openai.omit}
-    elif address.key:
-        headers["Authorization"] = f"Bearer {address.key}"
-    return headers
+def _encode(body: Body) -> bytes:
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:  # half a surrogate pair, or an integer beyond 64 bits
+        return json.dumps(body).encode()
 
 
-def _connection_failure(error: BaseException) -> Failure:
-    causes = [error]
-    while cause := causes[-1].__cause__:
-        causes.append(cause)
-    never_connected = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
-    for cause in causes:
-        if isinstance(cause, never_connected):
-            return Failure(Fault.UNREACHABLE, f"cannot connect: {causes[-1] or cause}")
-    return Failure(Fault.PASSING, f"the connection broke: {causes[-1]!r}")
+def outcome_at(
+    address: Address, status: int, headers: Mapping[str, str], text: str
+) -> Reply | Failure:
+    """A response from this address, with no secret left in a failure's words."""
+    outcome = read_response(status, headers, text)
+    if isinstance(outcome, Reply):
+        return outcome
+    return replace(outcome, message=failure_at(address, outcome.fault, outcome.message).message)
+
+
+def failure_at(address: Address, fault: Fault, words: str) -> Failure:
+    return Failure(fault, one_line(address.redact(words))[:_MESSAGE_LIMIT])

@@ -12,9 +12,11 @@ from gistbench.errors import GistbenchError
 
 T = TypeVar("T")
 
+_STARTS_PER_TURN = 4
 _FEWEST_JOBS = 4
 _LOOK_UP_SECONDS = 0.1
 _GRACE_SECONDS = 2.0
+_STAGGER_SECONDS = 0.01  # between jobs' starts, while there are calls enough for every place
 
 
 async def together(awaitables: Iterable[Awaitable[T]]) -> list[T]:
@@ -23,7 +25,17 @@ async def together(awaitables: Iterable[Awaitable[T]]) -> list[T]:
     All run to their end even if one fails, so that every reply in flight reaches the cache. The
     error then raised is the gravest: a failed call only if there is no other.
     """
-    outcomes = await asyncio.gather(*awaitables, return_exceptions=True)
+    tasks: list[asyncio.Future[T]] = []
+    try:
+        for awaitable in awaitables:
+            tasks.append(asyncio.ensure_future(awaitable))
+            if len(tasks) % _STARTS_PER_TURN == 0:
+                await asyncio.sleep(0)  # or replies would wait while hundreds of prompts are built
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        raise
+    outcomes = await asyncio.gather(*tasks, return_exceptions=True)
     if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
         raise min(errors, key=lambda error: isinstance(error, CallFailedError))
     return cast("list[T]", outcomes)
@@ -70,6 +82,7 @@ async def run_jobs(
             if engine.meter.stopped:
                 break
             under_way[asyncio.create_task(perform(priority, job))] = memory_share(job)
+            await asyncio.sleep(_STAGGER_SECONDS if engine.crowded else 0)
         await wait_while(lambda: under_way)
         if under_way:
             patient = isinstance(engine.meter.stopped, BudgetError)

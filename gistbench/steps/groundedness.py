@@ -42,10 +42,14 @@ async def _verify(
         ]
     counts = finding.counts
     finding.verified = rule.holds(counts)
+    if finding.verified:
+        return
     if not rule.enough_positives(counts):
         finding.reason = JUDGED_IRRELEVANT
-    elif exceeded := rule.exceeded(counts):
-        finding.reason = IMPLICIT_NEGATIVES if IMPLICIT_NEGATIVE in exceeded else EXPLICIT_NEGATIVES
+    elif IMPLICIT_NEGATIVE in rule.exceeded(counts):
+        finding.reason = IMPLICIT_NEGATIVES
+    else:
+        finding.reason = EXPLICIT_NEGATIVES
 
 
 def _why_too_few(finding: Finding, rule: EvidenceRule) -> str:

@@ -1,15 +1,19 @@
 """A run under way: which users are left, and the storing of each as it ends."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from gistbench.client.engine import Engine
+from gistbench.client.engine import Engine, Observations
 from gistbench.client.tasks import run_jobs
 from gistbench.errors import IncompleteError
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
 from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.usage import Ledger
 from gistbench.steps.plan import Plan
 from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, board_id_of, set_board_oracle
@@ -18,6 +22,8 @@ from gistbench.store.results import known_categories, save_outcome, settled_user
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MOST_UNJUDGED = 0.02
 ROWS_IN_MEMORY = 100_000
@@ -68,6 +74,7 @@ class Session(logging.Handler):
         self._last_error = ""
         self._errors_shown = 0
         self._checked_judge = False
+        self._store_thread = ThreadPoolExecutor(1)
         dataset = plan.dataset
         size = (len(dataset.user_ids), dataset.object_count, dataset.engagement_count)
         with db.transaction():
@@ -81,11 +88,13 @@ class Session(logging.Handler):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._store_thread.shutdown()
         logging.getLogger("gistbench").removeHandler(self)
         if isinstance(error, Exception) and not isinstance(error, IncompleteError):
-            self._record(runs.FAILED)
+            status = runs.FAILED
         else:
-            self._record(runs.INCOMPLETE if error or self.shortfall() else runs.DONE)
+            status = runs.INCOMPLETE if error or self.shortfall() else runs.DONE
+        self._record(status, *self._so_far())
 
     def emit(self, record: logging.LogRecord) -> None:
         self.details.warnings.append(record.getMessage())
@@ -112,9 +121,9 @@ class Session(logging.Handler):
         async def work(user_id: str) -> None:
             history = dataset.history(user_id)
             while True:  # twice only if another process maps one of the same names meanwhile
-                known = known_categories(self.db, self.board_id, user_id)
+                known = await self._aside(known_categories, self.db, self.board_id, user_id)
                 outcome = await evaluate(history, pending[user_id], known)
-                if self._save(outcome):
+                if await self._aside(self._save, outcome, *self._so_far()):
                     return self._count(outcome)
 
         def memory_share(user_id: str) -> float:
@@ -148,9 +157,13 @@ class Session(logging.Handler):
         questions = sum(asked for *_, asked in rows)
         return sum(unjudged for _, unjudged, _ in rows) / questions if questions else 0.0
 
-    def _save(self, outcome: UserOutcome) -> bool:
+    async def _aside(self, function: Callable[..., T], *arguments: object) -> T:
+        """Use the store on its own thread, so that a slow disk or a lock holds up no call."""
+        return await asyncio.wrap_future(self._store_thread.submit(function, *arguments))
+
+    def _save(self, outcome: UserOutcome, observations: Observations, spent: Ledger) -> bool:
         with self.db.transaction():
-            self._record(runs.RUNNING)
+            self._record(runs.RUNNING, observations, spent)
             return save_outcome(self.db, self.board_id, self._run_id, outcome)
 
     def _count(self, outcome: UserOutcome) -> None:
@@ -166,10 +179,13 @@ class Session(logging.Handler):
             level = logging.WARNING if self._errors_shown <= _ERRORS_SHOWN else logging.DEBUG
             log.log(level, "User %s is unfinished for %s. %s", user_id, label, error)
 
-    def _record(self, status: str) -> None:
-        self.details.observations = self.engine.observations()
+    def _so_far(self) -> tuple[Observations, Ledger]:
+        return self.engine.observations(), self.engine.meter.spent.copy()
+
+    def _record(self, status: str, observations: Observations, spent: Ledger) -> None:
+        self.details.observations = observations
         self._check_judge()
-        runs.update_run(self.db, self._run_id, status, self.details, self.engine.meter.spent)
+        runs.update_run(self.db, self._run_id, status, self.details, spent)
 
     def _check_judge(self) -> None:
         """Warn, once, if the judge's server names another model than it did in earlier runs."""

@@ -79,7 +79,7 @@ def _build_test(
     items = [Item(id_, cited[id_]) for id_ in answers]
     for source in (kept, removed):  # removed objects return only where too few were kept
         if room := board.test_set_size - len(items):
-            candidates = [item for item in source if item.object_id not in cited]
-            items += rng.sample(candidates, min(room, len(candidates)))
+            drawn = rng.sample(source, min(room + len(cited), len(source)))
+            items += [item for item in drawn if item.object_id not in cited][:room]
     rng.shuffle(items)
     return items, answers

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from gistbench.files.database import BUSY_SECONDS, explaining
 APPLICATION_ID = 0x47495354  # "GIST"
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 IN_MEMORY = ":memory:"
+_MOST_VALUES = 999  # in one statement, before SQLite 3.32
 
 
 def cache_path_of(store: StrPath) -> Path | None:
@@ -74,10 +76,14 @@ class Database:
 
     def insert(self, table: str, rows: Iterable[Sequence[object]], *, verb: str = "INSERT") -> None:
         """Add rows that give every column, in the table's order."""
-        if listed := list(rows):
-            marks = ", ".join("?" * len(listed[0]))
-            with self._explaining():
-                self.connection.executemany(f"{verb} INTO {table} VALUES ({marks})", listed)
+        listed = list(rows)
+        width = len(listed[0]) if listed else 1
+        marks, step = f"({', '.join('?' * width)})", _MOST_VALUES // width
+        # Many rows a statement: `executemany` would hand over the interpreter's lock at each row.
+        for start in range(0, len(listed), step):
+            some = listed[start : start + step]
+            statement = f"{verb} INTO {table} VALUES {', '.join([marks] * len(some))}"
+            self.execute(statement, *chain.from_iterable(some))
 
     @contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[None]:

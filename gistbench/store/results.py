@@ -1,7 +1,8 @@
 """Write and read one user's evidence."""
 
-import json
 from dataclasses import astuple, fields
+
+import orjson
 
 from gistbench.records.engagement import Engagement, History
 from gistbench.records.evidence import (
@@ -157,7 +158,7 @@ def _load_findings(db: Database, result_id: int, history: History) -> list[Findi
     """
     for name, excerpt, rationale, category, verified, reason, *rest in db.rows(query, result_id):
         finding = Finding(name, [], [], excerpt, rationale, category, _to_bool(verified), reason)
-        invented, items, answers, picks = (text and json.loads(text) for text in rest[3:])
+        invented, items, answers, picks = (text and orjson.loads(text) for text in rest[3:])
         finding.invented_ids = invented
         finding.test = None if items is None else RetrievalTest(items, answers, picks)
         finding.specificity = None if rest[0] is None else Specificity(*rest[:3])
@@ -173,7 +174,7 @@ def _load_findings(db: Database, result_id: int, history: History) -> list[Findi
 
 
 def _to_json(ids: list[str] | None) -> str | None:
-    return None if ids is None else json.dumps(ids, separators=(",", ":"))
+    return None if ids is None else orjson.dumps(ids).decode()
 
 
 def _to_bool(value: int | None) -> bool | None:

@@ -59,7 +59,7 @@ def test_a_board_keeps_its_oracle_until_it_is_dropped(run):
     run("-m", "weak", *write_oracle({"u0": [1], "u1": [1]}))
     result = run("-m", "strong")
     assert "as before on this board" in result.stderr
-    assert "Not scored yet: 2 users" in result.stderr
+    assert "Not scored yet: 2 users" in result.stdout
     assert "have 2." in run("-m", "strong", "--oracle", "none").stdout
 
 
