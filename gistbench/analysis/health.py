@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gistbench.records.evidence import UserResult
-from gistbench.steps.session import MOST_UNJUDGED
+from gistbench.records.shortfall import too_many_unjudged
+from gistbench.store.boards import list_boards
+from gistbench.store.database import Database
+from gistbench.store.results import load_history, load_result
 from gistbench.text import one_line, plural
 
 MOST_FAILED_CHUNKS = 0.5
@@ -16,6 +19,25 @@ class Check(NamedTuple):
     stage: str
     passed: bool | None
     detail: str
+
+
+class Trial(NamedTuple):
+    """A check of one model on one dataset. Where the dataset could not be had, `model` is empty."""
+
+    dataset: str
+    model: str
+    check: Check
+
+
+def stored_results(db: Database, user_ids: Sequence[str]) -> list[UserResult]:
+    """Every result that the store has for these users."""
+    results = (
+        load_result(db, stored.id, label, load_history(db, stored.dataset_id, user_id))
+        for stored in list_boards(db)
+        for label in stored.entries
+        for user_id in user_ids
+    )
+    return [result for result in results if result]
 
 
 def check_stages(results: Sequence[UserResult]) -> list[Check]:
@@ -66,7 +88,7 @@ def _extraction(results: Sequence[UserResult], interests: int) -> Check:
 
 
 def _judged(stage: str, unjudged: int, asked: int, detail: str, *, useful: bool = True) -> Check:
-    passed = useful and unjudged <= asked * MOST_UNJUDGED
+    passed = useful and not too_many_unjudged(unjudged, asked)
     return Check(stage, passed, f"{detail}; {unjudged} unjudged" if unjudged else detail)
 
 

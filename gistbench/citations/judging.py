@@ -14,13 +14,16 @@ from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine
 from gistbench.client.tasks import run_jobs, together
 from gistbench.embeddings.topics import lexical_matcher, minilm_matcher
-from gistbench.errors import InputError
 from gistbench.records.board import Sampling
 from gistbench.records.citation_rating import Rater
 from gistbench.records.cited_response import Response, Verdict
-from gistbench.steps.plan import Connect, is_llm
-from gistbench.steps.session import MOST_UNJUDGED
-from gistbench.text import listing, plural, suggestion
+from gistbench.records.shortfall import (
+    run_again,
+    too_many_unjudged,
+    unfinished_reason,
+    unjudged_reason,
+)
+from gistbench.steps.plan import Connect
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +38,6 @@ class CitationJudge(Protocol):
 
     async def edit(self, response: Response) -> list[Verdict | None]:
         """The edits that each statement's citations need, and their grade before those."""
-
-
-def check_citation_judge(name: str) -> None:
-    if not name.strip() or not (is_llm(name) or name in _MATCHERS):
-        raise InputError(
-            f"There is no judge of citations {name!r}.{suggestion(name, _MATCHERS)} Give a "
-            f"language model's name, or one of {listing(_MATCHERS)}."
-        )
 
 
 def make_citation_judge(name: str, sampling: Sampling, connect: Connect) -> CitationJudge:
@@ -76,19 +71,15 @@ class Tally:
     def shortfall(self, summaries: Sequence[Summary]) -> str | None:
         """Why the command must be run again, if it must."""
         if self.failed:
-            return (
-                f"{plural(self.failed, self.noun)} of {self.total:,} unfinished. The last "
-                f"failed call: {self.last_error} Run the same command to go on."
-            )
-        for summary in summaries:
-            if summary.unjudged > MOST_UNJUDGED * summary.statements:
-                return (
-                    f"{summary.name} has {summary.unjudged:,} of "
-                    f"{plural(summary.statements, 'statement')} unjudged, for want of a readable "
-                    "reply. Run the same command to ask again; if that goes on, choose a stronger "
-                    "--judge."
-                )
-        return None
+            reason = unfinished_reason(self.failed, self.total, self.noun)
+            return run_again([reason], self.last_error)
+        return run_again(
+            [
+                unjudged_reason(summary.unjudged, summary.statements, "statement", summary.name)
+                for summary in summaries
+                if too_many_unjudged(summary.unjudged, summary.statements)
+            ]
+        )
 
 
 @dataclass(frozen=True)

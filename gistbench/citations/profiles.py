@@ -25,15 +25,26 @@ log = logging.getLogger(__name__)
 
 
 class Profiles:
-    """The finished profiles of some entries and users of a board. No `models` means all."""
+    """The finished profiles of some entries and users of a board. No `models` means all.
+
+    Without a `seed`, the board's picks the sample of users.
+    """
 
     def __init__(
-        self, db: Database, stored: StoredBoard, models: Sequence[str], num_users: int, rater: Rater
+        self,
+        db: Database,
+        stored: StoredBoard,
+        models: Sequence[str],
+        num_users: int,
+        seed: int | None,
+        rater: Rater,
     ) -> None:
         self._db, self._stored, self._rater = db, stored, rater
         ratable = stored_ratings.ratable_profiles(db, stored.id)
         self._lengths = {user: length for _, user, length in ratable}
-        users = set(sample_ids(self._lengths, num_users, stored.board.seed))
+        users = set(
+            sample_ids(self._lengths, num_users, stored.board.seed if seed is None else seed)
+        )
         labels = [stored.label_of(model) for model in models] or list(stored.entries)
         self.users: dict[str, list[str]] = {}
         for label in dict.fromkeys(labels):

@@ -1,4 +1,13 @@
-"""The command line. Each command's module parses, calls the library and renders the result."""
+"""The command line. Each module of `commands/` parses, calls the library and renders the result.
+
+    group, help                  the `gistbench` command, and what its commands are declared with
+    options, *_options           each shared flag, declared once
+    *_request                    what a command that calls a model was asked for, and its checks
+    running                      a prepared run, carried out
+    terminal, progress, outputs  what is printed and written
+
+`--help` loads the commands and the options, so those import nothing heavy at the top.
+"""
 
 from gistbench.cli.group import main
 from gistbench.records.oracle import MIN_ORACLE_MODELS

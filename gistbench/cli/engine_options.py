@@ -3,14 +3,13 @@
 import functools
 import json
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench.cli.help import Decorator, option, options
-from gistbench.cli.options import POSITIVE_INTEGER, POSITIVE_NUMBER, Finite
+from gistbench.cli.help import Decorator, bundled, option, options
+from gistbench.cli.options import COUNT, POSITIVE_INTEGER, POSITIVE_NUMBER, Finite
 from gistbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -78,20 +77,6 @@ def json_object(_: click.Context, __: click.Parameter, text: str | None) -> dict
     if reserved := sorted({"model", "messages", "stream"} & set(body)):
         raise click.BadParameter(f"gistbench sets {reserved[0]!r} itself. Leave it out.")
     return body
-
-
-def bundled(name: str, make: Callable[..., Any], **members: Decorator) -> Decorator:
-    """Add the `members` options, and pass the command `make(**their values)` as `name`."""
-
-    def decorate(command: Callable[..., Any]) -> Any:
-        @functools.wraps(command)
-        def with_bundle(**values: Any) -> Any:
-            bundle = make(**{member: values.pop(member) for member in members})
-            return command(**values, **{name: bundle})
-
-        return options(*members.values())(with_bundle)
-
-    return decorate
 
 
 def _judge_sampling(
@@ -177,7 +162,7 @@ engine_options = bundled(
     max_calls=_spending(
         "--max-calls",
         metavar="N",
-        type=click.IntRange(min=0),
+        type=COUNT,
         help="Stop after this many paid calls, with exit 3.",
     ),
     price=_spending(
@@ -206,8 +191,11 @@ engine_options = bundled(
     retries=_speed(
         "--retries",
         metavar="N",
-        type=click.IntRange(min=0),
+        type=COUNT,
         default=6,
         help="Further attempts after a passing failure.",
     ),
 )
+
+asking_options: Decorator = options(endpoint_options, engine_options, judge_sampling_options)
+"""With `--judge`, the fields of a `JudgeRequest`."""

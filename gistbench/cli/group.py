@@ -20,6 +20,12 @@ SECTIONS = {
 }
 
 
+def _load(name: str) -> click.Command:
+    module = {"import": "import_"}.get(name, name.replace("-", "_"))
+    command: click.Command = importlib.import_module(f"gistbench.cli.commands.{module}").command
+    return command
+
+
 class Commands(click.Group):
     """Loads the command `some-name` from `cli/commands/some_name.py`, when it is needed."""
 
@@ -27,23 +33,12 @@ class Commands(click.Group):
         return [name for names in SECTIONS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        module = {"import": "import_"}.get(cmd_name, cmd_name.replace("-", "_"))
-        try:
-            command: click.Command = importlib.import_module(
-                f"gistbench.cli.commands.{module}"
-            ).command
-        except ModuleNotFoundError:
-            return None
-        return command
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
-            commands = [(name, self.get_command(ctx, name)) for name in names]
-            if rows := [(name, found.get_short_help_str(80)) for name, found in commands if found]:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
+            with formatter.section(title):
+                formatter.write_dl([(name, _load(name).get_short_help_str(80)) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

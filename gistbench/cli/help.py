@@ -1,25 +1,49 @@
-"""Help pages with options in titled groups and an example at the end."""
+"""What commands are declared with: grouped options, an example, and completion of paths."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
+
+if TYPE_CHECKING:
+    from click.types import OptionHelpExtra
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+_PATH_METAVARS = {"FILE", "DIR", "DB", "PATH"}
+
 
 class GroupedOption(click.Option):
-    """An option that is listed under a title, and shows its default."""
+    """An option that is listed under a title, and shows its default. Paths are completed."""
 
     def __init__(self, *args: Any, group: str = "Options", **kwargs: Any) -> None:
         kwargs.setdefault("show_default", not kwargs.get("is_flag"))
+        if _PATH_METAVARS.intersection(kwargs.get("metavar", "").split("|")):
+            kwargs.setdefault("shell_complete", _complete_path)
         super().__init__(*args, **kwargs)
         self.group = group
+
+    def get_help_extra(self, ctx: click.Context) -> "OptionHelpExtra":
+        """Without a range such as `x>=0`, which only a refusal needs to state."""
+        extra = super().get_help_extra(ctx)
+        extra.pop("range", None)
+        return extra
+
+
+def _complete_path(_: click.Context, __: click.Parameter, start: str) -> list[CompletionItem]:
+    return [CompletionItem(start, type="file")]
 
 
 def option(*names: str, **settings: Any) -> Decorator:
     """`click.option`, plus `group=`. Groups appear in the order of their first option."""
     return click.option(*names, cls=GroupedOption, **settings)
+
+
+def path_argument(name: str, **settings: Any) -> Decorator:
+    """`click.argument`, for paths that the shell can complete. They are checked when read."""
+    return click.argument(name, shell_complete=_complete_path, **settings)
 
 
 def options(*decorators: Decorator) -> Decorator:
@@ -31,6 +55,20 @@ def options(*decorators: Decorator) -> Decorator:
         return function
 
     return apply
+
+
+def bundled(name: str, make: Callable[..., Any], **members: Decorator) -> Decorator:
+    """Add the `members` options, and pass the command `make(**their values)` as `name`."""
+
+    def decorate(command: Callable[..., Any]) -> Any:
+        @functools.wraps(command)
+        def with_bundle(**values: Any) -> Any:
+            bundle = make(**{member: values.pop(member) for member in members})
+            return command(**values, **{name: bundle})
+
+        return options(*members.values())(with_bundle)
+
+    return decorate
 
 
 class Command(click.Command):

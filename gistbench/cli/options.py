@@ -1,6 +1,7 @@
 """Options that several commands share, so that a flag means the same thing everywhere."""
 
 import math
+from functools import partial
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ class Finite(click.FloatRange):
         return number
 
 
+COUNT = click.IntRange(min=0)
 POSITIVE_INTEGER = click.IntRange(min=1)
 POSITIVE_NUMBER = Finite(min=0, min_open=True)
 
@@ -40,3 +42,44 @@ board_options: Decorator = options(
     ),
 )
 json_option: Decorator = option("--json", "as_json", is_flag=True, help="Print JSON.")
+dry_run_option: Decorator = option(
+    "--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing."
+)
+median_option: Decorator = option(
+    "--median", is_flag=True, help="Rank by the median over users, not the mean."
+)
+keep_first_option: Decorator = option(
+    "--keep-first",
+    is_flag=True,
+    help="In a conflict, keep what the store or the earlier input has, and add the rest.",
+)
+
+# A command calls these with its own help and group.
+models_option = partial(option, "-m", "--model", "models", metavar="NAME", multiple=True)
+num_users_option = partial(
+    option,
+    "-n",
+    "--num-users",
+    metavar="N",
+    type=COUNT,
+    default=0,
+    help="How many users to sample; 0 is all.",
+)
+seed_option = partial(option, "--seed", metavar="N", type=int, default=42)
+taxonomy_option = partial(option, "--taxonomy", metavar="default|official|FILE")
+no_taxonomy_option = partial(
+    option, "--no-taxonomy", is_flag=True, help="Use the interests' names as categories."
+)
+
+
+def judge_option(more_help: str = "", **settings: Any) -> Decorator:
+    text = f"A model, builtin:minilm or builtin:lexical. {more_help}"
+    return option("--judge", metavar="NAME", help=text.strip(), **settings)
+
+
+def sample_options(**settings: Any) -> Decorator:
+    """Choose some of a board's users."""
+    seed_help = "For the sample of users. By default the board's."
+    return options(
+        num_users_option(**settings), seed_option(default=None, help=seed_help, **settings)
+    )

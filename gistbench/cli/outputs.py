@@ -1,46 +1,49 @@
-"""The files that a run leaves beside its store."""
+"""Print or write a result in the form that was asked for."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gistbench.cli.help import Decorator, option, options
-from gistbench.cli.terminal import notice
-from gistbench.files import write_text
+from gistbench.cli.terminal import notice, show, show_json
+from gistbench.files import replacing, write_text
 
 if TYPE_CHECKING:
     from gistbench.records.scores import UserScore
-
-report_options: Decorator = options(
-    option(
-        "--report",
-        metavar="FILE",
-        group="Output",
-        help="Write a report: HTML if the name ends in .html, else Markdown.",
-    ),
-    option(
-        "--report-dir",
-        metavar="DIR",
-        group="Output",
-        help="Write the report in this folder, under a dated name unless --report gives one.",
-    ),
-)
+    from gistbench.report.sheets import Sheet
 
 
-def report_path(report: str | None, report_dir: str | None, kind: str) -> Path | None:
-    if report is None and report_dir is None:
-        return None
-    return Path(report_dir or "") / (report or f"{kind}-{datetime.now():%Y%m%d-%H%M%S}.md")
+def show_as(
+    output_format: str,
+    document: object,
+    records: Sequence[Mapping[str, object]],
+    sheets: Sequence["Sheet"],
+) -> None:
+    """Print a result's JSON document, its CSV records or its sheets."""
+    from gistbench.report.markup import csv_table
+    from gistbench.report.sheets import sheets_latex, sheets_markdown, sheets_terminal
 
-
-def is_html(report: Path) -> bool:
-    return report.suffix.lower() in (".html", ".htm")
+    if output_format == "json":
+        show_json(document)
+    elif output_format == "csv":
+        if records:
+            show(csv_table(records))
+    elif output_format == "terminal":
+        show(sheets_terminal(sheets))
+    else:
+        show(sheets_latex(sheets) if output_format == "latex" else sheets_markdown(sheets))
 
 
 def write_user_scores(path: str, scores: Iterable["UserScore"]) -> None:
     """The JSON of `-o`: a row per model and user."""
     write_text(path, json.dumps([asdict(score) for score in scores], indent=2) + "\n")
+    notice(f"Wrote {path}.")
+
+
+def write_rows(path: str, rows: Iterable[Mapping[str, object]]) -> None:
+    """A JSON array with a row on each line, written as the rows come."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.write("[")
+        file.writelines(f"{',' * bool(n)}\n{json.dumps(row)}" for n, row in enumerate(rows))
+        file.write("\n]\n")
     notice(f"Wrote {path}.")

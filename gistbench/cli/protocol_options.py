@@ -2,15 +2,25 @@
 
 from dataclasses import fields
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench.cli.engine_options import bundled, json_object
-from gistbench.cli.help import Decorator, option, options
-from gistbench.cli.options import POSITIVE_INTEGER, Finite
-from gistbench.records.board import Sampling
+from gistbench.cli.engine_options import json_object
+from gistbench.cli.help import Decorator, bundled, option, options
+from gistbench.cli.options import (
+    POSITIVE_INTEGER,
+    Finite,
+    no_taxonomy_option,
+    seed_option,
+    taxonomy_option,
+)
+from gistbench.records.board import Board, Entry, Sampling
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import listing
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 _THRESHOLDS = [f.name.replace("_", "-") for f in fields(EvidenceRule) if f.name != "signals"]
 
@@ -29,28 +39,51 @@ def _thresholds(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -
     return thresholds
 
 
-_oracle = partial(option, group="Oracle and taxonomy")
+def _oracle_choice(**choices: Any) -> "OracleChoice":
+    from gistbench.analysis.oracle_choice import OracleChoice
+
+    return OracleChoice(**choices)
+
+
+_ORACLE = "Oracle and taxonomy"
+_BOARD = "The board's settings (only runs that share them are compared)"
 _entry = partial(option, group="A model's settings (each makes a labelled entry on the same board)")
-_board = partial(option, group="The board's settings (only runs that share them are compared)")
+_board = partial(option, group=_BOARD)
 _count = {"metavar": "N", "type": POSITIVE_INTEGER}
 
-oracle_options: Decorator = options(
-    _oracle(
+_ORACLE_OPTIONS = {
+    "oracle": option(
         "--oracle",
         metavar="FILE",
+        group=_ORACLE,
         help="Score against this oracle, united with the store's. `none` uses the store's alone.",
     ),
-    _oracle("--freeze-oracle", is_flag=True, help="Use the --oracle file alone."),
-    _oracle(
-        "--taxonomy",
-        metavar="default|official|FILE",
-        help="The categories, and what the ids of an oracle file mean.",
+    "freeze_oracle": option(
+        "--freeze-oracle", is_flag=True, group=_ORACLE, help="Use the --oracle file alone."
+    ),
+    "taxonomy": taxonomy_option(
+        group=_ORACLE, help="The categories, and what the ids of an oracle file mean."
+    ),
+}
+
+oracle_options: Decorator = options(*_ORACLE_OPTIONS.values())
+
+scoring_options: Decorator = bundled(
+    "choice",
+    _oracle_choice,
+    **_ORACLE_OPTIONS,
+    oracle_from=option(
+        "--oracle-from",
+        metavar="MODEL",
+        multiple=True,
+        group=_ORACLE,
+        help="Build the store's oracle from these entries alone. Repeatable.",
     ),
 )
 
 entry_options: Decorator = options(
     _entry("--max-history", **_count, help="Show only the newest N engagements."),
-    _entry("--chunk-size", **_count, default=100, help="Engagements in each call."),
+    _entry("--chunk-size", **_count, default=Entry.chunk_size, help="Engagements in each call."),
     _entry(
         "--prompt",
         metavar="FILE",
@@ -78,12 +111,18 @@ entry_options: Decorator = options(
 )
 
 board_setting_options: Decorator = options(
-    _board("--seed", metavar="N", default=42, help="For the users, the pool and the tests."),
+    seed_option(group=_BOARD, help="For the users, the pool and the tests."),
     _board("--no-judge", is_flag=True, help="Take citations at their word, and measure no IS."),
-    _board("--no-taxonomy", is_flag=True, help="Use the interests' names as categories."),
-    _board("--test-set-size", **_count, default=50, help="Items in a retrieval test."),
-    _board("--max-backing", **_count, default=5, help="The most cited items in a test."),
-    _board("--pool-size", **_count, default=1000, help="Objects to draw distractors from."),
+    no_taxonomy_option(group=_BOARD),
+    _board(
+        "--test-set-size", **_count, default=Board.test_set_size, help="Items in a retrieval test."
+    ),
+    _board(
+        "--max-backing", **_count, default=Board.max_backing, help="The most cited items in a test."
+    ),
+    _board(
+        "--pool-size", **_count, default=Board.pool_size, help="Objects to draw distractors from."
+    ),
     _board(
         "--threshold",
         "thresholds",

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gistbench.cli.engine_options import Endpoints
+from gistbench.client.engine import EngineSettings
+from gistbench.client.prices import Price
 from gistbench.data import Dataset
 from gistbench.errors import InputError
 from gistbench.files import read_text
@@ -16,8 +18,12 @@ from gistbench.records.oracle import Oracle, load_bundled_oracle
 from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Taxonomy
+from gistbench.report.sheets import Sheet
+from gistbench.report.usage import estimate_table
 from gistbench.steps.choices import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
+from gistbench.steps.estimate import ASSUMPTIONS, estimate
 from gistbench.steps.plan import Plan, is_llm
+from gistbench.steps.session import pending_work
 from gistbench.steps.shards import Shard
 from gistbench.store.database import Database
 from gistbench.text import listing, plural
@@ -33,6 +39,19 @@ class Prepared(NamedTuple):
     shard: Shard | None = None
     precision: float | None = None
 
+    def estimate(
+        self, db: Database | None, endpoints: Endpoints, settings: EngineSettings
+    ) -> Sheet:
+        """The cost of what is left to do. `db` is the store, if it exists already."""
+        plan, judge = self.plan, self.plan.board.judge
+        pending = pending_work(db, plan, self.user_ids, fresh=settings.fresh)
+
+        def price_of(model: str) -> Price | None:
+            return settings.price(model, endpoints.judge if model == judge else endpoints.models)
+
+        ledger = estimate(plan, pending, price_of, batch=settings.batch)
+        return estimate_table(ledger, plural(len(pending), "user"), price_of, ASSUMPTIONS)
+
 
 @dataclass(frozen=True)
 class RunRequest:
@@ -42,7 +61,7 @@ class RunRequest:
     judge: str | None = None
     judge_sampling: Sampling = field(default_factory=Sampling)
     num_users: int = 0
-    seed: int = 42
+    seed: int = Board.seed
     shard: Shard | None = None
     precision: float | None = None
     predictions: str | None = None
@@ -51,11 +70,11 @@ class RunRequest:
     taxonomy: str | None = None
     no_taxonomy: bool = False
     no_judge: bool = False
-    test_set_size: int = 50
-    max_backing: int = 5
-    pool_size: int = 1000
+    test_set_size: int = Board.test_set_size
+    max_backing: int = Board.max_backing
+    pool_size: int = Board.pool_size
     thresholds: dict[str, int] = field(default_factory=dict)
-    chunk_size: int = 100
+    chunk_size: int = Entry.chunk_size
     max_history: int | None = None
     prompt: str | None = None
     sampling: Sampling = field(default_factory=Sampling)

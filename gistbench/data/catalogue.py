@@ -1,6 +1,9 @@
 """The datasets that gistbench knows by name, and where each comes from."""
 
+from dataclasses import asdict
 from typing import Literal, NamedTuple
+
+from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
 
 OFFICIAL = "synthetic"
 OFFICIAL_REPOSITORY = "facebook/gistbench"
@@ -15,6 +18,13 @@ class Listing(NamedTuple):
     url: str = ""
     terms: str = "MIT"
     files: str = ""
+
+    @property
+    def config(self) -> DatasetConfig | None:
+        return DATASET_CONFIGS.get(self.name)
+
+    def to_json(self) -> dict[str, object]:
+        return self._asdict() | {"config": self.config and asdict(self.config)}
 
 
 CATALOGUE = {

@@ -7,8 +7,11 @@ from gistbench.analysis.audits.judges import JudgeComparison
 from gistbench.analysis.audits.labels import MappingAudit, PairAudit
 from gistbench.analysis.audits.oracle import STILL_GROWING, OracleAudit
 from gistbench.records.board import EMBEDDED_PREFIX
+from gistbench.records.usage import Usage
+from gistbench.report.numbers import figure, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes
-from gistbench.report.sheets import Sheet, figure, percent
+from gistbench.report.sheets import Sheet
+from gistbench.report.usage import money
 from gistbench.text import listing, plural
 
 _EXAMPLES = 10
@@ -79,7 +82,7 @@ def _growth_note(audit: OracleAudit) -> str:
     return f"The oracle has levelled off: {gain}, which is under {STILL_GROWING:.0%}."
 
 
-def comparison_sheets(comparison: JudgeComparison) -> list[Sheet]:
+def judge_sheets(comparison: JudgeComparison) -> list[Sheet]:
     a, b = comparison.boards
     names = [f"{stored.board.judge_label} (board {stored.id})" for stored in (a, b)]
     others = {
@@ -174,6 +177,20 @@ def _examples(
 ) -> list[Sheet]:
     more = [f"--json lists all {len(rows):,}."] * (len(rows) > _EXAMPLES)
     return [Sheet(title, headings, rows[:_EXAMPLES], more, keys=keys, text=text)] if rows else []
+
+
+def evidence_forecast(users: int, judge: str, bounds: tuple[Usage, Usage] | None) -> str:
+    """`bounds` is the least and the most that the search can take, and None if it makes no call."""
+    task = f"Searching the whole histories of {plural(users, 'user')}"
+    if bounds is None:
+        return f"{task} takes no calls, since {judge} runs in this process."
+    least, most = bounds
+    cost = f" ({money(least)} to {money(most)})" if most.cost else ""
+    return (
+        f"{task} takes {least.calls:,} to {plural(most.calls, 'call')} to {judge}, of about "
+        f"{least.tokens:,} to {most.tokens:,} tokens{cost}, less those in the call cache. "
+        "-n takes fewer users."
+    )
 
 
 def evidence_sheets(audit: EvidenceAudit) -> list[Sheet]:

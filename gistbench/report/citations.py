@@ -11,14 +11,8 @@ from gistbench.citations.ratings import PAPER, RatedResponse
 from gistbench.citations.summary import Comparison, Figure, Summary
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
-from gistbench.report.sheets import (
-    UNKNOWN,
-    Sheet,
-    figure,
-    percent,
-    sheets_terminal,
-    signed_interval,
-)
+from gistbench.report.numbers import UNKNOWN, figure, interval, p_value, percent, signed_interval
+from gistbench.report.sheets import Sheet, sheets_terminal
 from gistbench.text import plural
 
 _EDITS = DELETIONS + ADDITIONS
@@ -78,7 +72,7 @@ class CitationReport:
         rows = [
             [
                 *(c.a, c.b, figure(c.difference, signed=True), signed_interval(c.ci)),
-                "<0.001" if c.p_holm < 0.001 else f"{c.p_holm:.3f}",
+                p_value(c.p_holm),
                 f"{c.wins}/{c.ties}/{c.losses}",
             ]
             for c in self.comparisons
@@ -202,4 +196,4 @@ def _agreement_table(agreement: Agreement) -> Sheet:
 
 
 def _figure_cells(found: Figure | None) -> list[str]:
-    return [figure(found.rating), "–".join(map(figure, found.ci))] if found else [UNKNOWN, ""]
+    return [figure(found.rating), interval(found.ci)] if found else [UNKNOWN, ""]

@@ -4,8 +4,9 @@ from typing import Any
 
 from gistbench.analysis.comparison import Comparison, Contrast
 from gistbench.metrics import METRICS
+from gistbench.report.numbers import figure, p_value, signed_interval
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.sheets import Sheet, figure, signed_interval
+from gistbench.report.sheets import Sheet
 from gistbench.text import plural
 
 
@@ -50,13 +51,12 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
 
 
 def _summary_cells(contrast: Contrast) -> list[str]:
-    p = contrast.p_value
     return [
         contrast.a,
         contrast.b,
         figure(contrast.difference, signed=True),
         signed_interval(contrast.ci),
-        "<0.001" if p < 0.001 else figure(p),
+        p_value(contrast.p_value),
         f"{contrast.wins}/{contrast.ties}/{contrast.losses}",
     ]
 

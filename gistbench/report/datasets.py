@@ -1,15 +1,37 @@
-"""What `convert`, `inspect` and `synthesize` print."""
+"""What `datasets`, `convert`, `inspect` and `synthesize` print."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gistbench.records.engagement import SIGNALS
 from gistbench.text import listing, one_line, plural
 
 if TYPE_CHECKING:
+    from gistbench.data.catalogue import Listing
     from gistbench.data.conversion import Conversion
     from gistbench.data.inspection import Inspection, Spread
     from gistbench.data.synthesis import Shape, Synthesis
+
+
+def catalogue_text(listings: Iterable["Listing"]) -> str:
+    own = "For your own log, give -d a path or hf:owner/name. `gistbench inspect` checks one."
+    return _paragraphs(*map(_listing_lines, listings), [own])
+
+
+def _listing_lines(listed: "Listing") -> list[str]:
+    name, to_convert = listed.name, listed.access == "convert"
+    use = f"convert {name} FOLDER -o {name}.parquet" if to_convert else f"run -d {name}"
+    facts = {
+        "Signals": ", ".join(listed.config.signals) if listed.config else "",
+        "From": listed.url,
+        "Terms": listed.terms if listed.url else "",
+        "Files": listed.files,
+        "Use": f"gistbench {use}",
+    }
+    return [
+        f"{name}: {listed.about}",
+        *(f"  {label:<8} {fact}" for label, fact in facts.items() if fact),
+    ]
 
 
 def conversion_text(conversion: "Conversion", output: str) -> str:

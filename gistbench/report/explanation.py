@@ -16,7 +16,8 @@ from gistbench.analysis.verdicts import (
     Verdict,
     signal_name,
 )
-from gistbench.report.sheets import UNKNOWN, Sheet, figure
+from gistbench.report.numbers import UNKNOWN, figure
+from gistbench.report.sheets import Sheet
 from gistbench.text import one_line, plural, printable
 
 _STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}

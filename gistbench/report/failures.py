@@ -6,8 +6,9 @@ from typing import Any
 
 from gistbench.analysis.failures import ModelFailures
 from gistbench.records.evidence import REASONS
+from gistbench.report.numbers import count_range, figure, percent
 from gistbench.report.provenance import board_title, metric_name, with_provenance
-from gistbench.report.sheets import Sheet, figure, percent
+from gistbench.report.sheets import Sheet
 from gistbench.store.scores import BoardScores
 
 MISSED_SHOWN = 3
@@ -92,10 +93,7 @@ def _lengths(scores: BoardScores, models: Sequence[ModelFailures]) -> Sheet:
     title = f"Mean {metric_name(scores.metric)} by history length"
     if not (slices := models[0].by_history_length):
         return Sheet(title, notes=["Unknown: imported results record no history lengths."])
-    headings = [
-        f"{part.shortest:,}" + f"–{part.longest:,}" * (part.longest > part.shortest)
-        for part in slices
-    ]
+    headings = [count_range(part.shortest, part.longest) for part in slices]
     rows = [
         [model.model, *(f"{figure(s.mean)} ({s.users:,})" for s in model.by_history_length or ())]
         for model in models

@@ -8,17 +8,10 @@ from rich.console import RenderableType
 
 from gistbench.analysis.leaderboard import Leaderboard, Row
 from gistbench.metrics import METRICS
-from gistbench.records.usage import Usage
+from gistbench.report.numbers import UNKNOWN, figure, interval, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.sheets import (
-    UNKNOWN,
-    Sheet,
-    figure,
-    percent,
-    sheets_markdown,
-    sheets_terminal,
-)
-from gistbench.report.usage import money, tokens
+from gistbench.report.sheets import Sheet, sheets_markdown, sheets_terminal
+from gistbench.report.usage import cost_cells
 from gistbench.stats import ALPHA
 from gistbench.text import listing, plural
 
@@ -72,7 +65,7 @@ def _ranking_cells(row: Row, ranks: dict[str, int]) -> list[str]:
         str(row.rank or "-"),
         row.model + " (partial)" * row.partial,
         *map(figure, figures),
-        "–".join(map(figure, row.ci)),
+        interval(row.ci),
         f"{row.users:,}",
         _ranges(ranks[label] for label in row.tied_with) or (UNKNOWN if row.partial else "-"),
         figure(row.citation_quality),
@@ -87,16 +80,9 @@ def _ranges(numbers: Iterable[int]) -> str:
 
 
 def _spending_cells(row: Row) -> list[str]:
-    totals, own = row.totals, row.totals.model_usage
+    totals = row.totals
     rates = (totals.format_failure_rate, totals.unjudged_rate, totals.pool_removed_rate)
-    used = tokens(own.input_tokens + own.output_tokens, own) if own else UNKNOWN
-    return [row.model, *map(percent, rates), used, _cost(own), _cost(totals.judge_usage)]
-
-
-def _cost(usage: Usage | None) -> str:
-    if usage is None:
-        return UNKNOWN
-    return money(usage) if usage.calls else "no calls"
+    return [row.model, *map(percent, rates), *cost_cells(totals)]
 
 
 def _notes(leaderboard: Leaderboard) -> list[str]:

@@ -11,10 +11,8 @@ from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderRe
 from rich.table import Table
 from rich.text import Text
 
-from gistbench.report.tables import latex_table, latex_text, markdown_table, markdown_text
+from gistbench.report.markup import latex_table, latex_text, markdown_table, markdown_text
 from gistbench.text import one_line, printable
-
-UNKNOWN = "n/a"
 
 _NARROWEST_TEXT = 19
 _BREAKS = re.compile(r"(?<=[ |/])|(?<=,)(?=[^\d ])|(?=\[)")
@@ -129,21 +127,6 @@ def sheets_markdown(sheets: Iterable[Sheet]) -> str:
 def sheets_latex(sheets: Iterable[Sheet]) -> str:
     needs = r"% Needs \usepackage{booktabs,adjustbox}"
     return "\n\n".join([needs, *(sheet.latex() for sheet in sheets)])
-
-
-def figure(value: float | None, *, signed: bool = False) -> str:
-    return UNKNOWN if value is None else f"{value:{'+' * signed}.3f}"
-
-
-def signed_interval(interval: Iterable[float]) -> str:
-    return f"[{', '.join(figure(end, signed=True) for end in interval)}]"
-
-
-def percent(value: float | None) -> str:
-    """A share that is not 0 never shows as 0."""
-    if value is None:
-        return UNKNOWN
-    return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
 
 
 def _line(text: str) -> str:

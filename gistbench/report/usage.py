@@ -1,9 +1,18 @@
-"""Calls, tokens and money as a table."""
+"""Calls, tokens and money, spent or estimated."""
 
-from rich.table import Table
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from gistbench.records.usage import Ledger, Usage, total
-from gistbench.report.tables import terminal_table
+from gistbench.report.numbers import UNKNOWN
+from gistbench.report.sheets import Sheet
+
+if TYPE_CHECKING:
+    from gistbench.analysis.totals import Totals
+    from gistbench.client.prices import Price
+
+USAGE_HEADINGS = ["Stage", "Model", "Calls", "Tokens in", "(cached)", "Tokens out", "Cost"]
 
 _STAGE_ORDER = ("extract", "relevance", "categorize", "shortlist", "retrieve")
 
@@ -24,7 +33,22 @@ def _known(amount: str, missing: int, calls: int) -> str:
     return "unknown" if missing == calls else f"at least {amount}"
 
 
-def usage_table(ledger: Ledger, title: str) -> Table:
+def cost(usage: Usage | None) -> str:
+    """None stands for calls that were made elsewhere."""
+    if usage is None:
+        return UNKNOWN
+    return money(usage) if usage.calls else "no calls"
+
+
+def cost_cells(totals: "Totals") -> list[str]:
+    """An entry's own tokens and cost, and the cost of judging it."""
+    own = totals.model_usage
+    used = tokens(own.input_tokens + own.output_tokens, own) if own else UNKNOWN
+    return [used, cost(own), cost(totals.judge_usage)]
+
+
+def usage_rows(ledger: Ledger) -> list[list[str]]:
+    """A row for each stage and model, in the protocol's order, and then the total."""
     order = {stage: position for position, stage in enumerate(_STAGE_ORDER)}
     lines = sorted(ledger.items(), key=lambda line: (order.get(line[0][0], len(order)), line[0]))
     rows = []
@@ -33,5 +57,26 @@ def usage_table(ledger: Ledger, title: str) -> Table:
         rows.append(
             [stage, model, f"{usage.calls:,}", *(tokens(n, usage) for n in counts), money(usage)]
         )
-    headings = ("Stage", "Model", "Calls", "Tokens in", "(cached)", "Tokens out", "Cost")
-    return terminal_table(headings, rows, right=range(2, 7), title=title)
+    return rows
+
+
+def usage_table(ledger: Ledger, title: str) -> Sheet:
+    return Sheet(title, USAGE_HEADINGS, usage_rows(ledger), keys=2, text={0, 1})
+
+
+def estimate_table(
+    ledger: Ledger, subject: str, price_of: Callable[[str], "Price | None"], assumptions: str
+) -> Sheet:
+    """What every `--dry-run` prints."""
+    title = f"Estimate for {subject}; nothing was called"
+    if not ledger:
+        return Sheet(title, notes=["This takes no calls, and costs nothing."])
+    notes = [_price_note(model, price_of(model)) for model in sorted({name for _, name in ledger})]
+    return replace(usage_table(ledger, title), notes=[*notes, f"Assumptions: {assumptions}"])
+
+
+def _price_note(model: str, price: "Price | None") -> str:
+    if price is None:
+        return f"{model} has no listed price. Give one with --price {model}=INPUT,OUTPUT."
+    rates = f"${price.input:g} in and ${price.output:g} out per million tokens"
+    return f"{model}: {rates} ({price.source})."

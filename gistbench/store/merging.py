@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -54,6 +54,21 @@ class Merged:
             ],
             "missing_shards": [asdict(gap) for gap in self.gaps],
         }
+
+
+def other_stores(names: Iterable[str], target: str) -> dict[str, Path]:
+    """The stores by name, less the target, which a pattern such as `*.db` takes in too."""
+    sources = {name: Path(name).expanduser() for name in names}
+    for name in [name for name, path in sources.items() if _is_same(path, Path(target))]:
+        if len(sources) == 1 or not Path(target).exists():
+            raise InputError(f"{name} cannot be merged into itself. Give another --results-db.")
+        log.info("Skipping %s, which is the store to merge into.", name)
+        del sources[name]
+    return sources
+
+
+def _is_same(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
 def merge_stores(sources: Mapping[str, Path], target: str, *, keep_first: bool = False) -> Merged:

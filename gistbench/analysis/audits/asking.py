@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from gistbench.client.calls import CallFailedError
 from gistbench.judges.base import Judge
+from gistbench.records.shortfall import run_again, too_many_unjudged, unjudged_reason
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.steps.session import MOST_UNJUDGED
-from gistbench.text import plural
 
 
 class Asker:
@@ -40,13 +39,10 @@ class Asker:
 
     def shortfall(self) -> str | None:
         """Why the audit must be made again, if it must."""
-        if not self._last_error and self._unjudged <= MOST_UNJUDGED * self._questions:
+        counts = (self._unjudged, self._questions)
+        if not self._last_error and not too_many_unjudged(*counts):
             return None
-        cause = f" The last failed call: {self._last_error}" if self._last_error else ""
-        return (
-            f"{self._unjudged:,} of {plural(self._questions, 'question')} went unjudged.{cause} "
-            "Run the same command to ask again."
-        )
+        return run_again([unjudged_reason(*counts, "question")], self._last_error)
 
     def _count(self, answers: Sequence[object]) -> None:
         self._questions += len(answers)

@@ -7,6 +7,7 @@ from typing import Any
 from gistbench.analysis.audits.asking import Asker
 from gistbench.analysis.audits.contested import HistorySearch, Outcome, Standing
 from gistbench.analysis.totals import share
+from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.engine import Engine
 from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs, together
@@ -23,6 +24,13 @@ from gistbench.text import name_key
 MOST_INTERESTS_PER_ITEM = 2
 _TEXTS_IN_MEMORY = 1_000_000
 _TOKENS_PER_REPLY = 20
+
+STAGE = "relevance"
+ASSUMPTIONS = (
+    "The table has the most that it can take, if every positive has to be read. Prompts are "
+    f"measured at {CHARACTERS_PER_TOKEN} characters a token, and a reply is taken to be "
+    f"{_TOKENS_PER_REPLY} tokens, with no re-asks, reasoning tokens or discounts."
+)
 
 
 @dataclass
@@ -116,11 +124,11 @@ class EvidenceAuditor:
     """Audits a seeded sample of a board's users: all of them if `users` is 0.
 
     `judge` is the label of the judge that will be asked. If that is the board's own, its stored
-    rulings on citations stand.
+    rulings on citations stand. Without a `seed`, the board's picks the sample.
     """
 
     def __init__(
-        self, db: Database, stored: StoredBoard, judge: str, users: int, seed: int
+        self, db: Database, stored: StoredBoard, judge: str, users: int, seed: int | None
     ) -> None:
         self._db, self._stored, self._judge = db, stored, judge
         self._results: dict[str, dict[str, int]] = {}
@@ -133,7 +141,9 @@ class EvidenceAuditor:
                 self._results.setdefault(user_id, {})[label] = result_id
         if not self._results:
             raise InputError(f"Board {stored.id} has no finished result yet. Finish its run first.")
-        self.user_ids = sample_ids(self._results, users, seed)
+        self.user_ids = sample_ids(
+            self._results, users, stored.board.seed if seed is None else seed
+        )
 
     def estimate(self, price: Price | None) -> tuple[Usage, Usage]:
         """The least and the most that an LLM judge can take, with no re-ask and nothing cached."""

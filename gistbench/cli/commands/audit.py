@@ -4,9 +4,18 @@ from typing import Any
 
 import click
 
-from gistbench.cli.engine_options import endpoint_options, engine_options, judge_sampling_options
+from gistbench.cli.engine_options import asking_options
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.options import (
+    board_options,
+    dry_run_option,
+    json_option,
+    judge_option,
+    results_db_option,
+    sample_options,
+    taxonomy_option,
+)
+from gistbench.cli.output_options import check_dry_run
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
 
@@ -51,22 +60,15 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
 @board_options
 @option("--against", metavar="N", type=int, help="The other board, where several would do.")
 @json_option
-@option("--judge", metavar="NAME", group=_LABELS, help="A model, or an embedded judge.")
+@judge_option(group=_LABELS)
 @option(
     "--labels",
     metavar="FILE",
     group=_LABELS,
     help="A table of interest, object_text and relevant; or of interest and category_id.",
 )
-@option(
-    "--taxonomy",
-    metavar="default|official|FILE",
-    group=_LABELS,
-    help="What the labels' category ids mean.",
-)
-@endpoint_options
-@engine_options
-@judge_sampling_options
+@taxonomy_option(group=_LABELS, help="What the labels' category ids mean.")
+@asking_options
 def judge(
     *,
     results_db: str | None,
@@ -85,8 +87,9 @@ def judge(
     an embedded one.
     """
     from gistbench.analysis.audits.judges import compare_judges, find_judged_pair
-    from gistbench.cli.auditing import JudgeRequest, check_against_labels
-    from gistbench.report.audits import comparison_sheets
+    from gistbench.cli.audit_request import check_against_labels
+    from gistbench.cli.judge_request import JudgeRequest
+    from gistbench.report.audits import judge_sheets
     from gistbench.report.sheets import sheets_terminal
     from gistbench.store.database import Database
 
@@ -104,7 +107,7 @@ def judge(
     if as_json:
         show_json(comparison.to_json())
     else:
-        show(sheets_terminal(comparison_sheets(comparison)))
+        show(sheets_terminal(judge_sheets(comparison)))
 
 
 @command.command(
@@ -112,28 +115,18 @@ def judge(
 )
 @results_db_option
 @board_options
-@option(
-    "-n",
-    "--num-users",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=0,
-    help="How many users to sample; 0 is all.",
-)
-@option("--seed", metavar="N", default=42, help="For the sample of users.")
-@option("--judge", metavar="NAME", help="The judge to ask. By default the board's.")
+@sample_options()
+@judge_option("By default the board's.")
 @json_option
-@option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
-@endpoint_options
-@engine_options
-@judge_sampling_options
+@dry_run_option
+@asking_options
 def evidence(
     *,
     results_db: str,
     dataset: str | None,
     board_id: int | None,
     num_users: int,
-    seed: int,
+    seed: int | None,
     as_json: bool,
     dry_run: bool,
     **asking: Any,
@@ -143,13 +136,23 @@ def evidence(
     Only cited negatives count in the score, so a topic that was skipped 30 times and watched 3 can
     verify. This makes calls to the judge, whose replies are cached. It changes no score.
     """
-    from gistbench.cli.auditing import JudgeRequest, search_histories
+    from gistbench.analysis.audits.evidence import EvidenceAuditor, check_has_histories
+    from gistbench.cli.audit_request import estimate_search, search_histories
+    from gistbench.cli.judge_request import JudgeRequest
     from gistbench.store.boards import find_board
-    from gistbench.store.database import Database
+    from gistbench.store.database import Database, cache_path_of
 
-    if dry_run and as_json:
-        raise InputError("--dry-run prints an estimate in words. Leave --json out.")
+    check_dry_run(dry_run, as_json)
+    given = JudgeRequest(**asking)
     with Database(results_db) as db:
-        stored, sample = find_board(db, dataset, board_id), (num_users, seed)
-        request = JudgeRequest(**asking)
-        search_histories(request, db, stored, sample, dry_run=dry_run, as_json=as_json)
+        stored = find_board(db, dataset, board_id)
+        check_has_histories(stored)
+        request = given.on_board(stored)
+        request.check()
+        auditor = EvidenceAuditor(db, stored, request.label, num_users, seed)
+        if dry_run:
+            show(estimate_search(request, auditor))
+            return
+        if not given.judge:
+            request.check_address(stored)
+        search_histories(request, auditor, cache_path_of(db.path), as_json=as_json)

@@ -1,12 +1,24 @@
 """`gistbench cite`: rate the citations of RAG answers, or of stored profiles."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench.cli.engine_options import endpoint_options, engine_options, judge_sampling_options
-from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, json_option
+from gistbench.cli.engine_options import Endpoints, asking_options
+from gistbench.cli.help import Command, option, path_argument
+from gistbench.cli.options import (
+    board_options,
+    dry_run_option,
+    json_option,
+    judge_option,
+    models_option,
+    sample_options,
+)
+from gistbench.cli.output_options import check_dry_run
+
+if TYPE_CHECKING:
+    from gistbench.client.engine import EngineSettings
+    from gistbench.records.board import Sampling
 
 _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 
@@ -18,38 +30,22 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
     "gistbench cite old.json new.json --judge builtin:minilm\n"
     "gistbench cite --results-db results.db --judge gpt-4o -n 50",
 )
-@click.argument("files", metavar="[FILE]...", nargs=-1)
-@option("--judge", metavar="NAME", help="A model, builtin:minilm or builtin:lexical.")
+@path_argument("files", metavar="[FILE]...", nargs=-1)
+@judge_option()
 @option("--results-db", metavar="DB", help="Rate the profiles in this store, in place of files.")
 @board_options
 @option("--cited", is_flag=True, help="Rate only the statements that have citations.")
 @json_option
 @option("-o", "--output", metavar="FILE", help="Write each statement's edits and ratings as JSON.")
-@option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
+@dry_run_option
 @option(
     "--call-cache",
     metavar="FILE",
     help="Where the judge's replies are kept. By default DB.cache for a store, and cite.cache in "
     "the cache folder for files.",
 )
-@option(
-    "-m",
-    "--model",
-    "models",
-    metavar="NAME",
-    multiple=True,
-    group=_PROFILES,
-    help="Rate only this model's profiles. Repeatable.",
-)
-@option(
-    "-n",
-    "--num-users",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=0,
-    group=_PROFILES,
-    help="How many users to sample; 0 is all.",
-)
+@models_option(group=_PROFILES, help="Rate only this model's profiles. Repeatable.")
+@sample_options(group=_PROFILES)
 @option(
     "--labels",
     metavar="FILE",
@@ -63,16 +59,24 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
     help="Refit EditDist's weights to the edits in --labels, and write them here. Needs no judge.",
 )
 @option("--weights", metavar="FILE", group=_PEOPLE, help="Use these weights, not the paper's.")
-@endpoint_options
-@engine_options
-@judge_sampling_options
-def command(**wanted: Any) -> None:
+@asking_options
+def command(
+    *,
+    judge: str | None,
+    judge_sampling: "Sampling",
+    endpoints: Endpoints,
+    engine_settings: "EngineSettings",
+    **wanted: Any,
+) -> None:
     """Rate whether the right evidence was cited, by CiteEval.
 
     Each FILE is a RAG system's output, and several are compared. With --results-db, each interest
     of the stored profiles is rated, which never changes the GISTBench score. The same command
     resumes one that stopped, and pays for no call twice.
     """
-    from gistbench.cli.citing import CiteRequest
+    from gistbench.cli.cite_request import CiteRequest
+    from gistbench.cli.judge_request import JudgeRequest
 
-    CiteRequest(**wanted).carry_out()
+    check_dry_run(wanted["dry_run"], wanted["as_json"])
+    asked = JudgeRequest(judge, judge_sampling, endpoints, engine_settings)
+    CiteRequest(judge=asked, **wanted).carry_out()

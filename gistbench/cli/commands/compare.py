@@ -1,15 +1,19 @@
 """`gistbench compare`: whether the gap between entries is real."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.formats import format_options, show_as
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, results_db_option
-from gistbench.cli.oracle_request import OracleRequest, scoring_options
+from gistbench.cli.options import COUNT, board_options, results_db_option
+from gistbench.cli.output_options import format_options
+from gistbench.cli.outputs import show_as
+from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice
 from gistbench.errors import InputError
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 
 @click.command(
@@ -24,7 +28,7 @@ from gistbench.errors import InputError
 @option(
     "--top",
     metavar="N",
-    type=click.IntRange(min=0),
+    type=COUNT,
     default=5,
     help="How many of the users who differ most to list.",
 )
@@ -37,7 +41,7 @@ def command(
     board_id: int | None,
     output_format: str,
     top: int,
-    **wanted: Any,
+    choice: "OracleChoice",
 ) -> None:
     """Test whether the gap between models is real.
 
@@ -53,7 +57,7 @@ def command(
     with Database(results_db) as db:
         stored = shared_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
-        scores = OracleRequest(**wanted).score(db, stored)
+        scores = choice.score(db, stored)
     if len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
     result = compare(scores, labels, top)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gistbench.cli.data_options import layout_options, output_option
-from gistbench.cli.help import Command, option
-from gistbench.cli.options import Finite, json_option
+from gistbench.cli.help import Command, option, path_argument
+from gistbench.cli.options import COUNT, Finite, json_option, seed_option
 from gistbench.cli.terminal import notice, show, show_json
 from gistbench.errors import InputError
 from gistbench.records.engagement import DATASET_CONFIGS
@@ -30,7 +30,7 @@ _APPLIES_TO = {
 }
 _PROGRESS_SECONDS = 10
 
-_users = functools.partial(option, group="Users", metavar="N", type=click.IntRange(min=0))
+_users = functools.partial(option, group="Users", metavar="N", type=COUNT)
 _public = functools.partial(option, group="Public sets")
 _ratio = functools.partial(_public, metavar="RATIO", type=Finite(min=0))
 
@@ -41,16 +41,16 @@ _ratio = functools.partial(_public, metavar="RATIO", type=Finite(min=0))
     example="gistbench convert movielens ml-latest-small.zip -o movielens.parquet",
 )
 @click.argument("kind", type=click.Choice(KINDS, case_sensitive=False), metavar="KIND")
-@click.argument("source")
+@path_argument("source")
 @output_option
 @json_option
 @_users("--min-history", default=0, help="Leave out users with fewer rows.")
 @_users("--max-users", default=0, help="Keep a random sample of this many users. 0 keeps all.")
-@_users("--seed", type=int, default=42, help="For that sample.")
+@seed_option(group="Users", help="For that sample.")
 @_public(
     "--description-length",
     metavar="N",
-    type=click.IntRange(min=0),
+    type=COUNT,
     default=200,
     help="Characters to keep of a description or abstract.",
 )

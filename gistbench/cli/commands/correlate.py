@@ -1,20 +1,24 @@
 """`gistbench correlate`: agreement with an outside measure."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.formats import format_options, show_as
-from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, results_db_option
-from gistbench.cli.oracle_request import OracleRequest, scoring_options
+from gistbench.cli.help import Command, option, path_argument
+from gistbench.cli.options import board_options, models_option, results_db_option
+from gistbench.cli.output_options import format_options
+from gistbench.cli.outputs import show_as
+from gistbench.cli.protocol_options import scoring_options
 from gistbench.metrics import METRICS
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 
 @click.command(
     "correlate", cls=Command, example="gistbench correlate arena.csv --results-db results.db"
 )
-@click.argument("file")
+@path_argument("file")
 @results_db_option
 @board_options
 @option(
@@ -23,14 +27,7 @@ from gistbench.metrics import METRICS
     metavar="NAME",
     help="The measure's column, where FILE has several numbers.",
 )
-@option(
-    "-m",
-    "--model",
-    "models",
-    metavar="NAME",
-    multiple=True,
-    help="Use only this entry. Repeatable.",
-)
+@models_option(help="Use only this entry. Repeatable.")
 @option(
     "--metric",
     type=click.Choice(list(METRICS), case_sensitive=False),
@@ -48,7 +45,7 @@ def command(
     models: tuple[str, ...],
     metric: str | None,
     output_format: str,
-    **wanted: Any,
+    choice: "OracleChoice",
 ) -> None:
     """Correlate the scores with an outside measure.
 
@@ -65,6 +62,6 @@ def command(
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
-        scores = OracleRequest(**wanted).score(db, stored)
+        scores = choice.score(db, stored)
     result = correlate(scores, measure, metric, labels)
     show_as(output_format, result.to_json(), agreement_records(result), agreement_sheets(result))

@@ -28,8 +28,10 @@ Next:
 )
 @option(
     "--judge",
+    metavar="NAME",
     type=click.Choice(["builtin:minilm", "builtin:lexical"]),
-    help="By default MiniLM, if it can be downloaded (90 MB, once).",
+    help="builtin:minilm or builtin:lexical. By default MiniLM, if it can be downloaded "
+    "(90 MB, once).",
 )
 def command(results_db: str, judge: str | None) -> None:
     """Rank three baselines on a bundled dataset, with no key."""

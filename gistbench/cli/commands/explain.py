@@ -1,13 +1,16 @@
 """`gistbench explain`: the evidence behind one model's score for one user."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import board_options, json_option, results_db_option
-from gistbench.cli.oracle_request import OracleRequest, scoring_options
+from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show, show_json
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 
 @click.command(
@@ -29,27 +32,21 @@ def command(
     dataset: str | None,
     board_id: int | None,
     as_json: bool,
-    **wanted: Any,
+    choice: "OracleChoice",
 ) -> None:
     """Show the items, verdicts and arithmetic behind one user's score."""
     from gistbench.analysis.explanation import Explainer, require_users
     from gistbench.report.explanation import explanation_terminal
-    from gistbench.store.boards import board_oracle, find_board
+    from gistbench.store.boards import find_board
     from gistbench.store.citation_ratings import citation_note
     from gistbench.store.database import Database
-    from gistbench.store.scores import load_profiles, score_profiles
 
-    request = OracleRequest(**wanted)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id, [model])
         label = stored.label_of(model)
         require_users(db, stored.id, [user_id])
-        if any(wanted.values()):
-            scores = request.score(db, stored)
-        else:  # one user's profiles suffice, and a large board's take seconds to load
-            profiles = load_profiles(db, stored, [user_id])
-            scores = score_profiles(stored, profiles, board_oracle(db, stored.id))
-        explanation = Explainer(db, scores, request.taxonomy_of(db, stored)).explain(user_id)[label]
+        scores = choice.score_user(db, stored, user_id)
+        explanation = Explainer(db, scores, choice.taxonomy_of(db, stored)).explain(user_id)[label]
         rated = any(interest.citation_rating is not None for interest in explanation.interests)
         note = citation_note(db, stored.id) if rated else None
     signature, caveats = stored.board.signature, [*stored.board.caveats, *filter(None, [note])]

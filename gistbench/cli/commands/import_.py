@@ -4,9 +4,14 @@ from pathlib import Path
 
 import click
 
-from gistbench.cli.help import Command, option
-from gistbench.cli.merge_options import keep_first_option
-from gistbench.cli.options import json_option, results_db_option
+from gistbench.cli.help import Command, path_argument
+from gistbench.cli.options import (
+    json_option,
+    keep_first_option,
+    no_taxonomy_option,
+    results_db_option,
+    taxonomy_option,
+)
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
 
@@ -17,14 +22,12 @@ from gistbench.errors import InputError
     example="gistbench import old.db --results-db new.db\n"
     "gistbench import metrics.csv taxonomy.csv --results-db new.db",
 )
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@path_argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @results_db_option
-@option(
-    "--taxonomy",
-    metavar="default|official|FILE",
+@taxonomy_option(
     help="What the category ids mean. Without it they are the official ones, kept without names.",
 )
-@option("--no-taxonomy", is_flag=True, help="Use the interests' names as categories.")
+@no_taxonomy_option()
 @keep_first_option
 @json_option
 def command(

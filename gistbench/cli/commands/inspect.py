@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.data_options import layout_options
-from gistbench.cli.help import Command
+from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import json_option
 from gistbench.cli.terminal import show, show_json
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     cls=Command,
     example="gistbench inspect log.csv --column user_id=member --signal like=explicit_positive",
 )
-@click.argument("file")
+@path_argument("file")
 @json_option
 @layout_options
 def command(file: str, as_json: bool, layout: "Layout") -> None:

@@ -2,17 +2,20 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, json_option, results_db_option
-from gistbench.cli.oracle_request import OracleRequest, scoring_options
+from gistbench.cli.options import board_options, json_option, median_option, results_db_option
+from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_json
 from gistbench.errors import InputError
 from gistbench.files import check_writable, write_text
 from gistbench.text import plural
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 
 def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
@@ -31,7 +34,7 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @board_options
 @option("--title", metavar="TEXT", help="The heading. By default it names the dataset.")
 @option("--plots", metavar="DIR", help="Also save each plot in this folder, as SVG.")
-@option("--median", is_flag=True, help="Rank by the median over users, not the mean.")
+@median_option
 @json_option
 @option(
     "--evidence-users",
@@ -68,27 +71,26 @@ def command(
     user_ids: tuple[str, ...],
     no_evidence: bool,
     median: bool,
-    **wanted: Any,
+    choice: "OracleChoice",
 ) -> None:
     """Write the ranking, plots and evidence as one HTML file that opens offline.
 
     Where several boards fit, it reports the one that was run last, and lists the others.
     """
-    if no_evidence and (user_ids or evidence_users is not None):
-        raise InputError("--no-evidence leaves out every user. Drop --user and --evidence-users.")
-    request = OracleRequest(**wanted)
-    check_writable(output, [results_db, request.oracle, request.taxonomy])
-    if plots:
-        check_writable(Path(plots) / "spread.svg")
-
     from gistbench.analysis.leaderboard import rank_entries
     from gistbench.report.html import write_report
     from gistbench.store.boards import describe_boards, find_board, find_boards
     from gistbench.store.database import Database
 
+    if no_evidence and (user_ids or evidence_users is not None):
+        raise InputError("--no-evidence leaves out every user. Drop --user and --evidence-users.")
+    check_writable(output, [results_db, *choice.files])
+    if plots:
+        check_writable(Path(plots) / "spread.svg")
+
     with Database(results_db) as db:
-        if request.needs_one_board:
-            board_id = find_board(db, dataset, board_id, request.contributors).id
+        if choice.needs_one_board:
+            board_id = find_board(db, dataset, board_id, choice.contributors).id
         stored, *others = find_boards(db, dataset, board_id)
         if others:
             notice(
@@ -97,13 +99,13 @@ def command(
             )
         report = write_report(
             db,
-            rank_entries(db, request.score(db, stored), median=median),
+            rank_entries(db, choice.score(db, stored), median=median),
             output,
             evidence=not no_evidence,
             user_ids=user_ids,
             evidence_users=evidence_users,
             title=title,
-            taxonomy=request.taxonomy_of(db, stored),
+            taxonomy=choice.taxonomy_of(db, stored),
         )
     notice(f"Wrote {output}. {report.statement}")
     saved = {str(Path(plots, f"{name}.svg")): svg for name, svg in report.plots.items() if plots}

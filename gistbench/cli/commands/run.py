@@ -1,7 +1,6 @@
 """`gistbench run`: evaluate models on a dataset."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +14,16 @@ from gistbench.cli.engine_options import (
     judge_sampling_options,
 )
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import POSITIVE_NUMBER, results_db_option
-from gistbench.cli.outputs import is_html, report_options, report_path, write_user_scores
+from gistbench.cli.options import (
+    POSITIVE_NUMBER,
+    dry_run_option,
+    judge_option,
+    models_option,
+    num_users_option,
+    results_db_option,
+)
+from gistbench.cli.output_options import is_html, report_options, report_path
+from gistbench.cli.outputs import write_user_scores
 from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import IncompleteError
@@ -52,33 +59,19 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> Shard | N
     default="synthetic",
     help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
 )
-@option(
-    "-m",
-    "--model",
-    "models",
-    metavar="NAME",
-    multiple=True,
+@models_option(
     default=["gpt-4o-mini"],
     help="A model at the endpoint, baseline:keywords|clusters|categories or "
     "control:random|shuffled|popular. Repeatable.",
 )
-@option(
-    "--judge",
-    metavar="NAME",
-    help="A model, builtin:minilm, builtin:lexical or self. By default the judge of this dataset's "
-    "latest run, else the first model.",
+@judge_option(
+    "With `self`, each model judges itself. By default the judge of this dataset's latest run, "
+    "else the first model."
 )
 @results_db_option
-@option(
-    "-n",
-    "--num-users",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=0,
-    help="How many users to sample; 0 is all.",
-)
+@num_users_option()
 @option("--predictions", metavar="FILE", help="Score these profiles, under the -m name.")
-@option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
+@dry_run_option
 @option("--mock", is_flag=True, help="Use the bundled three-user dataset, whatever -d says.")
 @endpoint_options
 @option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
@@ -151,39 +144,13 @@ def command(
     with existing_store(results_db) as db:
         prepared = request.prepare(open_dataset("mock" if mock else dataset, layout), db, endpoints)
         if dry_run:
-            _estimate(prepared, db, endpoints, engine_settings)
+            show(prepared.estimate(db, endpoints, engine_settings))
             return
     shortfall = run_sync(execute(prepared, results_db, endpoints, engine_settings, ray_address))
     with Database(results_db) as db:
         _present(db, prepared, output, report_file)
     if shortfall:
         raise IncompleteError(shortfall)
-
-
-def _estimate(
-    prepared: "Prepared", db: "Database | None", endpoints: Endpoints, settings: "EngineSettings"
-) -> None:
-    from gistbench.report.usage import usage_table
-    from gistbench.steps.estimate import ASSUMPTIONS, estimate
-    from gistbench.steps.session import pending_work
-    from gistbench.text import plural
-
-    plan = prepared.plan
-    pending = pending_work(db, plan, prepared.user_ids, fresh=settings.fresh)
-    prices = {
-        entry.model: partial(settings.price, entry.model, endpoints.models)
-        for entry in plan.entries
-    }
-    prices[plan.board.judge] = partial(settings.price, plan.board.judge, endpoints.judge)
-    ledger = estimate(plan, pending, lambda model: prices[model](), batch=settings.batch)
-    show(usage_table(ledger, f"Estimate for {plural(len(pending), 'user')}; nothing was called"))
-    for model in sorted({model for _, model in ledger}):
-        if price := prices[model]():
-            rates = f"${price.input:g} in and ${price.output:g} out per million tokens"
-            show(f"{model}: {rates} ({price.source}).")
-        else:
-            show(f"{model} has no listed price. Give one with --price {model}=INPUT,OUTPUT.")
-    show(f"Assumptions: {ASSUMPTIONS}")
 
 
 def _present(db: "Database", prepared: "Prepared", output: str | None, report: Path | None) -> None:

@@ -1,16 +1,19 @@
 """`gistbench score`: the leaderboards of a store."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.formats import format_options, show_as
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, results_db_option
-from gistbench.cli.oracle_request import OracleRequest, scoring_options
-from gistbench.cli.outputs import write_user_scores
+from gistbench.cli.options import board_options, median_option, results_db_option
+from gistbench.cli.output_options import format_options
+from gistbench.cli.outputs import show_as, write_user_scores
+from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice
 from gistbench.files import check_writable
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 
 @click.command("score", cls=Command, example="gistbench score --results-db results.db --failures")
@@ -18,7 +21,7 @@ from gistbench.files import check_writable
 @board_options
 @format_options
 @option("--failures", is_flag=True, help="Also show why interests failed, and what was missed.")
-@option("--median", is_flag=True, help="Rank by the median over users, not the mean.")
+@median_option
 @option("-o", "--output", metavar="FILE", help="Write each user's scores as JSON.")
 @scoring_options
 def command(
@@ -30,7 +33,7 @@ def command(
     failures: bool,
     median: bool,
     output: str | None,
-    **wanted: Any,
+    choice: "OracleChoice",
 ) -> None:
     """Rank the models in a store, without making a call."""
     from gistbench.analysis.failures import failure_modes
@@ -40,22 +43,21 @@ def command(
     from gistbench.store.boards import find_board, find_boards
     from gistbench.store.database import Database
 
-    request = OracleRequest(**wanted)
     if output:
-        check_writable(output, [results_db, request.oracle, request.taxonomy])
+        check_writable(output, [results_db, *choice.files])
     documents, records, sheets, user_scores = [], [], [], []
     with Database(results_db) as db:
-        if request.needs_one_board:
-            boards = [find_board(db, dataset, board_id, request.contributors)]
+        if choice.needs_one_board:
+            boards = [find_board(db, dataset, board_id, choice.contributors)]
         else:
             boards = find_boards(db, dataset, board_id)
         for stored in boards:
-            scores = request.score(db, stored)
+            scores = choice.score(db, stored)
             leaderboard = rank_entries(db, scores, median=median)
             documents.append(leaderboard.to_json())
             sheets += leaderboard_sheets(leaderboard)
             if failures:
-                by_label = failure_modes(db, scores, request.taxonomy_of(db, stored))
+                by_label = failure_modes(db, scores, choice.taxonomy_of(db, stored))
                 modes = [by_label[row.model] for row in leaderboard.rows]
                 documents[-1]["failure_modes"] = [model.to_json() for model in modes]
                 sheets += failure_sheets(scores, modes)

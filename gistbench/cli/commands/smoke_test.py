@@ -3,33 +3,26 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import click
 
 from gistbench.cli.engine_options import Endpoints, endpoint_options, engine_options
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import POSITIVE_INTEGER
-from gistbench.cli.outputs import is_html, report_options, report_path
+from gistbench.cli.options import POSITIVE_INTEGER, judge_option, num_users_option
+from gistbench.cli.output_options import is_html, report_options, report_path
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable, write_text
 from gistbench.records.oracle_use import NO_ORACLE
 
 if TYPE_CHECKING:
-    from gistbench.analysis.health import Check
+    from gistbench.analysis.health import Check, Trial
     from gistbench.cli.run_request import Prepared
     from gistbench.client.engine import EngineSettings
 
 DEFAULT_MODELS = "gpt-4o-mini"
 DEFAULT_DATASETS = "mock,synthetic"
-_VERDICTS = {True: "ok", False: "FAILED", None: "skipped"}
-
-
-class _Line(NamedTuple):
-    dataset: str
-    model: str
-    check: "Check"
 
 
 @click.command(
@@ -40,10 +33,8 @@ class _Line(NamedTuple):
 )
 @option("--models", metavar="A,B", help=f"The models to try.  [default: {DEFAULT_MODELS}]")
 @option("--datasets", metavar="A,B", help=f"Names or paths.  [default: {DEFAULT_DATASETS}]")
-@option(
-    "-n", "--num-users", metavar="N", type=POSITIVE_INTEGER, default=5, help="Users per dataset."
-)
-@option("--judge", metavar="NAME", help="The judge. By default each model judges itself.")
+@num_users_option(type=POSITIVE_INTEGER, default=5, help="How many users of each dataset.")
+@judge_option("By default each model judges itself.")
 @endpoint_options
 @report_options
 @engine_options
@@ -63,7 +54,7 @@ def command(
     It fails, naming the stage, if one is broken or a model verifies nothing. Nothing is stored.
     With no key, URL or model, it tries the mock dataset on a baseline and an embedded judge.
     """
-    from gistbench.analysis.health import Check
+    from gistbench.analysis.health import Check, Trial
     from gistbench.cli.run_request import RunRequest
     from gistbench.download import open_dataset
     from gistbench.errors import DownloadError
@@ -76,22 +67,22 @@ def command(
         models, datasets = "baseline:keywords", datasets or "mock"
         notice(f"No key, URL or model was given, so this tries the embedded default on {datasets}.")
 
-    lines, trials = [], []
+    trials, runs = [], []
     for name in _names(datasets or DEFAULT_DATASETS):
         try:
             dataset = open_dataset(name)
         except DownloadError as error:
-            lines.append(_Line(name, "", Check("data", False, str(error))))
+            trials.append(Trial(name, "", Check("data", False, str(error))))
             continue
         for model in _names(models or DEFAULT_MODELS):
             chosen = judge or (model if is_llm(model) else available_embedded_judge())
             request = RunRequest(
                 [model], chosen, num_users=num_users, oracle=NO_ORACLE, taxonomy="default"
             )
-            trials.append((name, model, request.prepare(dataset, None, endpoints)))
-    for name, model, prepared in trials:
-        lines += [_Line(name, model, c) for c in _try(prepared, endpoints, engine_settings)]
-    _present(lines, report_file)
+            runs.append((name, model, request.prepare(dataset, None, endpoints)))
+    for name, model, prepared in runs:
+        trials += [Trial(name, model, c) for c in _try(prepared, endpoints, engine_settings)]
+    _present(trials, report_file)
 
 
 def _names(listed: str) -> list[str]:
@@ -101,12 +92,10 @@ def _names(listed: str) -> list[str]:
 
 
 def _try(prepared: "Prepared", endpoints: Endpoints, settings: "EngineSettings") -> list["Check"]:
-    from gistbench.analysis.health import Check, check_stages
+    from gistbench.analysis.health import Check, check_stages, stored_results
     from gistbench.cli.running import execute
     from gistbench.client.tasks import run_sync
-    from gistbench.store.boards import list_boards
     from gistbench.store.database import Database
-    from gistbench.store.results import load_history, load_result
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "smoke.db"
@@ -117,28 +106,23 @@ def _try(prepared: "Prepared", endpoints: Endpoints, settings: "EngineSettings")
         except GistbenchError as error:
             return [Check("calls", False, str(error))]
         with Database(path) as db:
-            results = [
-                load_result(db, stored.id, label, load_history(db, stored.dataset_id, user))
-                for stored in list_boards(db)
-                for label in stored.entries
-                for user in prepared.user_ids
-            ]
-    if len(stored_results := [result for result in results if result]) < len(prepared.user_ids):
+            results = stored_results(db, prepared.user_ids)
+    if len(results) < len(prepared.user_ids):
         return [Check("calls", False, shortfall or "")]
-    return check_stages(stored_results)
+    return check_stages(results)
 
 
-def _present(lines: list[_Line], report: Path | None) -> None:
-    from gistbench.report.tables import html_page, markdown_table, terminal_table
+def _present(trials: list["Trial"], report: Path | None) -> None:
+    from gistbench.report.health import health_sheet
+    from gistbench.report.markup import html_page
 
-    headings = ("Dataset", "Model", "Stage", "Result", "Detail")
-    rows = [(d, m, check.stage, _VERDICTS[check.passed], check.detail) for d, m, check in lines]
-    show(terminal_table(headings, rows))
+    sheet = health_sheet(trials)
+    show(sheet)
     if report:
-        markdown = f"# Smoke test\n\n{markdown_table(headings, rows)}\n"
-        write_text(report, html_page("Smoke test", headings, rows) if is_html(report) else markdown)
+        page = html_page(sheet.title, sheet.headings, sheet.rows)
+        write_text(report, page if is_html(report) else f"{sheet.markdown()}\n")
         notice(f"Wrote {report}.")
-    if failed := [line for line in lines if line.check.passed is False]:
+    if failed := [trial for trial in trials if trial.check.passed is False]:
         dataset, model, check = failed[0]
         raise GistbenchError(
             f"The smoke test failed at {check.stage} ({f'{model} on ' if model else ''}{dataset}): "

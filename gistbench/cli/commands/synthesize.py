@@ -5,8 +5,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gistbench.cli.data_options import layout_options, output_option
-from gistbench.cli.help import Command, option
-from gistbench.cli.options import POSITIVE_INTEGER, Finite, json_option
+from gistbench.cli.help import Command, option, path_argument
+from gistbench.cli.options import (
+    POSITIVE_INTEGER,
+    Finite,
+    json_option,
+    num_users_option,
+    seed_option,
+)
 from gistbench.cli.terminal import notice, show, show_json
 
 if TYPE_CHECKING:
@@ -16,19 +22,11 @@ if TYPE_CHECKING:
 @click.command(
     "synthesize", cls=Command, example="gistbench synthesize private.csv -o shareable.parquet"
 )
-@click.argument("file", required=False)
+@path_argument("file", required=False)
 @option("-d", "--dataset", metavar="NAME|PATH", help="The log, in place of FILE.")
 @output_option
-@option(
-    "-n",
-    "--num-users",
-    "users",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=0,
-    help="Histories to make. 0 makes one for each real user.",
-)
-@option("--seed", metavar="N", default=42, help="For the cohorts and the samples.")
+@num_users_option(help="How many users to make; 0 is one for each real user.")
+@seed_option(help="For the cohorts and the samples.")
 @json_option
 @option(
     "--min-cohort",
@@ -60,6 +58,7 @@ def command(
     dataset: str | None,
     output: str,
     as_json: bool,
+    num_users: int,
     layout: "Layout",
     **settings: Any,
 ) -> None:
@@ -76,7 +75,7 @@ def command(
     source = file or dataset
     if not source or (file and dataset):
         raise click.UsageError("Name the log once: as FILE, or with -d.")
-    recipe = Recipe(**settings)
+    recipe = Recipe(num_users, **settings)
     check_output(output, [source, layout.items])
     real = open_dataset(source, layout)
     made = synthesize(real, recipe)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from gistbench.analysis.failures import DomainSlice, LengthSlice, ModelFailures
+from gistbench.analysis.failures import DomainSlice, ModelFailures
 from gistbench.records.evidence import REASONS
 from gistbench.report.html.canvas import (
     HEIGHT_INCHES,
@@ -20,7 +20,7 @@ from gistbench.report.html.canvas import (
     label_rows,
     rows_height,
 )
-from gistbench.report.sheets import figure, percent
+from gistbench.report.numbers import count_range, figure, percent
 from gistbench.text import one_line, printable
 
 DOMAINS_DRAWN = 12
@@ -115,7 +115,7 @@ def history_length_chart(
     failures: Sequence[ModelFailures], marks: Mapping[str, Mark], metric: str
 ) -> Chart | None:
     curves = {f.model: f.by_history_length for f in failures if f.by_history_length}
-    names = [_lengths(own) for own in next(iter(curves.values()), [])]
+    names = [count_range(own.shortest, own.longest) for own in next(iter(curves.values()), [])]
     if len(names) < 2:
         return None
 
@@ -151,10 +151,6 @@ def _oracle_size(slices: Sequence[DomainSlice]) -> int:
 def _shortened(domain: str) -> str:
     name = printable(one_line(domain))
     return name if len(name) <= _DOMAIN_CHARACTERS else f"{name[: _DOMAIN_CHARACTERS - 1]}…"
-
-
-def _lengths(own: LengthSlice) -> str:
-    return f"{own.shortest:,}" + (f"–{own.longest:,}" if own.longest > own.shortest else "")
 
 
 def _as_table(axes: Axes, quantity: str) -> None:

@@ -5,10 +5,9 @@ from pathlib import PurePath
 
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.analysis.verdicts import signal_name
-from gistbench.records.usage import Usage, total
-from gistbench.report.html.wording import cost, oracle_source
-from gistbench.report.sheets import UNKNOWN, percent
-from gistbench.report.usage import money, tokens
+from gistbench.report.html.wording import oracle_source
+from gistbench.report.numbers import percent
+from gistbench.report.usage import USAGE_HEADINGS, cost_cells, usage_rows
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.runs import DONE, board_spending
@@ -26,7 +25,7 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         f"distractors from a pool of up to {board.pool_size:,}"
     )
     oracle = oracle_source(leaderboard)
-    ours = not board.imported  # an imported board does not say which settings made it
+    ours = not board.imported
     facts = {
         "Dataset": stored.dataset + _size(db, stored),
         "Source": _distinct(_without_folders(run.source) for run in details),
@@ -56,33 +55,23 @@ def health_table(leaderboard: Leaderboard) -> list[list[str]]:
         ]
     ]
     for row in leaderboard.rows:
-        totals, own = row.totals, row.totals.model_usage
+        totals = row.totals
         rates = (
             totals.format_failure_rate,
             totals.truncation_rate,
             totals.unjudged_rate,
             totals.pool_removed_rate,
         )
-        used = tokens(own.input_tokens + own.output_tokens, own) if own else UNKNOWN
-        costs = (cost(own), cost(totals.judge_usage))
-        table.append([row.model, *map(percent, rates), f"{totals.unfinished:,}", used, *costs])
+        table.append(
+            [row.model, *map(percent, rates), f"{totals.unfinished:,}", *cost_cells(totals)]
+        )
     return table
 
 
 def spending_table(db: Database, stored: StoredBoard) -> list[list[str]]:
     """What the runs paid, by stage and model, headings first. It is empty without any call."""
-
-    def cells(usage: Usage) -> list[str]:
-        counts = (usage.input_tokens, usage.cached_tokens, usage.output_tokens)
-        return [f"{usage.calls:,}", *(tokens(count, usage) for count in counts), money(usage)]
-
-    if not (spent := board_spending(db, stored.id)):
-        return []
-    return [
-        ["Stage", "Model", "Calls", "Tokens in", "Of those, cached", "Tokens out", "Cost"],
-        *([*place, *cells(usage)] for place, usage in sorted(spent.items())),
-        ["Total", "", *cells(total(spent.values()))],
-    ]
+    spent = board_spending(db, stored.id)
+    return [USAGE_HEADINGS, *usage_rows(spent)] if spent else []
 
 
 def run_warnings(stored: StoredBoard) -> list[str]:

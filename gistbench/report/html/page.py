@@ -20,7 +20,8 @@ from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.html import failure_charts, method, privacy, score_charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
 from gistbench.report.html.explorer import Evidence, gather_evidence, telling_order, user_rows
-from gistbench.report.sheets import figure
+from gistbench.report.numbers import figure, interval
+from gistbench.report.usage import cost
 from gistbench.store.boards import list_boards
 from gistbench.store.database import Database
 from gistbench.text import plural, printable
@@ -95,7 +96,7 @@ def _context(
     return {
         "leaderboard": leaderboard,
         "stored": stored,
-        "metric": wording.metric_name(leaderboard),
+        "metric": wording.metric_heading(leaderboard),
         "marks": marks,
         "ticks": _interval_ticks(leaderboard),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
@@ -128,7 +129,7 @@ def _plots(
         score_charts.spread_chart(leaderboard, marks),
         failure_charts.reasons_chart(failures, marks),
         failure_charts.domain_chart(failures, marks),
-        failure_charts.history_length_chart(failures, marks, wording.metric_name(leaderboard)),
+        failure_charts.history_length_chart(failures, marks, wording.metric_heading(leaderboard)),
         score_charts.history_shown_chart(leaderboard, marks),
         score_charts.cost_chart(leaderboard, marks),
     ]
@@ -165,7 +166,9 @@ def _render(context: Mapping[str, Any]) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda text: Markup(_base64(text.encode()))
-    environment.globals.update(say=wording, figure=figure, plural=plural, version=__version__)
+    environment.globals.update(
+        say=wording, figure=figure, interval=interval, cost=cost, plural=plural, version=__version__
+    )
     script = _static(_SCRIPTS)
     return environment.get_template("report.html").render(
         context,

@@ -19,8 +19,8 @@ from gistbench.report.html.canvas import (
     label_rows,
     rows_height,
 )
-from gistbench.report.html.wording import interval, metric_name
-from gistbench.report.sheets import figure
+from gistbench.report.html.wording import metric_heading
+from gistbench.report.numbers import figure, interval
 
 Marks = Mapping[str, Mark]
 Points = Mapping[str, tuple[float, float]]
@@ -54,7 +54,7 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
 
 
 def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
-    scores, metric = leaderboard.scores, metric_name(leaderboard)
+    scores, metric = leaderboard.scores, metric_heading(leaderboard)
     values = {row.model: list(scores.headlines(row.model).values()) for row in leaderboard.rows}
     quantiles = {label: np.percentile(own, _PERCENTILES) for label, own in values.items()}
 
@@ -96,13 +96,13 @@ def cost_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         (tokens, "Tokens per user", "{:,.0f}"),
     ):
         if len(spent) > 1 and any(value for _, value in spent):
-            return _cost_chart(spent, unit, amount, metric_name(leaderboard), marks)
+            return _cost_chart(spent, unit, amount, metric_heading(leaderboard), marks)
     return None
 
 
 def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
     """A curve for each model that was run with several values of `--max-history`."""
-    entries, metric = leaderboard.scores.stored.entries, metric_name(leaderboard)
+    entries, metric = leaderboard.scores.stored.entries, metric_heading(leaderboard)
     grouped: defaultdict[str, dict[float, Row]] = defaultdict(dict)
     for row in leaderboard.rows:
         entry = entries[row.model]

@@ -9,28 +9,16 @@ from gistbench.analysis.verdicts import signal_name
 from gistbench.metrics import METRICS
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.taxonomy import NO_TAXONOMY
-from gistbench.records.usage import Usage
-from gistbench.report.sheets import UNKNOWN, figure
-from gistbench.report.usage import money
-from gistbench.stats import ALPHA, RESAMPLES, Interval
+from gistbench.report.numbers import figure, p_value
+from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.text import plural
 
 
-def interval(ci: Interval) -> str:
-    return f"{figure(ci.low)}–{figure(ci.high)}"
+def p_clause(p: float) -> str:
+    return f"p = {p_value(p)}".replace("= <", "< ")
 
 
-def cost(usage: Usage | None) -> str:
-    if usage is None:
-        return UNKNOWN
-    return money(usage) if usage.calls else "no calls"
-
-
-def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def metric_name(leaderboard: Leaderboard) -> str:
+def metric_heading(leaderboard: Leaderboard) -> str:
     return METRICS[leaderboard.scores.metric]
 
 

@@ -4,37 +4,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from gistbench.cli.help import Decorator, option, options
-from gistbench.cli.protocol_options import oracle_options
 from gistbench.errors import InputError
 from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
 from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.taxonomy import Taxonomy
-
-if TYPE_CHECKING:
-    from gistbench.store.boards import StoredBoard
-    from gistbench.store.database import Database
-    from gistbench.store.scores import BoardScores, Profiles
+from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
+from gistbench.store.database import Database
+from gistbench.store.scores import BoardScores, Profiles, load_profiles, score_profiles, users_of
 
 _COMMA_BETWEEN_LABELS = re.compile(r",(?![^\[]*\])")
 
-scoring_options: Decorator = options(
-    oracle_options,
-    option(
-        "--oracle-from",
-        metavar="MODEL",
-        multiple=True,
-        group="Oracle and taxonomy",
-        help="Build the store's oracle from these entries alone. Repeatable.",
-    ),
-)
-
 
 @dataclass(frozen=True)
-class OracleRequest:
-    """The fields are `scoring_options`. With none of them, a board is scored as it was run."""
+class OracleChoice:
+    """The fields are the options of the same names. With none, a board is scored as it was run."""
 
     oracle: str | None = None
     freeze_oracle: bool = False
@@ -53,12 +37,15 @@ class OracleRequest:
         return bool(self._file or self.oracle_from or self.taxonomy)
 
     @property
+    def files(self) -> list[str | None]:
+        """The files that scoring reads, which no output may overwrite."""
+        return [self.oracle, self.taxonomy]
+
+    @property
     def _file(self) -> str | None:
         return None if self.oracle == NO_ORACLE else self.oracle
 
-    def score(self, db: "Database", stored: "StoredBoard") -> "BoardScores":
-        from gistbench.store.scores import load_profiles, score_profiles
-
+    def score(self, db: Database, stored: StoredBoard) -> BoardScores:
         labels = [stored.label_of(name) for name in self.contributors]
         if controls := [label for label in labels if stored.entries[label].is_control]:
             raise InputError(f"{controls[0]} is a control, which never adds to an oracle.")
@@ -75,15 +62,24 @@ class OracleRequest:
         least = min(len({stored.entries[label].model for label in labels}), MIN_ORACLE_MODELS)
         return score_profiles(stored, scored, given, min_models=least, contributors=labels)
 
-    def _given(
-        self, db: "Database", stored: "StoredBoard", profiles: "Profiles"
-    ) -> GivenOracle | None:
-        from gistbench.store.boards import board_oracle
+    def score_user(self, db: Database, stored: StoredBoard, user_id: str) -> BoardScores:
+        """Scores that hold this user. A large board's profiles take seconds to load in full."""
+        if self.oracle or self.freeze_oracle or self.needs_one_board:
+            return self.score(db, stored)
+        profiles = load_profiles(db, stored, [user_id])
+        return score_profiles(stored, profiles, board_oracle(db, stored.id))
 
+    def _given(self, db: Database, stored: StoredBoard, profiles: Profiles) -> GivenOracle | None:
         taxonomy = self.taxonomy_of(db, stored)
         if self._file:
-            users = sorted({user for by_user in profiles.values() for user in by_user})
-            return self._from_file(Path(self._file), stored, taxonomy, users)
+            return GivenOracle.checked(
+                Oracle.from_file(self._file),
+                Path(self._file).name,
+                taxonomy=taxonomy or stored.board.taxonomy,
+                taxonomy_was_named=bool(self.taxonomy),
+                user_ids=users_of(profiles),
+                frozen=self.freeze_oracle,
+            )
         kept = None if self.oracle else board_oracle(db, stored.id)
         if not self.freeze_oracle:
             return kept
@@ -91,26 +87,12 @@ class OracleRequest:
             raise InputError("--freeze-oracle needs the file to freeze. Give it with --oracle.")
         return replace(kept, frozen=True)
 
-    def _from_file(
-        self, path: Path, stored: "StoredBoard", taxonomy: Taxonomy | None, users: list[str]
-    ) -> GivenOracle:
-        return GivenOracle.checked(
-            Oracle.from_file(path),
-            path.name,
-            taxonomy=taxonomy or stored.board.taxonomy,
-            taxonomy_was_named=bool(self.taxonomy),
-            user_ids=users,
-            frozen=self.freeze_oracle,
-        )
-
-    def taxonomy_of(self, db: "Database", stored: "StoredBoard") -> Taxonomy | None:
+    def taxonomy_of(self, db: Database, stored: StoredBoard) -> Taxonomy | None:
         """The board's own, which --taxonomy must be. An imported board lacks it unless named."""
-        from gistbench.store.boards import board_taxonomy
-
         own, signature = board_taxonomy(db, stored.id), stored.board.taxonomy
         if not self.taxonomy or (own and signature.startswith(f"{self.taxonomy}@")):
             return own
-        from gistbench.steps.choices import named_taxonomy
+        from gistbench.steps.choices import named_taxonomy  # which is slow to import
 
         named = named_taxonomy(self.taxonomy)
         if named.signature != signature:

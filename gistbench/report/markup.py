@@ -1,15 +1,10 @@
-"""A table of text, in each medium, with every cell kept as text."""
+"""Markdown, LaTeX, CSV and bare HTML, escaped so that every cell stays text."""
 
 import csv
 import html
 import io
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-
-from rich import box
-from rich.console import JustifyMethod
-from rich.table import Table
-from rich.text import Text
 
 from gistbench.files.spreadsheet_text import escape_cell
 from gistbench.text import one_line, printable
@@ -34,20 +29,6 @@ _LATEX = str.maketrans(
         "–": "--",
     }
 )
-
-
-def terminal_table(
-    headings: Sequence[str], rows: Rows, *, right: Collection[int] = (), title: str = ""
-) -> Table:
-    """`right` holds the positions of the right-aligned columns."""
-    caption = Text(printable(title), style="bold") if title else None
-    table = Table(title=caption, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    for position, heading in enumerate(headings):
-        justify: JustifyMethod = "right" if position in right else "left"
-        table.add_column(Text(printable(heading)), justify=justify, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    return table
 
 
 def markdown_text(text: str) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,6 @@ from gistbench.citations.estimate import ASSUMPTIONS, estimate
 from gistbench.citations.judging import (
     Judging,
     Tally,
-    check_citation_judge,
     make_citation_judge,
     rate_systems,
 )
@@ -22,19 +22,18 @@ from gistbench.citations.ratings import PAPER, RatedResponse, Weights
 from gistbench.citations.reading import read_responses
 from gistbench.citations.summary import Summary, check_pairing, compare, ranked
 from gistbench.citations.weights import fit_weights, read_weights, weights_name
-from gistbench.cli.engine_options import Endpoints
+from gistbench.cli.judge_request import JudgeRequest
+from gistbench.cli.outputs import write_rows
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
-from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError, InputError
-from gistbench.files import cache_folder, check_writable, replacing, write_text
-from gistbench.records.board import Entry, Sampling
+from gistbench.files import cache_folder, check_writable, write_text
 from gistbench.records.citation_rating import CITED, FULL, Rater
 from gistbench.records.cited_response import Response
+from gistbench.records.usage import new_ledger
 from gistbench.report.citations import CitationReport, fit_json, fit_terminal, statement_rows
-from gistbench.report.usage import usage_table
-from gistbench.steps.plan import is_llm
+from gistbench.report.usage import estimate_table
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database, cache_path_of
 from gistbench.text import listing, plural
@@ -49,7 +48,7 @@ class CiteRequest:
     """The command's arguments, as given."""
 
     files: Sequence[str]
-    judge: str | None
+    judge: JudgeRequest
     results_db: str | None
     dataset: str | None
     board_id: int | None
@@ -60,12 +59,10 @@ class CiteRequest:
     call_cache: str | None
     models: Sequence[str]
     num_users: int
+    seed: int | None
     labels: str | None
     fit_weights: str | None
     weights: str | None
-    endpoints: Endpoints
-    engine_settings: EngineSettings
-    judge_sampling: Sampling
 
     def carry_out(self) -> None:
         if self.fit_weights:
@@ -76,17 +73,16 @@ class CiteRequest:
     def _check(self) -> None:
         if bool(self.files) == bool(self.results_db):
             raise InputError("Give either a FILE of a RAG system's output, or --results-db DB.")
-        if self.files and (self.dataset or self.board_id or self.models or self.num_users):
+        chosen = self.dataset or self.board_id or self.models or self.num_users
+        if self.files and (chosen or self.seed is not None):
             raise InputError(
-                "-d, --board, -m and -n choose among a store's profiles, not a FILE's."
+                "-d, --board, -m, -n and --seed choose among a store's profiles, not a FILE's."
             )
         if self.labels and len(self.files) != 1:
             raise InputError("--labels needs exactly one FILE: the output that was labelled.")
         if len({Path(file).resolve() for file in self.files}) < len(self.files):
             raise InputError("A FILE is given twice. Give each once.")
-        if self.judge is None:
-            raise InputError("Give --judge a model's name, or builtin:minilm, which needs no key.")
-        check_citation_judge(self.judge)
+        self.judge.check()
         inputs = [*self.files, self.results_db, self.labels, self.weights]
         if self.output:
             check_writable(self.output, [*inputs, self._cache_path])
@@ -103,13 +99,7 @@ class CiteRequest:
 
     @cached_property
     def _rater(self) -> Rater:
-        sampling = self.judge_sampling if is_llm(self._judge) else Sampling()
-        judge = Entry(self._judge, sampling=sampling).label
-        return Rater(judge, CITED if self.cited else FULL, weights_name(self._weights))
-
-    @property
-    def _judge(self) -> str:
-        return self.judge or ""
+        return Rater(self.judge.label, CITED if self.cited else FULL, weights_name(self._weights))
 
     @property
     def _cache_path(self) -> Path | None:
@@ -123,9 +113,9 @@ class CiteRequest:
         labels = read_labels(self.labels) if self.labels else None
         if self.labels and labels:
             check_labels(labels, systems[self.files[0]], self.labels)
-        if self.dry_run:
-            return self._estimate(r for responses in systems.values() for r in responses)
         count = plural(sum(map(len, systems.values())), "response")
+        if self.dry_run:
+            return self._estimate(chain.from_iterable(systems.values()), count)
         notice(f"Rating the citations of {count}, judged by {self._rater.judge}.")
         tally = Tally("response")
         rated = run_sync(self._judging(tally, partial(rate_systems, systems=systems)))
@@ -137,9 +127,12 @@ class CiteRequest:
     def _cite_store(self, path: str) -> None:
         with Database(path) as db:
             stored = find_board(db, self.dataset, self.board_id, self.models)
-            profiles = Profiles(db, stored, self.models, self.num_users, self._rater)
+            profiles = Profiles(db, stored, self.models, self.num_users, self.seed, self._rater)
             if self.dry_run:
-                return self._estimate(profiles.questions(fresh=self.engine_settings.fresh))
+                fresh = self.judge.engine_settings.fresh
+                return self._estimate(
+                    profiles.questions(fresh=fresh), f"the profiles of {listing(profiles.users)}"
+                )
             notice(
                 f"Rating the citations of {listing(profiles.users)} on {stored.dataset}, judged by "
                 f"{self._rater.judge}."
@@ -151,9 +144,8 @@ class CiteRequest:
             return self._present(list(profiles.users), profiles.rated, tally)
 
     async def _judging(self, tally: Tally, work: Callable[[Judging], Awaitable[T]]) -> T:
-        async with Engine(self.engine_settings, self._cache_path) as engine:
-            connect = partial(self.endpoints.connect_judge, engine)
-            judge = make_citation_judge(self._judge, self.judge_sampling, connect)
+        async with self.judge.engine(self._cache_path) as (engine, connect):
+            judge = make_citation_judge(self.judge.name, self.judge.judge_sampling, connect)
             async with showing_progress(tally, tally.noun, engine.meter):
                 return await work(Judging(engine, judge, self._rater, self._weights, tally))
 
@@ -165,7 +157,8 @@ class CiteRequest:
             self._rater, summaries, compare(summaries), agreement, bool(self.results_db)
         )
         if self.output:
-            _write_statements(self.output, names, rated)
+            rows = (row for name in names for r in rated(name) for row in statement_rows(name, r))
+            write_rows(self.output, rows)
         if self.as_json:
             show_json(report.to_json())
         else:
@@ -173,19 +166,15 @@ class CiteRequest:
         if shortfall := tally.shortfall(summaries):
             raise IncompleteError(shortfall)
 
-    def _estimate(self, responses: Iterable[Response]) -> None:
-        if self.as_json:
-            raise InputError("--dry-run prints a table. Leave --json out.")
-        if not is_llm(self._judge):
-            return show(f"{self._judge} makes no calls, and costs nothing.")
-        price = self.engine_settings.price(self._judge, self.endpoints.judge)
-        show(usage_table(estimate(responses, self._judge, price), "Estimate; nothing was called"))
-        if not price:
-            show(f"{self._judge} has no listed price. Give one with --price INPUT,OUTPUT.")
-        return show(f"Assumptions: {ASSUMPTIONS}")
+    def _estimate(self, responses: Iterable[Response], subject: str) -> None:
+        judge, ledger = self.judge, new_ledger()
+        if judge.makes_calls:
+            ledger = estimate(responses, judge.name, judge.price_of(judge.name))
+        show(estimate_table(ledger, subject, judge.price_of, ASSUMPTIONS))
 
     def _fit(self, path: str) -> None:
-        others = (self.files, self.results_db, self.judge, self.weights, self.output, self.dry_run)
+        judge = self.judge.judge
+        others = (self.files, self.results_db, judge, self.weights, self.output, self.dry_run)
         if not self.labels or any(others):
             raise InputError(
                 "--fit-weights takes --labels FILE and nothing else. Then rate with --weights, on "
@@ -199,13 +188,3 @@ class CiteRequest:
             show_json(fit_json(fit))
         else:
             show(fit_terminal(fit))
-
-
-def _write_statements(path: str, names: Sequence[str], rated: Rated) -> None:
-    """A JSON array with a statement on each line."""
-    rows = (row for name in names for r in rated(name) for row in statement_rows(name, r))
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.write("[")
-        file.writelines(f"{',' * bool(n)}\n{json.dumps(row)}" for n, row in enumerate(rows))
-        file.write("\n]\n")
-    notice(f"Wrote {path}.")

@@ -1,0 +1,17 @@
+"""The smoke test's checks as a table."""
+
+from collections.abc import Iterable
+
+from gistbench.analysis.health import Trial
+from gistbench.report.sheets import Sheet
+
+_RESULTS = {True: "ok", False: "FAILED", None: "skipped"}
+
+
+def health_sheet(trials: Iterable[Trial]) -> Sheet:
+    headings = ["Dataset", "Model", "Stage", "Result", "Detail"]
+    rows = [
+        [dataset, model, check.stage, _RESULTS[check.passed], check.detail]
+        for dataset, model, check in trials
+    ]
+    return Sheet("Smoke test", headings, rows, keys=3, text=range(len(headings)))

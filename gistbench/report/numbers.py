@@ -1,0 +1,33 @@
+"""How a number is written, the same in every table and sentence."""
+
+from collections.abc import Iterable
+
+UNKNOWN = "n/a"
+
+
+def figure(value: float | None, *, signed: bool = False) -> str:
+    return UNKNOWN if value is None else f"{value:{'+' * signed}.3f}"
+
+
+def interval(ends: Iterable[float]) -> str:
+    return "–".join(map(figure, ends))
+
+
+def signed_interval(ends: Iterable[float]) -> str:
+    return f"[{', '.join(figure(end, signed=True) for end in ends)}]"
+
+
+def percent(value: float | None) -> str:
+    """A share that is not 0 never shows as 0."""
+    if value is None:
+        return UNKNOWN
+    return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else figure(p)
+
+
+def count_range(least: int, most: int) -> str:
+    """Both ends, or one number where they are equal."""
+    return f"{least:,}–{most:,}" if most > least else f"{least:,}"

@@ -1,0 +1,66 @@
+"""One voice: what holds for the flags of every command."""
+
+from collections import defaultdict
+
+import click
+import pytest
+from click.shell_completion import ShellComplete
+
+from gistbench.cli import main
+from gistbench.tests.command_reference import contexts
+
+
+def test_a_flag_takes_the_same_kind_of_value_in_every_command():
+    kinds, long_names = defaultdict(set), defaultdict(set)
+    for context in contexts():
+        for option in context.command.params:
+            if isinstance(option, click.Option):
+                kinds[option.opts[-1]].add((option.is_flag, option.metavar))
+                long_names[option.opts[0]].add(option.opts[-1])
+    assert {
+        flag: {metavar for _, metavar in found} for flag, found in kinds.items() if len(found) > 1
+    } == {
+        "--dataset": {"NAME|PATH", "NAME"},  # `download` has nothing to fetch from a path
+        "--output": {"FILE", "DIR"},  # `export` writes two files
+    }
+    assert [short for short, found in long_names.items() if len(found) > 1] == []
+
+
+def test_every_option_has_help_and_every_command_an_example():
+    for context in list(contexts())[1:]:
+        page = context.get_help()
+        assert context.command_path in page.partition("Example")[2]
+        assert "x>" not in page
+        assert all(p.help for p in context.command.params if isinstance(p, click.Option))
+
+
+@pytest.mark.parametrize(
+    ("words", "start", "expected"),
+    [
+        ([], "sc", [("score", "plain")]),
+        (["score"], "--resu", [("--results-db", "plain")]),
+        (["score", "--format"], "la", [("latex", "plain")]),
+        (["score", "--results-db"], "r", [("r", "file")]),
+        (["run", "-d"], "lo", [("lo", "file")]),
+        (["merge"], "shard", [("shard", "file")]),
+        (["run", "--judge"], "", []),
+    ],
+)
+def test_completion(words, start, expected):
+    found = ShellComplete(main, {}, "gistbench", "_COMPLETE").get_completions(words, start)
+    assert [(item.value, item.type) for item in found] == expected
+
+
+@pytest.mark.parametrize("command", [["cite"], ["audit", "evidence"]])
+def test_a_dry_run_on_a_store_reads_as_that_of_a_run(run, cli, server, command):
+    run("-m", "strong")
+    server.calls.clear()
+    store = (*command, "--results-db", "r.db", "--base-url", server.url, "--dry-run", "--judge")
+    priced = cli(*store, "j", "--price", "1,2").stdout
+    for part in ("; nothing was called", "j: $1 in and $2 out", "Assumptions: ", "total"):
+        assert part in priced
+    assert "--price j=INPUT,OUTPUT" in cli(*store, "j").stdout
+    assert "takes no calls" in cli(*store, "builtin:lexical").stdout
+    assert "Leave --json out" in cli(*store, "j", "--json", exit_code=2).stderr
+    assert "There is no judge 'builtin:x'" in cli(*store, "builtin:x", exit_code=2).stderr
+    assert not server.calls
