@@ -36,7 +36,8 @@ def interrupt(server, start, after_calls, how):
             os.kill(process.pid, how)
         return asyncio.sleep(30) if len(server.calls) >= after_calls else None
 
-    process = start(*THREE)
+    # A shell that runs the tests in the background has them ignore Ctrl-C.
+    process = start(*THREE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     server.behave = behave
     stderr = process.communicate()[1]
     server.behave = lambda call: None
