@@ -129,10 +129,9 @@ class CiteRequest:
             stored = find_board(db, self.dataset, self.board_id, self.models)
             profiles = Profiles(db, stored, self.models, self.num_users, self.seed, self._rater)
             if self.dry_run:
+                count = sum(map(len, profiles.users.values()))
                 fresh = self.judge.engine_settings.fresh
-                return self._estimate(
-                    profiles.questions(fresh=fresh), f"the profiles of {listing(profiles.users)}"
-                )
+                return self._estimate(profiles.questions(fresh=fresh), plural(count, "profile"))
             notice(
                 f"Rating the citations of {listing(profiles.users)} on {stored.dataset}, judged by "
                 f"{self._rater.judge}."

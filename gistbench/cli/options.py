@@ -19,6 +19,13 @@ class Finite(click.FloatRange):
         return number
 
 
+def only_one(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """For a flag that other commands let repeat, where click would take the last in silence."""
+    if len(given) > 1:
+        raise click.BadParameter("this command takes only one. Run it once for each.")
+    return given[0] if given else None
+
+
 COUNT = click.IntRange(min=0)
 POSITIVE_INTEGER = click.IntRange(min=1)
 POSITIVE_NUMBER = Finite(min=0, min_open=True)
@@ -56,6 +63,7 @@ keep_first_option: Decorator = option(
 
 # A command calls these with its own help and group.
 models_option = partial(option, "-m", "--model", "models", metavar="NAME", multiple=True)
+model_option = partial(option, "-m", "--model", metavar="NAME", multiple=True, callback=only_one)
 num_users_option = partial(
     option,
     "-n",

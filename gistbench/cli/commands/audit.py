@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from gistbench.cli.engine_options import asking_options
-from gistbench.cli.help import Command, option
+from gistbench.cli.help import Command, Group, option
 from gistbench.cli.options import (
     board_options,
     dry_run_option,
@@ -22,7 +22,7 @@ from gistbench.errors import InputError
 _LABELS = "One judge against labels"
 
 
-@click.group("audit", epilog="Example: gistbench audit oracle --results-db results.db")
+@click.group("audit", cls=Group, example="gistbench audit oracle --results-db results.db")
 def command() -> None:
     """Check whether the oracle, the judge and the evidence can be trusted."""
 

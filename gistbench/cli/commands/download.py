@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 
 @click.command("download", cls=Command, example="gistbench download -d synthetic")
-@option("-d", "--dataset", "name", metavar="NAME", default="synthetic", help="Or hf:owner/name.")
+@option(
+    "-d",
+    "--dataset",
+    "name",
+    metavar="NAME",
+    default="synthetic",
+    help="synthetic, or hf:owner/name.",
+)
 @option(
     "--cache-dir",
     metavar="DIR",

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, json_option, results_db_option
+from gistbench.cli.options import (
+    board_options,
+    json_option,
+    model_option,
+    only_one,
+    results_db_option,
+)
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show, show_json
 
@@ -19,8 +25,16 @@ if TYPE_CHECKING:
     example="gistbench explain --results-db results.db -m gpt-4o-mini --user 42",
 )
 @results_db_option
-@option("-m", "--model", metavar="NAME", required=True, help="The model, as `score` lists it.")
-@option("--user", "user_id", metavar="ID", required=True, help="The user's id.")
+@model_option(required=True, help="The model, as `score` lists it.")
+@option(
+    "--user",
+    "user_id",
+    metavar="ID",
+    required=True,
+    multiple=True,
+    callback=only_one,
+    help="The user's id.",
+)
 @board_options
 @json_option
 @scoring_options

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, results_db_option
+from gistbench.cli.options import board_options, model_option, results_db_option
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
@@ -23,7 +23,7 @@ from gistbench.text import listing, plural
 @board_options
 @option("-o", "--output", metavar="DIR", help="Write metrics.csv and taxonomy.csv in this folder.")
 @option("--predictions", metavar="FILE", help="Write one model's profiles, to be judged again.")
-@option("-m", "--model", metavar="NAME", help="Whose profiles, where the board has several.")
+@model_option(help="Whose profiles, where the board has several.")
 def command(
     results_db: str,
     dataset: str | None,

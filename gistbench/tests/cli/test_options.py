@@ -64,3 +64,15 @@ def test_a_dry_run_on_a_store_reads_as_that_of_a_run(run, cli, server, command):
     assert "Leave --json out" in cli(*store, "j", "--json", exit_code=2).stderr
     assert "There is no judge 'builtin:x'" in cli(*store, "builtin:x", exit_code=2).stderr
     assert not server.calls
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "explain -m a -m b --user 1",
+        "explain -m a --user 1 --user 2",
+        "export -m a -m b --predictions p.jsonl",
+    ],
+)
+def test_a_flag_that_repeats_elsewhere_is_not_dropped_in_silence(cli, line):
+    assert "takes only one" in cli(*line.split(), "--results-db", "r.db", exit_code=2).stderr
