@@ -47,10 +47,10 @@ class _RelayedChat:
 class _Forwarder(logging.Handler):
     def __init__(self, outbox: "asyncio.Queue[Errand | str]") -> None:
         super().__init__(logging.WARNING)
-        self._send = partial(asyncio.get_running_loop().call_soon_threadsafe, outbox.put_nowait)
+        self._loop, self._outbox = asyncio.get_running_loop(), outbox
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._send(record.getMessage())
+        self._loop.call_soon_threadsafe(self._outbox.put_nowait, record.getMessage())
 
 
 class Worker:
