@@ -1,7 +1,6 @@
 """A normalised log, indexed by user."""
 
 import dataclasses
-import hashlib
 import random
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,15 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 from gistbench.data.layout import Layout
 from gistbench.data.loading import Log, file_log, frame_log
-from gistbench.data.rows import Coded
+from gistbench.data.rows import Array, Coded
 from gistbench.errors import InputError
 from gistbench.files import StrPath
+from gistbench.files.parallel import in_parallel
 from gistbench.files.sources import stem
 from gistbench.records.engagement import (
     POSITIVE,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ATTRS_KEY = "gistbench"
+_SORTED_AT_ONCE = 1 << 14
 
 
 def sample_ids(ids: Iterable[str], n: int, seed: int) -> list[str]:
@@ -68,11 +69,8 @@ class Dataset:
 
         users = rows.users.in_text_order()
         self.user_ids = users.values.to_pylist()
-        # Sorting is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
-        keys = pa.record_batch({"user": users.codes, "time": rows.times})
-        order = pc.sort_indices(keys, [("user", "ascending"), ("time", "descending")])
-        self._order: NDArray[Any] = order.to_numpy().astype(np.int32)
         ends = np.cumsum(np.bincount(users.codes)).tolist()
+        self._order = _history_order(users.codes, rows.times, ends)
         self._spans: dict[str, slice] = dict(
             zip(self.user_ids, map(slice, [0, *ends], ends), strict=True)
         )
@@ -124,15 +122,18 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """Identifies the histories, whichever file held them and however users were interleaved."""
-        rows, sha = self.rows, hashlib.sha256()
-        for column in (rows.users, rows.objects, rows.texts):
-            for block in column.take(self._order).canonical_bytes():
-                sha.update(block)
-        sha.update(rows.signals[self._order].tobytes())
+        rows, order = self.rows, self._order
+
+        def of_strings(column: Coded) -> bytes:
+            return _hashed(column.take(order).canonical_bytes())
+
+        strings = in_parallel(of_strings, (rows.texts, rows.objects, rows.users))
         # NaN has many bit patterns, and zero has two.
-        times = np.nan_to_num(rows.times[self._order], nan=-np.inf) + 0.0
-        sha.update(times.astype("<f8").tobytes())
-        return sha.hexdigest()
+        times = rows.times[order]
+        times[np.isnan(times)] = -np.inf
+        times += 0.0
+        numbers = rows.signals[order].data, times.astype("<f8", copy=False).data
+        return _hashed([*strings, *numbers]).hex()
 
     def positions(self, user_id: str) -> NDArray[Any]:
         """Where in `rows` the user's engagements are, newest first."""
@@ -194,3 +195,25 @@ class Dataset:
                 "Leave the config out to have it detected, or remove those rows."
             )
         return config
+
+
+def _history_order(users: Array, times: Array, ends: list[int]) -> Array:
+    """The rows by user, newest first. `ends` is where each user's rows end in that order."""
+    # numpy sorts 16-bit numbers by counting, in one pass for each byte.
+    order = users.astype(np.min_scalar_type(len(ends))).argsort(kind="stable").astype(np.int32)
+
+    def by_time(rows: Array) -> Array:
+        # Sorting is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
+        ordered: Array = rows[np.lexsort((-times[rows], users[rows]))]
+        return ordered
+
+    # A few whole users at a time, which fit the processor's cache.
+    cuts = {end // _SORTED_AT_ONCE: end for end in ends}
+    return np.concatenate(list(in_parallel(by_time, np.split(order, list(cuts.values())))))
+
+
+def _hashed(buffers: Iterable[Any]) -> bytes:
+    digest = xxhash.xxh3_128()
+    for buffer in buffers:
+        digest.update(buffer)
+    return digest.digest()

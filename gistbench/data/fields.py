@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,14 @@ log = logging.getLogger(__name__)
 
 PART_SEPARATOR = " | "
 _KEPT_AS_TEXT = r'^="(.*)"$'  # how exports stop a spreadsheet from reading an id as a number
+_SERIAL_DIGITS = range(5, 10)  # shorter ids are few, so quick to hash; longer ones outgrow 32 bits
+_SERIALS_TO_A_ROW = 4
 
 
-def tidy_column(batch: Batch, name: str) -> Coded:
-    """A column as `tidy` text."""
-    column = Coded.of(batch.text(name))
+def tidy_column(batch: Batch, name: str, keys: Coded | None = None) -> Coded:
+    """A column as `tidy` text. It saves time to give `keys` that the text is likely to go with."""
+    strings = batch.text(name)
+    column = Coded.of(strings) if keys is None else Coded.of_repeats(strings, keys)
     padded = pc.or_(pc.starts_with(column.values, " "), pc.ends_with(column.values, " "))
     suspects = pc.or_(padded, pc.invert(pc.ascii_is_printable(column.values)))
     if not pc.any(suspects).as_py():
@@ -32,6 +36,8 @@ def tidy_column(batch: Batch, name: str) -> Coded:
 
 def id_column(batch: Batch, name: str) -> Coded:
     """A column of ids, none of them empty or spoiled by a spreadsheet."""
+    if (numbers := _serial_numbers(batch.text(name))) is not None:
+        return Coded.of_numbers(numbers)
     column = tidy_column(batch, name)
     if pc.all(pc.ascii_is_alnum(column.values), min_count=0).as_py():
         return column
@@ -47,9 +53,9 @@ def id_column(batch: Batch, name: str) -> Coded:
     return column
 
 
-def text_column(batch: Batch, names: Sequence[str]) -> Coded:
-    """Several columns as one text, without their empty parts."""
-    text, *others = (tidy_column(batch, name) for name in names)
+def text_column(batch: Batch, names: Sequence[str], keys: Coded | None = None) -> Coded:
+    """Several columns as one text, without their empty parts. `keys` is as for `tidy_column`."""
+    text, *others = (tidy_column(batch, name, keys) for name in names)
     for other in others:
         _, rows, codes = np.unique(text.paired_with(other), return_index=True, return_inverse=True)
         pairs = zip(text.strings(rows), other.strings(rows), strict=True)
@@ -91,3 +97,15 @@ def plain_numbers(batch: Batch, name: str) -> Array | None:
 def missing(values: Sequence[str]) -> Array:
     """A mask of the values that stand for no number or no time."""
     return np.array([value.lower() in MISSING for value in values], bool)
+
+
+def _serial_numbers(ids: Any) -> Array | None:
+    """The ids as numbers, if that loses nothing, and they are small enough to index a table."""
+    if ids.null_count or pc.max(pc.binary_length(ids)).as_py() not in _SERIAL_DIGITS:
+        return None
+    if not pc.all(pc.ascii_is_decimal(ids)).as_py():
+        return None
+    if pc.any(pc.not_equal(ids.filter(pc.starts_with(ids, "0")), "0")).as_py():
+        return None
+    numbers: Array = ids.cast(pa.int32()).to_numpy(zero_copy_only=False)
+    return numbers if numbers.max() < _SERIALS_TO_A_ROW * len(numbers) else None

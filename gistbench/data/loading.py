@@ -103,18 +103,18 @@ def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
     """The log in columns that were read for `log_request(layout)`."""
     if not len(batch):
         raise InputError(f"{name} is empty. It needs a row for each engagement.")
-    with ThreadPoolExecutor(1) as beside:  # the texts take as long as all the rest
-        texts = beside.submit(_texts, batch, name, layout)
-        events = Events(
-            id_column(batch, layout.column(USER)),
-            id_column(batch, layout.column(OBJECT)),
+    with ThreadPoolExecutor(1) as beside:  # objects and their texts take longer than all the rest
+        objects = beside.submit(id_column, batch, layout.column(OBJECT))
+        texts = beside.submit(lambda: _texts(batch, name, layout, objects.result()))
+        users = id_column(batch, layout.column(USER))
+        labels = (
             own_rating_labels(batch, layout.rating_column, layout)
             if layout.rating_column
-            else event_labels(batch, layout.column(SIGNAL), layout),
-            time_column(batch, layout.column(TIME), layout.day_first),
+            else event_labels(batch, layout.column(SIGNAL), layout)
         )
+        times = time_column(batch, layout.column(TIME), layout.day_first)
     tally = Tally()
-    rows = events.rows(texts.result(), tally)
+    rows = Events(users, objects.result(), labels, times).rows(texts.result(), tally)
     if not len(rows):
         raise InputError(f"No row of {name} is left. Dropped: {tally.describe()}.")
     if tally.dropped:
@@ -137,10 +137,10 @@ def _text_names(layout: Layout) -> tuple[str, ...]:
     return layout.text_columns or (layout.column(TEXT),)
 
 
-def _texts(batch: Batch, name: str, layout: Layout) -> Coded | dict[str, str]:
+def _texts(batch: Batch, name: str, layout: Layout, objects: Coded) -> Coded | dict[str, str]:
     if layout.items:
         return _item_texts(layout.items, layout)
-    texts, column = text_column(batch, _text_names(layout)), listing(_text_names(layout))
+    texts, column = text_column(batch, _text_names(layout), objects), listing(_text_names(layout))
     empty = pc.equal(texts.values, "").to_numpy(zero_copy_only=False)
     if empty.all():
         raise InputError(f"Every {column} in {name} is empty, so a model has nothing to read.")

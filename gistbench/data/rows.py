@@ -1,6 +1,7 @@
 """Normalised engagements, held by column with each distinct string stored once."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER
+from gistbench.files.parallel import in_parallel
 from gistbench.records.engagement import POSITIVE, SIGNALS
 
 Array = NDArray[Any]
@@ -18,7 +20,28 @@ Array = NDArray[Any]
 IS_POSITIVE = np.array([signal in POSITIVE for signal in SIGNALS])
 """By the codes in `Rows.signals`."""
 
-_DIGEST_BLOCK = 1 << 16
+_BLOCK_ROWS = 1 << 14  # so that a copy of their strings stays in the processor's cache
+
+
+def first_appearances(codes: Array, count: int) -> Array:
+    """The rows in which a code is seen for the first time, in order. Codes are below `count`."""
+    first_rows = np.full(count, len(codes), np.int32)
+    np.minimum.at(first_rows, codes, np.arange(len(codes), dtype=np.int32))
+    is_first = np.zeros(len(codes) + 1, bool)
+    is_first[first_rows] = True
+    return np.flatnonzero(is_first[:-1])
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+
+
+def _renumbered(codes: Array, count: int, kept: Array) -> Array:
+    """Each code's position in `kept`. Codes are below `count`."""
+    positions = np.zeros(count, np.int32)
+    positions[kept] = np.arange(len(kept))
+    renumbered: Array = positions[codes]
+    return renumbered
 
 
 @dataclass(frozen=True)
@@ -44,6 +67,35 @@ class Coded:
     @classmethod
     def of_strings(cls, strings: Iterable[str | None]) -> "Coded":
         return cls.of(pa.array(strings, pa.large_string()))
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Coded":
+        """Encode whole numbers from 0 up as `of` would their digits. The largest sets the cost."""
+        count = int(numbers.max()) + 1
+        distinct = numbers[first_appearances(numbers, count)]
+        return cls(
+            _renumbered(numbers, count, distinct), pa.array(distinct).cast(pa.large_string())
+        )
+
+    @classmethod
+    def of_repeats(cls, strings: Any, keys: "Coded") -> "Coded":
+        """Encode as `of` does, but sooner if rows with the same key have the same string.
+
+        Then one string for each key is hashed, and the others are only compared with it.
+        """
+        rows = first_appearances(keys.codes, len(keys.values))
+        if 2 * len(rows) > len(strings):
+            return cls.of(strings)
+        strings = strings if isinstance(strings, pa.ChunkedArray) else pa.chunked_array([strings])
+        is_first = np.zeros(len(strings), bool)
+        is_first[rows] = True
+        firsts = strings.filter(is_first).combine_chunks()
+        guess = cls(_renumbered(keys.codes, len(keys.values), keys.codes[rows]), firsts)
+        with ThreadPoolExecutor(1) as beside:
+            distinct = beside.submit(cls.of, firsts)
+            if guess._spells(strings):
+                return distinct.result().take(guess.codes)
+        return cls.of(strings)
 
     def respelled(self, values: Any) -> "Coded":
         """The column with each value replaced by its counterpart. Equal ones become one."""
@@ -95,27 +147,24 @@ class Coded:
 
     def canonical_bytes(self) -> Iterator[Any]:
         """Buffers that depend on the rows' strings alone, and not on how they were coded."""
-        rows = np.arange(len(self.codes), dtype=np.int32)
-        first_rows = np.full(len(self.values), len(rows), np.int32)
-        np.minimum.at(first_rows, self.codes, rows)
-        by_appearance = self.codes[np.sort(first_rows[first_rows < len(rows)])]
-        yield np.array([len(rows), len(by_appearance)], "<i8").tobytes()
-        yield self._renumbered(by_appearance).astype("<i4", copy=False).data
-        for start in range(0, len(by_appearance), _DIGEST_BLOCK):
-            block = self.values.take(by_appearance[start : start + _DIGEST_BLOCK])
+        count = len(self.values)
+        by_appearance = self.codes[first_appearances(self.codes, count)]
+        yield np.array([len(self.codes), len(by_appearance)], "<i8").tobytes()
+        yield _renumbered(self.codes, count, by_appearance).astype("<i4", copy=False).data
+        for rows in _blocks(len(by_appearance)):
+            block = self.values.take(by_appearance[rows])
             lengths = pc.binary_length(block).to_numpy().astype("<i8")
             yield lengths.tobytes()
             yield memoryview(block.buffers()[2] or b"")[: lengths.sum()]
 
     def _keeping(self, kept: Array) -> "Coded":
-        return Coded(self._renumbered(kept), self.values.take(kept))
+        return Coded(_renumbered(self.codes, len(self.values), kept), self.values.take(kept))
 
-    def _renumbered(self, kept: Array) -> Array:
-        """Each row's position in `kept`, which lists codes."""
-        positions = np.zeros(len(self.values), np.int32)
-        positions[kept] = np.arange(len(kept))
-        codes: Array = positions[self.codes]
-        return codes
+    def _spells(self, strings: Any) -> bool:
+        def agrees(rows: slice) -> bool:
+            return bool(strings[rows].equals(pa.chunked_array([self.decoded(rows)])))
+
+        return all(in_parallel(agrees, _blocks(len(strings))))
 
 
 @dataclass(frozen=True)

@@ -118,10 +118,10 @@ def _is_day_first(batch: Batch, name: str, column: Coded, values: list[str]) -> 
 
 def _in_seconds(numbers: Array, name: str) -> Array:
     """The numbers in seconds if all look like instants, else as they are. Order is kept."""
-    given = np.flatnonzero(~np.isnan(numbers) & (numbers != 0))
-    values = numbers[given]
-    if not len(values) or _within(values, _EPOCH_SECONDS).all():
+    given = ~np.isnan(numbers) & (numbers != 0)
+    if _within(numbers, _EPOCH_SECONDS).all(where=given):
         return numbers
+    values = numbers[given]
     if _within(values, _SERIAL_DAYS).all():
         log.info("%s holds numbers like %s, read as a spreadsheet's dates.", name, values[0])
         exact = (values - _SERIAL_1970) * 86_400

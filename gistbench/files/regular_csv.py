@@ -4,12 +4,15 @@ Arrow's parser is many times faster than Python's, but it lets an unclosed quote
 block goes to Arrow only once it is shown to be strict CSV, where both parsers agree.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from gistbench.files.delimited import Delimited
+from gistbench.files.parallel import in_parallel
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 _CUTS_TO_TRY = 8
 
 
@@ -18,14 +21,22 @@ def regular_blocks(file: Delimited) -> Iterator[dict[str, Any] | None]:
     if not file.encoding.startswith("utf-8") or not file.preamble[-1].endswith("\n"):
         yield None
         return
+    with closing(_strict_blocks(file)) as blocks:
+        for columns in in_parallel(partial(_parse, file), blocks):
+            yield columns
+            if columns is None:
+                return
+
+
+def _strict_blocks(file: Delimited) -> Generator[bytes, None, None]:
+    """The rows below the header, in blocks of strict CSV. An empty one is where that ends."""
     with file.source.open() as stream:
         stream.read(len("".join(file.preamble).encode(file.encoding)))
         rest = b""
-        while data := rest + stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
+        while data := b"".join((rest, stream.read(BLOCK_BYTES), stream.readline(BLOCK_BYTES))):
             end = _strict_length(data, file.separator, final=len(data) - len(rest) < BLOCK_BYTES)
-            columns = _parse(data[:end], file) if end else None
-            yield columns
-            if columns is None:
+            yield data[:end]
+            if not end:
                 return
             rest = data[end:]
 
@@ -51,7 +62,7 @@ def _strict_length(data: bytes, separator: str, final: bool) -> int:
     return 0
 
 
-def _parse(data: bytes, file: Delimited) -> dict[str, Any] | None:
+def _parse(file: Delimited, data: bytes) -> dict[str, Any] | None:
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
@@ -61,9 +72,13 @@ def _parse(data: bytes, file: Delimited) -> dict[str, Any] | None:
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
             pyarrow.csv.ParseOptions(delimiter=file.separator, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
+            pyarrow.csv.ConvertOptions(
+                column_types=wanted, include_columns=list(wanted), check_utf8=not data.isascii()
+            ),
         )
     except pa.ArrowInvalid:
         return None
@@ -72,4 +87,5 @@ def _parse(data: bytes, file: Delimited) -> dict[str, Any] | None:
     fillers = pa.array(["", file.header[first].strip()], pa.large_string())
     if pc.any(pc.is_in(pc.utf8_trim(starts, " \t\xa0\ufeff"), fillers)).as_py():
         return None
-    return {name: table[names[at]] for name, at in file.positions.items()}
+    # The parser leaves its buffers full of gaps, which a copy gives back.
+    return {name: pa.concat_arrays(table[names[at]].chunks) for name, at in file.positions.items()}
