@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import time
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -104,7 +105,8 @@ def _engine_settings(
     prices = dict(map(parse_price, price))
     if len(prices) < len(price):
         raise InputError("--price is given twice for one model. Name each, as in MODEL=0.15,0.60.")
-    return EngineSettings(Limits(**limits), Budget(max_calls, max_cost), prices, fresh)
+    since = time.time() if fresh else 0.0
+    return EngineSettings(Limits(**limits), Budget(max_calls, max_cost), prices, since)
 
 
 _endpoint = functools.partial(option, group="Endpoints")

@@ -23,7 +23,7 @@ from gistbench.report.usage import estimate_table
 from gistbench.steps.choices import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
 from gistbench.steps.estimate import ASSUMPTIONS, estimate
 from gistbench.steps.plan import Plan, is_llm
-from gistbench.steps.session import pending_work
+from gistbench.steps.resuming import pending_work
 from gistbench.steps.shards import Shard
 from gistbench.store.database import Database
 from gistbench.text import listing, plural
@@ -44,7 +44,7 @@ class Prepared(NamedTuple):
     ) -> Sheet:
         """The cost of what is left to do. `db` is the store, if it exists already."""
         plan, judge = self.plan, self.plan.board.judge
-        pending = pending_work(db, plan, self.user_ids, fresh=settings.fresh)
+        pending = pending_work(db, plan, self.user_ids, since=settings.fresh_since)
 
         def price_of(model: str) -> Price | None:
             return settings.price(model, endpoints.judge if model == judge else endpoints.models)

@@ -65,7 +65,8 @@ async def execute(
             for user_ids in _waves(prepared, session):
                 await session.run(user_ids, evaluate, at_once=at_once)
         if earlier := session.tally.earlier:
-            notice(f"{plural(earlier, 'user')} had been finished already (--fresh asks again).")
+            hint = "" if settings.fresh else " (--fresh asks again)"
+            notice(f"{plural(earlier, 'user')} had been finished already{hint}.")
         if prepared.precision:
             spared = len(prepared.user_ids) - session.tally.total
             notice(f"--precision spared {spared:,} of {plural(len(prepared.user_ids), 'user')}.")

@@ -9,7 +9,7 @@ from gistbench.client import batch_api
 from gistbench.client.batch_api import BatchApi, BatchApiError, input_line
 from gistbench.client.cache import CallCache, OpenBatch, call_key
 from gistbench.client.calls import Body, Failure, Fault, Reply
-from gistbench.records.board import Sampling
+from gistbench.client.dialect import Dialect
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
@@ -24,22 +24,24 @@ class BatchLink:
     """Gathers one model's calls until no more arrive, submits them, and waits for the results.
 
     A call's custom id is its cache key, and a batch is noted in the cache before it is created. So
-    a later run waits for a call that is in an open batch, and never submits it again.
+    a later run waits for a call that is in an open batch, and never submits it again. The dialect
+    is noted with it, or a run that quits after each round would be taught the same lesson for ever.
     """
 
-    def __init__(self, api: BatchApi, model: str, sampling: Sampling, cache: CallCache) -> None:
-        self._api = api
-        self._model, self._sampling, self._cache = model, sampling, cache
+    def __init__(self, api: BatchApi, dialect: Dialect, cache: CallCache) -> None:
+        cache.recall_lessons(dialect)
+        self._api, self._dialect, self._cache = api, dialect, cache
+        self._model = dialect.model
         self._waiting: dict[str, asyncio.Future[Reply | Failure]] = {}
         self._lines: dict[str, bytes] = {}
-        self._unwatched = cache.open_batches(model)
+        self._unwatched = cache.open_batches(self._model)
         self._submitted = {key for batch in self._unwatched for key in batch.keys}
         self._most_submitted = float("inf")  # lowered when the queued-token quota refuses a batch
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_gathering = False
 
     async def post(self, stage: str, body: Body) -> Reply | Failure:
-        key = call_key(self._model, body["messages"], self._sampling).hex()
+        key = call_key(self._model, body["messages"], self._dialect.sampling).hex()
         self._waiting[key] = asyncio.get_running_loop().create_future()
         self._lines[key] = input_line(key, body)
         self._gather()
@@ -103,6 +105,7 @@ class BatchLink:
         except BatchApiError as error:
             self._settle(keys, {}, error.failure)
             return
+        self._cache.note_lessons(self._dialect)
         self._cache.note_batch(self._model, batch)
         try:
             batch = batch._replace(id=await self._api.create(batch.file_id))
@@ -151,7 +154,7 @@ class BatchLink:
             return False
         outcomes = await self._api.outcomes(state)
         for key in batch.keys:
-            if isinstance(reply := outcomes.get(key), Reply) and reply.text.strip():
+            if isinstance(reply := outcomes.get(key), Reply) and reply.is_conclusive:
                 self._cache.put(bytes.fromhex(key), reply)
         self._cache.close_batch(batch)
         if batch_api.over_quota(state) and len(self._submitted) > 1:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.client.calls import Messages, Reply
+from gistbench.client.dialect import Dialect, Lessons
 from gistbench.errors import InputError
 from gistbench.files.database import BUSY_SECONDS, explaining, on_local_disk
 from gistbench.records.board import Sampling
@@ -25,6 +26,10 @@ def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
     return key.digest()
 
 
+def _key_of(dialect: Dialect) -> bytes:
+    return call_key(dialect.model, [], dialect.sampling)
+
+
 class OpenBatch(NamedTuple):
     """Calls sent to the Batch API and not yet collected. `id` is None until it is known."""
 
@@ -36,12 +41,12 @@ class OpenBatch(NamedTuple):
 class CallCache:
     """Replies by call. Without a path, they last as long as this object.
 
-    With `fresh`, only replies written from now on are found.
+    Only what was written `since` that time is found.
     """
 
-    def __init__(self, path: Path | None = None, *, fresh: bool = False) -> None:
+    def __init__(self, path: Path | None = None, *, since: float = 0.0) -> None:
         self._name = str(path or "the temporary call cache")
-        self._since = time.time() if fresh else 0.0
+        self._since = since
         logged = path is not None and on_local_disk(path)
         try:
             with explaining(self._name):
@@ -62,6 +67,9 @@ class CallCache:
                     ) WITHOUT ROWID;
                     CREATE TABLE IF NOT EXISTS batches (
                         file_id TEXT PRIMARY KEY, id TEXT, keys TEXT NOT NULL, model TEXT NOT NULL
+                    );
+                    CREATE TABLE IF NOT EXISTS lessons (
+                        key BLOB PRIMARY KEY, written REAL NOT NULL, lessons TEXT NOT NULL
                     );
                     """
                 )
@@ -97,6 +105,15 @@ class CallCache:
 
     def close_batch(self, batch: OpenBatch) -> None:
         self._write("DELETE FROM batches WHERE file_id = ?", batch.file_id)
+
+    def recall_lessons(self, dialect: Dialect) -> None:
+        query = "SELECT lessons FROM lessons WHERE key = ? AND written >= ?"
+        if row := self._db.execute(query, (_key_of(dialect), self._since)).fetchone():
+            dialect.lessons = Lessons(**json.loads(row[0]))
+
+    def note_lessons(self, dialect: Dialect) -> None:
+        row = (_key_of(dialect), time.time(), json.dumps(vars(dialect.lessons)))
+        self._write("REPLACE INTO lessons VALUES (?, ?, ?)", *row)
 
     def close(self) -> None:
         with self._writing():

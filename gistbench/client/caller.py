@@ -67,7 +67,7 @@ class Caller:
             sent, outcome, pause = await self._attempt(request, failures)
             if isinstance(outcome, Reply):
                 self.dialect.learn_from_reply(sent, outcome)
-                if outcome.text.strip() or outcome.refused or self.dialect.body(request) == sent:
+                if outcome.is_conclusive or self.dialect.body(request) == sent:
                     return outcome
                 continue
             log.debug("%s, %s: %s", self._who, request.stage, outcome.message)

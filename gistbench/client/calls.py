@@ -34,7 +34,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A final answer, without the reasoning. Token counts are None where the server gave none."""
+    """A final answer, without the reasoning that came first if the model `thought`.
+
+    Token counts are None where the server gave none.
+    """
 
     text: str
     truncated: bool = False
@@ -45,6 +48,12 @@ class Reply:
     dollars: float | None = None
     served_model: str = ""
     batched: bool = False
+    thought: bool = False
+
+    @property
+    def is_conclusive(self) -> bool:
+        """False for no answer, or one that thinking left no room for: another body may mend it."""
+        return self.refused or bool(self.text.strip() and not (self.truncated and self.thought))
 
 
 class Fault(Enum):

@@ -26,13 +26,20 @@ _NO_LIMIT = 10**9
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """How calls are made. None of this can change a score. The price under "" is for any model."""
+    """How calls are made. None of this can change a score.
+
+    The price under "" is for any model. What was asked before `fresh_since` is asked again.
+    """
 
     limits: Limits = field(default_factory=Limits)
     budget: Budget = field(default_factory=Budget)
     prices: Mapping[str, Price] = field(default_factory=dict)
-    fresh: bool = False
+    fresh_since: float = 0.0
     batch: bool = False
+
+    @property
+    def fresh(self) -> bool:
+        return bool(self.fresh_since)
 
     def price(self, model: str, address: Address | None) -> Price | None:
         given = self.prices.get(model) or self.prices.get("")
@@ -47,7 +54,7 @@ class Engine:
 
     def __init__(self, settings: EngineSettings, cache_path: Path | None = None) -> None:
         self.settings = settings
-        self.meter = Meter(settings.budget)
+        self.meter = Meter(settings.budget, batch=settings.batch)
         self._cache_path = cache_path
         self._caches: dict[Path | None, CallCache] = {}
         self._limiters: dict[frozenset[str], Limiter] = {}
@@ -99,11 +106,12 @@ class Engine:
         if self.settings.batch:
             limits = replace(limits, concurrency=_NO_LIMIT, rpm=None, tpm=None)
         limiter = self._limiter([str(replica) for replica in address.replicas], limits)
+        dialect = Dialect(model, sampling, address.host)
         caller = Caller(
             name,
             str(address),
-            link=self._link(model, address, sampling, limiter, cache),
-            dialect=Dialect(model, sampling, address.host),
+            link=self._link(address, dialect, limiter, cache),
+            dialect=dialect,
             limiter=limiter,
             limits=limits,
             meter=self.meter,
@@ -144,30 +152,31 @@ class Engine:
                 chat.name, {"served_as": [], "adaptations": [], "suspected_truncations": 0}
             )
             notes["served_as"] = sorted({*notes["served_as"], *caller.served_models})
-            notes["adaptations"] = sorted({*notes["adaptations"], *caller.dialect.adaptations})
+            adaptations = caller.dialect.lessons.adaptations
+            notes["adaptations"] = sorted({*notes["adaptations"], *adaptations})
             notes["suspected_truncations"] += caller.suspected_truncations
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
 
-    def _link(
-        self, model: str, address: Address, sampling: Sampling, limiter: Limiter, cache: CallCache
-    ) -> Link:
-        timeout = self.settings.limits.timeout_seconds
+    def _link(self, address: Address, dialect: Dialect, limiter: Limiter, cache: CallCache) -> Link:
+        model, timeout = dialect.model, self.settings.limits.timeout_seconds
         if self.settings.batch:
             from gistbench.client.batch import BatchLink
             from gistbench.client.batch_api import BatchApi
 
             if address.more_urls:
                 raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
-            return BatchLink(BatchApi(address, model, timeout), model, sampling, cache)
+            return BatchLink(BatchApi(address, model, timeout), dialect, cache)
 
         from gistbench.client.http import HttpLink
 
-        if not self.settings.fresh and cache.open_batches(model):
-            raise InputError(
-                f"Calls to {model} are waiting in a batch, and would be paid for twice. Collect "
-                "them with `run --batch`, or give --fresh."
-            )
+        for batch in cache.open_batches(model):
+            if not self.settings.fresh:
+                raise InputError(
+                    f"Calls to {model} are waiting in a batch, and would be paid for twice. "
+                    "Collect them with `run --batch`, or give --fresh to abandon them."
+                )
+            cache.close_batch(batch)
         links = {str(replica): HttpLink(replica, model, timeout) for replica in address.replicas}
         return FleetLink(limiter.fleet, links) if address.more_urls else links[str(address)]
 
@@ -176,7 +185,7 @@ class Engine:
 
     def _cache(self, path: Path | None) -> CallCache:
         if path not in self._caches:
-            self._caches[path] = CallCache(path, fresh=self.settings.fresh)
+            self._caches[path] = CallCache(path, since=self.settings.fresh_since)
         return self._caches[path]
 
     def _chat(

@@ -6,6 +6,7 @@ than all the stages take together.
 
 import asyncio
 import json
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,6 +26,7 @@ from gistbench.text import one_line
 STAGE_HEADER = "X-GISTBench-Stage"
 _CONNECT_SECONDS = 10.0
 _MESSAGE_LIMIT = 500
+_USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")  # a proxy's, which no address knows of
 
 
 class HttpLink:
@@ -93,4 +95,5 @@ def outcome_at(
 
 
 def failure_at(address: Address, fault: Fault, words: str) -> Failure:
-    return Failure(fault, one_line(address.redact(words))[:_MESSAGE_LIMIT])
+    words = _USER_IN_URL.sub("", address.redact(words))
+    return Failure(fault, one_line(words)[:_MESSAGE_LIMIT])

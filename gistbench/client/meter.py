@@ -64,12 +64,13 @@ def usage_of(reply: Reply, price: Price | None) -> Usage:
 class Meter:
     """One run's spending. Once `stopped` is set, no further call begins."""
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, *, batch: bool = False) -> None:
         self.spent = new_ledger()
         self.reused = 0
         self.retries = 0
         self.stopped: GistbenchError | None = None
         self._budget = budget
+        self._batch = batch
         self._calls = 0  # these two include the calls in flight
         self._dollars = 0.0
 
@@ -86,11 +87,7 @@ class Meter:
     def reserving(self, request: Request, model: str, price: Price | None) -> Iterator[None]:
         """Count a call against the budget while it is in flight, or stop the run."""
         self.check()
-        so_far = self.spent.get((request.stage, model))
-        if so_far and so_far.dollars:
-            dollars = so_far.dollars / (so_far.calls - so_far.unpriced)
-        else:
-            dollars = price.of(request.estimated_tokens, 0) if price else 0.0
+        dollars = self._likely_cost(request, model, price)
         most_calls, most_dollars = self._budget.max_calls, self._budget.max_dollars
         if most_calls is not None and self._calls >= most_calls:
             raise self.stop(BudgetError(f"Stopped at --max-calls {most_calls}. {_GO_ON}"))
@@ -112,3 +109,13 @@ class Meter:
         if usage.unpriced and price:  # a server that reports no usage must not defeat the budget
             written = len(reply.text) / CHARACTERS_PER_TOKEN
             self._dollars += price.of(request.estimated_tokens, written)
+
+    def _likely_cost(self, request: Request, model: str, price: Price | None) -> float:
+        so_far = self.spent.get((request.stage, model))
+        if so_far and so_far.dollars:
+            return so_far.dollars / (so_far.calls - so_far.unpriced)
+        if not price:
+            return 0.0
+        if self._batch:  # a whole stage is bought before the length of any reply is known
+            return price.of(request.estimated_tokens, request.default_max_tokens) * BATCH_SHARE
+        return price.of(request.estimated_tokens, 0)

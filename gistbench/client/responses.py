@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from gistbench.client.calls import Failure, Fault, Reply
-from gistbench.client.reasoning import final_answer
+from gistbench.client.reasoning import final_answer, opens_with_reasoning
 from gistbench.text import encodable, one_line
 
 _ANY_STATUS = range(1000)
@@ -24,7 +24,8 @@ _SIGNS = [
             Fault.FATAL,
             _ANY_STATUS,
             "insufficient_quota|credit_balance_exhausted|spend_limit_exceeded|usage_limit_exceeded"
-            "|invalid_api_key|model_not_found|DeploymentNotFound|Unexpected endpoint",
+            "|invalid_api_key|model_not_found|DeploymentNotFound|Unexpected endpoint"
+            "|account (is|was|has been) (flagged|suspended|deactivated)",
         ),
         (Fault.OVERLOADED, {500}, "Context size has been exceeded"),
         (
@@ -66,7 +67,11 @@ def read_response(status: int, headers: Mapping[str, str], text: str) -> Reply |
     error = body.get("error") or choice.get("error")
     broken = choice.get("finish_reason") in ("error", "insufficient_system_resource")
     if status == 200 and "message" in choice and not error and not broken:
-        return _reply(body, choice)
+        reply = _reply(body, choice)
+        prompt_was_read = _mapping(body.get("usage")).get("prompt_tokens") != 0
+        if prompt_was_read or reply.is_conclusive or reply.truncated:
+            return reply
+        error = "an empty reply, to a prompt that was never read"
     return _failure(status, headers, error or body or text.strip() or "an empty response")
 
 
@@ -76,6 +81,13 @@ def _reply(body: dict[str, Any], choice: dict[str, Any]) -> Reply:
     if isinstance(content, list):
         parts = [_mapping(part) for part in content]
         content = "".join(str(part.get("text", "")) for part in parts if part.get("type") == "text")
+    content = content if isinstance(content, str) else ""
+    thought = (
+        _mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")
+        or message.get("reasoning")
+        or message.get("reasoning_content")
+        or opens_with_reasoning(content)
+    )
     cached = (
         _mapping(usage.get("prompt_tokens_details")).get("cached_tokens")
         or usage.get("prompt_cache_hit_tokens")
@@ -84,7 +96,7 @@ def _reply(body: dict[str, Any], choice: dict[str, Any]) -> Reply:
     refused = bool(message.get("refusal")) or choice.get("finish_reason") == "content_filter"
     cost = usage.get("cost")
     return Reply(
-        text=encodable(final_answer(content)) if isinstance(content, str) and not refused else "",
+        text="" if refused else encodable(final_answer(content)),
         truncated=choice.get("finish_reason") == "length",
         refused=refused,
         input_tokens=_count(usage.get("prompt_tokens")) or None,  # no prompt is really empty
@@ -92,6 +104,7 @@ def _reply(body: dict[str, Any], choice: dict[str, Any]) -> Reply:
         output_tokens=_count(usage.get("completion_tokens")),
         dollars=cost if isinstance(cost, int | float) else None,
         served_model=encodable(str(body.get("model") or "")),
+        thought=bool(thought),
     )
 
 

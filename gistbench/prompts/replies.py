@@ -24,8 +24,8 @@ def read_interests(text: str) -> Extraction | None:
         for array in _arrays(found.value):
             if interests := [read for element in array if (read := _interest(element))]:
                 arrays.append(Extraction(interests, truncated=found.cut))
-            elif _is_bare_or_only_array(array, found):
-                empty |= not array and not found.cut
+            elif not array and not found.cut and _is_bare_or_only_array(array, found):
+                empty |= not _is_checkbox(text, found)
     if arrays:
         return arrays[-1]
     return Extraction(lone) if lone or empty else None
@@ -68,16 +68,28 @@ def _is_bare_or_only_array(array: list[Any], found: Found) -> bool:
     return _arrays(found.value) == [array] and "item_ids" not in found.value
 
 
+def _is_checkbox(text: str, found: Found) -> bool:
+    """True for the `- [ ]` of a list in Markdown."""
+    return text[: found.start].rpartition("\n")[2].strip() in ("-", "*")
+
+
 def _interest(value: Any) -> Interest | None:
     if not isinstance(value, dict) or "item_ids" not in value:
         return None
     name, cited = value.get("interest"), value["item_ids"]
     if not isinstance(name, str) or not name.strip(" \t\n\r.…") or not name.strip():
         return None
-    ids = [id_ for id_ in (cited if isinstance(cited, list) else [cited]) if isinstance(id_, str)]
+    ids = _strings(cited)
     notes = (value.get(key) for key in ("evidence_excerpt", "brief_rationale"))
     excerpt, rationale = (encodable(note) if isinstance(note, str) else "" for note in notes)
     return Interest(encodable(name), [encodable(id_) for id_ in ids], excerpt, rationale)
+
+
+def _strings(value: Any) -> list[str]:
+    """The strings in a value. A model that copies `[7]` from the prompt nests its ids in arrays."""
+    if isinstance(value, list):
+        return [string for member in value for string in _strings(member)]
+    return [value] if isinstance(value, str) else []
 
 
 def _number(value: object) -> int | None:

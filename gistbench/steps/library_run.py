@@ -1,6 +1,7 @@
 """Turn the clients and the DataFrame given to `run_benchmark` into a plan, and carry it out."""
 
 import logging
+import time
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -21,6 +22,7 @@ from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy
 from gistbench.steps.choices import implied_taxonomy
 from gistbench.steps.plan import Contestant, Plan, is_llm
+from gistbench.steps.resuming import resuming_fresh
 from gistbench.steps.session import Evaluate, Session, describe_run
 from gistbench.store import ResultsStore
 from gistbench.store.boards import list_boards
@@ -77,7 +79,9 @@ class LibraryRun:
         self._judge = None if judge_client is None else _Player(judge_client, judge_name)
         if self._judge is None and isinstance(client, str):
             self._judge = _Player("builtin:minilm", "")
-        self._settings = EngineSettings(Limits(concurrency), fresh=fresh)
+        self._settings = EngineSettings(
+            Limits(concurrency), fresh_since=time.time() if fresh else 0
+        )
 
     def plan(
         self,
@@ -159,7 +163,8 @@ class LibraryRun:
         pipeline: Callable[[list[Contestant]], Evaluate],
     ) -> Session:
         model, judge = self._model, self._judge or self._model
-        async with Engine(self._settings, cache_path_of(store.database.path)) as engine:
+        settings = resuming_fresh(store.database, plan, self._settings)
+        async with Engine(settings, cache_path_of(store.database.path)) as engine:
             contestants = plan.cast(
                 lambda _, sampling: model.connect(engine, sampling),
                 lambda _, sampling: judge.connect(engine, sampling),
@@ -167,5 +172,6 @@ class LibraryRun:
             details = describe_run(plan, model.url, judge.url)
             with Session(store.database, plan, engine, details) as session:
                 # Results stored under a class's name may be another client's.
-                await session.run(users, pipeline(contestants), redo=not model.is_named)
+                redo = not (model.is_named and judge.is_named)
+                await session.run(users, pipeline(contestants), redo=redo)
         return session

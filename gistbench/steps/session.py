@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,10 +16,11 @@ from gistbench.records.evidence import UserOutcome
 from gistbench.records.oracle_use import GivenOracle
 from gistbench.records.usage import Ledger
 from gistbench.steps.plan import Plan
+from gistbench.steps.resuming import pending_work
 from gistbench.store import runs
-from gistbench.store.boards import add_board, add_entry, board_id_of, set_board_oracle
+from gistbench.store.boards import add_board, add_entry, set_board_oracle
 from gistbench.store.database import Database
-from gistbench.store.results import known_categories, save_outcome, settled_users
+from gistbench.store.results import known_categories, save_outcome
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
@@ -46,24 +48,6 @@ class Tally:
     unjudged: int = 0
 
 
-def pending_work(
-    db: Database | None, plan: Plan, user_ids: Sequence[str], *, fresh: bool
-) -> dict[str, list[str]]:
-    """For each user with anything left to ask, the labels of the entries concerned."""
-    board_id = board_id_of(db, plan.board) if db and not fresh else None
-    settled = {
-        label: settled_users(db, board_id, label) if db and board_id else {}
-        for label in plan.labels
-    }
-    pending = {
-        user: [
-            label for label, users in settled.items() if users.get(user) != plan.fingerprint(user)
-        ]
-        for user in user_ids
-    }
-    return {user: labels for user, labels in pending.items() if labels}
-
-
 class Session(logging.Handler):
     """Use it with `with`: the run is recorded, with its warnings, however the block ends."""
 
@@ -71,6 +55,7 @@ class Session(logging.Handler):
         super().__init__(logging.WARNING)
         self.tally = Tally()
         self.db, self.plan, self.engine, self.details = db, plan, engine, details
+        details.fresh_since = engine.settings.fresh_since
         self._last_error = ""
         self._errors_shown = 0
         self._checked_judge = False
@@ -94,6 +79,7 @@ class Session(logging.Handler):
             status = runs.FAILED
         else:
             status = runs.INCOMPLETE if error or self.shortfall() else runs.DONE
+        self.details.reached_end = not error and not self.tally.unfinished
         self._record(status, *self._so_far())
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -110,8 +96,8 @@ class Session(logging.Handler):
 
         At least `at_once` of them are under way together.
         """
-        fresh = redo or self.engine.settings.fresh
-        pending = pending_work(self.db, self.plan, user_ids, fresh=fresh)
+        since = time.time() if redo else self.engine.settings.fresh_since
+        pending = pending_work(self.db, self.plan, user_ids, since=since)
         self.tally.total += len(user_ids)
         self.tally.earlier += len(user_ids) - len(pending)
         self.tally.done += len(user_ids) - len(pending)

@@ -17,6 +17,7 @@ from gistbench.records.evidence import (
 )
 from gistbench.records.usage import Usage
 from gistbench.store.database import Database
+from gistbench.store.runs import stored_time
 
 COUNTER_COLUMNS = ", ".join(field.name for field in fields(Counters))
 
@@ -27,13 +28,14 @@ def known_categories(db: Database, board_id: int, user_id: str) -> dict[str, int
     return dict(db.rows(query, board_id, user_id))
 
 
-def settled_users(db: Database, board_id: int, label: str) -> dict[str, str]:
-    """The users with nothing left to ask, each with their result's fingerprint."""
+def settled_users(db: Database, board_id: int, label: str, since: float) -> dict[str, str]:
+    """The users whom runs `since` that time left nothing to ask, with their fingerprints."""
     query = """
-        SELECT user_id, fingerprint FROM results JOIN entries ON entries.id = entry_id
-        WHERE board_id = ? AND label = ? AND finished AND NOT unjudged
+        SELECT user_id, fingerprint FROM results
+        JOIN entries ON entries.id = entry_id JOIN runs ON runs.id = run_id
+        WHERE entries.board_id = ? AND label = ? AND finished AND NOT unjudged AND started >= ?
     """
-    return dict(db.rows(query, board_id, label))
+    return dict(db.rows(query, board_id, label, stored_time(since)))
 
 
 def save_outcome(db: Database, board_id: int, run_id: int, outcome: UserOutcome) -> bool:

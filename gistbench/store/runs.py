@@ -1,6 +1,7 @@
 """The record of each run: where it was pointed, what it noticed and what it paid."""
 
 import json
+import time
 import uuid
 from dataclasses import asdict, astuple, dataclass, field
 from datetime import datetime, timezone
@@ -15,7 +16,10 @@ RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
 
 @dataclass
 class RunDetails:
-    """`observations` is the engine's, by model. `shard` is (I, N). URLs hold no secrets."""
+    """`observations` is the engine's, by model. `shard` is (I, N). URLs hold no secrets.
+
+    A fresh run asked again whatever was older than `fresh_since`.
+    """
 
     dataset: str
     source: str = ""
@@ -25,6 +29,8 @@ class RunDetails:
     model_url: str | None = None
     judge_url: str | None = None
     shard: list[int] | None = None
+    fresh_since: float = 0.0
+    reached_end: bool = False
     observations: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     version: str = __version__
@@ -39,9 +45,19 @@ class Run:
     details: RunDetails
 
 
+def stored_time(seconds: float) -> str:
+    """An instant as the store writes it, which sorts as text."""
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="microseconds")
+
+
 def start_run(db: Database, board_id: int, details: RunDetails) -> int:
-    started = datetime.now(timezone.utc).isoformat(timespec="microseconds")
-    row = (uuid.uuid4().hex, board_id, started, RUNNING, json.dumps(asdict(details)))
+    row = (
+        uuid.uuid4().hex,
+        board_id,
+        stored_time(time.time()),
+        RUNNING,
+        json.dumps(asdict(details)),
+    )
     return db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
 
@@ -63,6 +79,19 @@ def list_runs(db: Database) -> list[Run]:
         Run(id_, board_id, started, status, RunDetails(**json.loads(details)))
         for id_, board_id, started, status, details in db.rows(query, FAILED)
     ]
+
+
+def unfinished_fresh_since(
+    db: Database, board_id: int, entries: list[str], shard: list[int] | None
+) -> float | None:
+    """When the latest fresh run of these entries began, if it is worth finishing."""
+    query = "SELECT details FROM runs WHERE board_id = ? ORDER BY started DESC, id DESC"
+    for (text,) in db.rows(query, board_id):
+        run = RunDetails(**json.loads(text))
+        if run.fresh_since and (set(run.entries), run.shard) == (set(entries), shard):
+            spoiled = any(seen["suspected_truncations"] for seen in run.observations.values())
+            return None if run.reached_end or spoiled else run.fresh_since
+    return None
 
 
 def board_spending(db: Database, board_id: int) -> Ledger:

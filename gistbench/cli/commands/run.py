@@ -49,8 +49,8 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> Shard | N
 @click.command(
     "run",
     cls=Command,
-    example="gistbench run -d log.csv -m gpt-4o-mini -m gpt-4.1-mini -m gpt-5-mini \\\n"
-    "    --judge gpt-4.1 -n 100 --results-db results.db",
+    example="gistbench run -d log.csv -m gpt-5.4 -m gpt-5.4-mini -m gpt-5.4-nano \\\n"
+    "    --judge gpt-5.5 -n 100 --results-db results.db",
 )
 @option(
     "-d",
@@ -130,6 +130,7 @@ def command(
     from gistbench.cli.running import execute
     from gistbench.client.tasks import run_sync
     from gistbench.download import open_dataset
+    from gistbench.steps.resuming import resuming_fresh
     from gistbench.store.database import Database, existing_store
 
     request, report_file = RunRequest(**wanted), report_path(report, report_dir, "gistbench")
@@ -143,6 +144,7 @@ def command(
 
     with existing_store(results_db) as db:
         prepared = request.prepare(open_dataset("mock" if mock else dataset, layout), db, endpoints)
+        engine_settings = resuming_fresh(db, prepared.plan, engine_settings, prepared.shard)
         if dry_run:
             show(prepared.estimate(db, endpoints, engine_settings))
             return

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from gistbench.client.address import Address
-from gistbench.client.calls import Request
+from gistbench.client.calls import Fault, Request
 from gistbench.client.dialect import Dialect
+from gistbench.client.http import failure_at
 from gistbench.records.board import Sampling
 from gistbench.tests.standin import StandIn, answer, completion, error
 from gistbench.tests.stores import evidence, last_run, result_of
@@ -26,6 +27,30 @@ def reasoning_model(call):
     return f"<think>Is it [9]?</think>{answer(call)}"
 
 
+def thinks_past_the_cap(cut_short):
+    """Part of the answer fits under the first cap, so the reply is not empty."""
+
+    def behave(call):
+        if call.body["max_tokens"] > 8000:
+            return None
+        return cut_short(completion(call, answer(call)[:-20], finish="length"))
+
+    return behave
+
+
+def with_message(**fields):
+    return lambda reply: reply["choices"][0]["message"].update(fields) or reply
+
+
+def with_usage(**fields):
+    return lambda reply: reply["usage"].update(fields) or reply
+
+
+def echoing_the_request(call):
+    request = {name: value for name, value in call.body.items() if name != "messages"}
+    return error(422, f"Extra inputs are not permitted, input: {request}")
+
+
 def small_window(call):
     words = (
         "The maximum context length is 4096 tokens (900 in the messages, 4096 in the completion)"
@@ -41,7 +66,17 @@ def under_a_schema(behave):
     ("behave", "adapted"),
     [
         (reasoning_model, ["max_completion_tokens", "temperature", "thinking"]),
+        *(
+            (thinks_past_the_cap(cut_short), ["thinking"])
+            for cut_short in (
+                with_usage(completion_tokens_details={"reasoning_tokens": 2000}),
+                with_message(reasoning_content="Well"),
+                with_message(content='<think>Well</think>[{"interest"'),
+                with_message(content="Well, item [1] may fit. " * 99),
+            )
+        ),
         (small_window, ["output cap"]),
+        (under_a_schema(echoing_the_request), ["schema"]),
         (
             under_a_schema(lambda call: error(400, "response_format type is unavailable")),
             ["schema"],
@@ -58,6 +93,7 @@ def test_adapting_is_recorded_and_changes_neither_results_nor_labels(run, server
     assert evidence() == evidence("plain.db")
     recorded = " ".join(last_run()["observations"]["judge"]["adaptations"])
     assert all(word in recorded for word in adapted)
+    assert ("temperature" in recorded) == ("temperature" in adapted)
 
 
 def test_the_judge_gets_a_strict_schema(run, server):
@@ -141,6 +177,12 @@ def test_no_key_leaves_its_endpoint(run, server, monkeypatch):
         assert server.calls[0].headers["X-Gateway"] == "SECRET-gateway"
         run(*ONE, "--judge-base-url", judge.url, "--judge-api-key", "SECRET-judge")
         assert judge.calls[-1].headers["Authorization"] == "Bearer SECRET-judge"
+
+
+def test_a_proxys_password_is_left_out_of_a_failure():
+    words = "407, url='http://me:SEC@RET@proxy:3128/a@b'"
+    failure = failure_at(Address("http://127.0.0.1:9/v1"), Fault.PASSING, words)
+    assert failure.message == "407, url='http://proxy:3128/a@b'"
 
 
 def test_no_key_is_stored_or_shown(cli, server, log):

@@ -50,6 +50,7 @@ PASSING = [
     lambda call: completion(call, "[", finish="insufficient_system_resource"),
     lambda call: web.Response(text="<html>Please wait</html>", content_type="text/html"),
     lambda call: web.Response(text="\n\n", content_type="application/json"),
+    lambda call: completion(call, "", usage={"prompt_tokens": 0, "completion_tokens": 0}),
     hang_up,
     half_a_body,
 ]
@@ -77,6 +78,7 @@ def test_a_quarter_of_first_attempts_failing_changes_no_result(run, server):
         (400, "strong is not a valid model ID", {}),
         (429, "You exceeded your current quota", {"type": "insufficient_quota"}),
         (429, "No credit left", {"code": "credit_balance_exhausted"}),
+        (403, "Your account has been flagged for review", {}),
         (402, "Insufficient Balance", {}),
         (200, "Unexpected endpoint or method. (POST /chat/completions)", {}),
         (400, "Unknown field: reasoning_effort", {}),

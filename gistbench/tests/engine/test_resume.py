@@ -88,6 +88,23 @@ def test_fresh_asks_again_and_replaces(run, server):
     assert query("SELECT DISTINCT run_id FROM results") == [(2,)]
 
 
+def test_a_fresh_run_that_stopped_goes_on_and_then_starts_over(run, server):
+    run(*THREE)
+    server.calls.clear()
+    run(*THREE, "--fresh")
+    needed = len(server.calls)
+    server.calls.clear()
+    run(*THREE, "--fresh", "--max-calls", needed // 2, "--concurrency", 1, exit_code=3)
+    assert "may be mixed" in run(*THREE).stderr
+    assert len(server.calls) == needed // 2
+    assert "Going on with the --fresh run" in run(*THREE, "--fresh").stderr
+    assert len(server.calls) == needed
+    assert query("SELECT DISTINCT run_id FROM results ORDER BY 1") == [(3,), (5,)]
+    assert "mixed" not in run(*THREE).stderr
+    run(*THREE, "--fresh")
+    assert len(server.calls) == 2 * needed
+
+
 def test_errors_are_not_cached(run, server):
     server.behave = lambda call: error(400, "Filtered", code="content_filter")
     run("-m", "strong", "-n", 1)

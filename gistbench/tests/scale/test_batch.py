@@ -61,6 +61,16 @@ def test_a_rejected_parameter_is_adapted(run, server, plain):
     assert (evidence(), len(server.billed)) == plain
 
 
+def test_what_a_round_taught_outlives_the_run(run, server):
+    rejection = {"message": "Unsupported value", "param": "temperature"}
+    server.reject = lambda call: rejection if "temperature" in call.body else None
+    run(*ONE, "--batch", "-n", 1)
+    server.batches.clear()
+    run(*ONE, "--batch")
+    sent = [line["body"] for batch in server.batches.values() for line in server.lines(batch)]
+    assert {"temperature" in body for body in sent} == {False}
+
+
 @pytest.fixture
 def submitted(server, log):
     """A run that was killed while its first batch was under way."""
@@ -83,6 +93,11 @@ def test_running_again_collects_and_never_submits_twice(run, server, submitted):
     assert query("SELECT * FROM batches", store="r.db.cache") == []
 
 
+def test_a_fresh_run_abandons_an_open_batch(run, submitted):
+    run(*ONE, "--fresh")
+    assert "4 users had been finished" in run(*ONE).stderr
+
+
 def test_a_batch_that_is_gone_goes_back_to_pending(run, server, submitted):
     server.batches.clear()
     run(*ONE, "--batch")
@@ -93,6 +108,11 @@ def test_a_budget_bounds_what_is_submitted(run, server):
     run(*THREE, "--batch", "--max-calls", 5, exit_code=3)
     assert len(server.billed) == 5
     assert query("SELECT COUNT(*) FROM replies", store="r.db.cache") == [(5,)]
+
+
+def test_a_cost_budget_allows_for_the_replies_of_a_first_batch(run, server):
+    run(*THREE, "--batch", "--price", "0,1000", "--max-cost", 5, exit_code=3)
+    assert len(server.billed) == 2  # each may take 4,096 tokens, at half of $1 a thousand
 
 
 def test_an_endpoint_without_the_batch_api_says_so(run, server):
