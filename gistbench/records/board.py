@@ -55,7 +55,7 @@ class Entry:
 
     @property
     def label(self) -> str:
-        """The model's name and what differs from the defaults: `gpt-4o[history=200]`."""
+        """The model's name and what differs from the defaults: `gpt-5.4[history=200]`."""
         settings = {
             "history": self.max_history,
             "chunk": self.chunk_size if self.chunk_size != Entry.chunk_size else None,

@@ -86,6 +86,15 @@ def test_a_named_client_is_not_paid_twice_and_a_nameless_one_is_never_mistaken(d
     assert recalls == [0.25, 1]
 
 
+def test_a_nameless_judge_is_never_mistaken_for_another(df):
+    judges = Client("strong"), Client("strong")
+    with ResultsStore("r.db") as store:
+        for judge in judges:
+            options = {"model_name": "m", "judge_client": judge, "results_store": store}
+            run_benchmark(Client("weak"), df, ["u0"], FOUR_EACH, **options)
+    assert [judge.calls for judge in judges] == [4, 3]  # a mapped name keeps its category
+
+
 def test_the_api_and_the_command_line_share_a_board(run, server, df):
     run(*THREE)
     model, judge = (OpenAIClient(name, base_url=server.url) for name in ("strong-too", "judge"))

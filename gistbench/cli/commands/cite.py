@@ -26,9 +26,9 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 @click.command(
     "cite",
     cls=Command,
-    example="gistbench cite answers.json --judge gpt-4o -o statements.json\n"
+    example="gistbench cite answers.json --judge gpt-5.5 -o statements.json\n"
     "gistbench cite old.json new.json --judge builtin:minilm\n"
-    "gistbench cite --results-db results.db --judge gpt-4o -n 50",
+    "gistbench cite --results-db results.db --judge gpt-5.5 -n 50",
 )
 @path_argument("files", metavar="[FILE]...", nargs=-1)
 @judge_option()

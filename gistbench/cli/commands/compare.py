@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.command(
     "compare",
     cls=Command,
-    example="gistbench compare gpt-5-mini gpt-4o-mini --results-db results.db",
+    example="gistbench compare gpt-5.4 gpt-5.4-mini --results-db results.db",
 )
 @click.argument("models", metavar="A B [C ...]", nargs=-1)
 @results_db_option

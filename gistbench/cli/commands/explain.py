@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.command(
     "explain",
     cls=Command,
-    example="gistbench explain --results-db results.db -m gpt-4o-mini --user 42",
+    example="gistbench explain --results-db results.db -m gpt-5.4-mini --user 42",
 )
 @results_db_option
 @model_option(required=True, help="The model, as `score` lists it.")

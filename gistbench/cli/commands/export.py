@@ -17,7 +17,7 @@ from gistbench.text import listing, plural
     "export",
     cls=Command,
     example="gistbench export --results-db results.db -o tables/\n"
-    "gistbench export --results-db results.db -m gpt-4o --predictions gpt-4o.jsonl",
+    "gistbench export --results-db results.db -m gpt-5.4 --predictions gpt-5.4.jsonl",
 )
 @results_db_option
 @board_options
