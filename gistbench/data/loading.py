@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gistbench.data.events import Events, Tally
@@ -85,7 +86,9 @@ def file_log(path: StrPath, layout: Layout) -> Log:
     if layout.items and len(sources) > 1:
         items = Path(layout.items).resolve()
         sources = [one for one in sources if not Path(one.name).resolve().is_relative_to(items)]
-    return batch_log(_read_whole(sources, log_request(layout), str(path)), str(path), layout)
+    read = batch_log(_read_whole(sources, log_request(layout), str(path)), str(path), layout)
+    pa.default_memory_pool().release_unused()  # the raw columns, which numpy cannot reuse
+    return read
 
 
 def frame_log(df: "pd.DataFrame") -> Log:
