@@ -1,4 +1,4 @@
-"""A run's memory beyond the loaded table, as users go by. Linux only; about fifteen minutes.
+"""A run's memory beyond the loaded table, as users go by. Linux only; five minutes or more.
 
 python -m benchmarks.memory [USERS]
 """

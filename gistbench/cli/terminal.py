@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
 _UNBOUNDED_WIDTH = 200
+_PADDING = re.compile(r"(?<! ) +$", re.MULTILINE)
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -30,8 +32,12 @@ def show(result: "RenderableType") -> None:
     """Print a result."""
     if isinstance(result, str):
         click.echo(printable(result))
-    else:
+    elif sys.stdout.isatty():
         console().print(result)
+    else:  # a file or a pipe has no use for the spaces that pad a table's last column
+        with (piped := console()).capture() as captured:
+            piped.print(result)
+        click.echo(_PADDING.sub("", captured.get()), nl=False)
 
 
 def show_json(document: object) -> None:
