@@ -70,6 +70,13 @@ def test_a_long_name_folds_and_the_ranking_stays_one_table_at_80_columns():
     assert lines[4].split()[:3] == ["1", "meta-llama/", "1.000"]
 
 
+def test_a_piped_table_has_no_trailing_spaces(cli):
+    board_with("a")
+    lines = printed(cli, "terminal").splitlines()
+    assert any(line.startswith("1  a ") for line in lines)
+    assert [line for line in lines if line.endswith(" ")] == []
+
+
 def test_csv_keeps_full_precision_and_runs_no_formula(cli):
     board_with('=HYPERLINK("x", "y")', dataset="@data")
     first, *_ = csv.DictReader(io.StringIO(printed(cli, "csv")))
