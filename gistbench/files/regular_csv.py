@@ -14,6 +14,8 @@ from gistbench.files.parallel import in_parallel
 
 BLOCK_BYTES = 4 << 20
 _CUTS_TO_TRY = 8
+# A byte-order mark and all that `str.strip` removes, as in `is_filler`.
+_BLANKS = "\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 def regular_blocks(file: Delimited) -> Iterator[dict[str, Any] | None]:
@@ -85,7 +87,7 @@ def _parse(file: Delimited, data: bytes) -> dict[str, Any] | None:
     first = next(iter(file.positions.values()))
     starts = pc.unique(table[names[first]])
     fillers = pa.array(["", file.header[first].strip()], pa.large_string())
-    if pc.any(pc.is_in(pc.utf8_trim(starts, " \t\xa0\ufeff"), fillers)).as_py():
+    if pc.any(pc.is_in(pc.utf8_trim(starts, _BLANKS), fillers)).as_py():
         return None
     # The parser leaves its buffers full of gaps, which a copy gives back.
     return {name: pa.concat_arrays(table[names[at]].chunks) for name, at in file.positions.items()}

@@ -13,7 +13,7 @@ from datetime import datetime
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from gistbench.data import Layout
@@ -229,6 +229,8 @@ def test_a_late_fault_is_placed_after_many_fast_blocks(monkeypatch):
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([*'xy,"\n ', '"p,\nq"', "\r\n", "\r", "1,2\n", '""']), max_size=14))
+@example(['"\n",'])
+@example(["\u3000,\n1,2"])
 def test_the_fast_reader_agrees_with_the_careful_one(monkeypatch, pieces):
     monkeypatch.setattr(regular_csv, "BLOCK_BYTES", 12)
     source, request = Source.of(save("a,b\n" + "".join(pieces))), Request(["a", "b"])
