@@ -177,6 +177,11 @@ def scoring_caveats(scores: BoardScores) -> list[str]:
             f"Small oracle: fewer than {MIN_ORACLE_MODELS} models feed it "
             f"({listing(scores.contributors)}), which flatters their recall."
         )
+    if empty := sum(not scores.oracle_size(user) for user in scores.oracle):
+        caveats.append(
+            f"Empty oracle for {empty:,} of {plural(len(scores.oracle), 'user')}: every model "
+            "scores 0 on them. Their histories may be too short for the evidence rule."
+        )
     return caveats
 
 

@@ -39,11 +39,11 @@ class EmbeddedJudge:
         return sorted(fitting, key=lambda at: (-scores[at], digest(interest, texts[at])))[:k]
 
     async def categorize(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
-        self._warn_if_unreadable(names)
+        self.warn_if_unreadable(names)
         return list(await off_loop(lambda: self._sorter(taxonomy).categorize(names)))
 
     async def _scores(self, interests: Sequence[str], texts: Sequence[str]) -> Matrix:
-        self._warn_if_unreadable(texts)
+        self.warn_if_unreadable(texts)
         return await off_loop(lambda: self._matcher.scores(interests, texts))
 
     def _sorter(self, taxonomy: Taxonomy) -> Sorter:
@@ -51,7 +51,7 @@ class EmbeddedJudge:
             self._sorters[taxonomy] = Sorter(taxonomy, self._matcher.meaning)
         return self._sorters[taxonomy]
 
-    def _warn_if_unreadable(self, texts: Sequence[str]) -> None:
+    def warn_if_unreadable(self, texts: Sequence[str]) -> None:
         # One stray title in a pool of English ones is not worth a warning.
         if not self._warned and 4 * sum(map(is_foreign, texts)) > len(texts):
             self._warned = True

@@ -10,7 +10,7 @@ from gistbench.client.calls import Chat
 from gistbench.data import Dataset
 from gistbench.errors import InputError
 from gistbench.judges.base import Judge
-from gistbench.judges.embedded import EMBEDDED_JUDGES
+from gistbench.judges.embedded import EMBEDDED_JUDGES, EmbeddedJudge
 from gistbench.judges.llm import LLMJudge
 from gistbench.profilers.base import Profiler
 from gistbench.profilers.baselines import BASELINES
@@ -126,6 +126,8 @@ class Plan:
         shared = None
         if board.judge not in (SELF_JUDGE, NO_JUDGE):
             shared = make_judge(board.judge, board.judge_sampling, connect_judge)
+        if isinstance(shared, EmbeddedJudge):  # before any model is paid for
+            shared.warn_if_unreadable([item.text for item in self.pool])
         return [
             Contestant(
                 entry,

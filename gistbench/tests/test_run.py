@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gistbench.tests.standin import write_rows
 from gistbench.tests.stores import THREE, write_oracle
 
 
@@ -127,3 +128,9 @@ def test_a_models_name_stays_text(run):
     result = run("-m", name, "-m", "middling", "-m", "weak")
     assert "\x1b" not in result.output
     assert "[red]strong" in result.stdout
+
+
+def test_an_embedded_judge_warns_of_another_script_before_it_is_asked_anything(cli):
+    log = write_rows("log.csv", [("u", "1", "今天的篮球比赛", "implicit_positive")])
+    options = ("-m", "baseline:keywords", "--judge", "builtin:lexical", "--results-db", "r.db")
+    assert cli("run", "-d", log, *options).stderr.count("reads English") == 1

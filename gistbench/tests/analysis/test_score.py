@@ -217,6 +217,12 @@ class TestOracles:
         assert board["oracle"]["contributors"] == ["a", "c"]
         assert "Small oracle" in board["caveats"][0]
 
+    def test_users_with_an_empty_oracle_are_counted(self, cli):
+        assert board_of(cli)["caveats"] == []
+        write_board({model: {"v": [bad(1)]} for model in "abc"})
+        [caveat] = board_of(cli)["caveats"]
+        assert caveat.startswith("Empty oracle for 1 of 2 users")
+
     def test_choosing_contributors_does_not_lift_the_three_model_rule(self, cli):
         write_board({"a": {"v": [good(1)]}})
         assert board_of(cli, "--oracle-from", "a")["users"] == 1
