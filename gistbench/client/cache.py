@@ -55,7 +55,7 @@ class CallCache:
                 self._lock = Path(f"{path}.lock").open("ab") if logged else None  # noqa: SIM115
             with self._writing():
                 self._db = sqlite3.connect(
-                    path or "", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                    path or "", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 self._db.executescript(
                     f"""

@@ -39,7 +39,10 @@ class VectorCache:
     def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, _LOCK_WAIT_SECONDS)) as connection, connection:
+            with (
+                closing(sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECONDS)) as connection,
+                connection,
+            ):
                 connection.execute("PRAGMA synchronous = OFF")
                 connection.execute(
                     "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"

@@ -41,7 +41,7 @@ def unreadable(path: Path, cause: object) -> InputError:
 
 def _connect(path: Path, folder: Path) -> sqlite3.Connection:
     path = path.resolve()
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", BUSY_SECONDS, uri=True)
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=BUSY_SECONDS, uri=True)
     try:
         table_names(connection)
     except sqlite3.DatabaseError:
