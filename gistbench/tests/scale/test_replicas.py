@@ -31,13 +31,13 @@ def test_calls_go_to_the_least_busy(run_on_both, server, second, plain):
 
 
 def test_a_replica_that_stops_part_way_changes_no_result(run_on_both, server, second, plain):
-    stopping = []
-
     async def stop_the_other(call):
-        if len(server.calls) == 20:
-            stopping.append(asyncio.get_running_loop().run_in_executor(None, second.stop))
+        if len(second.calls) > 10:
+            second.stop()
         await asyncio.sleep(0.01)
 
+    # It hangs until it is stopped, or it could finish the run first.
+    second.behave = lambda call: asyncio.sleep(60) if len(second.calls) > 10 else None
     server.behave, server.most_in_flight = stop_the_other, 0
     assert f"{second.url} is set aside" in run_on_both().stderr
     assert evidence() == plain[0]
