@@ -14,6 +14,12 @@ from gistbench.errors import IncompleteError
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
 from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.shortfall import (
+    run_again,
+    too_many_unjudged,
+    unfinished_reason,
+    unjudged_reason,
+)
 from gistbench.records.usage import Ledger
 from gistbench.steps.plan import Plan
 from gistbench.steps.resuming import pending_work
@@ -21,13 +27,11 @@ from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, set_board_oracle
 from gistbench.store.database import Database
 from gistbench.store.results import known_categories, save_outcome
-from gistbench.text import plural
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-MOST_UNJUDGED = 0.02
 ROWS_IN_MEMORY = 100_000
 ROWS_IN_BATCHES = 5_000_000  # a stage can take a day, so far more users go through it together
 _ERRORS_SHOWN = 3
@@ -121,19 +125,12 @@ class Session(logging.Handler):
         """Why the run must be made again, if it must."""
         tally, reasons = self.tally, []
         if tally.unfinished:
-            reasons.append(
-                f"{plural(len(tally.unfinished), 'user')} of {tally.total:,} unfinished."
-            )
-        if tally.unjudged and (tally.unfinished or self._unjudged_share() > MOST_UNJUDGED):
-            reasons.append(
-                f"The judge left {tally.unjudged:,} of {plural(tally.questions, 'question')} "
-                "unjudged; if that goes on, choose a stronger --judge."
-            )
-        if self._last_error:
-            reasons.append(f"The last failed call: {self._last_error}")
-        return " ".join([*reasons, "Run the same command to go on."]) if reasons else None
+            reasons.append(unfinished_reason(len(tally.unfinished), tally.total, "user"))
+        if tally.unjudged and (tally.unfinished or self._too_many_unjudged()):
+            reasons.append(unjudged_reason(tally.unjudged, tally.questions, "question"))
+        return run_again(reasons, self._last_error)
 
-    def _unjudged_share(self) -> float:
+    def _too_many_unjudged(self) -> bool:
         """Over all the entries' stored users, so that a resumed run ends as an unbroken one."""
         query = """
             SELECT label, SUM(unjudged), SUM(questions) FROM results
@@ -141,7 +138,7 @@ class Session(logging.Handler):
         """
         rows = [row for row in self.db.rows(query, self.board_id) if row[0] in self.plan.labels]
         questions = sum(asked for *_, asked in rows)
-        return sum(unjudged for _, unjudged, _ in rows) / questions if questions else 0.0
+        return too_many_unjudged(sum(unjudged for _, unjudged, _ in rows), questions)
 
     async def _aside(self, function: Callable[..., T], *arguments: object) -> T:
         """Use the store on its own thread, so that a slow disk or a lock holds up no call."""
