@@ -5,12 +5,12 @@ told otherwise, the rater that `gistbench cite` last used on the board.
 """
 
 from collections import defaultdict
-from datetime import datetime, timezone
 from statistics import fmean
 
 from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
 from gistbench.store.database import Database
 from gistbench.store.results import load_history
+from gistbench.store.times import stored_now
 
 _OF_BOARD = """
     FROM rated_profiles JOIN results ON results.id = result_id JOIN entries ON entries.id = entry_id
@@ -108,7 +108,7 @@ def choose_rater(db: Database, board_id: int, rater: Rater) -> None:
         UPDATE rated_profiles SET chosen = ?
         WHERE rater = ? AND result_id IN (SELECT result_id {_OF_BOARD})
     """
-    db.execute(query, _now(), rater.to_json(), board_id)
+    db.execute(query, stored_now(), rater.to_json(), board_id)
 
 
 def save_citation_ratings(
@@ -120,7 +120,7 @@ def save_citation_ratings(
         place = (db.value(_RESULT_ID, board_id, label, user_id), rater.to_json())
         for table in ("rated_profiles", "rated_interests", "citation_edits"):
             db.execute(f"DELETE FROM {table} WHERE result_id = ? AND rater = ?", *place)
-        db.insert("rated_profiles", [(*place, _now(), profile.rating, profile.unjudged)])
+        db.insert("rated_profiles", [(*place, stored_now(), profile.rating, profile.unjudged)])
         db.insert("rated_interests", ((*place, n, r.iter_coe, r.edit_dist) for n, r in interests))
         db.insert(
             "citation_edits",
@@ -130,7 +130,3 @@ def save_citation_ratings(
                 for rank, edit in enumerate(rated.edits)
             ),
         )
-
-
-def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="microseconds")

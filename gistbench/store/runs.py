@@ -1,15 +1,14 @@
 """The record of each run: where it was pointed, what it noticed and what it paid."""
 
 import json
-import time
 import uuid
 from dataclasses import asdict, astuple, dataclass, field
-from datetime import datetime, timezone
 from typing import Any
 
 from gistbench import __version__
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.store.database import Database
+from gistbench.store.times import stored_now
 
 RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
 
@@ -45,19 +44,8 @@ class Run:
     details: RunDetails
 
 
-def stored_time(seconds: float) -> str:
-    """An instant as the store writes it, which sorts as text."""
-    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="microseconds")
-
-
 def start_run(db: Database, board_id: int, details: RunDetails) -> int:
-    row = (
-        uuid.uuid4().hex,
-        board_id,
-        stored_time(time.time()),
-        RUNNING,
-        json.dumps(asdict(details)),
-    )
+    row = (uuid.uuid4().hex, board_id, stored_now(), RUNNING, json.dumps(asdict(details)))
     return db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
 
