@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gistbench.analysis.leaderboard import board_json, waiting_for
 from gistbench.errors import InputError
 from gistbench.metrics import METRICS
+from gistbench.scoring import BoardScores
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -20,7 +21,6 @@ from gistbench.stats import (
 )
 from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards
 from gistbench.store.database import Database
-from gistbench.store.scores import BoardScores
 from gistbench.text import listing, suggestion
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from gistbench.analysis.leaderboard import board_json, waiting_for
 from gistbench.analysis.measures import Measure
 from gistbench.errors import InputError
+from gistbench.scoring import BoardScores
 from gistbench.stats import Interval, spearman, spearman_interval
-from gistbench.store.scores import BoardScores
 from gistbench.text import listing, name_key, plural
 
 log = logging.getLogger(__name__)

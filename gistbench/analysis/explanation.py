@@ -13,11 +13,11 @@ from gistbench.records.evidence import UserResult
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.oracle_use import need_models
 from gistbench.records.taxonomy import Category, Taxonomy, category_name
+from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_pool, board_taxonomy
 from gistbench.store.citation_ratings import citation_rater, load_citation_ratings
 from gistbench.store.database import Database
 from gistbench.store.results import load_history, load_result
-from gistbench.store.scores import BoardScores
 from gistbench.text import listing, plural, suggestion
 
 SCORED, WAITING, UNFINISHED, MISSING = "scored", "waiting", "unfinished", "missing"

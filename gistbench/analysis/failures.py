@@ -11,9 +11,9 @@ from typing import Any
 from gistbench.analysis.totals import share
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Category, Taxonomy, category_name
+from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_taxonomy
 from gistbench.store.database import Database
-from gistbench.store.scores import BoardScores
 
 LENGTH_SLICES = 4
 

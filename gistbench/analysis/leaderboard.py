@@ -10,6 +10,7 @@ from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import Figures
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.oracle_use import need_models
+from gistbench.scoring import BoardScores, load_profiles, score_profiles
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -23,7 +24,6 @@ from gistbench.stats import (
 from gistbench.store.boards import StoredBoard, board_oracle
 from gistbench.store.citation_ratings import citation_note, citation_quality
 from gistbench.store.database import Database
-from gistbench.store.scores import BoardScores, load_profiles, score_profiles
 from gistbench.text import listing, plural
 
 

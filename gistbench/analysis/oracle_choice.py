@@ -9,9 +9,9 @@ from gistbench.errors import InputError
 from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
 from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.scoring import BoardScores, Profiles, load_profiles, score_profiles, users_of
 from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
 from gistbench.store.database import Database
-from gistbench.store.scores import BoardScores, Profiles, load_profiles, score_profiles, users_of
 
 _COMMA_BETWEEN_LABELS = re.compile(r",(?![^\[]*\])")
 
@@ -92,7 +92,7 @@ class OracleChoice:
         own, signature = board_taxonomy(db, stored.id), stored.board.taxonomy
         if not self.taxonomy or (own and signature.startswith(f"{self.taxonomy}@")):
             return own
-        from gistbench.steps.choices import named_taxonomy  # which is slow to import
+        from gistbench.run.defaults import named_taxonomy  # slow to import
 
         named = named_taxonomy(self.taxonomy)
         if named.signature != signature:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from gistbench.records.board import BASELINE_PREFIX, CONTROL_PREFIX
 from gistbench.records.evidence import Counters
 from gistbench.records.usage import Usage, total
+from gistbench.scoring import BoardScores
 from gistbench.store.database import Database
 from gistbench.store.results import COUNTER_COLUMNS
-from gistbench.store.scores import BoardScores
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from gistbench import stats
 from gistbench.citations.labels import Labels
 from gistbench.citations.ratings import RatedResponse
+from gistbench.citations.records import PASSAGES
 from gistbench.records.citation_rating import CITED, CitationRating
-from gistbench.records.cited_response import PASSAGES
 
 
 class Correlations(NamedTuple):

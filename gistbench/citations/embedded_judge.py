@@ -7,17 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gistbench.embeddings import Matrix, off_loop
-from gistbench.embeddings.topics import LEXICAL, Matcher
-from gistbench.embeddings.words import is_foreign, is_silent, words
-from gistbench.records.citation_rating import (
-    EVIDENCE,
-    MISLEADING,
-    REDUNDANT,
-    REFINEMENT,
-    SUBSTANDARD,
-)
-from gistbench.records.cited_response import (
+from gistbench.citations.records import (
     BEST_GRADE,
     KNOWLEDGE,
     NO_PASSAGE,
@@ -28,6 +18,16 @@ from gistbench.records.cited_response import (
     Edit,
     Response,
     Verdict,
+)
+from gistbench.embeddings import Matrix, off_loop
+from gistbench.embeddings.topics import LEXICAL, Matcher
+from gistbench.embeddings.words import is_foreign, is_silent, words
+from gistbench.records.citation_rating import (
+    EVIDENCE,
+    MISLEADING,
+    REDUNDANT,
+    REFINEMENT,
+    SUBSTANDARD,
 )
 from gistbench.text import name_key
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from gistbench.citations.llm_judge import batches
+from gistbench.citations.prompts import ATTRIBUTE, EDIT, attribute_request, edit_request
+from gistbench.citations.records import Response
 from gistbench.client.calls import CHARACTERS_PER_TOKEN, Reply
 from gistbench.client.meter import usage_of
 from gistbench.client.prices import Price
-from gistbench.prompts.citing import ATTRIBUTE, EDIT, attribute_request, edit_request
-from gistbench.records.cited_response import Response
 from gistbench.records.usage import Ledger, new_ledger
 
 _TOKENS_PER_STATEMENT = {ATTRIBUTE: 15, EDIT: 50}

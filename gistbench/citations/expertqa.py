@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gistbench.citations.records import Passage, Response, Statement
 from gistbench.citations.splitting import as_statement
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, shown, tidy
 from gistbench.files.json_files import json_values
 from gistbench.files.sources import Source
 from gistbench.files.tables import find_tables, format_of
-from gistbench.records.cited_response import Passage, Response, Statement
 from gistbench.seeds import digest
 from gistbench.text import plural
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gistbench.citations.records import Passage, Response, Statement
 from gistbench.embeddings.topics import lexical_matcher
 from gistbench.embeddings.words import is_silent, stem, words
-from gistbench.records.cited_response import Passage, Response, Statement
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
 from gistbench.seeds import seeded

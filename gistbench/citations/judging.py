@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from gistbench.citations.embedded_judge import EmbeddedCitationJudge
 from gistbench.citations.llm_judge import LLMCitationJudge
 from gistbench.citations.ratings import RatedResponse, Weights, rate_response
+from gistbench.citations.records import Response, Verdict
 from gistbench.citations.summary import Summary
 from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine
@@ -16,14 +17,13 @@ from gistbench.client.tasks import run_jobs, together
 from gistbench.embeddings.topics import lexical_matcher, minilm_matcher
 from gistbench.records.board import Sampling
 from gistbench.records.citation_rating import Rater
-from gistbench.records.cited_response import Response, Verdict
 from gistbench.records.shortfall import (
     run_again,
     too_many_unjudged,
     unfinished_reason,
     unjudged_reason,
 )
-from gistbench.steps.plan import Connect
+from gistbench.run.plan import Connect
 
 log = logging.getLogger(__name__)
 

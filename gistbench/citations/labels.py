@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from gistbench.citations.expertqa import is_expertqa, read_expertqa
+from gistbench.citations.records import PASSAGES, SOURCES, Response
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, parse_number, read_json, shown, tidy, whole_number
 from gistbench.files.cells import MISSING
-from gistbench.records.cited_response import PASSAGES, SOURCES, Response
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)

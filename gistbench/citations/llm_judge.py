@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from gistbench.citations.prompts import attribute_request, edit_request
+from gistbench.citations.records import Response, Verdict
+from gistbench.citations.replies import read_sources, read_verdicts
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
 from gistbench.judges.llm import RE_ASKS
-from gistbench.prompts.citing import attribute_request, edit_request
-from gistbench.prompts.citing_replies import read_sources, read_verdicts
 from gistbench.prompts.layout import asked_again
-from gistbench.records.cited_response import Response, Verdict
 
 T = TypeVar("T")
 Question = Callable[[Response, Sequence[int]], Request]

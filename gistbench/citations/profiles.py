@@ -7,15 +7,15 @@ from dataclasses import replace
 from gistbench.citations.interests import Posed, Shelf
 from gistbench.citations.judging import Judging
 from gistbench.citations.ratings import ZERO, RatedResponse, RatedStatement, mean_rating
+from gistbench.citations.records import PASSAGES, WORST_GRADE, Edit, Response, Verdict
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.embeddings import off_loop
 from gistbench.errors import InputError
 from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
-from gistbench.records.cited_response import PASSAGES, WORST_GRADE, Edit, Response, Verdict
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
-from gistbench.steps.session import ROWS_IN_MEMORY
+from gistbench.run.runner import ROWS_IN_MEMORY
 from gistbench.store import citation_ratings as stored_ratings
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database

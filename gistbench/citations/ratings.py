@@ -6,6 +6,16 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from gistbench.citations.records import (
+    BEST_GRADE,
+    NO_PASSAGE,
+    PASSAGES,
+    WORST_GRADE,
+    Edit,
+    Response,
+    Statement,
+    Verdict,
+)
 from gistbench.records.citation_rating import (
     ADDITIONS,
     CITED,
@@ -18,16 +28,6 @@ from gistbench.records.citation_rating import (
     SUBSTANDARD,
     CitationEdit,
     CitationRating,
-)
-from gistbench.records.cited_response import (
-    BEST_GRADE,
-    NO_PASSAGE,
-    PASSAGES,
-    WORST_GRADE,
-    Edit,
-    Response,
-    Statement,
-    Verdict,
 )
 
 KEEP, INTERCEPT = "keep", "intercept"

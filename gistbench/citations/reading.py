@@ -3,12 +3,12 @@
 from typing import Any
 
 from gistbench.citations.expertqa import is_expertqa, read_expertqa
+from gistbench.citations.records import Passage, Response, Statement
 from gistbench.citations.splitting import as_statement, split_answer
 from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, id_text, shown, tidy, whole_number
 from gistbench.files.columns import Request, empty_file
 from gistbench.files.tables import stream_tables
-from gistbench.records.cited_response import Passage, Response, Statement
 
 _SPLIT = "prediction_sentences_and_citations"
 _REQUEST = Request(

@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 
 import sentencex
 
+from gistbench.citations.records import Statement
 from gistbench.client.reasoning import final_answer
-from gistbench.records.cited_response import Statement
 from gistbench.text import one_line
 
 # A longer number is a year, as in "Roe v Wade [1973]", unless there are that many passages.

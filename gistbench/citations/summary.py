@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from gistbench import stats
 from gistbench.citations.ratings import RatedResponse
+from gistbench.citations.records import Response
 from gistbench.errors import InputError
 from gistbench.records.citation_rating import CitationRating
-from gistbench.records.cited_response import Response
 from gistbench.text import name_key, plural
 
 log = logging.getLogger(__name__)

@@ -15,9 +15,9 @@ from gistbench.citations.ratings import (
     effective_edits,
     weigh,
 )
+from gistbench.citations.replies import read_edits
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, column_key, parse_number, read_json, shown
-from gistbench.prompts.citing_replies import read_edits
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, PAPER_WEIGHTS
 from gistbench.seeds import digest
 from gistbench.text import listing

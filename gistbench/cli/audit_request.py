@@ -19,10 +19,10 @@ from gistbench.errors import IncompleteError
 from gistbench.files import cache_folder
 from gistbench.records.usage import Usage, new_ledger
 from gistbench.report.audits import evidence_forecast, evidence_sheets, label_sheets
-from gistbench.report.sheets import Sheet, sheets_terminal
+from gistbench.report.tables import Sheet, sheets_terminal
 from gistbench.report.usage import estimate_table
-from gistbench.steps.choices import named_taxonomy
-from gistbench.steps.plan import make_judge
+from gistbench.run.defaults import named_taxonomy
+from gistbench.run.plan import make_judge
 from gistbench.text import plural
 
 T = TypeVar("T")

@@ -20,6 +20,8 @@ from gistbench.citations.labels import check_labels, read_labels
 from gistbench.citations.profiles import Profiles
 from gistbench.citations.ratings import PAPER, RatedResponse, Weights
 from gistbench.citations.reading import read_responses
+from gistbench.citations.records import Response
+from gistbench.citations.rendering import CitationReport, fit_json, fit_terminal, statement_rows
 from gistbench.citations.summary import Summary, check_pairing, compare, ranked
 from gistbench.citations.weights import fit_weights, read_weights, weights_name
 from gistbench.cli.judge_request import JudgeRequest
@@ -30,9 +32,7 @@ from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import cache_folder, check_writable, write_text
 from gistbench.records.citation_rating import CITED, FULL, Rater
-from gistbench.records.cited_response import Response
 from gistbench.records.usage import new_ledger
-from gistbench.report.citations import CitationReport, fit_json, fit_terminal, statement_rows
 from gistbench.report.usage import estimate_table
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database, cache_path_of

@@ -11,7 +11,7 @@ from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.prices import Price
 from gistbench.errors import InputError
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Entry, Sampling
-from gistbench.steps.plan import Connect, check_judge_name, is_llm
+from gistbench.run.plan import Connect, check_judge_name, is_llm
 from gistbench.store.boards import StoredBoard
 
 

@@ -10,7 +10,7 @@ from gistbench.files import replacing, write_text
 
 if TYPE_CHECKING:
     from gistbench.records.scores import UserScore
-    from gistbench.report.sheets import Sheet
+    from gistbench.report.tables import Sheet
 
 
 def show_as(
@@ -21,7 +21,7 @@ def show_as(
 ) -> None:
     """Print a result's JSON document, its CSV records or its sheets."""
     from gistbench.report.markup import csv_table
-    from gistbench.report.sheets import sheets_latex, sheets_markdown, sheets_terminal
+    from gistbench.report.tables import sheets_latex, sheets_markdown, sheets_terminal
 
     if output_format == "json":
         show_json(document)

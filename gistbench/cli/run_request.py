@@ -18,13 +18,13 @@ from gistbench.records.oracle import Oracle, load_bundled_oracle
 from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Taxonomy
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 from gistbench.report.usage import estimate_table
-from gistbench.steps.choices import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
-from gistbench.steps.estimate import ASSUMPTIONS, estimate
-from gistbench.steps.plan import Plan, is_llm
-from gistbench.steps.resuming import pending_work
-from gistbench.steps.shards import Shard
+from gistbench.run.defaults import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
+from gistbench.run.estimate import ASSUMPTIONS, estimate
+from gistbench.run.plan import Plan, is_llm
+from gistbench.run.resuming import pending_work
+from gistbench.run.shards import Shard
 from gistbench.store.database import Database
 from gistbench.text import listing, plural
 

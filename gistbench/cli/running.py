@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 
 from gistbench.analysis.leaderboard import Leaderboard, build_leaderboard
-from gistbench.analysis.precision import waves
 from gistbench.cli.engine_options import Endpoints
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.run_request import Prepared
@@ -18,10 +17,11 @@ from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.oracle_use import need_models
 from gistbench.report.leaderboard import leaderboard_terminal
-from gistbench.steps.cluster import ray_cluster
+from gistbench.run.cluster import ray_cluster
+from gistbench.run.plan import Plan, is_llm
+from gistbench.run.precision import waves
+from gistbench.run.runner import Evaluate, Session, describe_run
 from gistbench.steps.pipeline import Pipeline
-from gistbench.steps.plan import Plan, is_llm
-from gistbench.steps.session import Evaluate, Session, describe_run
 from gistbench.store.boards import board_oracle, list_boards
 from gistbench.store.database import Database, cache_path_of
 from gistbench.text import listing, plural

@@ -6,7 +6,7 @@ import itertools
 import time
 from dataclasses import dataclass
 
-from gistbench.client.governor import Governor
+from gistbench.client.adaptive_limit import Governor
 from gistbench.client.replicas import Fleet
 
 

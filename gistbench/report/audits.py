@@ -10,7 +10,7 @@ from gistbench.records.board import EMBEDDED_PREFIX
 from gistbench.records.usage import Usage
 from gistbench.report.numbers import figure, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 from gistbench.report.usage import money
 from gistbench.text import listing, plural
 

@@ -6,7 +6,7 @@ from gistbench.analysis.comparison import Comparison, Contrast
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import figure, p_value, signed_interval
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 from gistbench.text import plural
 
 

@@ -6,7 +6,7 @@ from gistbench.analysis.correlation import MIN_POINTS, Agreement
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure, signed_interval
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 
 
 def agreement_sheets(agreement: Agreement) -> list[Sheet]:

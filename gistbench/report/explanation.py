@@ -17,7 +17,7 @@ from gistbench.analysis.verdicts import (
     signal_name,
 )
 from gistbench.report.numbers import UNKNOWN, figure
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 from gistbench.text import one_line, plural, printable
 
 _STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}

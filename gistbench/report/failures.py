@@ -8,8 +8,8 @@ from gistbench.analysis.failures import ModelFailures
 from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import count_range, figure, percent
 from gistbench.report.provenance import board_title, metric_name, with_provenance
-from gistbench.report.sheets import Sheet
-from gistbench.store.scores import BoardScores
+from gistbench.report.tables import Sheet
+from gistbench.scoring import BoardScores
 
 MISSED_SHOWN = 3
 DOMAINS_SHOWN = 3

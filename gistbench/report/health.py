@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gistbench.analysis.health import Trial
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 
 _RESULTS = {True: "ok", False: "FAILED", None: "skipped"}
 

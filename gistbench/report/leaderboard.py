@@ -10,7 +10,7 @@ from gistbench.analysis.leaderboard import Leaderboard, Row
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure, interval, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.sheets import Sheet, sheets_markdown, sheets_terminal
+from gistbench.report.tables import Sheet, sheets_markdown, sheets_terminal
 from gistbench.report.usage import cost_cells
 from gistbench.stats import ALPHA
 from gistbench.text import listing, plural

@@ -4,7 +4,7 @@ from typing import Any
 
 from gistbench.analysis.leaderboard import board_json, oracle_contributors, scoring_caveats
 from gistbench.metrics import METRICS
-from gistbench.store.scores import BoardScores
+from gistbench.scoring import BoardScores
 
 
 def board_title(scores: BoardScores) -> str:

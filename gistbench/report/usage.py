@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gistbench.records.usage import Ledger, Usage, total
 from gistbench.report.numbers import UNKNOWN
-from gistbench.report.sheets import Sheet
+from gistbench.report.tables import Sheet
 
 if TYPE_CHECKING:
     from gistbench.analysis.totals import Totals

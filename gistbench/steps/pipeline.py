@@ -3,26 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from gistbench.client import LLMClient
 from gistbench.client.calls import CallFailedError
 from gistbench.client.meter import billing
-from gistbench.client.tasks import run_sync, together
-from gistbench.files import StrPath
+from gistbench.client.tasks import together
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome, UserResult
-from gistbench.records.oracle import Oracle
-from gistbench.records.scores import UserScore
 from gistbench.steps.extraction import extract
 from gistbench.steps.groundedness import verify
-from gistbench.steps.library_run import LibraryRun
-from gistbench.steps.plan import Contestant, Plan
 from gistbench.steps.scoring import can_be_scored
 from gistbench.steps.specificity import measure_specificity
-from gistbench.steps.taxonomy import Categorizer, Taxonomy
-from gistbench.store import ResultsStore
+from gistbench.steps.taxonomy import Categorizer
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from gistbench.api.benchmark import run_benchmark
+    from gistbench.run.plan import Contestant, Plan
 
 __all__ = ["run_benchmark"]
 
@@ -30,7 +24,7 @@ __all__ = ["run_benchmark"]
 class Pipeline:
     """The stages, for one plan. It reads and writes no store, so it can run anywhere."""
 
-    def __init__(self, plan: Plan, contestants: Iterable[Contestant]) -> None:
+    def __init__(self, plan: "Plan", contestants: Iterable["Contestant"]) -> None:
         self._plan = plan
         self._contestants = {contestant.entry.label: contestant for contestant in contestants}
 
@@ -55,7 +49,7 @@ class Pipeline:
         return outcome
 
     async def _stages(
-        self, contestant: Contestant, history: History, categorizer: Categorizer
+        self, contestant: "Contestant", history: History, categorizer: Categorizer
     ) -> UserResult:
         plan, board = self._plan, self._plan.board
         entry, profiler, judge = contestant
@@ -86,60 +80,10 @@ class Pipeline:
         return result
 
 
-def run_benchmark(
-    client: LLMClient | str,
-    df: "pd.DataFrame",
-    user_ids: Iterable[str],
-    oracle: Oracle | None = None,
-    dataset_name: str = "",
-    model_name: str = "",
-    chunk_size: int = 100,
-    judge_client: LLMClient | str | None = None,
-    use_judge: bool = True,
-    use_taxonomy: bool = True,
-    taxonomy: Taxonomy | None = None,
-    taxonomy_cache_path: StrPath | None = None,
-    results_store: ResultsStore | None = None,
-    test_set_size: int = 50,
-    max_backing: int = 5,
-    pool_size: int = 1000,
-    *,
-    seed: int = 42,
-    judge_name: str = "",
-    concurrency: int | None = None,
-    fresh: bool = False,
-) -> list[UserScore]:
-    """Evaluate one model on these users, and return the scores of those who can be scored.
+def __getattr__(name: str) -> object:
+    """`run_benchmark` is public under this module's name. It lives above the stages, in `api`."""
+    if name == "run_benchmark":
+        from gistbench.api.benchmark import run_benchmark
 
-    `oracle` is used alone. Without it, a user is scored once three models have finished them in
-    `results_store`. Without `judge_client`, the model judges itself. In place of a client, a
-    baseline's or an embedded judge's name will do.
-
-    With a store, replies are cached under `model_name` and `judge_name` (by default a client's
-    `model`), so a name must stand for one model; `fresh` asks again. Your own clients are called
-    one at a time, unless `concurrency` says otherwise. Users whose calls failed are left out, with
-    a warning. `taxonomy_cache_path` has no effect, since the store keeps every mapping.
-    """
-    run = LibraryRun(client, model_name, judge_client, judge_name, concurrency, fresh)
-    plan = run.plan(
-        df,
-        dataset_name,
-        oracle,
-        taxonomy,
-        use_taxonomy=use_taxonomy,
-        chunk_size=chunk_size,
-        use_judge=use_judge,
-        test_set_size=test_set_size,
-        max_backing=max_backing,
-        pool_size=pool_size,
-        seed=seed,
-    )
-    scores = run.scores(
-        plan,
-        user_ids,
-        oracle,
-        results_store,
-        taxonomy_was_named=taxonomy is not None,
-        pipeline=lambda contestants: Pipeline(plan, contestants).evaluate,
-    )
-    return run_sync(scores)
+        return run_benchmark
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,10 +12,10 @@ from gistbench.metrics import retrieval_score
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
 from gistbench.records.taxonomy import NO_TAXONOMY, Category
+from gistbench.scoring import Profiles, load_profiles, score_profiles
 from gistbench.store.boards import StoredBoard, describe_boards, find_board, find_boards
 from gistbench.store.database import Database
 from gistbench.store.results import load_history, load_result
-from gistbench.store.scores import Profiles, load_profiles, score_profiles
 from gistbench.text import name_key
 
 Prediction = tuple[str, tuple[str, ...]]

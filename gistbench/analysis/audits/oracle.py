@@ -10,10 +10,10 @@ from gistbench.analysis.leaderboard import Leaderboard, board_json, build_leader
 from gistbench.errors import InputError
 from gistbench.metrics import verified_categories
 from gistbench.records.taxonomy import Category
+from gistbench.scoring import BoardScores, score_profiles
 from gistbench.stats import SAME, kendall
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
-from gistbench.store.scores import BoardScores, score_profiles
 
 STILL_GROWING = 0.05
 """The share of the oracle that the last model must add, for the oracle to count as growing."""

@@ -38,7 +38,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     """
     from gistbench.analysis.audits.oracle import audit_oracle
     from gistbench.report.audits import oracle_sheets
-    from gistbench.report.sheets import sheets_terminal
+    from gistbench.report.tables import sheets_terminal
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
@@ -90,7 +90,7 @@ def judge(
     from gistbench.cli.audit_request import check_against_labels
     from gistbench.cli.judge_request import JudgeRequest
     from gistbench.report.audits import judge_sheets
-    from gistbench.report.sheets import sheets_terminal
+    from gistbench.report.tables import sheets_terminal
     from gistbench.store.database import Database
 
     request = JudgeRequest(**asking)

@@ -43,7 +43,7 @@ def command(results_db: str, judge: str | None) -> None:
     from gistbench.download import open_dataset
     from gistbench.profilers.baselines import BASELINES
     from gistbench.report.html import write_report
-    from gistbench.steps.choices import available_embedded_judge
+    from gistbench.run.defaults import available_embedded_judge
     from gistbench.store.database import Database, existing_store
 
     report = Path(results_db).with_name("report.html")

@@ -28,9 +28,9 @@ def command(
 
     It holds each user whom three models have finished, and each user of the --merge file.
     """
+    from gistbench.scoring import load_profiles, score_profiles
     from gistbench.store.boards import board_taxonomy, find_board
     from gistbench.store.database import Database
-    from gistbench.store.scores import load_profiles, score_profiles
 
     check_writable(output, [results_db])
     other = Oracle.from_file(merge) if merge else Oracle()

@@ -44,7 +44,7 @@ def command(
     folder with those two. Each dataset gets a board of its own. Importing again changes nothing.
     """
     from gistbench.report.merging import merged_text
-    from gistbench.steps.choices import named_taxonomy
+    from gistbench.run.defaults import named_taxonomy
     from gistbench.store.importing import import_results
     from gistbench.store.reference import read_reference
 

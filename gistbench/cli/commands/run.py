@@ -28,7 +28,7 @@ from gistbench.cli.protocol_options import board_setting_options, entry_options,
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import IncompleteError
 from gistbench.files import check_writable, write_text
-from gistbench.steps.shards import Shard
+from gistbench.run.shards import Shard
 
 if TYPE_CHECKING:
     from gistbench.cli.run_request import Prepared
@@ -130,7 +130,7 @@ def command(
     from gistbench.cli.running import execute
     from gistbench.client.tasks import run_sync
     from gistbench.download import open_dataset
-    from gistbench.steps.resuming import resuming_fresh
+    from gistbench.run.resuming import resuming_fresh
     from gistbench.store.database import Database, existing_store
 
     request, report_file = RunRequest(**wanted), report_path(report, report_dir, "gistbench")

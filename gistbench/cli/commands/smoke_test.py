@@ -58,8 +58,8 @@ def command(
     from gistbench.cli.run_request import RunRequest
     from gistbench.download import open_dataset
     from gistbench.errors import DownloadError
-    from gistbench.steps.choices import available_embedded_judge
-    from gistbench.steps.plan import is_llm
+    from gistbench.run.defaults import available_embedded_judge
+    from gistbench.run.plan import is_llm
 
     if report_file := report_path(report, report_dir, "smoke-test"):
         check_writable(report_file, _names(datasets or DEFAULT_DATASETS))

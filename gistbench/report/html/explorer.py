@@ -11,8 +11,8 @@ from typing import Any
 
 from gistbench.analysis.explanation import Explainer, Explanation
 from gistbench.analysis.verdicts import CitedItem, Distractor
+from gistbench.scoring import BoardScores
 from gistbench.seeds import seeded
-from gistbench.store.scores import BoardScores
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import beta
 
 from gistbench import stats
-from gistbench.analysis.precision import users_wanted
+from gistbench.run.precision import users_wanted
 
 
 class Population(NamedTuple):

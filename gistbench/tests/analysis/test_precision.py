@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gistbench.analysis.precision import waves
+from gistbench.run.precision import waves
 from gistbench.store.database import Database
 from gistbench.tests.analysis.boards import board_of, column, scoring, write_board
 

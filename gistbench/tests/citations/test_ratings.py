@@ -4,8 +4,8 @@ import pytest
 from pytest import approx
 
 from gistbench.citations.ratings import PAPER, rate_response
+from gistbench.citations.records import Edit, Passage, Response, Statement, Verdict
 from gistbench.citations.summary import Summary
-from gistbench.records.cited_response import Edit, Passage, Response, Statement, Verdict
 
 GOOD = Verdict([], 5)
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from gistbench.prompts.citing import attribute_request, edit_request
-from gistbench.prompts.citing_replies import read_sources, read_verdicts
+from gistbench.citations.prompts import attribute_request, edit_request
+from gistbench.citations.records import Passage, Response, Statement
+from gistbench.citations.replies import read_sources, read_verdicts
 from gistbench.records.citation_rating import CITATION_PROTOCOL
-from gistbench.records.cited_response import Passage, Response, Statement
 from gistbench.seeds import digest
 from gistbench.tests.citations.conftest import edit
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gistbench.client.governor import Governor
+from gistbench.client.adaptive_limit import Governor
 from gistbench.tests.standin import StandIn
 from gistbench.tests.stores import THREE
 

@@ -9,7 +9,7 @@ from gistbench.client.calls import Reply, Request
 from gistbench.client.meter import Budget, Meter
 from gistbench.client.prices import list_price, parse_price
 from gistbench.client.responses import read_response
-from gistbench.steps.session import Tally
+from gistbench.run.runner import Tally
 from gistbench.tests.standin import answer, completion
 from gistbench.tests.stores import THREE, evidence, query
 

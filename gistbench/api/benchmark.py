@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from gistbench.api.results_store import ResultsStore
 from gistbench.client import LLMClient, OpenAIClient
 from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.limiter import Limits
+from gistbench.client.tasks import run_sync
 from gistbench.data import Dataset
 from gistbench.errors import IncompleteError, InputError
+from gistbench.files import StrPath
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.oracle import Oracle
@@ -20,14 +23,14 @@ from gistbench.records.oracle_use import GivenOracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy
-from gistbench.steps.choices import implied_taxonomy
-from gistbench.steps.plan import Contestant, Plan, is_llm
-from gistbench.steps.resuming import resuming_fresh
-from gistbench.steps.session import Evaluate, Session, describe_run
-from gistbench.store import ResultsStore
+from gistbench.run.defaults import implied_taxonomy
+from gistbench.run.plan import Contestant, Plan, is_llm
+from gistbench.run.resuming import resuming_fresh
+from gistbench.run.runner import Evaluate, Session, describe_run
+from gistbench.scoring import load_profiles, score_profiles
+from gistbench.steps.pipeline import Pipeline
 from gistbench.store.boards import list_boards
 from gistbench.store.database import IN_MEMORY, cache_path_of
-from gistbench.store.scores import load_profiles, score_profiles
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,3 +178,62 @@ class LibraryRun:
                 redo = not (model.is_named and judge.is_named)
                 await session.run(users, pipeline(contestants), redo=redo)
         return session
+
+
+def run_benchmark(
+    client: LLMClient | str,
+    df: "pd.DataFrame",
+    user_ids: Iterable[str],
+    oracle: Oracle | None = None,
+    dataset_name: str = "",
+    model_name: str = "",
+    chunk_size: int = 100,
+    judge_client: LLMClient | str | None = None,
+    use_judge: bool = True,
+    use_taxonomy: bool = True,
+    taxonomy: Taxonomy | None = None,
+    taxonomy_cache_path: StrPath | None = None,
+    results_store: ResultsStore | None = None,
+    test_set_size: int = 50,
+    max_backing: int = 5,
+    pool_size: int = 1000,
+    *,
+    seed: int = 42,
+    judge_name: str = "",
+    concurrency: int | None = None,
+    fresh: bool = False,
+) -> list[UserScore]:
+    """Evaluate one model on these users, and return the scores of those who can be scored.
+
+    `oracle` is used alone. Without it, a user is scored once three models have finished them in
+    `results_store`. Without `judge_client`, the model judges itself. In place of a client, a
+    baseline's or an embedded judge's name will do.
+
+    With a store, replies are cached under `model_name` and `judge_name` (by default a client's
+    `model`), so a name must stand for one model; `fresh` asks again. Your own clients are called
+    one at a time, unless `concurrency` says otherwise. Users whose calls failed are left out, with
+    a warning. `taxonomy_cache_path` has no effect, since the store keeps every mapping.
+    """
+    run = LibraryRun(client, model_name, judge_client, judge_name, concurrency, fresh)
+    plan = run.plan(
+        df,
+        dataset_name,
+        oracle,
+        taxonomy,
+        use_taxonomy=use_taxonomy,
+        chunk_size=chunk_size,
+        use_judge=use_judge,
+        test_set_size=test_set_size,
+        max_backing=max_backing,
+        pool_size=pool_size,
+        seed=seed,
+    )
+    scores = run.scores(
+        plan,
+        user_ids,
+        oracle,
+        results_store,
+        taxonomy_was_named=taxonomy is not None,
+        pipeline=lambda contestants: Pipeline(plan, contestants).evaluate,
+    )
+    return run_sync(scores)

@@ -11,8 +11,8 @@ from gistbench.client.meter import Account, account
 from gistbench.errors import IncompleteError
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
-from gistbench.steps.cluster.worker import Errand, Seat, Worker, unless_error
-from gistbench.steps.plan import Connect, Plan
+from gistbench.run.cluster.worker import Errand, Seat, Worker, unless_error
+from gistbench.run.plan import Connect, Plan
 
 log = logging.getLogger(__name__)
 

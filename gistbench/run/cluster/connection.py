@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from gistbench.errors import InputError
-from gistbench.steps.cluster.driver import Cluster
-from gistbench.steps.plan import Connect, Plan
+from gistbench.run.cluster.driver import Cluster
+from gistbench.run.plan import Connect, Plan
 from gistbench.text import one_line
 
 LOCAL = "local"

@@ -11,7 +11,7 @@ from gistbench.prompts import judging
 from gistbench.records.board import SELF_JUDGE, Entry
 from gistbench.records.engagement import History
 from gistbench.records.usage import Ledger, Usage, new_ledger
-from gistbench.steps.plan import Plan, is_llm
+from gistbench.run.plan import Plan, is_llm
 from gistbench.steps.specificity import SHORTLIST_BLOCK, SHORTLIST_CHARACTERS
 from gistbench.steps.taxonomy import NAMES_PER_CALL
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gistbench.citations.records import SOURCES, Response, Statement
 from gistbench.client.calls import Request
 from gistbench.prompts.layout import messages
 from gistbench.prompts.layout import object_schema as object_schema
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS
-from gistbench.records.cited_response import SOURCES, Response, Statement
 from gistbench.text import one_line
 
 ATTRIBUTE, EDIT = "attribute", "edit"

@@ -13,7 +13,7 @@ from gistbench.judges.embedded import EMBEDDED_JUDGES
 from gistbench.records.board import NO_JUDGE, Board, Entry, Sampling
 from gistbench.records.oracle import Oracle
 from gistbench.records.taxonomy import OFFICIAL_SIGNATURE, Taxonomy, load_default_taxonomy
-from gistbench.steps.plan import is_llm
+from gistbench.run.plan import is_llm
 from gistbench.store.database import Database
 from gistbench.store.runs import RunDetails, list_runs
 

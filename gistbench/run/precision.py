@@ -4,11 +4,11 @@ import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 
+from gistbench.scoring import BoardScores, load_profiles, score_profiles
 from gistbench.seeds import digest
 from gistbench.stats import bootstrap_interval
 from gistbench.store.boards import board_oracle, list_boards
 from gistbench.store.database import Database
-from gistbench.store.scores import BoardScores, load_profiles, score_profiles
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from gistbench.citations.summary import Comparison, Figure, Summary
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
 from gistbench.report.numbers import UNKNOWN, figure, interval, p_value, percent, signed_interval
-from gistbench.report.sheets import Sheet, sheets_terminal
+from gistbench.report.tables import Sheet, sheets_terminal
 from gistbench.text import plural
 
 _EDITS = DELETIONS + ADDITIONS

@@ -14,8 +14,8 @@ from gistbench.errors import GistbenchError
 from gistbench.records.board import Sampling
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
+from gistbench.run.plan import Plan
 from gistbench.steps.pipeline import Pipeline
-from gistbench.steps.plan import Plan
 
 Seat = tuple[str, str, Sampling]
 """A model as a worker names it: `model` or `judge`, its name, and its sampling."""

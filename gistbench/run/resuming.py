@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gistbench.client.engine import EngineSettings
-from gistbench.steps.plan import Plan
-from gistbench.steps.shards import Shard
+from gistbench.run.plan import Plan
+from gistbench.run.shards import Shard
 from gistbench.store.boards import board_id_of
 from gistbench.store.database import Database
 from gistbench.store.results import settled_users

@@ -5,6 +5,6 @@ comes back to the driver's engine, so that the cache, the budget and each endpoi
 across all workers, no key leaves the driver, and a lost worker takes no paid reply with it.
 """
 
-from gistbench.steps.cluster.connection import ray_cluster
+from gistbench.run.cluster.connection import ray_cluster
 
 __all__ = ["ray_cluster"]

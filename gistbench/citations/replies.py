@@ -3,10 +3,7 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from gistbench.files import whole_number
-from gistbench.prompts.loose_json import json_values
-from gistbench.records.citation_rating import ADDITIONS, DELETIONS
-from gistbench.records.cited_response import (
+from gistbench.citations.records import (
     BEST_GRADE,
     NO_PASSAGE,
     SOURCES,
@@ -14,6 +11,9 @@ from gistbench.records.cited_response import (
     Edit,
     Verdict,
 )
+from gistbench.files import whole_number
+from gistbench.prompts.loose_json import json_values
+from gistbench.records.citation_rating import ADDITIONS, DELETIONS
 
 _SOURCE_NAMES = {name: source for n, source in enumerate(SOURCES, 1) for name in (source, str(n))}
 

@@ -6,9 +6,9 @@ from gistbench.files import StrPath
 from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
 from gistbench.records.oracle_use import GivenOracle
 from gistbench.records.scores import UserScore
+from gistbench.scoring import load_profiles, score_profiles, users_of
 from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards
 from gistbench.store.database import Database
-from gistbench.store.scores import load_profiles, score_profiles, users_of
 
 log = logging.getLogger(__name__)
 

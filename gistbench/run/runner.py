@@ -21,8 +21,8 @@ from gistbench.records.shortfall import (
     unjudged_reason,
 )
 from gistbench.records.usage import Ledger
-from gistbench.steps.plan import Plan
-from gistbench.steps.resuming import pending_work
+from gistbench.run.plan import Plan
+from gistbench.run.resuming import pending_work
 from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, set_board_oracle
 from gistbench.store.database import Database
