@@ -15,7 +15,7 @@ METRICS = {
     "is": "IS",
     "score": "Score",
 }
-"""The heading of each figure by its name in JSON, in the order of `Figures`."""
+"""The heading of each figure by its name in JSON, in the order of `Scores`."""
 
 
 class CategoryScore(NamedTuple):
@@ -28,7 +28,7 @@ class CategoryScore(NamedTuple):
     specificity: float | None
 
 
-class Figures(NamedTuple):
+class Scores(NamedTuple):
     """A user's IG_P, IG_R, IG_F1, IS and score. The last two are None where not measured."""
 
     precision: float
@@ -78,12 +78,12 @@ def verified_categories(categories: Mapping[Category, CategoryScore]) -> set[Cat
     return {category for category, scores in categories.items() if scores.groundedness}
 
 
-def user_figures(
+def score_user(
     categories: Mapping[Category, CategoryScore],
     oracle: Collection[Category] | int,
     *,
     measure_specificity: bool = True,
-) -> Figures:
+) -> Scores:
     """Score a user's predicted categories C against their oracle O.
 
         IG_P  = sum(G_c) / |C|        IG_R = sum(G_c for c in O) / |O|
@@ -103,9 +103,9 @@ def user_figures(
         )
     f1 = harmonic_mean(precision, recall)
     if not measure_specificity:
-        return Figures(precision, recall, f1, None, None)
+        return Scores(precision, recall, f1, None, None)
     specificity = _mean([s.specificity for s in grounded.values() if s.specificity is not None])
-    return Figures(precision, recall, f1, specificity, harmonic_mean(f1, specificity))
+    return Scores(precision, recall, f1, specificity, harmonic_mean(f1, specificity))
 
 
 def _share(part: float, whole: int) -> float:

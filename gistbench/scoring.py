@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from gistbench.metrics import (
     METRICS,
     CategoryScore,
-    Figures,
+    Scores,
     category_scores,
     retrieval_score,
-    user_figures,
+    score_user,
     verified_categories,
 )
 from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
@@ -37,7 +37,7 @@ class BoardScores:
     contributors: list[str]
     models_finished: dict[str, int]
     oracle: dict[str, set[Category] | int]
-    figures: dict[str, dict[str, Figures]]
+    figures: dict[str, dict[str, Scores]]
 
     def oracle_size(self, user_id: str) -> int:
         oracle = self.oracle[user_id]
@@ -150,7 +150,7 @@ def score_profiles(
     measured = stored.board.use_judge
     figures = {
         label: {
-            user: user_figures(by_user[user], oracle[user], measure_specificity=measured)
+            user: score_user(by_user[user], oracle[user], measure_specificity=measured)
             for user in oracle
             if user in by_user
         }

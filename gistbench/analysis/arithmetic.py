@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import fsum
 
-from gistbench.metrics import Figures
+from gistbench.metrics import Scores
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Step:
     value: float | None
 
 
-def score_steps(lines: list[CategoryLine], figures: Figures, oracle_size: int) -> list[Step]:
+def score_steps(lines: list[CategoryLine], figures: Scores, oracle_size: int) -> list[Step]:
     """Show the working of `figures`. Every value is theirs: none is computed again."""
     precision, recall, f1, specificity, score = figures
     grounded = [line for line in lines if line.groundedness]

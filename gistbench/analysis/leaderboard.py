@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from gistbench.analysis.totals import Totals, entry_totals
-from gistbench.metrics import Figures
+from gistbench.metrics import Scores
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.oracle_use import need_models
 from gistbench.scoring import BoardScores, load_profiles, score_profiles
@@ -236,10 +236,10 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
     return Leaderboard(scores, rows, pairs, median, citation_note(db, scores.stored.id))
 
 
-def _centre(figures: Sequence[Figures], median: bool) -> Figures:
+def _centre(figures: Sequence[Scores], median: bool) -> Scores:
     centre = statistics.median if median else statistics.fmean
     columns: list[Any] = [None if None in c else centre(c) for c in zip(*figures, strict=True)]
-    return Figures(*columns)
+    return Scores(*columns)
 
 
 def _test_pairs(scores: BoardScores, ranking: dict[str, float], median: bool) -> list[Pair]:

@@ -24,7 +24,7 @@ from gistbench.records.rule import EvidenceRule
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy
 from gistbench.run.defaults import implied_taxonomy
-from gistbench.run.plan import Contestant, Plan, is_llm
+from gistbench.run.plan import ModelRun, Plan, is_llm
 from gistbench.run.resuming import resuming_fresh
 from gistbench.run.runner import Evaluate, Session, describe_run
 from gistbench.scoring import load_profiles, score_profiles
@@ -123,7 +123,7 @@ class LibraryRun:
         results_store: ResultsStore | None,
         *,
         taxonomy_was_named: bool,
-        pipeline: Callable[[list[Contestant]], Evaluate],
+        pipeline: Callable[[list[ModelRun]], Evaluate],
     ) -> list[UserScore]:
         users = list(dict.fromkeys(map(str, user_ids)))
         for user in users:
@@ -163,12 +163,12 @@ class LibraryRun:
         plan: Plan,
         users: list[str],
         store: ResultsStore,
-        pipeline: Callable[[list[Contestant]], Evaluate],
+        pipeline: Callable[[list[ModelRun]], Evaluate],
     ) -> Session:
         model, judge = self._model, self._judge or self._model
         settings = resuming_fresh(store.database, plan, self._settings)
         async with Engine(settings, cache_path_of(store.database.path)) as engine:
-            contestants = plan.cast(
+            model_runs = plan.build_models(
                 lambda _, sampling: model.connect(engine, sampling),
                 lambda _, sampling: judge.connect(engine, sampling),
             )
@@ -176,7 +176,7 @@ class LibraryRun:
             with Session(store.database, plan, engine, details) as session:
                 # Results stored under a class's name may be another client's.
                 redo = not (model.is_named and judge.is_named)
-                await session.run(users, pipeline(contestants), redo=redo)
+                await session.run(users, pipeline(model_runs), redo=redo)
         return session
 
 
@@ -234,6 +234,6 @@ def run_benchmark(
         oracle,
         results_store,
         taxonomy_was_named=taxonomy is not None,
-        pipeline=lambda contestants: Pipeline(plan, contestants).evaluate,
+        pipeline=lambda model_runs: Pipeline(plan, model_runs).evaluate,
     )
     return run_sync(scores)

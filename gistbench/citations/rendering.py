@@ -12,7 +12,7 @@ from gistbench.citations.summary import Comparison, Figure, Summary
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
 from gistbench.report.numbers import UNKNOWN, figure, interval, p_value, percent, signed_interval
-from gistbench.report.tables import Sheet, sheets_terminal
+from gistbench.report.tables import Table, tables_terminal
 from gistbench.text import plural
 
 _EDITS = DELETIONS + ADDITIONS
@@ -42,10 +42,10 @@ class CitationReport:
         tables = [self._ratings(), self._edits()]
         tables += [self._comparisons()] if self.comparisons else []
         tables += [_agreement_table(self.agreement)] if self.agreement else []
-        notes = Sheet("", notes=list(self._notes()), signature=self.rater.signature)
-        return sheets_terminal([*tables, notes])
+        notes = Table("", notes=list(self._notes()), signature=self.rater.signature)
+        return tables_terminal([*tables, notes])
 
-    def _ratings(self) -> Sheet:
+    def _ratings(self) -> Table:
         whole, part = ("Profile", "Interest") if self.profiles else ("Response", "Statement")
         headings = ["System", whole, "95% CI", part, "95% CI", "Length", "Density", "n"]
         rows = [
@@ -60,14 +60,14 @@ class CitationReport:
             for summary in self.summaries
         ]
         title = "Citation quality (CiteEval-Auto)"
-        return Sheet(title, headings, rows)
+        return Table(title, headings, rows)
 
-    def _edits(self) -> Sheet:
+    def _edits(self) -> Table:
         rows = [[s.name, *(f"{s.edits[kind]:,}" for kind in _EDITS)] for s in self.summaries]
         title = "Citations to delete (the first three) and to add"
-        return Sheet(title, ["System", *map(str.title, _EDITS)], rows)
+        return Table(title, ["System", *map(str.title, _EDITS)], rows)
 
-    def _comparisons(self) -> Sheet:
+    def _comparisons(self) -> Table:
         headings = ["A", "B", "A - B", "95% CI", "p (Holm)", "W/T/L"]
         rows = [
             [
@@ -77,7 +77,7 @@ class CitationReport:
             ]
             for c in self.comparisons
         ]
-        return Sheet("Paired comparisons", headings, rows, keys=2, text=(0, 1))
+        return Table("Paired comparisons", headings, rows, keys=2, text=(0, 1))
 
     def _notes(self) -> Iterator[str]:
         if self.agreement:
@@ -142,7 +142,7 @@ def fit_terminal(fit: Fit) -> RenderableType:
         f"{figure(fit.held_out_error)} refitted (on held-out responses)."
     )
     headings = ["Edit", "Paper", "Refitted", "Examples"]
-    return Sheet(title, headings, rows, [errors])
+    return Table(title, headings, rows, [errors])
 
 
 def _system_json(summary: Summary) -> dict[str, Any]:
@@ -181,7 +181,7 @@ def _agreement_json(agreement: Agreement) -> dict[str, Any]:
     }
 
 
-def _agreement_table(agreement: Agreement) -> Sheet:
+def _agreement_table(agreement: Agreement) -> Table:
     rows = [
         [name, metric, *map(figure, correlations), f"{level.pairs:,}"]
         for name, level in (("Statement", agreement.statement), ("Response", agreement.response))
@@ -192,7 +192,7 @@ def _agreement_table(agreement: Agreement) -> Sheet:
         )
     ]
     headings = ["Level", "Rating", "Pearson", "Spearman", "Kendall", "n"]
-    return Sheet("Agreement with the labels", headings, rows, keys=2, text=(0, 1))
+    return Table("Agreement with the labels", headings, rows, keys=2, text=(0, 1))
 
 
 def _figure_cells(found: Figure | None) -> list[str]:

@@ -18,8 +18,8 @@ from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError
 from gistbench.files import cache_folder
 from gistbench.records.usage import Usage, new_ledger
-from gistbench.report.audits import evidence_forecast, evidence_sheets, label_sheets
-from gistbench.report.tables import Sheet, sheets_terminal
+from gistbench.report.audits import evidence_forecast, evidence_tables, label_tables
+from gistbench.report.tables import Table, tables_terminal
 from gistbench.report.usage import estimate_table
 from gistbench.run.defaults import named_taxonomy
 from gistbench.run.plan import make_judge
@@ -41,7 +41,7 @@ def check_against_labels(
     if as_json:
         show_json({"judge": judge, "labels": file, **audit.to_json()})
     else:
-        show(sheets_terminal(label_sheets(audit, judge, file)))
+        show(tables_terminal(label_tables(audit, judge, file)))
     if shortfall:
         raise IncompleteError(shortfall)
 
@@ -54,12 +54,12 @@ def search_histories(
     if as_json:
         show_json(audit.to_json())
     else:
-        show(sheets_terminal(evidence_sheets(audit)))
+        show(tables_terminal(evidence_tables(audit)))
     if shortfall:
         raise IncompleteError(shortfall)
 
 
-def estimate_search(request: JudgeRequest, auditor: EvidenceAuditor) -> Sheet:
+def estimate_search(request: JudgeRequest, auditor: EvidenceAuditor) -> Table:
     users, ledger = len(auditor.user_ids), new_ledger()
     if bounds := _bounds(request, auditor):
         ledger[STAGE, request.name] = bounds[1]

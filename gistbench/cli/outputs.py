@@ -10,18 +10,18 @@ from gistbench.files import replacing, write_text
 
 if TYPE_CHECKING:
     from gistbench.records.scores import UserScore
-    from gistbench.report.tables import Sheet
+    from gistbench.report.tables import Table
 
 
 def show_as(
     output_format: str,
     document: object,
     records: Sequence[Mapping[str, object]],
-    sheets: Sequence["Sheet"],
+    tables: Sequence["Table"],
 ) -> None:
-    """Print a result's JSON document, its CSV records or its sheets."""
+    """Print a result's JSON document, its CSV records or its tables."""
     from gistbench.report.markup import csv_table
-    from gistbench.report.tables import sheets_latex, sheets_markdown, sheets_terminal
+    from gistbench.report.tables import tables_latex, tables_markdown, tables_terminal
 
     if output_format == "json":
         show_json(document)
@@ -29,9 +29,9 @@ def show_as(
         if records:
             show(csv_table(records))
     elif output_format == "terminal":
-        show(sheets_terminal(sheets))
+        show(tables_terminal(tables))
     else:
-        show(sheets_latex(sheets) if output_format == "latex" else sheets_markdown(sheets))
+        show(tables_latex(tables) if output_format == "latex" else tables_markdown(tables))
 
 
 def write_user_scores(path: str, scores: Iterable["UserScore"]) -> None:

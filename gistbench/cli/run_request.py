@@ -18,7 +18,7 @@ from gistbench.records.oracle import Oracle, load_bundled_oracle
 from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Taxonomy
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 from gistbench.report.usage import estimate_table
 from gistbench.run.defaults import JudgeChoice, default_judge, implied_taxonomy, named_taxonomy
 from gistbench.run.estimate import ASSUMPTIONS, estimate
@@ -41,7 +41,7 @@ class Prepared(NamedTuple):
 
     def estimate(
         self, db: Database | None, endpoints: Endpoints, settings: EngineSettings
-    ) -> Sheet:
+    ) -> Table:
         """The cost of what is left to do. `db` is the store, if it exists already."""
         plan, judge = self.plan, self.plan.board.judge
         pending = pending_work(db, plan, self.user_ids, since=settings.fresh_since)

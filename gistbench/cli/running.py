@@ -44,7 +44,7 @@ async def execute(
             partial(endpoints.connect_model, engine),
             partial(endpoints.connect_judge, engine),
         )
-        evaluate: Evaluate = Pipeline(plan, plan.cast(*connections)).evaluate
+        evaluate: Evaluate = Pipeline(plan, plan.build_models(*connections)).evaluate
         at_once = 0
         if ray_address:
             cluster = await stack.enter_async_context(ray_cluster(ray_address, plan, *connections))

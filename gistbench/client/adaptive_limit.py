@@ -12,7 +12,7 @@ _BACK_OFF = 0.7
 _CAUTIOUS_STEP = 0.125
 
 
-class Governor:
+class AdaptiveLimit:
     """The limit for one endpoint. A `fixed` one never moves.
 
     Each change of limit opens a new `window`, and only calls begun in the current one count. So a

@@ -135,7 +135,7 @@ class BatchLink:
                 if error.status == 404:
                     log.warning("Batch %s is gone, so its calls are sent again.", batch.id)
                     self._cache.close_batch(batch)
-                    self._settle(batch.keys, {}, Failure(Fault.PASSING, "a batch was lost"))
+                    self._settle(batch.keys, {}, Failure(Fault.TRANSIENT, "a batch was lost"))
                     return
                 if error.failure.fault is Fault.FATAL or failures >= _FAILED_POLLS_IN_A_ROW:
                     # The batch stays open, and the run stops, so that nothing is submitted twice.
@@ -148,7 +148,7 @@ class BatchLink:
         """If the batch has ended, cache its replies and give each call its outcome."""
         if not (batch_id := batch.id or await self._api.find(batch.file_id)):
             self._cache.close_batch(batch)
-            self._settle(batch.keys, {}, Failure(Fault.PASSING, "a batch could not be created"))
+            self._settle(batch.keys, {}, Failure(Fault.TRANSIENT, "a batch could not be created"))
             return True
         if not (state := await self._api.ended(batch_id)):
             return False

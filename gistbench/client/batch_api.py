@@ -136,4 +136,4 @@ class BatchApi:
             words = f"cannot connect: {error.__cause__ or error}"
             raise BatchApiError(failure_at(self._address, Fault.UNREACHABLE, words)) from None
         except (ValueError, LookupError, AttributeError):  # the SDK does not check a 200
-            raise BatchApiError(Failure(Fault.PASSING, "a response made no sense")) from None
+            raise BatchApiError(Failure(Fault.TRANSIENT, "a response made no sense")) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.client.calls import Messages, Reply
-from gistbench.client.dialect import Dialect, Lessons
+from gistbench.client.dialect import Dialect, ServerQuirks
 from gistbench.errors import InputError
 from gistbench.files.database import BUSY_SECONDS, explaining, on_local_disk
 from gistbench.records.board import Sampling
@@ -109,7 +109,7 @@ class CallCache:
     def recall_lessons(self, dialect: Dialect) -> None:
         query = "SELECT lessons FROM lessons WHERE key = ? AND written >= ?"
         if row := self._db.execute(query, (_key_of(dialect), self._since)).fetchone():
-            dialect.lessons = Lessons(**json.loads(row[0]))
+            dialect.lessons = ServerQuirks(**json.loads(row[0]))
 
     def note_lessons(self, dialect: Dialect) -> None:
         row = (_key_of(dialect), time.time(), json.dumps(vars(dialect.lessons)))

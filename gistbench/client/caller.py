@@ -89,7 +89,7 @@ class Caller:
     ) -> tuple[Body, Reply | Failure, float]:
         """The body sent, what came of it, and the seconds to pause before another attempt."""
         limiter, payer = self._limiter, account.get()
-        await limiter.acquire((payer.priority if payer else 0) + request.give_way)
+        await limiter.acquire((payer.priority if payer else 0) + request.yields_to)
         try:
             self._meter.check()
             window, began = limiter.governor.window, time.monotonic()

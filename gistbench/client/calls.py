@@ -17,15 +17,15 @@ CHARACTERS_PER_TOKEN = 4
 class Request:
     """One question. `schema` is a JSON schema for the reply, used where the server takes one.
 
-    A question that no other waits for can let `give_way` later jobs go first. It then fills the
-    places that those jobs leave idle between their stages.
+    A question that no other waits for can let `yields_to` later jobs go first. It then fills the
+    slots that those jobs leave idle between their stages.
     """
 
     stage: str
     messages: Messages
     schema: dict[str, Any] | None = None
     default_max_tokens: int = 4096
-    give_way: int = 0
+    yields_to: int = 0
 
     @property
     def estimated_tokens(self) -> int:
@@ -60,7 +60,7 @@ class Fault(Enum):
     """The kinds of failed attempt, by what to do next."""
 
     REROUTED = auto()  # try again at once: the next attempt goes another way
-    PASSING = auto()  # try again
+    TRANSIENT = auto()  # try again
     UNREACHABLE = auto()  # try again, but briefly if the endpoint has never answered
     OVERLOADED = auto()  # try again, with fewer calls in flight
     RATE_LIMITED = auto()  # likewise, for as long as it takes

@@ -56,7 +56,7 @@ class ClientLink:
         try:
             text = await asyncio.get_running_loop().run_in_executor(self._threads, call)
         except Exception as error:  # whatever a stranger's client raises is its transport failing
-            return Failure(Fault.PASSING, f"{type(error).__name__}: {error}")
+            return Failure(Fault.TRANSIENT, f"{type(error).__name__}: {error}")
         return Reply(encodable(final_answer(text)) if isinstance(text, str) else "")
 
     async def close(self) -> None:

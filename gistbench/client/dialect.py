@@ -18,7 +18,7 @@ _ECHOED_KEY = re.compile(r"""["']\w+\\?["']\s*:""")
 
 
 @dataclass
-class Lessons:
+class ServerQuirks:
     """What a server has shown so far. `adaptations` says it in words."""
 
     cap_parameter: str = "max_tokens"  # the only one that Ollama and DeepSeek obey
@@ -38,7 +38,7 @@ class Dialect:
         """`host` is None for a caller's own client, which takes no schema."""
         self.model = model
         self.sampling = sampling
-        self.lessons = Lessons(dropped=[] if host else ["schema"])
+        self.lessons = ServerQuirks(dropped=[] if host else ["schema"])
         self._is_openrouter = host == "openrouter.ai"
 
     def body(self, request: Request) -> Body:

@@ -72,7 +72,7 @@ class Engine:
     @property
     def capacity(self) -> int:
         """How many calls may be in flight just now, over all endpoints."""
-        return sum(limiter.places for limiter in self._limiters.values())
+        return sum(limiter.slots for limiter in self._limiters.values())
 
     @property
     def crowded(self) -> bool:

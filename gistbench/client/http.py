@@ -56,7 +56,7 @@ class HttpLink:
             words = f"no reply within {self._timeout.total:g} s (see --timeout)"
             return Failure(Fault.OVERLOADED, words)
         except aiohttp.ClientError as error:
-            return failure_at(self._address, Fault.PASSING, f"the connection broke: {error}")
+            return failure_at(self._address, Fault.TRANSIENT, f"the connection broke: {error}")
         return outcome_at(self._address, response.status, response.headers, text)
 
     async def close(self) -> None:

@@ -6,7 +6,7 @@ import itertools
 import time
 from dataclasses import dataclass
 
-from gistbench.client.adaptive_limit import Governor
+from gistbench.client.adaptive_limit import AdaptiveLimit
 from gistbench.client.replicas import Fleet
 
 
@@ -45,12 +45,12 @@ class Pace:
 class Limiter:
     """Places for calls, given out lowest priority first, so that users finish in order.
 
-    There are the governor's places for each replica that is alive. The rates are for all together.
+    There are the governor's slots for each replica that is alive. The rates are for all together.
     """
 
     def __init__(self, limits: Limits, replica_urls: list[str]) -> None:
         self.fleet = Fleet(replica_urls)
-        self.governor = Governor(limits.concurrency, limits.timeout_seconds)
+        self.governor = AdaptiveLimit(limits.concurrency, limits.timeout_seconds)
         self.calls = Pace(limits.rpm)
         self.tokens = Pace(limits.tpm)
         self._in_flight = 0
@@ -58,7 +58,7 @@ class Limiter:
         self._arrivals = itertools.count()
 
     @property
-    def places(self) -> int:
+    def slots(self) -> int:
         return self.governor.limit * self.fleet.alive
 
     @property
@@ -66,7 +66,7 @@ class Limiter:
         return bool(self._waiting)
 
     async def acquire(self, priority: int) -> None:
-        if not self._waiting and self._in_flight < self.places:
+        if not self._waiting and self._in_flight < self.slots:
             self._in_flight += 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -80,7 +80,7 @@ class Limiter:
 
     def release(self) -> None:
         self._in_flight -= 1
-        while self._waiting and self._in_flight < self.places:
+        while self._waiting and self._in_flight < self.slots:
             *_, turn = heapq.heappop(self._waiting)
             if not turn.cancelled():
                 self._in_flight += 1

@@ -63,7 +63,7 @@ class Fleet:
         return chosen
 
     def _sets_aside(self, replica: _Replica, failure: Failure) -> bool:
-        if failure.fault not in (Fault.UNREACHABLE, Fault.PASSING, Fault.OVERLOADED):
+        if failure.fault not in (Fault.UNREACHABLE, Fault.TRANSIENT, Fault.OVERLOADED):
             return False
         replica.failures += 1
         if not replica.rest_seconds:

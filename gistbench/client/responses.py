@@ -50,7 +50,7 @@ _SIGNS = [
         (Fault.OVERLOADED, {408, 503, 504, 529}, ""),
         (Fault.REJECTED, {400, 422, 501}, ""),
         (Fault.REJECTED, {500}, "response_format|json_schema|grammar"),
-        (Fault.PASSING, {200, 409, 425, *range(500, 600)}, ""),
+        (Fault.TRANSIENT, {200, 409, 425, *range(500, 600)}, ""),
     ]
 ]
 

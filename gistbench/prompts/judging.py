@@ -52,7 +52,7 @@ def shortlist_request(interests: Sequence[str], texts: Sequence[str]) -> Request
 
 def retrieve_request(interest: str, texts: Sequence[str], k: int) -> Request:
     lines = [_interest(interest), *numbered(texts), f"Select up to {k}."]
-    return Request("retrieve", messages(_RETRIEVE, lines), _ITEMS, _JUDGE_MAX_TOKENS, give_way=2)
+    return Request("retrieve", messages(_RETRIEVE, lines), _ITEMS, _JUDGE_MAX_TOKENS, yields_to=2)
 
 
 def categorize_request(names: Sequence[str], taxonomy: Taxonomy) -> Request:

@@ -10,7 +10,7 @@ from gistbench.records.board import EMBEDDED_PREFIX
 from gistbench.records.usage import Usage
 from gistbench.report.numbers import figure, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 from gistbench.report.usage import money
 from gistbench.text import listing, plural
 
@@ -18,7 +18,7 @@ _EXAMPLES = 10
 _TEXT_CHARACTERS = 80
 
 
-def oracle_sheets(audit: OracleAudit) -> list[Sheet]:
+def oracle_tables(audit: OracleAudit) -> list[Table]:
     scores = audit.leaderboard.scores
     rows = [["(none)", f"{audit.oracle_size:.1f}", "", *map(figure, audit.scores.values())]]
     rows += [
@@ -30,7 +30,7 @@ def oracle_sheets(audit: OracleAudit) -> list[Sheet]:
         ]
         for one in audit.omissions
     ]
-    left_out = Sheet(
+    left_out = Table(
         f"{board_title(scores)}: the mean {metric_name(scores.metric)} of "
         f"{plural(len(scores.oracle), 'user')}, with each model left out of the oracle",
         ["Left out", "Oracle size", "Kendall", *audit.scores],
@@ -38,7 +38,7 @@ def oracle_sheets(audit: OracleAudit) -> list[Sheet]:
         _ranking_notes(audit),
     )
     sizes = [0.0, *audit.growth]
-    growth = Sheet(
+    growth = Table(
         "The categories that k models verify for a user, on average",
         ["Models", "Categories", "Added"],
         [
@@ -82,7 +82,7 @@ def _growth_note(audit: OracleAudit) -> str:
     return f"The oracle has levelled off: {gain}, which is under {STILL_GROWING:.0%}."
 
 
-def judge_sheets(comparison: JudgeComparison) -> list[Sheet]:
+def judge_tables(comparison: JudgeComparison) -> list[Table]:
     a, b = comparison.boards
     names = [f"{stored.board.judge_label} (board {stored.id})" for stored in (a, b)]
     others = {
@@ -91,7 +91,7 @@ def judge_sheets(comparison: JudgeComparison) -> list[Sheet]:
         "are on one board only": comparison.unshared,
     }
     apart = ", ".join(f"{count:,} that {why}" for why, count in others.items() if count)
-    answers = Sheet(
+    answers = Table(
         f"{a.dataset}: {names[0]} and {names[1]}, on the same predictions",
         ["Question", "n", "Agreement", "Kappa"],
         [
@@ -105,7 +105,7 @@ def judge_sheets(comparison: JudgeComparison) -> list[Sheet]:
             *[f"Interests not counted: {apart}."] * bool(apart),
         ],
     )
-    ranks = Sheet(
+    ranks = Table(
         "Rank correlation",
         ["Figure", "n", "Spearman", "Kendall"],
         [
@@ -114,7 +114,7 @@ def judge_sheets(comparison: JudgeComparison) -> list[Sheet]:
             _rank_cells("A model's mean score", comparison.ranking),
         ],
     )
-    models = Sheet(
+    models = Table(
         "Mean scores, against an oracle of the shared profiles alone",
         ["Model", "Users", f"Board {a.id}", f"Board {b.id}"],
         [
@@ -138,7 +138,7 @@ def _rank_cells(name: str, ranks: RankAgreement) -> list[str]:
     return [name, f"{ranks.n:,}", figure(ranks.spearman), figure(ranks.kendall)]
 
 
-def label_sheets(audit: PairAudit | MappingAudit, judge: str, file: str) -> list[Sheet]:
+def label_tables(audit: PairAudit | MappingAudit, judge: str, file: str) -> list[Table]:
     title = f"{judge} against {file}"
     notes = [f"Unjudged, and not counted: {audit.unjudged:,}."] * bool(audit.unjudged)
     headings = ["Labels", "n", "Agreement", "Kappa"]
@@ -151,7 +151,7 @@ def label_sheets(audit: PairAudit | MappingAudit, judge: str, file: str) -> list
             for label in audit.disagreements
         ]
         return [
-            Sheet(title, [*headings, "Acceptable"], [cells], notes),
+            Table(title, [*headings, "Acceptable"], [cells], notes),
             *_examples("Disagreements", ["Interest", "Label", "Judge"], wrong, text={0, 1, 2}),
         ]
     rows = [
@@ -163,7 +163,7 @@ def label_sheets(audit: PairAudit | MappingAudit, judge: str, file: str) -> list
         for pair in audit.disagreements
     ]
     return [
-        Sheet(title, [*headings, "Precision", "Recall", "F1"], rows, notes),
+        Table(title, [*headings, "Precision", "Recall", "F1"], rows, notes),
         *_examples("Disagreements", ["Interest", "Label", "Item"], wrong, text={0, 1, 2}),
     ]
 
@@ -174,9 +174,9 @@ def _cut(text: str) -> str:
 
 def _examples(
     title: str, headings: list[str], rows: list[list[str]], text: set[int], keys: int = 1
-) -> list[Sheet]:
+) -> list[Table]:
     more = [f"--json lists all {len(rows):,}."] * (len(rows) > _EXAMPLES)
-    return [Sheet(title, headings, rows[:_EXAMPLES], more, keys=keys, text=text)] if rows else []
+    return [Table(title, headings, rows[:_EXAMPLES], more, keys=keys, text=text)] if rows else []
 
 
 def evidence_forecast(users: int, judge: str, bounds: tuple[Usage, Usage] | None) -> str:
@@ -193,7 +193,7 @@ def evidence_forecast(users: int, judge: str, bounds: tuple[Usage, Usage] | None
     )
 
 
-def evidence_sheets(audit: EvidenceAudit) -> list[Sheet]:
+def evidence_tables(audit: EvidenceAudit) -> list[Table]:
     stored = audit.stored
     notes = [
         "Over limit: verified interests with more relevant negatives in the whole history than "
@@ -204,7 +204,7 @@ def evidence_sheets(audit: EvidenceAudit) -> list[Sheet]:
     ]
     if audit.judge.startswith(EMBEDDED_PREFIX):
         notes.append(f"Approximate: {audit.judge} is an embedded judge.")
-    summary = Sheet(
+    summary = Table(
         f"{stored.dataset} (board {stored.id}): the whole histories of "
         f"{plural(audit.users, 'user')}, searched by {audit.judge}",
         ["Model", "Users", "Verified", "Over limit", "Contested", "Share", "Unjudged", "Overcited"],

@@ -6,17 +6,17 @@ from gistbench.analysis.comparison import Comparison, Contrast
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import figure, p_value, signed_interval
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 from gistbench.text import plural
 
 
-def comparison_sheets(comparison: Comparison) -> list[Sheet]:
+def comparison_tables(comparison: Comparison) -> list[Table]:
     scores, contrasts = comparison.scores, comparison.contrasts
     metric = metric_name(scores.metric)
     method = "p: two-sided paired randomisation test"
     if len(contrasts) > 1:
         method += f", Holm-corrected for {len(contrasts)} pairs. The intervals are not corrected"
-    summary = Sheet(
+    summary = Table(
         f"{board_title(scores)}: mean {metric} of A - B",
         ["A", "B", "A - B", "95% CI", "p", "W/T/L"],
         [_summary_cells(contrast) for contrast in contrasts],
@@ -29,7 +29,7 @@ def comparison_sheets(comparison: Comparison) -> list[Sheet]:
         keys=2,
         text={0, 1},
     )
-    parts = Sheet(
+    parts = Table(
         "A - B in each figure",
         ["A", "B", *METRICS.values()],
         [[c.a, c.b, *(figure(d, signed=True) for d in c.by_metric.values())] for c in contrasts],
@@ -71,10 +71,10 @@ def _verdict(contrast: Contrast, scored: int) -> str:
     return f"{better} is better than {worse} ({users})."
 
 
-def _largest(contrast: Contrast) -> Sheet:
+def _largest(contrast: Contrast) -> Table:
     rows = [
         [gap.user_id, figure(gap.a), figure(gap.b), figure(gap.difference, signed=True)]
         for gap in contrast.largest
     ]
     title = f"Where {contrast.a} (A) and {contrast.b} (B) differ most"
-    return Sheet(title, ["User", "A", "B", "A - B"], rows)
+    return Table(title, ["User", "A", "B", "A - B"], rows)

@@ -6,10 +6,10 @@ from gistbench.analysis.correlation import MIN_POINTS, Agreement
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure, signed_interval
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 
 
-def agreement_sheets(agreement: Agreement) -> list[Sheet]:
+def agreement_tables(agreement: Agreement) -> list[Table]:
     """The correlations, and then the points behind one that is across models."""
     scores, column = agreement.scores, agreement.measure.column
     rows = [
@@ -26,11 +26,11 @@ def agreement_sheets(agreement: Agreement) -> list[Sheet]:
         notes.insert(0, f"{UNKNOWN}: under {MIN_POINTS} points, or one side never varies.")
     title = f"{board_title(scores)}: {metric_name(agreement.metric)} against {column}"
     headings = ["Across", "n", "Spearman's rho", "95% CI"]
-    sheets = [Sheet(title, headings, rows, notes, scores.stored.board.signature)]
+    tables = [Table(title, headings, rows, notes, scores.stored.board.signature)]
     if not (first := agreement.correlations[0]).model and first.points:
         rows = [[point.name, figure(point.ours), f"{point.theirs:g}"] for point in first.points]
-        sheets.append(Sheet("The models", ["Model", METRICS[agreement.metric], column], rows))
-    return sheets
+        tables.append(Table("The models", ["Model", METRICS[agreement.metric], column], rows))
+    return tables
 
 
 def agreement_records(agreement: Agreement) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from gistbench.analysis.explanation import Explanation, MissedCategory
@@ -17,7 +17,7 @@ from gistbench.analysis.verdicts import (
     signal_name,
 )
 from gistbench.report.numbers import UNKNOWN, figure
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 from gistbench.text import one_line, plural, printable
 
 _STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}
@@ -30,7 +30,7 @@ _INDENT = 3
 def explanation_terminal(
     explanation: Explanation, caveats: Sequence[str], signature: str
 ) -> RenderableType:
-    return Group(*_parts(explanation), Sheet("", notes=caveats, signature=signature))
+    return Group(*_parts(explanation), Table("", notes=caveats, signature=signature))
 
 
 def _parts(explanation: Explanation) -> Iterator[RenderableType]:
@@ -47,13 +47,13 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
         yield _indented(_fields(_interest_fields(interest)))
     if missed := explanation.missed:
         rows = [[category.name, _found_by(category)] for category in missed]
-        yield _spaced(Sheet("Categories missed", ["Category", "Verified by"], rows, text=[0, 1]))
+        yield _spaced(Table("Categories missed", ["Category", "Verified by"], rows, text=[0, 1]))
     if explanation.categories:
         yield _spaced(_categories(explanation))
     if steps := explanation.steps:
         lines = [[step.name, step.formula, step.working, figure(step.value)] for step in steps]
         headings = ["Figure", "Formula", "Working", "Value"]
-        yield _spaced(Sheet("From categories to the score", headings, lines, text=[0, 1, 2]))
+        yield _spaced(Table("From categories to the score", headings, lines, text=[0, 1, 2]))
 
 
 def _gist(explanation: Explanation) -> str:
@@ -111,7 +111,7 @@ def _found_by(category: MissedCategory) -> str:
     return (found or "the oracle file") + named
 
 
-def _categories(explanation: Explanation) -> Sheet:
+def _categories(explanation: Explanation) -> Table:
     rows = [
         [
             line.name,
@@ -124,15 +124,15 @@ def _categories(explanation: Explanation) -> Sheet:
     ]
     note = "G_c is the share of a category's interests that are verified; S_c, their specificity."
     headings = ["Category", "Verified", "G_c", "S_c", "In oracle"]
-    return Sheet("Categories named", headings, rows, [note])
+    return Table("Categories named", headings, rows, [note])
 
 
-def _spaced(sheet: Sheet) -> RenderableType:
-    return Group(sheet, Text())
+def _spaced(table: Table) -> RenderableType:
+    return Group(table, Text())
 
 
-def _fields(fields: Iterable[tuple[str, RenderableType]]) -> Table:
-    grid = Table.grid(padding=(0, 1))
+def _fields(fields: Iterable[tuple[str, RenderableType]]) -> RichTable:
+    grid = RichTable.grid(padding=(0, 1))
     grid.add_column(style="dim", width=len("Retrieval "), no_wrap=True)
     grid.add_column(overflow="fold")
     for name, value in fields:

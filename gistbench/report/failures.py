@@ -8,7 +8,7 @@ from gistbench.analysis.failures import ModelFailures
 from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import count_range, figure, percent
 from gistbench.report.provenance import board_title, metric_name, with_provenance
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 from gistbench.scoring import BoardScores
 
 MISSED_SHOWN = 3
@@ -17,7 +17,7 @@ DOMAINS_SHOWN = 3
 _REASON_HEADINGS = ("Invented", "Too few", "Irrelevant", "Implicit-", "Explicit-")
 
 
-def failure_sheets(scores: BoardScores, models: Sequence[ModelFailures]) -> list[Sheet]:
+def failure_tables(scores: BoardScores, models: Sequence[ModelFailures]) -> list[Table]:
     """A table that cannot be made is there all the same, and says why."""
     if not models:
         return []
@@ -52,7 +52,7 @@ def _only(record: Any, *names: str) -> dict[str, Any]:
     return {name: value for name, value in asdict(record).items() if name in names}
 
 
-def _reasons(scores: BoardScores, models: Sequence[ModelFailures]) -> Sheet:
+def _reasons(scores: BoardScores, models: Sequence[ModelFailures]) -> Table:
     rows = [
         [
             model.model,
@@ -65,13 +65,13 @@ def _reasons(scores: BoardScores, models: Sequence[ModelFailures]) -> Sheet:
     if models[0].reasons is None:
         note = "Imported results record no reasons."
     title = f"{board_title(scores)}: why interests were not verified"
-    return Sheet(title, ["Model", "Unverified", *_REASON_HEADINGS], rows, [note])
+    return Table(title, ["Model", "Unverified", *_REASON_HEADINGS], rows, [note])
 
 
-def _missed(models: Sequence[ModelFailures]) -> Sheet:
+def _missed(models: Sequence[ModelFailures]) -> Table:
     title = "Oracle categories missed most"
     if models[0].missed is None:
-        return Sheet(title, notes=["Unknown: only the sizes of the oracle are known."])
+        return Table(title, notes=["Unknown: only the sizes of the oracle are known."])
     rows = [
         [
             model.model,
@@ -86,26 +86,26 @@ def _missed(models: Sequence[ModelFailures]) -> Sheet:
         "it, and for how many it named one that was not verified."
     )
     headings = ["Model", "Category", "Users", "Not named", "Not verified"]
-    return Sheet(title, headings, rows, [note if rows else "None."], keys=2, text={0, 1})
+    return Table(title, headings, rows, [note if rows else "None."], keys=2, text={0, 1})
 
 
-def _lengths(scores: BoardScores, models: Sequence[ModelFailures]) -> Sheet:
+def _lengths(scores: BoardScores, models: Sequence[ModelFailures]) -> Table:
     title = f"Mean {metric_name(scores.metric)} by history length"
     if not (slices := models[0].by_history_length):
-        return Sheet(title, notes=["Unknown: imported results record no history lengths."])
+        return Table(title, notes=["Unknown: imported results record no history lengths."])
     headings = [count_range(part.shortest, part.longest) for part in slices]
     rows = [
         [model.model, *(f"{figure(s.mean)} ({s.users:,})" for s in model.by_history_length or ())]
         for model in models
     ]
     note = "Each column is a quarter of the users, by engagements. Their number is in brackets."
-    return Sheet(title, ["Model", *headings], rows, [note])
+    return Table(title, ["Model", *headings], rows, [note])
 
 
-def _domains(models: Sequence[ModelFailures]) -> Sheet:
+def _domains(models: Sequence[ModelFailures]) -> Table:
     title = "IG_P, IG_R by domain"
     if (domains := models[0].by_domain) is None:
-        return Sheet(title, notes=["Unknown: this board's categories have no domains."])
+        return Table(title, notes=["Unknown: this board's categories have no domains."])
     by_domain = zip(*(model.by_domain or () for model in models), strict=True)
     seen = [parts for parts in by_domain if any(p.predicted or p.in_oracle for p in parts)]
     shown = seen[:DOMAINS_SHOWN]
@@ -117,4 +117,4 @@ def _domains(models: Sequence[ModelFailures]) -> Sheet:
         f"The oracle's largest {len(shown)} of {len(domains)} domains, with all users pooled. "
         "JSON and CSV have every domain, with counts."
     )
-    return Sheet(title, ["Model", *(parts[0].domain for parts in shown)], rows, [note])
+    return Table(title, ["Model", *(parts[0].domain for parts in shown)], rows, [note])

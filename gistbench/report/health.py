@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 
 from gistbench.analysis.health import Trial
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 
 _RESULTS = {True: "ok", False: "FAILED", None: "skipped"}
 
 
-def health_sheet(trials: Iterable[Trial]) -> Sheet:
+def health_table(trials: Iterable[Trial]) -> Table:
     headings = ["Dataset", "Model", "Stage", "Result", "Detail"]
     rows = [
         [dataset, model, check.stage, _RESULTS[check.passed], check.detail]
         for dataset, model, check in trials
     ]
-    return Sheet("Smoke test", headings, rows, keys=3, text=range(len(headings)))
+    return Table("Smoke test", headings, rows, keys=3, text=range(len(headings)))

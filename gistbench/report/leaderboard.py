@@ -10,19 +10,19 @@ from gistbench.analysis.leaderboard import Leaderboard, Row
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure, interval, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
-from gistbench.report.tables import Sheet, sheets_markdown, sheets_terminal
+from gistbench.report.tables import Table, tables_markdown, tables_terminal
 from gistbench.report.usage import cost_cells
 from gistbench.stats import ALPHA
 from gistbench.text import listing, plural
 
 
 def leaderboard_terminal(leaderboard: Leaderboard) -> RenderableType:
-    return sheets_terminal(leaderboard_sheets(leaderboard))
+    return tables_terminal(leaderboard_tables(leaderboard))
 
 
 def leaderboard_markdown(leaderboard: Leaderboard) -> str:
     """A whole file."""
-    return sheets_markdown(leaderboard_sheets(leaderboard)) + "\n"
+    return tables_markdown(leaderboard_tables(leaderboard)) + "\n"
 
 
 def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
@@ -32,18 +32,18 @@ def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
     return with_provenance(leaderboard.scores, rows)
 
 
-def leaderboard_sheets(leaderboard: Leaderboard) -> list[Sheet]:
+def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
     """The ranking comes first. Rates and cost follow, unless none of them is known."""
     scores, rows = leaderboard.scores, leaderboard.rows
     title, signature = board_title(scores), scores.stored.board.signature
     if not rows:
         stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
         notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
-        return [Sheet(title, notes=notes, signature=signature)]
+        return [Table(title, notes=notes, signature=signature)]
     rated = any(row.citation_quality is not None for row in rows)
     headings = ["#", "Model", *METRICS.values(), "95% CI", "n", "Ties", *["Cite"] * rated]
     ranks = {row.model: row.rank for row in rows if row.rank}
-    ranking = Sheet(
+    ranking = Table(
         f"{title}: {leaderboard.statistic}s over {plural(len(scores.oracle), 'user')}",
         headings,
         [_ranking_cells(row, ranks)[: len(headings)] for row in rows],
@@ -56,7 +56,7 @@ def leaderboard_sheets(leaderboard: Leaderboard) -> list[Sheet]:
     if all(cell == UNKNOWN for cells in spent for cell in cells[1:]):
         return [ranking]
     headings = ["Model", "Bad format", "Unjudged", "Pool removed", "Tokens", "Cost", "Judge cost"]
-    return [ranking, Sheet(f"{title}: failure rates and cost", headings, spent)]
+    return [ranking, Table(f"{title}: failure rates and cost", headings, spent)]
 
 
 def _ranking_cells(row: Row, ranks: dict[str, int]) -> list[str]:

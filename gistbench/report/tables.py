@@ -8,7 +8,7 @@ from textwrap import indent
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderResult
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from gistbench.report.markup import latex_table, latex_text, markdown_table, markdown_text
@@ -19,7 +19,7 @@ _BREAKS = re.compile(r"(?<=[ |/])|(?<=,)(?=[^\d ])|(?=\[)")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Table:
     """The first `keys` columns name a row, and the columns in `text` hold no numbers.
 
     In a terminal a number is never cut or folded. Text columns fold instead, and what still does
@@ -42,7 +42,7 @@ class Sheet:
         width = options.max_width
         if self.title:
             yield Text(_folded(self.title, width), style="bold")
-        for position, table in enumerate(self._tables(width) if self.rows else ()):
+        for position, table in enumerate(self._rich_tables(width) if self.rows else ()):
             if position or self.title:
                 yield Text()
             yield table
@@ -51,7 +51,7 @@ class Sheet:
             yield Text()
         yield from (Text(_folded(note, width)) for note in notes)
 
-    def _tables(self, width: int) -> Iterator[Table]:
+    def _rich_tables(self, width: int) -> Iterator[RichTable]:
         """Columns are two spaces apart where that fits, and else one."""
         cells = [[_line(cell) for cell in row] for row in [self.headings, *self.rows]]
         full = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
@@ -64,7 +64,7 @@ class Sheet:
                 if widths[widest := max(foldable, key=widths.__getitem__)] == 1:
                     break
                 widths[widest] -= 1
-            yield self._table(cells, widths, gap)
+            yield self._rich_table(cells, widths, gap)
 
     def _parts(self, widths: Sequence[int], width: int) -> Iterator[list[int]]:
         columns = list(range(self.keys))
@@ -75,8 +75,8 @@ class Sheet:
             columns.append(at)
         yield columns
 
-    def _table(self, cells: list[list[str]], widths: dict[int, int], gap: int) -> Table:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    def _rich_table(self, cells: list[list[str]], widths: dict[int, int], gap: int) -> RichTable:
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
         spaces = {at: " " * (gap - 1) * bool(n) for n, at in enumerate(widths)}
         head, *body = (
             [Text(indent(_folded(row[at], width), spaces[at])) for at, width in widths.items()]
@@ -116,17 +116,17 @@ class Sheet:
         return "\n".join([*lines, r"\end{table}"])
 
 
-def sheets_terminal(sheets: Iterable[Sheet]) -> Group:
-    return Group(*[part for sheet in sheets for part in (Text(), sheet)][1:])
+def tables_terminal(tables: Iterable[Table]) -> Group:
+    return Group(*[part for table in tables for part in (Text(), table)][1:])
 
 
-def sheets_markdown(sheets: Iterable[Sheet]) -> str:
-    return "\n\n".join(sheet.markdown() for sheet in sheets)
+def tables_markdown(tables: Iterable[Table]) -> str:
+    return "\n\n".join(table.markdown() for table in tables)
 
 
-def sheets_latex(sheets: Iterable[Sheet]) -> str:
+def tables_latex(tables: Iterable[Table]) -> str:
     needs = r"% Needs \usepackage{booktabs,adjustbox}"
-    return "\n\n".join([needs, *(sheet.latex() for sheet in sheets)])
+    return "\n\n".join([needs, *(table.latex() for table in tables)])
 
 
 def _line(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gistbench.records.usage import Ledger, Usage, total
 from gistbench.report.numbers import UNKNOWN
-from gistbench.report.tables import Sheet
+from gistbench.report.tables import Table
 
 if TYPE_CHECKING:
     from gistbench.analysis.totals import Totals
@@ -60,17 +60,17 @@ def usage_rows(ledger: Ledger) -> list[list[str]]:
     return rows
 
 
-def usage_table(ledger: Ledger, title: str) -> Sheet:
-    return Sheet(title, USAGE_HEADINGS, usage_rows(ledger), keys=2, text={0, 1})
+def usage_table(ledger: Ledger, title: str) -> Table:
+    return Table(title, USAGE_HEADINGS, usage_rows(ledger), keys=2, text={0, 1})
 
 
 def estimate_table(
     ledger: Ledger, subject: str, price_of: Callable[[str], "Price | None"], assumptions: str
-) -> Sheet:
+) -> Table:
     """What every `--dry-run` prints."""
     title = f"Estimate for {subject}; nothing was called"
     if not ledger:
-        return Sheet(title, notes=["This takes no calls, and costs nothing."])
+        return Table(title, notes=["This takes no calls, and costs nothing."])
     notes = [_price_note(model, price_of(model)) for model in sorted({name for _, name in ledger})]
     return replace(usage_table(ledger, title), notes=[*notes, f"Assumptions: {assumptions}"])
 

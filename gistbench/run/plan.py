@@ -58,7 +58,7 @@ def make_judge(name: str, sampling: Sampling, connect: Connect) -> Judge:
     return EMBEDDED_JUDGES[name]() if name in EMBEDDED_JUDGES else LLMJudge(connect(name, sampling))
 
 
-class Contestant(NamedTuple):
+class ModelRun(NamedTuple):
     """An entry with its profiler and judge. Only a run that needs no judge has none."""
 
     entry: Entry
@@ -116,7 +116,7 @@ class Plan:
         """Changes when a stored result for this user is out of date."""
         return self.predictions.fingerprint(user_id) if self.predictions else ""
 
-    def cast(self, connect_model: Connect, connect_judge: Connect) -> list[Contestant]:
+    def build_models(self, connect_model: Connect, connect_judge: Connect) -> list[ModelRun]:
         """Load or connect every profiler and judge. No call is made yet."""
         board = self.board
 
@@ -129,7 +129,7 @@ class Plan:
         if isinstance(shared, EmbeddedJudge):  # before any model is paid for
             shared.warn_if_unreadable([item.text for item in self.pool])
         return [
-            Contestant(
+            ModelRun(
                 entry,
                 self._profiler(entry, connect_model),
                 judge_of(entry) if board.judge == SELF_JUDGE else shared,

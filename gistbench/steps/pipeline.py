@@ -16,7 +16,7 @@ from gistbench.steps.taxonomy import Categorizer
 
 if TYPE_CHECKING:
     from gistbench.api.benchmark import run_benchmark
-    from gistbench.run.plan import Contestant, Plan
+    from gistbench.run.plan import ModelRun, Plan
 
 __all__ = ["run_benchmark"]
 
@@ -24,9 +24,9 @@ __all__ = ["run_benchmark"]
 class Pipeline:
     """The stages, for one plan. It reads and writes no store, so it can run anywhere."""
 
-    def __init__(self, plan: "Plan", contestants: Iterable["Contestant"]) -> None:
+    def __init__(self, plan: "Plan", model_runs: Iterable["ModelRun"]) -> None:
         self._plan = plan
-        self._contestants = {contestant.entry.label: contestant for contestant in contestants}
+        self._model_runs = {model_run.entry.label: model_run for model_run in model_runs}
 
     async def evaluate(
         self, history: History, labels: Sequence[str], known_categories: Mapping[str, int]
@@ -37,7 +37,7 @@ class Pipeline:
 
         async def attempt(label: str) -> UserResult | None:
             try:
-                return await self._stages(self._contestants[label], history, categorizer)
+                return await self._stages(self._model_runs[label], history, categorizer)
             except CallFailedError as error:
                 outcome.errors[label] = str(error)
                 return None
@@ -49,10 +49,10 @@ class Pipeline:
         return outcome
 
     async def _stages(
-        self, contestant: "Contestant", history: History, categorizer: Categorizer
+        self, model_run: "ModelRun", history: History, categorizer: Categorizer
     ) -> UserResult:
         plan, board = self._plan, self._plan.board
-        entry, profiler, judge = contestant
+        entry, profiler, judge = model_run
         checker = judge if board.use_judge else None
         result = UserResult(fingerprint=plan.fingerprint(history.user_id))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gistbench.metrics import category_scores, retrieval_score, user_figures
+from gistbench.metrics import category_scores, retrieval_score, score_user
 from gistbench.records.evidence import Finding
 from gistbench.records.scores import IGResult, ISResult, UserScore
 from gistbench.records.taxonomy import Category
@@ -39,4 +39,4 @@ def compute_user_score(
         ((category_map or {}).get(r.interest, r.interest), r.verified, retrieved.get(r.interest))
         for r in ig_results
     )
-    return user_figures(categories, int(oracle_count)).as_row(user_id, dataset, model, oracle_count)
+    return score_user(categories, int(oracle_count)).as_row(user_id, dataset, model, oracle_count)

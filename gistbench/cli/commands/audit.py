@@ -37,8 +37,8 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     Shows whether the ranking holds, and whether the oracle is still growing. Makes no call.
     """
     from gistbench.analysis.audits.oracle import audit_oracle
-    from gistbench.report.audits import oracle_sheets
-    from gistbench.report.tables import sheets_terminal
+    from gistbench.report.audits import oracle_tables
+    from gistbench.report.tables import tables_terminal
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
@@ -47,7 +47,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     if as_json:
         show_json(audit.to_json())
     else:
-        show(sheets_terminal(oracle_sheets(audit)))
+        show(tables_terminal(oracle_tables(audit)))
 
 
 @command.command(
@@ -89,8 +89,8 @@ def judge(
     from gistbench.analysis.audits.judges import compare_judges, find_judged_pair
     from gistbench.cli.audit_request import check_against_labels
     from gistbench.cli.judge_request import JudgeRequest
-    from gistbench.report.audits import judge_sheets
-    from gistbench.report.tables import sheets_terminal
+    from gistbench.report.audits import judge_tables
+    from gistbench.report.tables import tables_terminal
     from gistbench.store.database import Database
 
     request = JudgeRequest(**asking)
@@ -107,7 +107,7 @@ def judge(
     if as_json:
         show_json(comparison.to_json())
     else:
-        show(sheets_terminal(judge_sheets(comparison)))
+        show(tables_terminal(judge_tables(comparison)))
 
 
 @command.command(

@@ -49,7 +49,7 @@ def command(
     paired randomisation test, and wins, ties and losses. No call is made.
     """
     from gistbench.analysis.comparison import compare, shared_board
-    from gistbench.report.comparison import comparison_records, comparison_sheets
+    from gistbench.report.comparison import comparison_records, comparison_tables
     from gistbench.store.database import Database
 
     if len(models) < 2:
@@ -61,4 +61,4 @@ def command(
     if len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
     result = compare(scores, labels, top)
-    show_as(output_format, result.to_json(), comparison_records(result), comparison_sheets(result))
+    show_as(output_format, result.to_json(), comparison_records(result), comparison_tables(result))

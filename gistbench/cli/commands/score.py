@@ -38,14 +38,14 @@ def command(
     """Rank the models in a store, without making a call."""
     from gistbench.analysis.failures import failure_modes
     from gistbench.analysis.leaderboard import rank_entries
-    from gistbench.report.failures import failure_records, failure_sheets
-    from gistbench.report.leaderboard import leaderboard_records, leaderboard_sheets
+    from gistbench.report.failures import failure_records, failure_tables
+    from gistbench.report.leaderboard import leaderboard_records, leaderboard_tables
     from gistbench.store.boards import find_board, find_boards
     from gistbench.store.database import Database
 
     if output:
         check_writable(output, [results_db, *choice.files])
-    documents, records, sheets, user_scores = [], [], [], []
+    documents, records, tables, user_scores = [], [], [], []
     with Database(results_db) as db:
         if choice.needs_one_board:
             boards = [find_board(db, dataset, board_id, choice.contributors)]
@@ -55,12 +55,12 @@ def command(
             scores = choice.score(db, stored)
             leaderboard = rank_entries(db, scores, median=median)
             documents.append(leaderboard.to_json())
-            sheets += leaderboard_sheets(leaderboard)
+            tables += leaderboard_tables(leaderboard)
             if failures:
                 by_label = failure_modes(db, scores, choice.taxonomy_of(db, stored))
                 modes = [by_label[row.model] for row in leaderboard.rows]
                 documents[-1]["failure_modes"] = [model.to_json() for model in modes]
-                sheets += failure_sheets(scores, modes)
+                tables += failure_tables(scores, modes)
                 records += failure_records(scores, modes)
             else:
                 records += leaderboard_records(leaderboard)
@@ -72,4 +72,4 @@ def command(
         write_user_scores(output, user_scores)
     elif output:
         notice(f"No user is scored yet, so {output} was not written.")
-    show_as(output_format, {"boards": documents}, records, sheets)
+    show_as(output_format, {"boards": documents}, records, tables)

@@ -113,14 +113,14 @@ def _try(prepared: "Prepared", endpoints: Endpoints, settings: "EngineSettings")
 
 
 def _present(trials: list["Trial"], report: Path | None) -> None:
-    from gistbench.report.health import health_sheet
+    from gistbench.report.health import health_table
     from gistbench.report.markup import html_page
 
-    sheet = health_sheet(trials)
-    show(sheet)
+    table = health_table(trials)
+    show(table)
     if report:
-        page = html_page(sheet.title, sheet.headings, sheet.rows)
-        write_text(report, page if is_html(report) else f"{sheet.markdown()}\n")
+        page = html_page(table.title, table.headings, table.rows)
+        write_text(report, page if is_html(report) else f"{table.markdown()}\n")
         notice(f"Wrote {report}.")
     if failed := [trial for trial in trials if trial.check.passed is False]:
         dataset, model, check = failed[0]

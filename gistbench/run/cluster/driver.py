@@ -11,7 +11,7 @@ from gistbench.client.meter import Account, account
 from gistbench.errors import IncompleteError
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
-from gistbench.run.cluster.worker import Errand, Seat, Worker, unless_error
+from gistbench.run.cluster.worker import ModelKey, RemoteCall, Worker, unless_error
 from gistbench.run.plan import Connect, Plan
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Cluster:
         self._actor = ray.remote(num_cpus=1, max_concurrency=_MOST_TASKS)(Worker)
         self._plan = ray.put(plan)
         self._connections = connections
-        self._chats: dict[Seat, Chat] = {}
+        self._chats: dict[ModelKey, Chat] = {}
         self._users_on: dict[Any, int] = {}
         self._warned: set[str] = set()
         self._errands: set[asyncio.Task[None]] = set()
@@ -97,8 +97,8 @@ class Cluster:
             "every node, then run again."
         )
 
-    def _handle(self, worker: Any, message: Errand | str) -> None:
-        if isinstance(message, Errand):
+    def _handle(self, worker: Any, message: RemoteCall | str) -> None:
+        if isinstance(message, RemoteCall):
             task = asyncio.create_task(self._run_errand(worker, message))
             self._errands.add(task)
             task.add_done_callback(self._errands.discard)
@@ -106,7 +106,7 @@ class Cluster:
             self._warned.add(message)
             log.warning("%s", message)
 
-    async def _run_errand(self, worker: Any, errand: Errand) -> None:
+    async def _run_errand(self, worker: Any, errand: RemoteCall) -> None:
         role, name, sampling = errand.seat
         account.set(payer := Account(errand.priority))
         try:

@@ -17,15 +17,15 @@ from gistbench.records.evidence import UserOutcome
 from gistbench.run.plan import Plan
 from gistbench.steps.pipeline import Pipeline
 
-Seat = tuple[str, str, Sampling]
+ModelKey = tuple[str, str, Sampling]
 """A model as a worker names it: `model` or `judge`, its name, and its sampling."""
 
 
-class Errand(NamedTuple):
+class RemoteCall(NamedTuple):
     """A method of a `Chat`, which a worker wants the driver to call."""
 
     id: int
-    seat: Seat
+    seat: ModelKey
     method: str
     argument: Any
     priority: int
@@ -45,7 +45,7 @@ class _RelayedChat:
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, outbox: "asyncio.Queue[Errand | str]") -> None:
+    def __init__(self, outbox: "asyncio.Queue[RemoteCall | str]") -> None:
         super().__init__(logging.WARNING)
         self._loop, self._outbox = asyncio.get_running_loop(), outbox
 
@@ -57,14 +57,14 @@ class Worker:
     """A Ray actor. Expected errors are returned, since Ray would wrap raised ones."""
 
     async def start(self, plan: Plan) -> GistbenchError | None:
-        self._outbox: asyncio.Queue[Errand | str] = asyncio.Queue()
+        self._outbox: asyncio.Queue[RemoteCall | str] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
         self._dataset = plan.dataset
         logging.getLogger("gistbench").addHandler(_Forwarder(self._outbox))
         try:
             connections = (partial(_RelayedChat, self, role) for role in ("model", "judge"))
-            self._pipeline = Pipeline(plan, plan.cast(*connections))
+            self._pipeline = Pipeline(plan, plan.build_models(*connections))
         except GistbenchError as error:
             return error
         return None
@@ -85,16 +85,16 @@ class Worker:
             return error
         return replace(outcome, history=History(user_id, []))  # the driver has it already
 
-    async def relay(self, seat: Seat, method: str, argument: Any) -> Any:
+    async def relay(self, seat: ModelKey, method: str, argument: Any) -> Any:
         payer, id_ = account.get() or Account(), next(self._ids)
         self._answers[id_] = asyncio.get_running_loop().create_future()
-        self._outbox.put_nowait(Errand(id_, seat, method, argument, payer.priority))
+        self._outbox.put_nowait(RemoteCall(id_, seat, method, argument, payer.priority))
         answer, usage = await self._answers[id_]
         for line, amount in usage.items():
             payer.usage[line] += amount
         return unless_error(answer)
 
-    async def take(self) -> list[Errand | str]:
+    async def take(self) -> list[RemoteCall | str]:
         """The errands and warnings that are waiting, once there is one."""
         return [
             await self._outbox.get(),

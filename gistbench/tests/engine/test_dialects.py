@@ -181,7 +181,7 @@ def test_no_key_leaves_its_endpoint(run, server, monkeypatch):
 
 def test_a_proxys_password_is_left_out_of_a_failure():
     words = "407, url='http://me:SEC@RET@proxy:3128/a@b'"
-    failure = failure_at(Address("http://127.0.0.1:9/v1"), Fault.PASSING, words)
+    failure = failure_at(Address("http://127.0.0.1:9/v1"), Fault.TRANSIENT, words)
     assert failure.message == "407, url='http://proxy:3128/a@b'"
 
 

@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from gistbench.client.adaptive_limit import Governor
+from gistbench.client.adaptive_limit import AdaptiveLimit
 from gistbench.tests.standin import StandIn
 from gistbench.tests.stores import THREE
 
 
 def simulate(slots, *, seconds=1.0, reject_beyond=None, calls=8000):
     """The share of slot time used, the highest limit, and the share of calls rejected."""
-    governor, free_at = Governor(None, 600), [0.0] * slots
+    governor, free_at = AdaptiveLimit(None, 600), [0.0] * slots
     now, in_flight, done, rejected, highest = 0.0, [], 0, 0, 0
     while done < calls:
         while len(in_flight) < governor.limit:
@@ -49,7 +49,7 @@ def test_a_slow_server_is_not_queued_towards_its_timeout():
 
 
 def test_a_burst_of_rate_limits_lowers_the_limit_once_and_a_fixed_limit_never():
-    adaptive, fixed = Governor(None, 600), Governor(4, 600)
+    adaptive, fixed = AdaptiveLimit(None, 600), AdaptiveLimit(4, 600)
     for _ in range(4):
         adaptive.overloaded(0)
         fixed.overloaded(0)

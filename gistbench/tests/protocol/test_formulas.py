@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gistbench.metrics import category_scores, user_figures
+from gistbench.metrics import category_scores, score_user
 from gistbench.schema import IGResult, ISResult
 from gistbench.steps.scoring import compute_user_score
 
@@ -15,25 +15,25 @@ oracles = st.sets(categories) | st.integers(0, 9)
 
 @given(interests, oracles)
 def test_every_figure_lies_between_zero_and_one(found, oracle):
-    assert all(0 <= figure <= 1 for figure in user_figures(category_scores(found), oracle))
+    assert all(0 <= figure <= 1 for figure in score_user(category_scores(found), oracle))
 
 
 @given(interests, oracles, st.randoms())
 def test_order_never_matters(found, oracle, random):
     shuffled = random.sample(found, len(found))
-    assert user_figures(category_scores(shuffled), oracle) == user_figures(
+    assert score_user(category_scores(shuffled), oracle) == score_user(
         category_scores(found), oracle
     )
 
 
 @given(interests, st.sets(categories))
 def test_an_unverified_interest_never_raises_groundedness(found, oracle):
-    padded = user_figures(category_scores([*found, (0, False, None)]), oracle)
-    assert padded.f1 <= user_figures(category_scores(found), oracle).f1 + 1e-12
+    padded = score_user(category_scores([*found, (0, False, None)]), oracle)
+    assert padded.f1 <= score_user(category_scores(found), oracle).f1 + 1e-12
 
 
 def test_no_interests_is_zero():
-    assert user_figures({}, set()) == (0, 0, 0, 0, 0)
+    assert score_user({}, set()) == (0, 0, 0, 0, 0)
 
 
 @pytest.mark.parametrize(("oracle_count", "f1"), [(3, 0.6), (1, 6 / 7)])
