@@ -1,10 +1,12 @@
-"""The one retry layer: attempts at a call until it has a reply or cannot get one."""
+"""One call to a model: the cache first, then attempts until one succeeds. The only retry layer."""
 
 import asyncio
 import logging
 import random
 import time
+from collections.abc import Sequence
 
+from gistbench.client.cache import CallCache, call_key
 from gistbench.client.calls import (
     Body,
     CallFailedError,
@@ -17,9 +19,10 @@ from gistbench.client.calls import (
 )
 from gistbench.client.dialect import Dialect
 from gistbench.client.limiter import Limiter, Limits
-from gistbench.client.meter import Meter, account
+from gistbench.client.meter import Meter, account, usage_of
 from gistbench.client.prices import Price
-from gistbench.errors import EndpointError, IncompleteError
+from gistbench.errors import EndpointError, GistbenchError, IncompleteError
+from gistbench.records.board import Sampling
 
 log = logging.getLogger(__name__)
 
@@ -175,3 +178,49 @@ def _looks_cut(estimated_tokens: int, counted_tokens: int) -> bool:
         return False
     window_sized = any(counted_tokens in (2**n, 2**n + 2) for n in range(10, 19))
     return counted_tokens < estimated_tokens * (0.9 if window_sized else 0.5)
+
+
+class CachedChat:
+    """A `Chat`. A request that is already in flight is waited for, not sent again."""
+
+    def __init__(self, caller: Caller, sampling: Sampling, cache: CallCache, meter: Meter) -> None:
+        self.name = caller.model
+        self.caller = caller
+        self.sampling = sampling
+        self._cache = cache
+        self._meter = meter
+        self._in_flight: dict[bytes, asyncio.Event] = {}
+
+    async def ask(self, request: Request) -> Reply:
+        key = call_key(self.name, request.messages, self.sampling)
+        while twin := self._in_flight.get(key):
+            await twin.wait()
+        if reply := self._cache.get(key):
+            self._meter.reused += 1
+        else:
+            outcome = await self._pay(key, request)
+            if isinstance(outcome, Failure):
+                return Reply("", refused=True)
+            reply = outcome
+        if payer := account.get():
+            payer.usage[request.stage, self.name] += usage_of(reply, self.caller.price)
+        return reply
+
+    async def _pay(self, key: bytes, request: Request) -> Reply | Failure:
+        self._in_flight[key] = asyncio.Event()
+        try:
+            outcome = await self.caller.call(request)
+            if isinstance(outcome, Reply):
+                self._keep(key, outcome)
+            return outcome
+        finally:
+            self._in_flight.pop(key).set()
+
+    def _keep(self, key: bytes, reply: Reply) -> None:
+        try:
+            self._cache.put(key, reply)
+        except GistbenchError as error:  # nothing more may be bought that cannot be kept
+            raise self._meter.stop(error) from None
+
+    async def forget(self, requests: Sequence[Request]) -> None:
+        self._cache.drop(call_key(self.name, r.messages, self.sampling) for r in requests)

@@ -7,8 +7,7 @@ from typing import Any
 
 from gistbench.client.address import Address
 from gistbench.client.cache import CallCache
-from gistbench.client.cached_chat import CachedChat
-from gistbench.client.caller import Caller
+from gistbench.client.caller import CachedChat, Caller
 from gistbench.client.calls import Link
 from gistbench.client.clients import ClientLink, LLMClient
 from gistbench.client.dialect import Dialect
@@ -161,8 +160,7 @@ class Engine:
     def _link(self, address: Address, dialect: Dialect, limiter: Limiter, cache: CallCache) -> Link:
         model, timeout = dialect.model, self.settings.limits.timeout_seconds
         if self.settings.batch:
-            from gistbench.client.batch import BatchLink
-            from gistbench.client.batch_api import BatchApi
+            from gistbench.client.batch import BatchApi, BatchLink
 
             if address.more_urls:
                 raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")

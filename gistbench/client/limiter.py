@@ -3,11 +3,20 @@
 import asyncio
 import heapq
 import itertools
+import math
 import time
 from dataclasses import dataclass
+from statistics import fmean
 
-from gistbench.client.adaptive_limit import AdaptiveLimit
 from gistbench.client.replicas import Fleet
+
+FIRST_LIMIT = 4
+HIGHEST_LIMIT = 512
+_FEWEST_SAMPLES = 8
+_WINDOWS_BETWEEN_PROBES = 8
+_SHARE_OF_IDEAL_GAIN = 0.15
+_BACK_OFF = 0.7
+_CAUTIOUS_STEP = 0.125
 
 
 @dataclass(frozen=True)
@@ -85,3 +94,65 @@ class Limiter:
             if not turn.cancelled():
                 self._in_flight += 1
                 turn.set_result(None)
+
+
+class AdaptiveLimit:
+    """The limit for one endpoint. A `fixed` one never moves.
+
+    Each change of limit opens a new `window`, and only calls begun in the current one count. So a
+    burst of rate limits lowers the limit once, and a limit is judged by its own calls.
+    """
+
+    def __init__(self, fixed: int | None, timeout_seconds: float) -> None:
+        self.limit = fixed or FIRST_LIMIT
+        self.window = 0
+        self._adaptive = fixed is None
+        self._timeout_seconds = timeout_seconds
+        self._latencies: list[float] = []
+        self._before_probe: tuple[int, float] | None = None
+        self._step = 1.0
+        self._rest = 0
+
+    def overloaded(self, window: int) -> None:
+        """A call begun in `window` met a rate limit or timed out."""
+        if self._adaptive and window == self.window:
+            self._back_off()
+
+    def answered(self, window: int, seconds: float) -> None:
+        """A call begun in `window` was answered, while others were waiting for its place."""
+        if not self._adaptive or window != self.window:
+            return
+        self._latencies.append(seconds)
+        # The first half entered a queue that was still filling, and would flatter a higher limit.
+        settling = self.limit // 2
+        if len(self._latencies) >= settling + max(settling, _FEWEST_SAMPLES):
+            self._decide(fmean(self._latencies[settling:]))
+
+    def _decide(self, latency: float) -> None:
+        throughput = self.limit / max(latency, 1e-9)  # Little's law
+        if latency > self._timeout_seconds / 2:
+            self._back_off()
+            return
+        if self._before_probe:
+            limit, earlier = self._before_probe
+            self._before_probe = None
+            if throughput / earlier - 1 < _SHARE_OF_IDEAL_GAIN * (self.limit / limit - 1):
+                self._rest = _WINDOWS_BETWEEN_PROBES
+                self._open(limit)
+                return
+            self._step = min(self._step * 2, 1.0)
+        self._rest -= 1
+        if self._rest > 0 or self.limit == HIGHEST_LIMIT or latency > self._timeout_seconds / 4:
+            self._open(self.limit)
+        else:
+            self._before_probe = (self.limit, throughput)
+            self._open(min(math.ceil(self.limit * (1 + self._step)), HIGHEST_LIMIT))
+
+    def _back_off(self) -> None:
+        self._before_probe, self._step, self._rest = None, _CAUTIOUS_STEP, 0
+        self._open(max(int(self.limit * _BACK_OFF), 1))
+
+    def _open(self, limit: int) -> None:
+        self.limit = limit
+        self.window += 1
+        self._latencies = []

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gistbench.client.adaptive_limit import AdaptiveLimit
+from gistbench.client.limiter import AdaptiveLimit
 from gistbench.tests.standin import StandIn
 from gistbench.tests.stores import THREE
 

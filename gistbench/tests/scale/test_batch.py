@@ -40,7 +40,7 @@ def test_unordered_and_expired_lines_give_a_plain_runs_results_at_half_price(run
 
 
 def test_a_quota_or_a_size_limit_means_waves(run, server, plain, monkeypatch):
-    monkeypatch.setattr("gistbench.client.batch_api.MOST_REQUESTS", 15)
+    monkeypatch.setattr("gistbench.client.batch.MOST_REQUESTS", 15)
     server.quota = 20
     assert "smaller waves" in run(*THREE, "--batch").stderr
     assert (evidence(), len(server.billed)) == plain
