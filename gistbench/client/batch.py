@@ -129,7 +129,7 @@ class BatchApi:
             )
 
     def _line_failure(self, error: object) -> Failure:
-        """An error without a status is passing, unless its words say otherwise."""
+        """An error without a status is transient, unless its words say otherwise."""
         failure = outcome_at(self._address, 200, {}, json.dumps({"error": error or "no response"}))
         assert isinstance(failure, Failure)
         return replace(failure, message=failure.message.removeprefix("HTTP 200: "))
@@ -155,11 +155,11 @@ class BatchLink:
 
     A call's custom id is its cache key, and a batch is noted in the cache before it is created. So
     a later run waits for a call that is in an open batch, and never submits it again. The dialect
-    is noted with it, or a run that quits after each round would be taught the same lesson for ever.
+    is noted with it, or a run that quits after each round would never learn the server's quirks.
     """
 
     def __init__(self, api: BatchApi, dialect: Dialect, cache: CallCache) -> None:
-        cache.recall_lessons(dialect)
+        cache.load_quirks(dialect)
         self._api, self._dialect, self._cache = api, dialect, cache
         self._model = dialect.model
         self._waiting: dict[str, asyncio.Future[Reply | Failure]] = {}
@@ -235,8 +235,8 @@ class BatchLink:
         except BatchApiError as error:
             self._settle(keys, {}, error.failure)
             return
-        self._cache.note_lessons(self._dialect)
-        self._cache.note_batch(self._model, batch)
+        self._cache.save_quirks(self._dialect)
+        self._cache.save_batch(self._model, batch)
         try:
             batch = batch._replace(id=await self._api.create(batch.file_id))
         except BatchApiError as error:
@@ -246,7 +246,7 @@ class BatchLink:
                 return
             # It may have been created all the same, which `_watch` finds out.
         else:
-            self._cache.note_batch(self._model, batch)
+            self._cache.save_batch(self._model, batch)
             log.info(
                 "Submitted %s for %s as %s. You may quit: the same command collects it.",
                 *(plural(len(keys), "call"), self._model, batch.id),

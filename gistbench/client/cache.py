@@ -99,20 +99,20 @@ class CallCache:
         rows = self._db.execute("SELECT file_id, id, keys FROM batches WHERE model = ?", (model,))
         return [OpenBatch(file_id, id_, keys.split()) for file_id, id_, keys in rows]
 
-    def note_batch(self, model: str, batch: OpenBatch) -> None:
+    def save_batch(self, model: str, batch: OpenBatch) -> None:
         row = (batch.file_id, batch.id, " ".join(batch.keys), model)
         self._write("REPLACE INTO batches VALUES (?, ?, ?, ?)", *row)
 
     def close_batch(self, batch: OpenBatch) -> None:
         self._write("DELETE FROM batches WHERE file_id = ?", batch.file_id)
 
-    def recall_lessons(self, dialect: Dialect) -> None:
+    def load_quirks(self, dialect: Dialect) -> None:
         query = "SELECT lessons FROM lessons WHERE key = ? AND written >= ?"
         if row := self._db.execute(query, (_key_of(dialect), self._since)).fetchone():
-            dialect.lessons = ServerQuirks(**json.loads(row[0]))
+            dialect.quirks = ServerQuirks(**json.loads(row[0]))
 
-    def note_lessons(self, dialect: Dialect) -> None:
-        row = (_key_of(dialect), time.time(), json.dumps(vars(dialect.lessons)))
+    def save_quirks(self, dialect: Dialect) -> None:
+        row = (_key_of(dialect), time.time(), json.dumps(vars(dialect.quirks)))
         self._write("REPLACE INTO lessons VALUES (?, ?, ?)", *row)
 
     def close(self) -> None:

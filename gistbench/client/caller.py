@@ -28,10 +28,10 @@ log = logging.getLogger(__name__)
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 30.0
-PATIENCE_SECONDS = 600.0
+LONGEST_RATE_LIMIT_WAIT_SECONDS = 600.0
 """The longest that one call waits out rate limits, in all."""
 
-_STRIKES_BEFORE_FIRST_REPLY = 3
+_FAILURES_BEFORE_FIRST_REPLY = 3
 _FAILED_CALLS_IN_A_ROW = 16
 
 
@@ -95,7 +95,7 @@ class Caller:
         await limiter.acquire((payer.priority if payer else 0) + request.yields_to)
         try:
             self._meter.check()
-            window, began = limiter.governor.window, time.monotonic()
+            window, began = limiter.per_replica.window, time.monotonic()
             await limiter.tokens.take(request.estimated_tokens)
             await limiter.calls.take(1)
             body = self.dialect.body(request)
@@ -106,13 +106,15 @@ class Caller:
                 log.debug("%s, %s: answered in %.2f s", self._who, request.stage, seconds)
                 self._note_reply(request, outcome)
                 if limiter.crowded:
-                    limiter.governor.answered(window, seconds)
+                    limiter.per_replica.answered(window, seconds)
                 return body, outcome, 0.0
             if outcome.fault in (Fault.OVERLOADED, Fault.RATE_LIMITED):
-                limiter.governor.overloaded(window)
+                limiter.per_replica.overloaded(window)
             pause = _pause_seconds(outcome, failures)
-            if outcome.fault is Fault.RATE_LIMITED and pause <= PATIENCE_SECONDS:
-                await asyncio.sleep(pause)  # in its place, or the next call would meet the limit
+            if outcome.fault is Fault.RATE_LIMITED and pause <= LONGEST_RATE_LIMIT_WAIT_SECONDS:
+                await asyncio.sleep(
+                    pause
+                )  # holding its slot, or the next call would meet the limit
             return body, outcome, pause
         finally:
             limiter.release()
@@ -145,11 +147,11 @@ class Caller:
         if fault is Fault.FATAL:
             advice = "Check the key, the model's name, the base URL and the account's quota."
             raise self._meter.stop(EndpointError(f"{said} {advice}"))
-        if waited > PATIENCE_SECONDS:
+        if waited > LONGEST_RATE_LIMIT_WAIT_SECONDS:
             advice = f"That is a wait of {waited:,.0f} s or more. Run again later to go on."
             raise self._meter.stop(IncompleteError(f"{said} {advice}"))
         if fault is Fault.UNREACHABLE and not self._has_answered:
-            if failures >= min(_STRIKES_BEFORE_FIRST_REPLY, self._retries + 1):
+            if failures >= min(_FAILURES_BEFORE_FIRST_REPLY, self._retries + 1):
                 advice = "Check the base URL, and that the server is running."
                 raise self._meter.stop(EndpointError(f"{said} {advice}"))
         elif fault is Fault.REJECTED or (
@@ -157,10 +159,10 @@ class Caller:
         ):
             self._failed_in_a_row += 1
             hopeless = fault is Fault.REJECTED and not self._has_answered
-            if hopeless and self._failed_in_a_row >= _STRIKES_BEFORE_FIRST_REPLY:
+            if hopeless and self._failed_in_a_row >= _FAILURES_BEFORE_FIRST_REPLY:
                 raise self._meter.stop(EndpointError(f"{said} It has accepted no request."))
             if self._failed_in_a_row >= _FAILED_CALLS_IN_A_ROW:
-                advice = "Calls keep failing. Run again when the endpoint is well."
+                advice = "Calls keep failing. Run again when the endpoint has recovered."
                 raise self._meter.stop(IncompleteError(f"{said} {advice}"))
             raise CallFailedError(said)
 
@@ -193,8 +195,8 @@ class CachedChat:
 
     async def ask(self, request: Request) -> Reply:
         key = call_key(self.name, request.messages, self.sampling)
-        while twin := self._in_flight.get(key):
-            await twin.wait()
+        while duplicate := self._in_flight.get(key):
+            await duplicate.wait()
         if reply := self._cache.get(key):
             self._meter.reused += 1
         else:

@@ -52,7 +52,7 @@ class Reply:
 
     @property
     def is_conclusive(self) -> bool:
-        """False for no answer, or one that thinking left no room for: another body may mend it."""
+        """False if the answer is empty, or was cut off after reasoning. A retry may succeed."""
         return self.refused or bool(self.text.strip() and not (self.truncated and self.thought))
 
 

@@ -55,7 +55,7 @@ class ClientLink:
         call = partial(self._client.chat, body["messages"], **sampling)
         try:
             text = await asyncio.get_running_loop().run_in_executor(self._threads, call)
-        except Exception as error:  # whatever a stranger's client raises is its transport failing
+        except Exception as error:  # any error of a caller's own client counts as transient
             return Failure(Fault.TRANSIENT, f"{type(error).__name__}: {error}")
         return Reply(encodable(final_answer(text)) if isinstance(text, str) else "")
 

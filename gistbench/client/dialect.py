@@ -38,20 +38,20 @@ class Dialect:
         """`host` is None for a caller's own client, which takes no schema."""
         self.model = model
         self.sampling = sampling
-        self.lessons = ServerQuirks(dropped=[] if host else ["schema"])
+        self.quirks = ServerQuirks(dropped=[] if host else ["schema"])
         self._is_openrouter = host == "openrouter.ai"
 
     def body(self, request: Request) -> Body:
-        sampling, lessons = self.sampling, self.lessons
+        sampling, quirks = self.sampling, self.quirks
         body: Body = {"model": self.model, "messages": request.messages}
-        if "temperature" not in lessons.dropped:
+        if "temperature" not in quirks.dropped:
             body["temperature"] = sampling.temperature
-        if "cap" not in lessons.dropped:
-            chosen = max(request.default_max_tokens, lessons.least_cap)
-            body[lessons.cap_parameter] = sampling.max_tokens or chosen
+        if "cap" not in quirks.dropped:
+            chosen = max(request.default_max_tokens, quirks.least_cap)
+            body[quirks.cap_parameter] = sampling.max_tokens or chosen
         if sampling.reasoning_effort:
             body["reasoning_effort"] = sampling.reasoning_effort
-        if request.schema and "schema" not in lessons.dropped:
+        if request.schema and "schema" not in quirks.dropped:
             shape = {"name": request.stage, "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         if self._is_openrouter:  # which would otherwise drop the middle of a long prompt
@@ -65,9 +65,9 @@ class Dialect:
         rejected = failure.fault is Fault.REJECTED
         unsupported = rejected and re.search("unsupported|not supported", words, re.I)
         # Not every server says that the schema is what it minds.
-        schema_suspected = _ABOUT_THE_SCHEMA.search(words) or not self.lessons.schema_works
+        schema_suspected = _ABOUT_THE_SCHEMA.search(words) or not self.quirks.schema_works
         if unsupported and "max_tokens" in words and "max_tokens" in sent:
-            self.lessons.cap_parameter = "max_completion_tokens"
+            self.quirks.cap_parameter = "max_completion_tokens"
             self._note("takes max_completion_tokens in place of max_tokens")
         elif rejected and "temperature" in words.lower() and "temperature" in sent:
             self._drop("temperature", "rejects the temperature, so it samples at its own default")
@@ -77,18 +77,18 @@ class Dialect:
             self._drop("schema", "rejects JSON-schema output, so plain replies are parsed")
 
     def learn_from_reply(self, sent: Body, reply: Reply) -> None:
-        lessons = self.lessons
+        quirks = self.quirks
         if reply.is_conclusive:
-            lessons.schema_works |= not reply.refused and "response_format" in sent
+            quirks.schema_works |= not reply.refused and "response_format" in sent
         elif reply.truncated:
-            self._raise_cap(sent.get(lessons.cap_parameter, HIGHEST_CAP))
-        elif "response_format" in sent and not lessons.schema_works:
+            self._raise_cap(sent.get(quirks.cap_parameter, HIGHEST_CAP))
+        elif "response_format" in sent and not quirks.schema_works:
             self._drop("schema", "answers nothing under a JSON schema, so plain replies are parsed")
 
     def _raise_cap(self, spent: int) -> None:
         if self.sampling.max_tokens is None and spent < HIGHEST_CAP:
-            cap = max(self.lessons.least_cap, min(spent * _CAP_GROWTH, HIGHEST_CAP))
-            self.lessons.least_cap = cap
+            cap = max(self.quirks.least_cap, min(spent * _CAP_GROWTH, HIGHEST_CAP))
+            self.quirks.least_cap = cap
             self._note(f"spent its output cap on thinking, so it is now {cap:,} tokens")
         else:
             self._note(
@@ -99,11 +99,11 @@ class Dialect:
             )
 
     def _drop(self, part: str, why: str) -> None:
-        if part not in self.lessons.dropped:
-            self.lessons.dropped.append(part)
+        if part not in self.quirks.dropped:
+            self.quirks.dropped.append(part)
         self._note(why)
 
     def _note(self, adaptation: str, level: int = logging.INFO) -> None:
-        if adaptation not in self.lessons.adaptations:
-            self.lessons.adaptations.append(adaptation)
+        if adaptation not in self.quirks.adaptations:
+            self.quirks.adaptations.append(adaptation)
             log.log(level, "%s %s.", self.model, adaptation)

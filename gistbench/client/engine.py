@@ -75,7 +75,7 @@ class Engine:
 
     @property
     def crowded(self) -> bool:
-        """Whether calls are waiting for a place at any endpoint."""
+        """Whether calls are waiting for a slot at any endpoint."""
         return any(limiter.crowded for limiter in self._limiters.values())
 
     def connect(
@@ -86,7 +86,7 @@ class Engine:
         An `alias` is its name in the cache and the accounts, where `model` does not identify it.
         """
         name = alias or model
-        neighbours = [chat for place, chat in self._chats if place == address]
+        neighbours = [chat for owner, chat in self._chats if owner == address]
         for chat in neighbours:
             if (chat.name, chat.sampling) == (name, sampling):
                 return chat
@@ -151,7 +151,7 @@ class Engine:
                 chat.name, {"served_as": [], "adaptations": [], "suspected_truncations": 0}
             )
             notes["served_as"] = sorted({*notes["served_as"], *caller.served_models})
-            adaptations = caller.dialect.lessons.adaptations
+            adaptations = caller.dialect.quirks.adaptations
             notes["adaptations"] = sorted({*notes["adaptations"], *adaptations})
             notes["suspected_truncations"] += caller.suspected_truncations
             notes["price"] = vars(caller.price) if caller.price else None
@@ -187,8 +187,8 @@ class Engine:
         return self._caches[path]
 
     def _chat(
-        self, place: object, caller: Caller, sampling: Sampling, cache: CallCache
+        self, owner: object, caller: Caller, sampling: Sampling, cache: CallCache
     ) -> CachedChat:
         chat = CachedChat(caller, sampling, cache, self.meter)
-        self._chats.append((place, chat))
+        self._chats.append((owner, chat))
         return chat

@@ -52,14 +52,14 @@ class Pace:
 
 
 class Limiter:
-    """Places for calls, given out lowest priority first, so that users finish in order.
+    """Slots for calls, given out lowest priority first, so that users finish in order.
 
-    There are the governor's slots for each replica that is alive. The rates are for all together.
+    Each live replica adds `per_replica.limit` slots. The rates are for all together.
     """
 
     def __init__(self, limits: Limits, replica_urls: list[str]) -> None:
         self.fleet = Fleet(replica_urls)
-        self.governor = AdaptiveLimit(limits.concurrency, limits.timeout_seconds)
+        self.per_replica = AdaptiveLimit(limits.concurrency, limits.timeout_seconds)
         self.calls = Pace(limits.rpm)
         self.tokens = Pace(limits.tpm)
         self._in_flight = 0
@@ -68,7 +68,7 @@ class Limiter:
 
     @property
     def slots(self) -> int:
-        return self.governor.limit * self.fleet.alive
+        return self.per_replica.limit * self.fleet.alive
 
     @property
     def crowded(self) -> bool:
@@ -83,7 +83,7 @@ class Limiter:
         try:
             await turn
         except asyncio.CancelledError:
-            if not turn.cancelled():  # the place was given just before the cancellation
+            if not turn.cancelled():  # the slot was given just before the cancellation
                 self.release()
             raise
 
@@ -119,7 +119,7 @@ class AdaptiveLimit:
             self._back_off()
 
     def answered(self, window: int, seconds: float) -> None:
-        """A call begun in `window` was answered, while others were waiting for its place."""
+        """A call begun in `window` was answered, while others were waiting for its slot."""
         if not self._adaptive or window != self.window:
             return
         self._latencies.append(seconds)

@@ -9,8 +9,8 @@ from gistbench.client.calls import Body, Failure, Fault, Link, Reply
 
 log = logging.getLogger(__name__)
 
-FIRST_REST_SECONDS = 2.0
-LONGEST_REST_SECONDS = 60.0
+FIRST_COOLDOWN_SECONDS = 2.0
+LONGEST_COOLDOWN_SECONDS = 60.0
 _FAILURES_IN_A_ROW = 3
 
 
@@ -19,7 +19,7 @@ class _Replica:
     url: str
     in_flight: int = 0
     failures: int = 0
-    rest_seconds: float = 0.0  # above 0 while it is set aside
+    cooldown_seconds: float = 0.0  # above 0 while it is set aside
     due: float = 0.0
 
 
@@ -32,7 +32,7 @@ class Fleet:
     @property
     def alive(self) -> int:
         """At least one: the last is never set aside, so that its failures are retried as usual."""
-        return sum(not replica.rest_seconds for replica in self._replicas)
+        return sum(not replica.cooldown_seconds for replica in self._replicas)
 
     async def post(self, links: Mapping[str, Link], stage: str, body: Body) -> Reply | Failure:
         replica = self._choose()
@@ -42,20 +42,20 @@ class Fleet:
         finally:
             replica.in_flight -= 1
         if isinstance(outcome, Reply):
-            if replica.rest_seconds:
+            if replica.cooldown_seconds:
                 log.info("%s is back.", replica.url)
-            replica.failures, replica.rest_seconds = 0, 0.0
+            replica.failures, replica.cooldown_seconds = 0, 0.0
             return outcome
         fault = Fault.REROUTED if self._sets_aside(replica, outcome) else outcome.fault
         return replace(outcome, fault=fault, message=f"{outcome.message} (from {replica.url})")
 
     def _choose(self) -> _Replica:
-        """A replica that has rested gets one call, to see whether it is back."""
+        """A replica whose cooldown is over gets one call, to see whether it is back."""
         now = time.monotonic()
         usable = [
             replica
             for replica in self._replicas
-            if not replica.rest_seconds or (replica.due <= now and not replica.in_flight)
+            if not replica.cooldown_seconds or (replica.due <= now and not replica.in_flight)
         ]
         chosen = min(usable, key=lambda replica: replica.in_flight)
         self._replicas.remove(chosen)
@@ -66,17 +66,17 @@ class Fleet:
         if failure.fault not in (Fault.UNREACHABLE, Fault.TRANSIENT, Fault.OVERLOADED):
             return False
         replica.failures += 1
-        if not replica.rest_seconds:
+        if not replica.cooldown_seconds:
             dead = failure.fault is Fault.UNREACHABLE or replica.failures >= _FAILURES_IN_A_ROW
             if not dead or self.alive == 1:
                 return False
             log.warning(
                 "%s is set aside, to be tried again later: %s", replica.url, failure.message
             )
-        if replica.due <= time.monotonic() or not replica.rest_seconds:
-            longer = max(2 * replica.rest_seconds, FIRST_REST_SECONDS)
-            replica.rest_seconds = min(longer, LONGEST_REST_SECONDS)
-            replica.due = time.monotonic() + replica.rest_seconds
+        if replica.due <= time.monotonic() or not replica.cooldown_seconds:
+            longer = max(2 * replica.cooldown_seconds, FIRST_COOLDOWN_SECONDS)
+            replica.cooldown_seconds = min(longer, LONGEST_COOLDOWN_SECONDS)
+            replica.due = time.monotonic() + replica.cooldown_seconds
         return True
 
 

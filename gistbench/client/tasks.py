@@ -16,14 +16,14 @@ _STARTS_PER_TURN = 4
 _FEWEST_JOBS = 4
 _LOOK_UP_SECONDS = 0.1
 _GRACE_SECONDS = 2.0
-_STAGGER_SECONDS = 0.01  # between jobs' starts, while there are calls enough for every place
+_STAGGER_SECONDS = 0.01  # between jobs' starts, while there are calls enough for every slot
 
 
 async def together(awaitables: Iterable[Awaitable[T]]) -> list[T]:
     """Results in the order given.
 
     All run to their end even if one fails, so that every reply in flight reaches the cache. The
-    error then raised is the gravest: a failed call only if there is no other.
+    error then raised is the most serious: a failed call only if there is no other.
     """
     tasks: list[asyncio.Future[T]] = []
     try:

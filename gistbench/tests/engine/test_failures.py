@@ -36,7 +36,7 @@ async def half_a_body(call):
     return hang_up(call)
 
 
-PASSING = [
+TRANSIENT = [
     lambda call: error(429, "Slow down", {"retry-after-ms": "10"}, code="rate_limit_exceeded"),
     lambda call: error(429, "Slow down", code="slow_down"),
     lambda call: error(402, "In-flight budget", {"Retry-After": "0"}),
@@ -59,8 +59,8 @@ PASSING = [
 def test_a_quarter_of_first_attempts_failing_changes_no_result(run, server):
     run(*THREE, "--results-db", "clean.db")
     keys = sorted({call.key for call in server.calls}, key=lambda key: zlib.crc32(key.encode()))
-    failing = {key: PASSING[n % len(PASSING)] for n, key in enumerate(keys[::4])}
-    assert len(failing) >= len(PASSING)
+    failing = {key: TRANSIENT[n % len(TRANSIENT)] for n, key in enumerate(keys[::4])}
+    assert len(failing) >= len(TRANSIENT)
     failing[keys[1]] = trickle
     retries = len(failing)
     server.behave = lambda call: failing.pop(call.key, lambda call: None)(call)

@@ -1,4 +1,4 @@
-"""Concurrency and rates. The governor is driven by a simulated clock, not a real one."""
+"""Concurrency and rates. The adaptive limit is driven by a simulated clock, not a real one."""
 
 import asyncio
 import heapq
@@ -13,20 +13,20 @@ from gistbench.tests.stores import THREE
 
 def simulate(slots, *, seconds=1.0, reject_beyond=None, calls=8000):
     """The share of slot time used, the highest limit, and the share of calls rejected."""
-    governor, free_at = AdaptiveLimit(None, 600), [0.0] * slots
+    adaptive, free_at = AdaptiveLimit(None, 600), [0.0] * slots
     now, in_flight, done, rejected, highest = 0.0, [], 0, 0, 0
     while done < calls:
-        while len(in_flight) < governor.limit:
+        while len(in_flight) < adaptive.limit:
             if reject_beyond and len(in_flight) >= reject_beyond:
                 rejected += 1
-                governor.overloaded(governor.window)
+                adaptive.overloaded(adaptive.window)
                 break
             end = max(heapq.heappop(free_at), now) + seconds
             heapq.heappush(free_at, end)
-            heapq.heappush(in_flight, (end, now, governor.window))
-        highest = max(highest, governor.limit)
+            heapq.heappush(in_flight, (end, now, adaptive.window))
+        highest = max(highest, adaptive.limit)
         now, began, window = heapq.heappop(in_flight)
-        governor.answered(window, now - began)
+        adaptive.answered(window, now - began)
         done += 1
     return calls * seconds / (now * slots), highest, rejected / calls
 

@@ -46,7 +46,7 @@ def test_a_replica_that_stops_part_way_changes_no_result(run_on_both, server, se
 
 
 def test_a_replica_is_tried_again_later(run_on_both, server, second, plain, monkeypatch):
-    monkeypatch.setattr("gistbench.client.replicas.FIRST_REST_SECONDS", 0.05)
+    monkeypatch.setattr("gistbench.client.replicas.FIRST_COOLDOWN_SECONDS", 0.05)
     server.behave = lambda call: asyncio.sleep(0.02)
     second.behave = lambda call: error(500, "Loading") if len(second.calls) < 6 else None
     assert f"{second.url} is back" in run_on_both().stderr
