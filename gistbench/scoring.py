@@ -20,6 +20,7 @@ from gistbench.records.taxonomy import Category
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
+from gistbench.store.queries import JudgedInterest, judged_profiles
 
 Profiles = dict[str, dict[str, dict[Category, CategoryScore]]]
 """G_c and S_c by entry label, user and category, for finished users."""
@@ -90,23 +91,20 @@ def load_profiles(
 ) -> Profiles:
     """Every finished user's, or only those of `user_ids`."""
     profiles: Profiles = {label: {} for label in stored.entries}
-    results = """
-        SELECT results.id, label, user_id FROM results JOIN entries ON entries.id = entry_id
-        WHERE board_id = ? AND finished
-    """
-    interests = """
-        SELECT category, verified, correct, backing FROM interests
-        WHERE result_id = ? AND category IS NOT NULL AND verified IS NOT NULL
-    """
     with db.transaction(writing=False):
-        for result_id, label, user_id in db.rows(results, stored.id):
-            # A run in another process may have added an entry.
-            if label in profiles and (user_ids is None or user_id in user_ids):
+        for label, user_id, interests in judged_profiles(db, stored.id, user_ids):
+            if label in profiles:  # a run in another process may have added an entry
                 profiles[label][user_id] = category_scores(
-                    (category, verified, None if k is None else retrieval_score(correct, k))
-                    for category, verified, correct, k in db.rows(interests, result_id)
+                    (interest.category, interest.verified, _specificity(interest))
+                    for interest in interests
                 )
     return profiles
+
+
+def _specificity(interest: JudgedInterest) -> float | None:
+    if interest.backing is None:
+        return None
+    return retrieval_score(interest.correct or 0, interest.backing)
 
 
 def users_of(profiles: Profiles) -> list[str]:

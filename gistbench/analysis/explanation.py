@@ -17,6 +17,7 @@ from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_pool, board_taxonomy
 from gistbench.store.citation_ratings import citation_rater, load_citation_ratings
 from gistbench.store.database import Database
+from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
 from gistbench.text import listing, plural, suggestion
 
@@ -189,15 +190,6 @@ class Explainer:
             if category not in verified
         ]
         return sorted(missed, key=lambda category: (-len(category.found_by), category.name))
-
-
-def board_users(db: Database, board_id: int) -> list[str]:
-    """Everyone with a result on the board, scored or not."""
-    query = """
-        SELECT DISTINCT user_id FROM results JOIN entries ON entries.id = entry_id
-        WHERE board_id = ? ORDER BY user_id
-    """
-    return [user_id for (user_id,) in db.rows(query, board_id)]
 
 
 def require_users(db: Database, board_id: int, user_ids: Iterable[str]) -> None:

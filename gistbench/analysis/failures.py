@@ -14,6 +14,7 @@ from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_taxonomy
 from gistbench.store.database import Database
+from gistbench.store.queries import history_lengths, verdict_counts
 
 LENGTH_SLICES = 4
 
@@ -96,11 +97,8 @@ def failure_modes(
 ) -> dict[str, ModelFailures]:
     """By label, for every entry that has a scored user. `taxonomy` names imported categories."""
     taxonomy = taxonomy or board_taxonomy(db, scores.stored.id)
-    query = """
-        SELECT user_id, MAX(history_length) FROM results JOIN entries ON entries.id = entry_id
-        WHERE board_id = ? AND history_length IS NOT NULL GROUP BY user_id
-    """
-    lengths = {user: n for user, n in db.rows(query, scores.stored.id) if user in scores.oracle}
+    all_lengths = history_lengths(db, scores.stored.id)
+    lengths = {user: length for user, length in all_lengths.items() if user in scores.oracle}
     slices = _length_slices(lengths)
     oracle = {user: found for user, found in scores.oracle.items() if not isinstance(found, int)}
     domains = taxonomy.domains if taxonomy else {}
@@ -120,17 +118,14 @@ def failure_modes(
 def _count_reasons(
     db: Database, scores: BoardScores, label: str
 ) -> tuple[int, int, dict[str, int] | None]:
-    query = f"""
-        SELECT user_id, COUNT(*), SUM(verified){", SUM(reason IS ?)" * len(REASONS)}
-        FROM entries JOIN results ON entry_id = entries.id JOIN interests ON result_id = results.id
-        WHERE board_id = ? AND label = ? AND category IS NOT NULL AND verified IS NOT NULL
-        GROUP BY user_id
-    """
-    rows = db.rows(query, *REASONS, scores.stored.id, label)
-    scored = [counts for user, *counts in rows if user in scores.figures[label]]
-    interests, verified, *reasons = (sum(r[n] for r in scored) for n in range(len(REASONS) + 2))
-    known = not scores.stored.board.imported
-    return interests, verified, dict(zip(REASONS, reasons, strict=True)) if known else None
+    by_user = verdict_counts(db, scores.stored.id, label)
+    scored = [counts for user, counts in by_user.items() if user in scores.figures[label]]
+    interests = sum(counts.interests for counts in scored)
+    verified = sum(counts.verified for counts in scored)
+    if scores.stored.board.imported:
+        return interests, verified, None
+    reasons = {reason: sum(counts.reasons[reason] for counts in scored) for reason in REASONS}
+    return interests, verified, reasons
 
 
 def _missed(

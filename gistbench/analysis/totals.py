@@ -1,6 +1,5 @@
 """What an entry's results took: chunks, questions, tokens and money."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from gistbench.records.board import BASELINE_PREFIX, CONTROL_PREFIX
@@ -8,7 +7,7 @@ from gistbench.records.evidence import Counters
 from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
 from gistbench.store.database import Database
-from gistbench.store.results import COUNTER_COLUMNS
+from gistbench.store.queries import result_summaries, stage_usages
 
 
 @dataclass(frozen=True)
@@ -67,27 +66,24 @@ def share(part: float, whole: float) -> float | None:
 def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
     """The totals of an entry that has scored users."""
     stored, scored = scores.stored, scores.figures[label]
-    entry_id = db.value("SELECT id FROM entries WHERE board_id = ? AND label = ?", stored.id, label)
-    query = f"""
-        SELECT user_id, finished, fingerprint, {COUNTER_COLUMNS} FROM results WHERE entry_id = ?
-    """
-    results = db.rows(query, entry_id)
-    counts = [row[3:] for row in results if row[0] in scored]
-    query = """
-        SELECT user_id, usage.* FROM results JOIN usage ON result_id = id
-        WHERE entry_id = ? ORDER BY user_id, stage
-    """
-    usages: defaultdict[bool, list[Usage]] = defaultdict(list)
-    for user_id, _, stage, _model, *usage in db.rows(query, entry_id):
-        if user_id in scored:
-            usages[stage == "extract"].append(Usage(*usage))
+    results = result_summaries(db, stored.id, label)
+    counts = [vars(result.counters).values() for result in results if result.user_id in scored]
+    extraction: list[Usage] = []
+    judging: list[Usage] = []
+    for user_id, stage, usage in stage_usages(db, stored.id, label):
+        if user_id not in scored:
+            continue
+        if stage == "extract":
+            extraction.append(usage)
+        else:
+            judging.append(usage)
     imported = stored.board.imported
-    from_file = any(fingerprint for _, _, fingerprint, *_ in results)
+    from_file = any(result.from_file for result in results)
     makes_no_calls = label.startswith((BASELINE_PREFIX, CONTROL_PREFIX))
-    known = not imported and not from_file and (usages[True] or makes_no_calls)
+    known = not imported and not from_file and (extraction or makes_no_calls)
     return Totals(
-        Counters(*map(sum, zip(*counts, strict=True))),
-        total(usages[True]) if known else None,
-        None if imported else total(usages[False]),
-        unfinished=sum(not finished for _, finished, *_ in results),
+        counters=Counters(*map(sum, zip(*counts, strict=True))),
+        model_usage=total(extraction) if known else None,
+        judge_usage=None if imported else total(judging),
+        unfinished=sum(not result.finished for result in results),
     )

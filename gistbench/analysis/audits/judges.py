@@ -15,6 +15,7 @@ from gistbench.records.taxonomy import NO_TAXONOMY, Category
 from gistbench.scoring import Profiles, load_profiles, score_profiles
 from gistbench.store.boards import StoredBoard, describe_boards, find_board, find_boards
 from gistbench.store.database import Database
+from gistbench.store.queries import users_on_both_boards
 from gistbench.store.results import load_history, load_result
 from gistbench.text import name_key
 
@@ -124,11 +125,7 @@ def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeCompari
     """A prediction that several models made for a user counts once."""
     answers = _Answers()
     twins: Twins = defaultdict(list)
-    query = """
-        SELECT user_id FROM results JOIN entries ON entries.id = entry_id
-        WHERE board_id IN (?, ?) GROUP BY user_id HAVING COUNT(DISTINCT board_id) = 2
-    """
-    for (user_id,) in db.rows(query, a.id, b.id):
+    for user_id in users_on_both_boards(db, a.id, b.id):
         history = load_history(db, a.dataset_id, user_id)
         first, second = (_profiles(db, stored, history) for stored in (a, b))
         answers.add_user(_pooled(first), _pooled(second))

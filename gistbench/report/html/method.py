@@ -10,6 +10,7 @@ from gistbench.report.numbers import percent
 from gistbench.report.usage import USAGE_HEADINGS, cost_cells, usage_rows
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
+from gistbench.store.queries import dataset_size
 from gistbench.store.runs import DONE, board_spending
 from gistbench.text import plural
 
@@ -90,11 +91,10 @@ def run_warnings(stored: StoredBoard) -> list[str]:
 
 
 def _size(db: Database, stored: StoredBoard) -> str:
-    query = "SELECT users, objects, engagements FROM datasets WHERE id = ?"
-    [counts] = db.rows(query, stored.dataset_id)
-    if None in counts:
+    size = dataset_size(db, stored.dataset_id)
+    if size is None:
         return ""
-    return ": " + ", ".join(map(plural, counts, ("user", "object", "engagement")))
+    return ": " + ", ".join(map(plural, size, ("user", "object", "engagement")))
 
 
 def _without_folders(source: str) -> str:

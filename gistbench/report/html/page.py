@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from gistbench import __version__
-from gistbench.analysis.explanation import Explainer, board_users, require_users
+from gistbench.analysis.explanation import Explainer, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.files import StrPath, write_text
@@ -24,6 +24,7 @@ from gistbench.report.numbers import figure, interval
 from gistbench.report.usage import cost
 from gistbench.store.boards import list_boards
 from gistbench.store.database import Database
+from gistbench.store.queries import board_users
 from gistbench.text import plural, printable
 
 _FOLDER = Path(__file__).parent
