@@ -1,4 +1,4 @@
-"""The formulas. Every figure lies between 0 and 1, and an empty case is 0."""
+"""The metrics and their formulas. Each lies between 0 and 1, and an empty case is 0."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -8,14 +8,28 @@ from typing import NamedTuple
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
 
+
+class Metric(NamedTuple):
+    """One column of results.
+
+    `field` is the attribute of `Scores` that holds it, and `heading` heads its column in a table.
+    The HTML report also shows `name`, or `short_name` on a narrow screen.
+    """
+
+    field: str
+    heading: str
+    name: str
+    short_name: str
+
+
 METRICS = {
-    "ig_precision": "IG_P",
-    "ig_recall": "IG_R",
-    "ig_f1": "IG_F1",
-    "is": "IS",
-    "score": "Score",
+    "ig_precision": Metric("precision", "IG_P", "Precision", "Precision"),
+    "ig_recall": Metric("recall", "IG_R", "Recall", "Recall"),
+    "ig_f1": Metric("f1", "IG_F1", "Groundedness", "Grounded"),
+    "is": Metric("specificity", "IS", "Specificity", "Specific"),
+    "score": Metric("score", "Score", "Score", "Score"),
 }
-"""The heading of each figure by its name in JSON, in the order of `Scores`."""
+"""Every metric by its JSON key. All output formats take their columns from here, in this order."""
 
 
 class CategoryScore(NamedTuple):
@@ -34,17 +48,27 @@ class Scores(NamedTuple):
     precision: float
     recall: float
     f1: float
-    specificity: float | None
-    score: float | None
+    specificity: float | None = None
+    score: float | None = None
 
-    @property
-    def headline(self) -> float:
-        """What entries are ranked by: the score, or IG_F1 where that is not measured."""
-        return self.f1 if self.score is None else self.score
+    def value(self, metric: str) -> float | None:
+        """The value of a metric, given its key in `METRICS`."""
+        value: float | None = getattr(self, METRICS[metric].field)
+        return value
 
     def as_row(self, user_id: str, dataset: str, model: str, oracle_count: int) -> UserScore:
-        headline = (self.f1, self.specificity, self.score)
-        return UserScore(user_id, dataset, model, *headline, oracle_count, *self[:2])
+        """These scores as the Python API and `-o` give them."""
+        return UserScore(
+            user_id=user_id,
+            dataset=dataset,
+            model=model,
+            ig_normalized=self.f1,
+            is_normalized=self.specificity,
+            harmonic_mean=self.score,
+            oracle_count=oracle_count,
+            ig_precision=self.precision,
+            ig_recall=self.recall,
+        )
 
 
 def harmonic_mean(a: float, b: float) -> float:
@@ -103,9 +127,10 @@ def score_user(
         )
     f1 = harmonic_mean(precision, recall)
     if not measure_specificity:
-        return Scores(precision, recall, f1, None, None)
+        return Scores(precision=precision, recall=recall, f1=f1)
     specificity = _mean([s.specificity for s in grounded.values() if s.specificity is not None])
-    return Scores(precision, recall, f1, specificity, harmonic_mean(f1, specificity))
+    score = harmonic_mean(f1, specificity)
+    return Scores(precision=precision, recall=recall, f1=f1, specificity=specificity, score=score)
 
 
 def _share(part: float, whole: int) -> float:

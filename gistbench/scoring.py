@@ -1,11 +1,10 @@
-"""Derive the oracle and every user's figures from a board's stored verdicts."""
+"""Derive the oracle and every user's scores from a board's stored verdicts."""
 
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from gistbench.metrics import (
-    METRICS,
     CategoryScore,
     Scores,
     category_scores,
@@ -28,8 +27,11 @@ Profiles = dict[str, dict[str, dict[Category, CategoryScore]]]
 
 @dataclass(frozen=True)
 class BoardScores:
-    """`figures` is by entry label and user. `oracle` has each scored user's categories, or their
-    number where no more is known. `models_finished` counts the distinct models for every user.
+    """A board's oracle, and the scores of its entries against it.
+
+    `by_entry` has the scores by entry label and user. `oracle` has each scored user's categories,
+    or only their number where the categories are not known. `models_finished` counts the distinct
+    models that have finished each user.
     """
 
     stored: StoredBoard
@@ -38,7 +40,7 @@ class BoardScores:
     contributors: list[str]
     models_finished: dict[str, int]
     oracle: dict[str, set[Category] | int]
-    figures: dict[str, dict[str, Scores]]
+    by_entry: dict[str, dict[str, Scores]]
 
     def oracle_size(self, user_id: str) -> int:
         oracle = self.oracle[user_id]
@@ -56,26 +58,26 @@ class BoardScores:
         return "score" if self.stored.board.use_judge else "ig_f1"
 
     def headlines(self, label: str) -> dict[str, float]:
-        """An entry's `metric`, by scored user."""
+        """An entry's values of the metric that entries are ranked by, for each scored user."""
         return self.values(label, self.metric)
 
     def values(self, label: str, metric: str) -> dict[str, float]:
-        """One of an entry's `METRICS`, by scored user. It is empty where not measured."""
-        at = list(METRICS).index(metric)
-        return {u: value for u, f in self.figures[label].items() if (value := f[at]) is not None}
+        """An entry's values of one of `METRICS`, for the users on whom it was measured."""
+        values = {user: scores.value(metric) for user, scores in self.by_entry[label].items()}
+        return {user: value for user, value in values.items() if value is not None}
 
     def user_scores(self, dataset: str | None = None) -> list[UserScore]:
         """A row per entry and scored user, ordered by user and then by entry."""
         name = self.stored.dataset if dataset is None else dataset
         return [
-            figures.as_row(user, name, label, self.oracle_size(user))
+            scores.as_row(user, name, label, self.oracle_size(user))
             for user in self.oracle
-            for label in sorted(self.figures)
-            if (figures := self.figures[label].get(user))
+            for label in sorted(self.by_entry)
+            if (scores := self.by_entry[label].get(user))
         ]
 
     def own_oracle(self) -> Oracle:
-        """What the contributors verified, for the scored users, apart from any oracle file."""
+        """The scored users' oracle from the contributors alone, without any oracle file."""
         found, board = _verified(self.profiles, self.contributors), self.stored.board
         return Oracle(
             {user: found[user] for user in self.oracle if user in found},
@@ -89,7 +91,7 @@ class BoardScores:
 def load_profiles(
     db: Database, stored: StoredBoard, user_ids: Collection[str] | None = None
 ) -> Profiles:
-    """Every finished user's, or only those of `user_ids`."""
+    """Load the profiles of all finished users, or only those of `user_ids`."""
     profiles: Profiles = {label: {} for label in stored.entries}
     with db.transaction(writing=False):
         for label, user_id, interests in judged_profiles(db, stored.id, user_ids):
@@ -138,15 +140,16 @@ def score_profiles(
     oracle: dict[str, set[Category] | int] = {}
     for user in users:
         if given and user in given.oracle.category_ids:
-            theirs, ours = (
-                given.oracle.category_ids[user],
-                set() if given.frozen else verified[user],
-            )
-            oracle[user] = max(len(theirs), len(ours)) if given.sizes_only else theirs | ours
+            from_file = given.oracle.category_ids[user]
+            from_board = set() if given.frozen else verified[user]
+            if given.sizes_only:
+                oracle[user] = max(len(from_file), len(from_board))
+            else:
+                oracle[user] = from_file | from_board
         elif models_finished[user] >= min_models:
             oracle[user] = verified[user]
     measured = stored.board.use_judge
-    figures = {
+    by_entry = {
         label: {
             user: score_user(by_user[user], oracle[user], measure_specificity=measured)
             for user in oracle
@@ -154,7 +157,7 @@ def score_profiles(
         }
         for label, by_user in profiles.items()
     }
-    return BoardScores(stored, profiles, given, feeding, models_finished, oracle, figures)
+    return BoardScores(stored, profiles, given, feeding, models_finished, oracle, by_entry)
 
 
 def _verified(profiles: Profiles, labels: Collection[str]) -> defaultdict[str, set[Category]]:

@@ -28,9 +28,10 @@ class Step:
     value: float | None
 
 
-def score_steps(lines: list[CategoryLine], figures: Scores, oracle_size: int) -> list[Step]:
-    """Show the working of `figures`. Every value is theirs: none is computed again."""
-    precision, recall, f1, specificity, score = figures
+def score_steps(lines: list[CategoryLine], scores: Scores, oracle_size: int) -> list[Step]:
+    """The arithmetic behind `scores`. Each step's value is copied from them, not recomputed."""
+    precision, recall, f1 = scores.precision, scores.recall, scores.f1
+    specificity, score = scores.specificity, scores.score
     grounded = [line for line in lines if line.groundedness]
     found = fsum(line.groundedness for line in grounded)
     recalled = fsum(line.groundedness for line in grounded if line.in_oracle is not False)

@@ -86,8 +86,8 @@ def correlate(
     metric = metric or scores.metric
     if not scores.oracle:
         raise InputError(f"No user is scored yet. {waiting_for(scores)}")
-    ours = {label: scores.values(label, metric) for label in labels or sorted(scores.figures)}
-    if not any(ours.values()) and any(scores.figures[label] for label in ours):
+    ours = {label: scores.values(label, metric) for label in labels or sorted(scores.by_entry)}
+    if not any(ours.values()) and any(scores.by_entry[label] for label in ours):
         raise InputError(f"This board has no judge, so {metric} is not measured. Try ig_f1.")
     by_model: defaultdict[str, dict[str | None, float]] = defaultdict(dict)
     for (model, user_id), value in measure.values.items():
@@ -165,7 +165,7 @@ def _too_few(scores: BoardScores, measure: Measure, matched: int) -> InputError:
     subjects = {", ".join(filter(None, subject)): subject for subject in measure.values}
     model, user_id = next(iter(subjects.values()))
     here = [
-        *[f"the entries {listing(scores.figures)}"] * bool(model),
+        *[f"the entries {listing(scores.by_entry)}"] * bool(model),
         *[f"the users {listing(scores.oracle, 3)}"] * bool(user_id),
     ]
     return InputError(

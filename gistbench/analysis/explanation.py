@@ -108,7 +108,7 @@ class Explainer:
             notes.insert(0, _UNFINISHED_NOTE)
             return Explanation(label, user_id, UNFINISHED, notes, failed, interests)
         finished = {other: own for other, own in results.items() if own.finished}
-        oracle, figures = scores.oracle.get(user_id), scores.figures[label].get(user_id)
+        oracle, figures = scores.oracle.get(user_id), scores.by_entry[label].get(user_id)
         lines = self._category_lines(result, scores.profiles[label].get(user_id, {}), oracle)
         standing = _oracle_notes(label, user_id, scores) if figures else [self._waiting(finished)]
         return Explanation(

@@ -112,14 +112,14 @@ def failure_modes(
             by_domain=_by_domain(scores, label, oracle, domains) if domains else None,
         )
 
-    return {label: of_entry(label) for label, by_user in scores.figures.items() if by_user}
+    return {label: of_entry(label) for label, by_user in scores.by_entry.items() if by_user}
 
 
 def _count_reasons(
     db: Database, scores: BoardScores, label: str
 ) -> tuple[int, int, dict[str, int] | None]:
     by_user = verdict_counts(db, scores.stored.id, label)
-    scored = [counts for user, counts in by_user.items() if user in scores.figures[label]]
+    scored = [counts for user, counts in by_user.items() if user in scores.by_entry[label]]
     interests = sum(counts.interests for counts in scored)
     verified = sum(counts.verified for counts in scored)
     if scores.stored.board.imported:
@@ -134,7 +134,7 @@ def _missed(
     wanted: Counter[Category] = Counter()
     not_predicted: Counter[Category] = Counter()
     not_verified: Counter[Category] = Counter()
-    for user in scores.figures[label]:
+    for user in scores.by_entry[label]:
         categories, predicted = oracle.get(user, set()), scores.profiles[label][user]
         wanted.update(categories)
         not_predicted.update(categories - predicted.keys())
@@ -180,7 +180,7 @@ def _by_domain(
 ) -> list[DomainSlice]:
     predicted: defaultdict[str | None, list[float]] = defaultdict(list)
     recalled: defaultdict[str | None, list[float]] = defaultdict(list)
-    for user in scores.figures[label]:
+    for user in scores.by_entry[label]:
         profile = scores.profiles[label][user]
         for category, found in profile.items():
             predicted[domains.get(category)].append(found.groundedness)

@@ -1,13 +1,12 @@
-"""A board's entries, ranked, with what the ranking can and cannot tell apart."""
+"""Rank a board's entries, with confidence intervals and paired significance tests."""
 
 import statistics
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from gistbench.analysis.totals import Totals, entry_totals
-from gistbench.metrics import Scores
+from gistbench.metrics import METRICS
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.oracle_use import need_models
 from gistbench.scoring import BoardScores, load_profiles, score_profiles
@@ -29,9 +28,11 @@ from gistbench.text import listing, plural
 
 @dataclass(frozen=True)
 class Row:
-    """One entry's figures over its scored users. `model` is its label.
+    """One entry's line of a leaderboard. `model` is its label.
 
-    `ci` is the interval of `headline`. `tied_with` lists the entries that it cannot be told from.
+    `metrics` has the mean or median of each of `METRICS` over the users on whom it was measured,
+    or None if there are none. `headline` is the one that entries are ranked by, and `ci` is its
+    interval. `tied_with` lists the entries that do not differ significantly from this one.
     An entry that lacks some of the board's scored users is partial: it has no rank and no tests.
     """
 
@@ -39,11 +40,8 @@ class Row:
     rank: int | None
     control: bool
     users: int
-    ig_precision: float
-    ig_recall: float
-    ig_f1: float
-    specificity: float | None
-    score: float | None
+    metrics: dict[str, float | None]
+    headline: float
     ci: Interval
     tied_with: list[str]
     totals: Totals
@@ -53,20 +51,12 @@ class Row:
     def partial(self) -> bool:
         return self.rank is None
 
-    @property
-    def headline(self) -> float:
-        return self.ig_f1 if self.score is None else self.score
-
     def to_json(self) -> dict[str, Any]:
         return {
             "model": self.model,
             "rank": self.rank,
             "users": self.users,
-            "ig_precision": self.ig_precision,
-            "ig_recall": self.ig_recall,
-            "ig_f1": self.ig_f1,
-            "is": self.specificity,
-            "score": self.score,
+            **self.metrics,
             "ci": list(self.ci),
             "tied_with": self.tied_with,
             "control": self.control,
@@ -91,7 +81,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """Best first, with partial entries below the ranking. Figures are means, unless `median`."""
+    """A board's rows, best first and partial entries last. They hold means, unless `median`."""
 
     scores: BoardScores
     rows: list[Row]
@@ -105,13 +95,13 @@ class Leaderboard:
 
     @property
     def caveats(self) -> list[str]:
-        """What must be said wherever these scores appear."""
+        """The warnings that are shown wherever these scores appear."""
         return scoring_caveats(self.scores)
 
     @property
     def unscored(self) -> list[str]:
         """The entries that have results, but no scored user."""
-        return sorted(label for label, by_user in self.scores.figures.items() if not by_user)
+        return sorted(label for label, by_user in self.scores.by_entry.items() if not by_user)
 
     @property
     def waiting(self) -> str | None:
@@ -132,7 +122,7 @@ class Leaderboard:
 
 
 def board_json(scores: BoardScores) -> dict[str, Any]:
-    """Every result that holds scores starts with this."""
+    """The JSON keys that identify a board and its oracle, shared by every result with scores."""
     stored, given = scores.stored, scores.given
     return {
         "board": stored.id,
@@ -156,7 +146,7 @@ def oracle_contributors(scores: BoardScores) -> list[str]:
     return [
         label
         for label in scores.contributors
-        if any(user not in closed for user in scores.figures[label])
+        if any(user not in closed for user in scores.by_entry[label])
     ]
 
 
@@ -205,27 +195,33 @@ def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:
 
 
 def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> Leaderboard:
-    """Rank by the mean over users, or by the median. Equal figures share a rank."""
-    centres = {
-        label: _centre(list(by_user.values()), median)
-        for label, by_user in sorted(scores.figures.items())
-        if by_user
+    """Rank by the mean over users, or by the median. Equal values share a rank."""
+    average = statistics.median if median else statistics.fmean
+    headlines = {
+        label: average(values.values())
+        for label in sorted(scores.by_entry)
+        if (values := scores.headlines(label))
     }
-    order = sorted(centres, key=lambda label: -round(centres[label].headline, 12))
-    complete = [label for label in order if len(scores.figures[label]) == len(scores.oracle)]
-    pairs = _test_pairs(scores, {label: centres[label].headline for label in complete}, median)
+    order = sorted(headlines, key=lambda label: -round(headlines[label], 12))
+    complete = [label for label in order if len(scores.by_entry[label]) == len(scores.oracle)]
+    pairs = _test_pairs(scores, {label: headlines[label] for label in complete}, median)
     tied = {frozenset((pair.a, pair.b)) for pair in pairs if not pair.distinct}
     quality = citation_quality(db, scores.stored.id)
     interval = median_interval if median else bootstrap_interval
 
+    def metric_average(label: str, metric: str) -> float | None:
+        values = scores.values(label, metric)
+        return average(values.values()) if values else None
+
     def row(label: str) -> Row:
-        ahead = sum(centres[other].headline > centres[label].headline + SAME for other in complete)
+        ahead = sum(headlines[other] > headlines[label] + SAME for other in complete)
         return Row(
-            label,
-            ahead + 1 if label in complete else None,
-            scores.stored.entries[label].is_control,
-            len(scores.figures[label]),
-            *centres[label],
+            model=label,
+            rank=ahead + 1 if label in complete else None,
+            control=scores.stored.entries[label].is_control,
+            users=len(scores.by_entry[label]),
+            metrics={metric: metric_average(label, metric) for metric in METRICS},
+            headline=headlines[label],
             ci=interval(list(scores.headlines(label).values())),
             tied_with=[other for other in complete if frozenset((label, other)) in tied],
             totals=entry_totals(db, scores, label),
@@ -234,12 +230,6 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
 
     rows = sorted(map(row, order), key=lambda row: row.partial)
     return Leaderboard(scores, rows, pairs, median, citation_note(db, scores.stored.id))
-
-
-def _centre(figures: Sequence[Scores], median: bool) -> Scores:
-    centre = statistics.median if median else statistics.fmean
-    columns: list[Any] = [None if None in c else centre(c) for c in zip(*figures, strict=True)]
-    return Scores(*columns)
 
 
 def _test_pairs(scores: BoardScores, ranking: dict[str, float], median: bool) -> list[Pair]:

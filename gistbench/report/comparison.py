@@ -31,8 +31,11 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     )
     parts = Table(
         "A - B in each figure",
-        ["A", "B", *METRICS.values()],
-        [[c.a, c.b, *(figure(d, signed=True) for d in c.by_metric.values())] for c in contrasts],
+        ["A", "B", *(metric.heading for metric in METRICS.values())],
+        [
+            [c.a, c.b, *(figure(c.by_metric[key], signed=True) for key in METRICS)]
+            for c in contrasts
+        ],
         keys=2,
         text={0, 1},
     )

@@ -29,7 +29,9 @@ def agreement_tables(agreement: Agreement) -> list[Table]:
     tables = [Table(title, headings, rows, notes, scores.stored.board.signature)]
     if not (first := agreement.correlations[0]).model and first.points:
         rows = [[point.name, figure(point.ours), f"{point.theirs:g}"] for point in first.points]
-        tables.append(Table("The models", ["Model", METRICS[agreement.metric], column], rows))
+        tables.append(
+            Table("The models", ["Model", METRICS[agreement.metric].heading, column], rows)
+        )
     return tables
 
 

@@ -1,4 +1,4 @@
-"""A leaderboard as tables: the ranking, and what it took."""
+"""A leaderboard as tables: the ranking, then failure rates and cost."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -21,7 +21,7 @@ def leaderboard_terminal(leaderboard: Leaderboard) -> RenderableType:
 
 
 def leaderboard_markdown(leaderboard: Leaderboard) -> str:
-    """A whole file."""
+    """The leaderboard as the text of a Markdown file."""
     return tables_markdown(leaderboard_tables(leaderboard)) + "\n"
 
 
@@ -41,12 +41,15 @@ def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
         notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
         return [Table(title, notes=notes, signature=signature)]
     rated = any(row.citation_quality is not None for row in rows)
-    headings = ["#", "Model", *METRICS.values(), "95% CI", "n", "Ties", *["Cite"] * rated]
+    metric_headings = [metric.heading for metric in METRICS.values()]
+    headings = ["#", "Model", *metric_headings, "95% CI", "n", "Ties"]
+    if rated:
+        headings.append("Cite")
     ranks = {row.model: row.rank for row in rows if row.rank}
     ranking = Table(
         f"{title}: {leaderboard.statistic}s over {plural(len(scores.oracle), 'user')}",
         headings,
-        [_ranking_cells(row, ranks)[: len(headings)] for row in rows],
+        [_ranking_cells(row, ranks, rated) for row in rows],
         _notes(leaderboard),
         signature,
         keys=2,
@@ -59,17 +62,18 @@ def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
     return [ranking, Table(f"{title}: failure rates and cost", headings, spent)]
 
 
-def _ranking_cells(row: Row, ranks: dict[str, int]) -> list[str]:
-    figures = (row.ig_precision, row.ig_recall, row.ig_f1, row.specificity, row.score)
-    return [
+def _ranking_cells(row: Row, ranks: dict[str, int], rated: bool) -> list[str]:
+    cells = [
         str(row.rank or "-"),
-        row.model + " (partial)" * row.partial,
-        *map(figure, figures),
+        f"{row.model} (partial)" if row.partial else row.model,
+        *(figure(row.metrics[metric]) for metric in METRICS),
         interval(row.ci),
         f"{row.users:,}",
         _ranges(ranks[label] for label in row.tied_with) or (UNKNOWN if row.partial else "-"),
-        figure(row.citation_quality),
     ]
+    if rated:
+        cells.append(figure(row.citation_quality))
+    return cells
 
 
 def _ranges(numbers: Iterable[int]) -> str:

@@ -13,7 +13,7 @@ def board_title(scores: BoardScores) -> str:
 
 def metric_name(metric: str) -> str:
     """As it reads in a sentence."""
-    return metric if metric == "score" else METRICS[metric]
+    return metric if metric == "score" else METRICS[metric].heading
 
 
 def provenance_notes(scores: BoardScores) -> list[str]:

@@ -96,7 +96,7 @@ def history_lengths(db: Database, board_id: int) -> dict[str, int]:
         SELECT user_id, MAX(history_length) FROM {_RESULTS}
         WHERE board_id = ? AND history_length IS NOT NULL GROUP BY user_id
     """
-    return {user_id: length for user_id, length in db.rows(query, board_id)}
+    return dict(db.rows(query, board_id))
 
 
 def result_summaries(db: Database, board_id: int, label: str) -> list[ResultSummary]:

@@ -222,14 +222,15 @@ def _score_twins(
         (x, y): [user for user in users if user in first[x] and user in second[y]]
         for (x, y), users in twins.items()
     }
-    figures = []
+    scored = []
     for side, (stored, profiles) in enumerate([(a, first), (b, second)]):
         shared: Profiles = {label: {} for label in profiles}
         for labels, users in finished.items():
             shared[labels[side]] |= {user: profiles[labels[side]][user] for user in users}
-        figures.append(score_profiles(stored, shared, None, min_models=0).figures)
+        scored.append(score_profiles(stored, shared, None, min_models=0))
+    on_a, on_b = ({label: own.headlines(label) for label in own.by_entry} for own in scored)
     return {
-        (x, y): [(figures[0][x][user].headline, figures[1][y][user].headline) for user in users]
+        (x, y): [(on_a[x][user], on_b[y][user]) for user in users]
         for (x, y), users in finished.items()
         if users
     }

@@ -100,7 +100,7 @@ def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
     scores = leaderboard.scores
     if not scores.oracle:
         raise InputError(f"Board {stored.id} has no oracle to audit yet. {leaderboard.waiting}")
-    feeding = [label for label in scores.contributors if scores.figures[label]]
+    feeding = [label for label in scores.contributors if scores.by_entry[label]]
     models = sorted({stored.entries[label].model for label in feeding})
     if len(models) < 2:
         raise InputError(
@@ -123,7 +123,7 @@ def _mean_size(scores: BoardScores) -> float:
 def _omit(leaderboard: Leaderboard, model: str) -> Omission:
     scores, before = leaderboard.scores, _ranked(leaderboard)
     profiles = {
-        label: {user: by_user[user] for user in scores.figures[label]}
+        label: {user: by_user[user] for user in scores.by_entry[label]}
         for label, by_user in scores.profiles.items()
     }
     others = [label for label, entry in scores.stored.entries.items() if entry.model != model]

@@ -1,4 +1,4 @@
-"""What the explorer reads: everyone's figures, and the evidence of a chosen set of users."""
+"""What the explorer reads: every user's scores, and the evidence of a chosen set of users."""
 
 import base64
 import gzip
@@ -11,6 +11,7 @@ from typing import Any
 
 from gistbench.analysis.explanation import Explainer, Explanation
 from gistbench.analysis.verdicts import CitedItem, Distractor
+from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
 from gistbench.seeds import seeded
 from gistbench.text import plural
@@ -75,19 +76,22 @@ def telling_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
 def user_rows(
     scores: BoardScores, labels: Sequence[str], users: Sequence[str], *, anonymous: bool
 ) -> list[dict[str, Any]]:
-    """Each user's oracle size, and five figures for each of `labels` that has scored them.
+    """Each user's oracle size, and their scores from each of `labels` that has scored them.
 
-    Anonymous users are numbered in the order of their figures, which says nothing of their ids.
+    To keep the page small, scores are bare lists: the page's `metrics` gives their keys.
+    Anonymous users are numbered in the order of their scores, which says nothing of their ids.
     """
 
-    def figures(label: str, user: str) -> list[float | None] | None:
-        own = scores.figures[label].get(user)
-        return own and [None if value is None else round(value, 3) for value in own]
+    def metric_values(label: str, user: str) -> list[float | None] | None:
+        if (own := scores.by_entry[label].get(user)) is None:
+            return None
+        values = [own.value(metric) for metric in METRICS]
+        return [None if value is None else round(value, 3) for value in values]
 
     rows: list[dict[str, Any]] = [
         {
             "oracle": scores.oracle_size(user) if user in scores.oracle else None,
-            "figures": [figures(label, user) for label in labels],
+            "figures": [metric_values(label, user) for label in labels],
         }
         for user in users
     ]

@@ -16,6 +16,7 @@ from gistbench.analysis.explanation import Explainer, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.files import StrPath, write_text
+from gistbench.metrics import METRICS, Metric
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.html import failure_charts, method, privacy, score_charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
@@ -98,6 +99,7 @@ def _context(
         "leaderboard": leaderboard,
         "stored": stored,
         "metric": wording.metric_heading(leaderboard),
+        "other_metrics": _other_metrics(leaderboard),
         "marks": marks,
         "ticks": _interval_ticks(leaderboard),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
@@ -113,13 +115,22 @@ def _context(
         "data": {
             "board": stored.id,
             "private": private,
-            "judged": stored.board.use_judge,
+            "metrics": [{"key": key, "heading": own.heading} for key, own in METRICS.items()],
+            "ranked_by": scores.metric,
             "models": labels,
             "label_parts": [wording.label_parts(label) for label in labels],
             "controls": [mark.control for mark in marks.values()],
             "users": user_rows(scores, labels, users, anonymous=private),
         },
     }
+
+
+def _other_metrics(leaderboard: Leaderboard) -> dict[str, Metric]:
+    """The ranking's columns after the one that it is ranked by."""
+    left_out = {leaderboard.scores.metric}
+    if not leaderboard.scores.stored.board.use_judge:
+        left_out.add("score")
+    return {key: metric for key, metric in METRICS.items() if key not in left_out}
 
 
 def _plots(

@@ -38,10 +38,10 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
         "Higher up, more of what a model says holds. Further right, it finds more of what there "
         "is to find. The curves join points of equal F1.",
         ("Recall (IG_R)", "Precision (IG_P)", "F1"),
-        {row.model: (row.ig_recall, row.ig_precision) for row in rows},
+        _points(rows, "ig_recall", "ig_precision"),
         marks,
     )
-    if points := {r.model: (r.specificity, r.ig_f1) for r in rows if r.specificity is not None}:
+    if points := _points(rows, "is", "ig_f1"):
         yield _harmonic_chart(
             "groundedness-specificity",
             "Groundedness against specificity",
@@ -162,6 +162,16 @@ def _cost_chart(
             *([row.model, amount.format(value), figure(row.headline)] for row, value in spent),
         ],
     )
+
+
+def _points(rows: Sequence[Row], x_metric: str, y_metric: str) -> dict[str, tuple[float, float]]:
+    """The values of two metrics, for each entry that has both."""
+    points = {}
+    for row in rows:
+        x, y = row.metrics[x_metric], row.metrics[y_metric]
+        if x is not None and y is not None:
+            points[row.model] = (x, y)
+    return points
 
 
 def _with_intervals(axes: Axes, places: Sequence[tuple[Row, float]], marks: Marks) -> None:

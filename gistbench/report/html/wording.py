@@ -19,7 +19,7 @@ def p_clause(p: float) -> str:
 
 
 def metric_heading(leaderboard: Leaderboard) -> str:
-    return METRICS[leaderboard.scores.metric]
+    return METRICS[leaderboard.scores.metric].heading
 
 
 def label_parts(label: str) -> list[str]:

@@ -51,8 +51,9 @@ function figure(value) {
 
 const count = (n, noun, nouns = `${noun}s`) => `${n.toLocaleString("en")} ${n === 1 ? noun : nouns}`;
 
-/** What a model is ranked by, out of [IG_P, IG_R, IG_F1, IS, score]. */
-const headline = (figures) => (figures ? figures[board.judged ? 4 : 2] : null);
+/** One model's scores for a user, by metric key. `values` is null where it has not scored them. */
+const byMetric = (values) =>
+  Object.fromEntries(board.metrics.map(({ key }, n) => [key, values?.[n] ?? null]));
 
 /** The address of a view. A list gives its parameter once for each value. */
 function address(view, parameters) {

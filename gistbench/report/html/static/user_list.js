@@ -2,10 +2,11 @@ const PAGE = 100;
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
 const users = board.users.map((user, position) => {
-  const values = user.figures.map(headline);
+  const scores = user.figures.map(byMetric);
+  const values = scores.map((own) => own[board.ranked_by]);
   const rivals = values.filter((value, n) => value != null && !board.controls[n]);
   const gap = rivals.length > 1 ? Math.max(...rivals) - Math.min(...rivals) : null;
-  return { ...user, values, gap, evidence: byId(`evidence-${position}`) };
+  return { ...user, scores, values, gap, evidence: byId(`evidence-${position}`) };
 });
 const someLackEvidence = users.some((u) => u.evidence) && users.some((u) => !u.evidence);
 

@@ -55,17 +55,18 @@ function neighbours(user, model) {
 }
 
 function scoreTable(user, chosen, choose) {
+  const others = board.metrics.filter(({ key }) => key !== "score");
   const row = (label, n) => {
-    const [precision, recall, f1, specificity, score] = user.figures[n] ?? [];
+    const scores = user.scores[n];
     const change = (event) => choose(label, event.target.checked);
     const box = choose && el("input", { type: "checkbox", checked: chosen.includes(label), change });
     return [
       el("label", {}, box, modelName(label)),
-      el("span", { class: "headline" }, figure(score)),
-      ...[precision, recall, f1, specificity].map(figure),
+      el("span", { class: "headline" }, figure(scores.score)),
+      ...others.map(({ key }) => figure(scores[key])),
     ];
   };
-  const headings = ["Model", "Score", "IG_P", "IG_R", "IG_F1", "IS"];
+  const headings = ["Model", "Score", ...others.map(({ heading }) => heading)];
   return table(headings, board.models.map(row), { name: "compare" });
 }
 
