@@ -8,9 +8,8 @@ from typing import Any, Protocol
 
 from gistbench.citations.embedded_judge import EmbeddedCitationJudge
 from gistbench.citations.llm_judge import LLMCitationJudge
-from gistbench.citations.ratings import RatedResponse, Weights, rate_response
+from gistbench.citations.ratings import RatedResponse, Summary, Weights, rate_response
 from gistbench.citations.records import Response, Verdict
-from gistbench.citations.summary import Summary
 from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine
 from gistbench.client.tasks import run_jobs, together

@@ -6,9 +6,8 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from gistbench.citations.agreement import Agreement, Level
-from gistbench.citations.ratings import PAPER, RatedResponse
-from gistbench.citations.summary import Comparison, Figure, Summary
+from gistbench.citations.labels import Agreement, Level
+from gistbench.citations.ratings import PAPER, Comparison, Figure, RatedResponse, Summary
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
 from gistbench.report.numbers import UNKNOWN, figure, interval, p_value, percent, signed_interval

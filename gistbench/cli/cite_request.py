@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from gistbench.citations.agreement import Agreement, measure_agreement
 from gistbench.citations.estimate import ASSUMPTIONS, estimate
 from gistbench.citations.judging import (
     Judging,
@@ -16,13 +15,20 @@ from gistbench.citations.judging import (
     make_citation_judge,
     rate_systems,
 )
-from gistbench.citations.labels import check_labels, read_labels
+from gistbench.citations.labels import Agreement, check_labels, measure_agreement, read_labels
 from gistbench.citations.profiles import Profiles
-from gistbench.citations.ratings import PAPER, RatedResponse, Weights
+from gistbench.citations.ratings import (
+    PAPER,
+    RatedResponse,
+    Summary,
+    Weights,
+    check_pairing,
+    compare,
+    ranked,
+)
 from gistbench.citations.reading import read_responses
 from gistbench.citations.records import Response
 from gistbench.citations.rendering import CitationReport, fit_json, fit_terminal, statement_rows
-from gistbench.citations.summary import Summary, check_pairing, compare, ranked
 from gistbench.citations.weights import fit_weights, read_weights, weights_name
 from gistbench.cli.judge_request import JudgeRequest
 from gistbench.cli.outputs import write_rows

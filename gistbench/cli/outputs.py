@@ -20,8 +20,7 @@ def show_as(
     tables: Sequence["Table"],
 ) -> None:
     """Print a result's JSON document, its CSV records or its tables."""
-    from gistbench.report.markup import csv_table
-    from gistbench.report.tables import tables_latex, tables_markdown, tables_terminal
+    from gistbench.report.tables import csv_table, tables_latex, tables_markdown, tables_terminal
 
     if output_format == "json":
         show_json(document)

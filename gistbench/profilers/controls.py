@@ -13,8 +13,7 @@ from gistbench.profilers.baselines.citing import (
     most_interests,
     signals,
 )
-from gistbench.profilers.baselines.keywords import Keywords
-from gistbench.profilers.baselines.local import LocalProfiler
+from gistbench.profilers.baselines.methods import Keywords, LocalProfiler
 from gistbench.profilers.baselines.phrases import Key
 from gistbench.profilers.setting import Setting
 from gistbench.records.engagement import History

@@ -4,8 +4,7 @@ from collections import defaultdict
 
 from gistbench.store.boards import describe_boards
 from gistbench.store.copying import Copied
-from gistbench.store.merging import Merged
-from gistbench.store.shards import ShardGap
+from gistbench.store.merging import Merged, ShardGap
 from gistbench.text import listing, plural
 
 

@@ -1,7 +1,10 @@
-"""A titled table with notes, and its forms for a terminal, Markdown and LaTeX."""
+"""A titled table with notes, and its output formats, escaped so that every cell stays text."""
 
+import csv
+import html
+import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 
@@ -11,11 +14,32 @@ from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderRe
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gistbench.report.markup import latex_table, latex_text, markdown_table, markdown_text
+from gistbench.files.spreadsheet_text import escape_cell
 from gistbench.text import one_line, printable
 
 _NARROWEST_TEXT = 19
 _BREAKS = re.compile(r"(?<=[ |/])|(?<=,)(?=[^\d ])|(?=\[)")
+
+Rows = Iterable[Sequence[str]]
+
+# An underscore between letters is never emphasis, and `IG_P` reads better left alone.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+_LATEX = str.maketrans(
+    {
+        **{special: f"\\{special}" for special in "{}$&#_%"},
+        # After a row's `\\` or a rule, these would be read as its arguments.
+        **{mark: f"{{{mark}}}" for mark in "[]*"},
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "`": r"\textasciigrave{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "–": "--",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -145,3 +169,56 @@ def _folded(text: str, width: int) -> str:
             lines.append("")
         lines[-1] += piece
     return "\n".join(line.rstrip() for line in lines)
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(lambda match: f"\\{match[0]}", printable(one_line(text)))
+
+
+def markdown_table(headings: Sequence[str], rows: Rows, *, right: Collection[int] = ()) -> str:
+    rule = ["---:" if position in right else "---" for position in range(len(headings))]
+    head, *body = ([markdown_text(cell) for cell in row] for row in [headings, *rows])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *body])
+
+
+def latex_text(text: str) -> str:
+    # Braces between two hyphens keep them from joining into a dash.
+    return re.sub("-(?=-)", "-\0", printable(one_line(text))).translate(_LATEX).replace("\0", "{}")
+
+
+def latex_table(headings: Sequence[str], rows: Rows, *, right: Collection[int] = ()) -> str:
+    """A `tabular` with the rules of the package booktabs."""
+    columns = "".join("r" if position in right else "l" for position in range(len(headings)))
+    head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in [headings, *rows])
+    lines = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"])
+
+
+def csv_table(records: Sequence[Mapping[str, object]]) -> str:
+    """Records with the same keys, in full precision. None is empty, and `; ` joins a list."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, list):
+            value = "; ".join(value)
+        if isinstance(value, bool):
+            return str(value).lower()
+        return escape_cell(printable(value)) if isinstance(value, str) else value
+
+    text = io.StringIO()
+    rows = [*map(list, records[:1]), *(record.values() for record in records)]
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue().removesuffix("\n")
+
+
+def html_page(title: str, headings: Sequence[str], rows: Rows) -> str:
+    """A bare page that holds one table."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "".join(f"<{tag}>{html.escape(printable(cell))}</{tag}>" for cell in cells)
+
+    body = "\n".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+    head = f'<!doctype html>\n<meta charset="utf-8">\n{line("title", [title])}'
+    return (
+        f"{head}\n{line('h1', [title])}\n"
+        f'<table cellpadding="4">\n<tr align="left">{line("th", headings)}</tr>\n{body}\n</table>\n'
+    )

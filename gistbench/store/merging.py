@@ -1,7 +1,7 @@
-"""Merge stores into one: all of them, or none."""
+"""Merge stores into one, all or nothing, and find the shards that a board still lacks."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -16,10 +16,11 @@ from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.copying import CATEGORY, ORACLE, RESULT, Copied, copy_store
 from gistbench.store.database import Database, existing_store
 from gistbench.store.read_only import unreadable, up_to_date
-from gistbench.store.shards import ShardGap, shard_gaps
+from gistbench.store.runs import DONE
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
+
 
 _CONFLICTS_SHOWN = 4
 _CONFLICTS = {
@@ -27,6 +28,43 @@ _CONFLICTS = {
     CATEGORY: "{source} puts {subject} in another category for user {user}",
     ORACLE: "{source} was run with another oracle file, or used it otherwise: {subject}",
 }
+
+
+@dataclass(frozen=True)
+class ShardGap:
+    """Of an entry's `shards`, those never seen, and those whose latest run did not finish."""
+
+    board: int
+    model: str
+    shards: int
+    missing: list[int]
+    unfinished: list[int]
+
+
+def shard_gaps(stored: StoredBoard) -> list[ShardGap]:
+    """The gaps of each entry that was run in shards, unless some split of it is whole."""
+    splits: defaultdict[str, defaultdict[int, dict[int, bool]]]
+    splits = defaultdict(lambda: defaultdict(dict))
+    for run in stored.runs:
+        if run.details.shard:
+            shard, shards = run.details.shard
+            for label in run.details.entries:
+                splits[label][shards][shard] = run.status == DONE
+    gaps = []
+    for label, by_count in splits.items():
+        own = [
+            ShardGap(
+                stored.id,
+                label,
+                shards,
+                missing=[shard for shard in range(1, shards + 1) if shard not in done],
+                unfinished=sorted(shard for shard in done if not done[shard]),
+            )
+            for shards, done in sorted(by_count.items())
+        ]
+        if all(gap.missing or gap.unfinished for gap in own):
+            gaps += own
+    return gaps
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def command(
     """
     from gistbench.analysis.correlation import correlate
     from gistbench.analysis.measures import read_measure
-    from gistbench.report.correlation import agreement_records, agreement_tables
+    from gistbench.report.comparison import agreement_records, agreement_tables
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 

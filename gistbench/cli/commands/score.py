@@ -38,8 +38,12 @@ def command(
     """Rank the models in a store, without making a call."""
     from gistbench.analysis.failures import failure_modes
     from gistbench.analysis.leaderboard import rank_entries
-    from gistbench.report.failures import failure_records, failure_tables
-    from gistbench.report.leaderboard import leaderboard_records, leaderboard_tables
+    from gistbench.report.leaderboard import (
+        failure_records,
+        failure_tables,
+        leaderboard_records,
+        leaderboard_tables,
+    )
     from gistbench.store.boards import find_board, find_boards
     from gistbench.store.database import Database
 

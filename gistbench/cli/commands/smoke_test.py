@@ -114,7 +114,7 @@ def _try(prepared: "Prepared", endpoints: Endpoints, settings: "EngineSettings")
 
 def _present(trials: list["Trial"], report: Path | None) -> None:
     from gistbench.report.health import health_table
-    from gistbench.report.markup import html_page
+    from gistbench.report.tables import html_page
 
     table = health_table(trials)
     show(table)

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 from gistbench.profilers.base import Profiler
-from gistbench.profilers.baselines.categories import Categories
-from gistbench.profilers.baselines.clusters import Clusters
-from gistbench.profilers.baselines.keywords import Keywords
+from gistbench.profilers.baselines.methods import Categories, Clusters, Keywords
 from gistbench.profilers.setting import Setting
 
 BASELINES: dict[str, Callable[[Setting], Profiler]] = {

@@ -1,9 +1,9 @@
-"""Put the page together."""
+"""Assemble the HTML report, and redact it for `--no-evidence`."""
 
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +17,28 @@ from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_m
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.files import StrPath, write_text
 from gistbench.metrics import METRICS, Metric
+from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.report.html import failure_charts, method, privacy, score_charts, wording
+from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
 from gistbench.report.html.explorer import Evidence, gather_evidence, telling_order, user_rows
 from gistbench.report.numbers import figure, interval
 from gistbench.report.usage import cost
-from gistbench.store.boards import list_boards
+from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
 from gistbench.store.queries import board_users
+from gistbench.store.runs import RunDetails
 from gistbench.text import plural, printable
 
 _FOLDER = Path(__file__).parent
 _STYLES = ("base.css", "overview.css", "explorer.css")
 _SCRIPTS = ("elements.js", "user_list.js", "evidence.js", "user_view.js", "router.js")
 _MISSED_SHOWN = 5
+
+PRIVATE_DATASET = "a private log"
+STATEMENT = "This report holds no item text, interests or user ids. Users are numbered instead."
+
+_PUBLIC_NAMES = {*DATASET_CONFIGS, "demo", "mock"}
 
 
 @dataclass(frozen=True)
@@ -68,9 +75,9 @@ def write_report(
         explainer = Explainer(db, scores, taxonomy)
         held = gather_evidence(explainer, telling_order(scores, users), user_ids, evidence_users)
     else:
-        held = Evidence({}, privacy.STATEMENT)
-        leaderboard = privacy.redact_leaderboard(leaderboard)
-        others = [privacy.redact_board(stored) for stored in others]
+        held = Evidence({}, STATEMENT)
+        leaderboard = redact_leaderboard(leaderboard)
+        others = [redact_board(stored) for stored in others]
     failures = failure_modes(db, scores, taxonomy)
     context = _context(db, leaderboard, failures, users, held, private=not evidence)
     write_text(path, _render({**context, "title": title, "other_boards": others}))
@@ -106,10 +113,10 @@ def _context(
         "all_verified": bool(failures) and not any(own.unverified for own in failures),
         "plots": _plots(leaderboard, failures, marks) if rows else [],
         "missed": _most_missed(failures, private),
-        "settings": method.settings(db, leaderboard),
-        "warnings": method.run_warnings(stored),
-        "spending": method.spending_table(db, stored),
-        "health": method.health_table(leaderboard),
+        "settings": wording.settings(db, leaderboard),
+        "warnings": wording.run_warnings(stored),
+        "spending": wording.spending_table(db, stored),
+        "health": wording.health_table(leaderboard),
         "statement": held.statement,
         "evidence": {positions[user]: packed for user, packed in held.packed.items()},
         "data": {
@@ -136,16 +143,16 @@ def _other_metrics(leaderboard: Leaderboard) -> dict[str, Metric]:
 def _plots(
     leaderboard: Leaderboard, failures: Sequence[ModelFailures], marks: Mapping[str, Mark]
 ) -> list[Plot]:
-    charts = [
-        *score_charts.parts_charts(leaderboard, marks),
-        score_charts.spread_chart(leaderboard, marks),
-        failure_charts.reasons_chart(failures, marks),
-        failure_charts.domain_chart(failures, marks),
-        failure_charts.history_length_chart(failures, marks, wording.metric_heading(leaderboard)),
-        score_charts.history_shown_chart(leaderboard, marks),
-        score_charts.cost_chart(leaderboard, marks),
+    drawn = [
+        *charts.parts_charts(leaderboard, marks),
+        charts.spread_chart(leaderboard, marks),
+        charts.reasons_chart(failures, marks),
+        charts.domain_chart(failures, marks),
+        charts.history_length_chart(failures, marks, wording.metric_heading(leaderboard)),
+        charts.history_shown_chart(leaderboard, marks),
+        charts.cost_chart(leaderboard, marks),
     ]
-    return [render(chart, wording.footnotes(leaderboard)) for chart in charts if chart]
+    return [render(chart, wording.footnotes(leaderboard)) for chart in drawn if chart]
 
 
 def _most_missed(
@@ -196,3 +203,28 @@ def _static(names: Sequence[str]) -> Markup:
 
 def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
+
+
+def redact_board(stored: StoredBoard) -> StoredBoard:
+    """Keep only the details that cannot hold private text. A file's name and a warning can."""
+
+    def redact(details: RunDetails) -> RunDetails:
+        public = details.dataset in _PUBLIC_NAMES
+        count = plural(len(details.warnings), "warning")
+        note = f"A run gave {count}, left out here since warnings can quote the data."
+        return RunDetails(
+            details.dataset if public else PRIVATE_DATASET,
+            revision=details.revision if public else None,
+            warnings=[note] if details.warnings else [],
+            version=details.version,
+        )
+
+    return replace(stored, runs=[replace(r, details=redact(r.details)) for r in stored.runs])
+
+
+def redact_leaderboard(leaderboard: Leaderboard) -> Leaderboard:
+    scores = leaderboard.scores
+    given = scores.given and replace(scores.given, name="(name left out)")
+    return replace(
+        leaderboard, scores=replace(scores, stored=redact_board(scores.stored), given=given)
+    )

@@ -13,8 +13,8 @@ from rich.console import Console
 from gistbench.analysis.leaderboard import build_leaderboard
 from gistbench.files.spreadsheet_text import escape_cell, unescape_cell
 from gistbench.report.leaderboard import leaderboard_terminal
-from gistbench.report.markup import latex_text
 from gistbench.report.numbers import percent
+from gistbench.report.tables import latex_text
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database
 from gistbench.tests.analysis.boards import DB, scoring, write_board

@@ -3,9 +3,8 @@
 import pytest
 from pytest import approx
 
-from gistbench.citations.ratings import PAPER, rate_response
+from gistbench.citations.ratings import PAPER, Summary, rate_response
 from gistbench.citations.records import Edit, Passage, Response, Statement, Verdict
-from gistbench.citations.summary import Summary
 
 GOOD = Verdict([], 5)
 

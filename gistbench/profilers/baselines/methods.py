@@ -1,0 +1,205 @@
+"""The three baselines (keywords, clusters and categories), and their base classes."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gistbench.data.dataset import Dataset
+from gistbench.embeddings import Matrix, off_loop
+from gistbench.embeddings.categories import Sorter
+from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
+from gistbench.profilers.baselines.citing import (
+    INTERESTS_PER_ITEM,
+    Candidate,
+    choose,
+    liked,
+    signals,
+    strength,
+)
+from gistbench.profilers.baselines.phrases import Phrase, Phrasebook, noun_of
+from gistbench.profilers.setting import Setting
+from gistbench.records.engagement import Engagement, History
+from gistbench.records.profile import Extraction, Interest
+
+# The profilers of one run share a phrasebook, which lives no longer than its dataset.
+_PHRASEBOOKS: WeakKeyDictionary[Dataset, dict[int, Phrasebook]] = WeakKeyDictionary()
+
+MAX_OBJECTS = 5000
+"""The newest objects that are clustered. Memory grows with the square of this."""
+
+_BACKGROUND_TEXTS = 100
+_NAMES_TRIED = 5
+_LEAST_COSINE, _LEAST_LEXICAL_COSINE = 0.2, 0.08
+
+_LEAST_FIT = 0.35
+_RUNNER_UP_SHARE = 0.85
+_ITEMS_AT_ONCE = 500
+
+
+class LocalProfiler(ABC):
+    """Reads a history whole, on the worker thread."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+
+    async def profile(self, history: History) -> list[Extraction]:
+        return [Extraction(await off_loop(lambda: self.interests(history)))]
+
+    @abstractmethod
+    def interests(self, history: History) -> list[Interest]:
+        """The user's interests, strongest first."""
+
+    @cached_property
+    def phrasebook(self) -> Phrasebook:
+        dataset, seed = self.setting.dataset, self.setting.seed
+        by_seed = _PHRASEBOOKS.setdefault(dataset, {})
+        if seed not in by_seed:
+            by_seed[seed] = Phrasebook(dataset, seed)
+        return by_seed[seed]
+
+
+class EmbeddingProfiler(LocalProfiler):
+    """Loads its encoder when it is made, so that a failed download comes before any work."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.matcher: Matcher = lexical_matcher() if setting.lexical else minilm_matcher()
+
+
+class Keywords(LocalProfiler):
+    """Ranks phrases by evidence times rarity, and cites the items that hold each."""
+
+    def interests(self, history: History) -> list[Interest]:
+        rule, book = self.setting.rule, self.phrasebook
+        objects = history.objects.values()
+        recurring = [phrase for phrase in book.phrases(objects) if len(phrase.items) > 1]
+        phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
+        positives = len(liked(objects))
+        phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
+        return choose(self._candidates(phrases, recurring), history, rule)
+
+    def _candidates(self, ranked: list[Phrase], recurring: list[Phrase]) -> Iterator[Candidate]:
+        """Each phrase serves once, so `NFL and Touchdown` is not followed by its mirror image."""
+        spare = {phrase.key: phrase for phrase in recurring}
+        spent = set()
+        for phrase in ranked:
+            if phrase.key in spent:
+                continue
+            spare.pop(phrase.key, None)
+            companion = self.phrasebook.companion(phrase, spare.values())
+            if companion:
+                del spare[companion.key]
+                if len(companion.ids - phrase.ids) < 2:
+                    spent.add(companion.key)
+            name = self.phrasebook.name(phrase, companion)
+            yield Candidate(name, phrase.best_first, f'"{phrase.spelling}" recurs')
+
+    def _weight(self, phrase: Phrase, positives: int) -> float:
+        lift = len(liked(phrase.items)) / positives / self.phrasebook.share(phrase.key)
+        return round(strength(phrase.items) * math.log1p(lift) * phrase.readability, 9)
+
+
+class Clusters(EmbeddingProfiler):
+    """Average-linkage clustering, after taking out what all the dataset's items have in common."""
+
+    def interests(self, history: History) -> list[Interest]:
+        rule = self.setting.rule
+        items = list(history.objects.values())[:MAX_OBJECTS]
+        if len(items) < 2:
+            return []
+        groups = [group for group in self._groups(items) if rule.enough_positives(signals(group))]
+        groups.sort(key=strength, reverse=True)
+        return choose((found for group in groups for found in self._named(group)), history, rule)
+
+    def _groups(self, items: Sequence[Engagement]) -> list[list[Engagement]]:
+        from scipy.cluster.hierarchy import fcluster, linkage
+        from scipy.spatial.distance import squareform
+
+        distances = 1 - squareform(
+            self._centred([item.object_text for item in items]), checks=False
+        )
+        tree = linkage(distances.clip(min=0), "average")
+        least = _LEAST_LEXICAL_COSINE if self.setting.lexical else _LEAST_COSINE
+        labels = fcluster(tree, 1 - least, "distance")
+        groups: dict[int, list[Engagement]] = {}
+        for label, item in zip(labels, items, strict=True):
+            groups.setdefault(label, []).append(item)
+        return list(groups.values())
+
+    def _centred(self, texts: Sequence[str]) -> Matrix:
+        """Cosines about the dataset's mean. Plain ones would call any two films alike."""
+        background = self.phrasebook.sample[:_BACKGROUND_TEXTS]
+        everything = [*texts, *background]
+        kernel = self.matcher.encoder.similarities(everything, everything)
+        kernel = np.minimum(kernel, kernel.T)
+        count = len(texts)
+        # A small dataset's mean is mostly the user's own taste, so less of it is taken out.
+        part = len(background) / _BACKGROUND_TEXTS
+        usual = part * kernel[:, count:].mean(axis=1)
+        centred: Matrix = kernel[:count, :count]
+        centred -= usual[:count, None]
+        centred -= usual[None, :count] - part * usual[count:].mean()
+        lengths = np.sqrt(centred.diagonal().clip(min=0.05))
+        centred /= lengths[:, None]
+        centred /= lengths[None, :]
+        return centred
+
+    def _named(self, group: Sequence[Engagement]) -> Iterator[Candidate]:
+        """The group under the phrase that best describes it, unless its items share none."""
+        positives = liked(group)
+        shared = [p for p in self.phrasebook.phrases(positives) if len(p.items) > 1]
+        phrases = sorted(shared, key=lambda p: (-self._weight(p), p.key))[:_NAMES_TRIED]
+        if not phrases:
+            return
+        texts = [item.object_text for item in positives]
+        fits = self.matcher.encoder.similarities([phrase.spelling for phrase in phrases], texts)
+        best = int(np.argmax(fits.mean(axis=1) * [self._weight(p) ** 0.5 for p in phrases]))
+        nearest = [positives[at] for at in np.argsort(-fits[best], kind="stable")]
+        cited = {item.object_id for item in positives}
+        negatives = [item for item in group if item.object_id not in cited]
+        name = self.phrasebook.name(phrases[best], self.phrasebook.companion(phrases[best], shared))
+        yield Candidate(name, nearest + negatives, "A cluster of similar items")
+
+    def _weight(self, phrase: Phrase) -> float:
+        rarity = -math.log(self.phrasebook.share(phrase.key))
+        return round(len(phrase.items) * math.sqrt(rarity) * phrase.readability, 9)
+
+
+class Categories(EmbeddingProfiler):
+    """Puts each item in its best category, and in the next if that is close. Names are theirs."""
+
+    def interests(self, history: History) -> list[Interest]:
+        items = list(history.objects.values())
+        members = defaultdict(list)
+        for start in range(0, len(items), _ITEMS_AT_ONCE):
+            for name, fit, item in self._sorted(items[start : start + _ITEMS_AT_ONCE]):
+                members[name].append((fit, item))
+        candidates = [
+            Candidate(
+                name,
+                [item for _, item in sorted(fits, key=lambda pair: -pair[0])],
+                "Sorted into this category",
+            )
+            for name, fits in members.items()
+        ]
+        candidates.sort(key=lambda candidate: (-strength(candidate.items), candidate.name))
+        return choose(candidates, history, self.setting.rule)
+
+    @cached_property
+    def _sorter(self) -> Sorter:
+        return Sorter(self.setting.taxonomy, self.matcher.meaning)
+
+    def _sorted(self, items: Sequence[Engagement]) -> Iterator[tuple[str, float, Engagement]]:
+        texts = [item.object_text for item in items]
+        for item, fits in zip(
+            items, self._sorter.item_scores(texts, noun_of(self.setting.dataset)), strict=True
+        ):
+            least = max(_LEAST_FIT, _RUNNER_UP_SHARE * fits.max())
+            for at in np.argsort(-fits, kind="stable")[:INTERESTS_PER_ITEM]:
+                if fits[at] >= least:
+                    yield self._sorter.names[at], float(fits[at]), item
