@@ -21,7 +21,7 @@ from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.store.queries import JudgedInterest, judged_profiles
 
-Profiles = dict[str, dict[str, dict[Category, CategoryScore]]]
+BoardProfiles = dict[str, dict[str, dict[Category, CategoryScore]]]
 """G_c and S_c by entry label, user and category, for finished users."""
 
 
@@ -35,7 +35,7 @@ class BoardScores:
     """
 
     stored: StoredBoard
-    profiles: Profiles
+    profiles: BoardProfiles
     given: GivenOracle | None
     contributors: list[str]
     models_finished: dict[str, int]
@@ -90,9 +90,9 @@ class BoardScores:
 
 def load_profiles(
     db: Database, stored: StoredBoard, user_ids: Collection[str] | None = None
-) -> Profiles:
+) -> BoardProfiles:
     """Load the profiles of all finished users, or only those of `user_ids`."""
-    profiles: Profiles = {label: {} for label in stored.entries}
+    profiles: BoardProfiles = {label: {} for label in stored.entries}
     with db.transaction(writing=False):
         for label, user_id, interests in judged_profiles(db, stored.id, user_ids):
             if label in profiles:  # a run in another process may have added an entry
@@ -109,14 +109,14 @@ def _specificity(interest: JudgedInterest) -> float | None:
     return retrieval_score(interest.correct or 0, interest.backing)
 
 
-def users_of(profiles: Profiles) -> list[str]:
+def users_of(profiles: BoardProfiles) -> list[str]:
     """The users whom any entry has finished, sorted."""
     return sorted({user for by_user in profiles.values() for user in by_user})
 
 
 def score_profiles(
     stored: StoredBoard,
-    profiles: Profiles,
+    profiles: BoardProfiles,
     given: GivenOracle | None,
     *,
     min_models: int = MIN_ORACLE_MODELS,
@@ -160,7 +160,7 @@ def score_profiles(
     return BoardScores(stored, profiles, given, feeding, models_finished, oracle, by_entry)
 
 
-def _verified(profiles: Profiles, labels: Collection[str]) -> defaultdict[str, set[Category]]:
+def _verified(profiles: BoardProfiles, labels: Collection[str]) -> defaultdict[str, set[Category]]:
     found: defaultdict[str, set[Category]] = defaultdict(set)
     for label in labels:
         for user, categories in profiles[label].items():

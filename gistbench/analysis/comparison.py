@@ -33,10 +33,11 @@ class UserGap(NamedTuple):
 
 @dataclass(frozen=True)
 class Contrast:
-    """`a` less `b`, over the users scored for both. A win is a user for whom `a` is higher.
+    """The paired difference `a` - `b`, over the users scored for both.
 
-    `p_value` is corrected for the other contrasts made with it; `ci` is not. `by_metric` has the
-    mean difference of every figure, and `largest` the users who differ most, either way.
+    A win is a user for whom `a` is higher. `p_value` is corrected for the other contrasts made with
+    it; `ci` is not. `by_metric` has the mean difference of every figure, and `largest` the users
+    who differ most, either way.
     """
 
     a: str
@@ -64,7 +65,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Every pair of the entries, in the order given."""
+    """The contrasts of every pair of entries, in the order given."""
 
     scores: BoardScores
     contrasts: list[Contrast]

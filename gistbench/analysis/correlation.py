@@ -29,7 +29,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Correlation:
-    """Across one entry's users, or across the entries where `model` is None.
+    """A correlation across one entry's users, or across the entries where `model` is None.
 
     `rho` and `ci` are None under `MIN_POINTS` points, and where either side never varies.
     """
@@ -57,7 +57,7 @@ class Correlation:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class MeasureCorrelations:
     """The correlations between one of a board's `METRICS` and a measure."""
 
     scores: BoardScores
@@ -78,7 +78,7 @@ class Agreement:
 
 def correlate(
     scores: BoardScores, measure: Measure, metric: str | None = None, labels: Sequence[str] = ()
-) -> Agreement:
+) -> MeasureCorrelations:
     """Correlate across models, across each entry's users, or both, as the measure's rows allow.
 
     `labels` limits the entries. Without them, a measure by user leaves out the controls.
@@ -108,7 +108,7 @@ def correlate(
             correlations.insert(0, _across_models(ours, theirs))
     if (most := max((len(found.points) for found in correlations), default=0)) < MIN_POINTS:
         raise _too_few(scores, measure, most)
-    return Agreement(scores, metric, measure, correlations)
+    return MeasureCorrelations(scores, metric, measure, correlations)
 
 
 def _match(scores: BoardScores, names: Mapping[str, object]) -> dict[str, str]:
@@ -164,10 +164,11 @@ def _across_models(
 def _too_few(scores: BoardScores, measure: Measure, matched: int) -> InputError:
     subjects = {", ".join(filter(None, subject)): subject for subject in measure.values}
     model, user_id = next(iter(subjects.values()))
-    here = [
-        *[f"the entries {listing(scores.by_entry)}"] * bool(model),
-        *[f"the users {listing(scores.oracle, 3)}"] * bool(user_id),
-    ]
+    here = []
+    if model:
+        here.append(f"the entries {listing(scores.by_entry)}")
+    if user_id:
+        here.append(f"the users {listing(scores.oracle, 3)}")
     return InputError(
         f"A correlation needs {MIN_POINTS} {'users' if user_id else 'models'} with both a score "
         f"and a value, and {measure.path} gives {matched}. It has "

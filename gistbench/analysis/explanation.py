@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from math import fsum
 from typing import Any
 
-from gistbench.analysis.verdicts import Verdict, explain_finding
+from gistbench.analysis.verdicts import ExplainedInterest, explain_finding
 from gistbench.errors import InputError
 from gistbench.metrics import CategoryScore, Scores
 from gistbench.records.evidence import UserResult
@@ -35,7 +35,10 @@ _UNFINISHED_NOTE = (
 
 @dataclass(frozen=True)
 class CategoryLine:
-    """G_c and S_c. `in_oracle` is None where the oracle's categories are not known."""
+    """One category of a profile, with its G_c and S_c.
+
+    `in_oracle` is None where the oracle's categories are not known.
+    """
 
     name: str
     interests: int
@@ -88,7 +91,7 @@ def _harmonic(a: float, b: float) -> str:
 
 @dataclass(frozen=True)
 class FailedChunk:
-    """`chunk` counts from 1."""
+    """A chunk of the history whose extraction failed. `chunk` counts from 1."""
 
     chunk: int
     reason: str
@@ -96,8 +99,10 @@ class FailedChunk:
 
 
 @dataclass(frozen=True)
-class MissedCategory:
-    """`found_by` has the interests that other entries verified in it, and is empty where only an
+class UserMissedCategory:
+    """A category of one user's oracle that the entry did not verify.
+
+    `found_by` has the interests that other entries verified in it, and is empty where only an
     oracle file holds it. `named` is whether this entry had an interest in it, unverified.
     """
 
@@ -108,9 +113,10 @@ class MissedCategory:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`status` is scored, waiting (for an oracle), unfinished or missing, and `notes` say why.
+    """How one entry's result for one user came about.
 
-    Only a scored one has `steps`.
+    `status` is scored, waiting (for an oracle), unfinished or missing, and `notes` say why. Only a
+    scored one has `steps`.
     """
 
     model: str
@@ -118,8 +124,8 @@ class Explanation:
     status: str
     notes: list[str]
     failed_chunks: list[FailedChunk] = field(default_factory=list)
-    interests: list[Verdict] = field(default_factory=list)
-    missed: list[MissedCategory] = field(default_factory=list)
+    interests: list[ExplainedInterest] = field(default_factory=list)
+    missed: list[UserMissedCategory] = field(default_factory=list)
     categories: list[CategoryLine] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
 
@@ -163,12 +169,14 @@ class Explainer:
         finished = {other: own for other, own in results.items() if own.finished}
         oracle, figures = scores.oracle.get(user_id), scores.by_entry[label].get(user_id)
         lines = self._category_lines(result, scores.profiles[label].get(user_id, {}), oracle)
-        standing = _oracle_notes(label, user_id, scores) if figures else [self._waiting(finished)]
+        status_notes = (
+            _oracle_notes(label, user_id, scores) if figures else [self._waiting(finished)]
+        )
         return Explanation(
             label,
             user_id,
             SCORED if figures else WAITING,
-            [*standing, *notes],
+            [*status_notes, *notes],
             failed,
             interests,
             self._missed(result, finished, oracle),
@@ -176,7 +184,7 @@ class Explainer:
             score_steps(lines, figures, scores.oracle_size(user_id)) if figures else [],
         )
 
-    def _interests(self, label: str, user_id: str, result: UserResult) -> list[Verdict]:
+    def _interests(self, label: str, user_id: str, result: UserResult) -> list[ExplainedInterest]:
         board, place = self._stored.board, (self._stored.id, label, user_id)
         ratings = load_citation_ratings(self._db, *place) if self._rated else {}
         return [
@@ -226,7 +234,7 @@ class Explainer:
         result: UserResult,
         finished: Mapping[str, UserResult],
         oracle: set[Category] | int | None,
-    ) -> list[MissedCategory]:
+    ) -> list[UserMissedCategory]:
         """Where the oracle's categories are not known, what the other entries verified."""
         found: dict[Category, dict[str, list[str]]] = {}
         for label in filter(finished.__contains__, self._scores.contributors):
@@ -238,7 +246,7 @@ class Explainer:
         named = {finding.category for finding in result.findings if not finding.left_out}
         verified = {finding.category for finding in result.findings if finding.verified}
         missed = [
-            MissedCategory(self._name(category), found.get(category, {}), category in named)
+            UserMissedCategory(self._name(category), found.get(category, {}), category in named)
             for category in wanted
             if category not in verified
         ]

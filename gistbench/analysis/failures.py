@@ -21,7 +21,7 @@ LENGTH_SLICES = 4
 
 @dataclass(frozen=True)
 class MissedCategory:
-    """Of the `users` whose oracle has this category, how many the entry missed it for, and how.
+    """A category that an entry missed, counted over the `users` whose oracle has it.
 
     `name` is `category 31` where the board does not know its taxonomy's names.
     """
@@ -95,7 +95,10 @@ class ModelFailures:
 def failure_modes(
     db: Database, scores: BoardScores, taxonomy: Taxonomy | None = None
 ) -> dict[str, ModelFailures]:
-    """By label, for every entry that has a scored user. `taxonomy` names imported categories."""
+    """Analyse the failures of each entry that has a scored user, by label.
+
+    `taxonomy` names the categories of an imported board.
+    """
     taxonomy = taxonomy or board_taxonomy(db, scores.stored.id)
     all_lengths = history_lengths(db, scores.stored.id)
     lengths = {user: length for user, length in all_lengths.items() if user in scores.oracle}

@@ -9,7 +9,7 @@ from gistbench.errors import InputError
 from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
 from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.scoring import BoardScores, Profiles, load_profiles, score_profiles, users_of
+from gistbench.scoring import BoardProfiles, BoardScores, load_profiles, score_profiles, users_of
 from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
 from gistbench.store.database import Database
 
@@ -69,7 +69,9 @@ class OracleChoice:
         profiles = load_profiles(db, stored, [user_id])
         return score_profiles(stored, profiles, board_oracle(db, stored.id))
 
-    def _given(self, db: Database, stored: StoredBoard, profiles: Profiles) -> GivenOracle | None:
+    def _given(
+        self, db: Database, stored: StoredBoard, profiles: BoardProfiles
+    ) -> GivenOracle | None:
         taxonomy = self.taxonomy_of(db, stored)
         if self._file:
             return GivenOracle.checked(

@@ -16,7 +16,10 @@ VERIFIED, NOT_VERIFIED, LEFT_OUT = "verified", "not_verified", "left_out"
 
 @dataclass(frozen=True)
 class CitedItem:
-    """`relevant` is None without a verdict, and `retrieved` None where it was in no judged test."""
+    """An item that an interest cites.
+
+    `relevant` is None without a verdict, and `retrieved` None where it was in no judged test.
+    """
 
     object_id: str
     signal: str
@@ -43,7 +46,10 @@ class RuleCheck:
 
 @dataclass(frozen=True)
 class Retrieval:
-    """`score` is None where the interest was not tested, or the test went unjudged."""
+    """The outcome of an interest's retrieval test.
+
+    `score` is None where the interest was not tested, or the test went unjudged.
+    """
 
     summary: str
     score: float | None
@@ -51,8 +57,8 @@ class Retrieval:
 
 
 @dataclass(frozen=True)
-class Edit:
-    """What `gistbench cite` would change: `action` is `add` or `remove`."""
+class ExplainedEdit:
+    """A change to the citations that `gistbench cite` proposed. `action` is `add` or `remove`."""
 
     action: str
     kind: str
@@ -62,8 +68,11 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """`reason` is a key of `REASONS`. `note` says which of the items the checks count."""
+class ExplainedInterest:
+    """One interest's verdict, with the evidence for it.
+
+    `reason` is a key of `REASONS`. `note` says which of the items the checks count.
+    """
 
     name: str
     category: str | None
@@ -78,7 +87,7 @@ class Verdict:
     invented_ids: list[str]
     retrieval: Retrieval
     citation_rating: float | None
-    edits: list[Edit]
+    edits: list[ExplainedEdit]
 
 
 def explain_finding(
@@ -87,15 +96,15 @@ def explain_finding(
     board: Board,
     pool: Mapping[str, str],
     rated: CitationRating | None,
-) -> Verdict:
-    """`pool` has the distractors' texts by id."""
+) -> ExplainedInterest:
+    """Put a stored finding into words. `pool` has the distractors' texts by id."""
     test = finding.test
     retrieved = {}
     if test and test.picks is not None:
         retrieved = {id_: id_ in test.picks for id_ in test.answers}
     counted = finding.verified is not None and not board.imported
     status, summary = _outcome(finding)
-    return Verdict(
+    return ExplainedInterest(
         name=finding.name,
         category=category,
         status=status,
@@ -110,7 +119,7 @@ def explain_finding(
         retrieval=_retrieval(finding, board, pool),
         citation_rating=rated.rating if rated else None,
         edits=[
-            Edit("add" if edit.adds else "remove", edit.kind, edit.phrase, *edit[1:])
+            ExplainedEdit("add" if edit.adds else "remove", edit.kind, edit.phrase, *edit[1:])
             for edit in (rated.edits if rated else ())
         ],
     )

@@ -15,9 +15,9 @@ from gistbench.citations.records import (
     QUERY,
     RESPONSE,
     WORST_GRADE,
-    Edit,
+    ProposedEdit,
     Response,
-    Verdict,
+    StatementVerdict,
 )
 from gistbench.embeddings import Matrix, off_loop
 from gistbench.embeddings.topics import LEXICAL, Matcher
@@ -38,7 +38,10 @@ _WINDOW_CHARACTERS = 200
 
 
 class _Likeness(NamedTuple):
-    """For each text: its credit for each of a statement's words, and its best cosine, if any."""
+    """The similarity of some texts to a statement.
+
+    For each text: its credit for each of a statement's words, and its best cosine, if any.
+    """
 
     credits: Matrix
     cosines: Matrix | None
@@ -54,7 +57,7 @@ class _Likeness(NamedTuple):
 
 
 class EmbeddedCitationJudge:
-    """Answers both questions from similarities, and leaves nothing unjudged."""
+    """A citation judge that answers from text similarity, and so leaves nothing unjudged."""
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
@@ -63,7 +66,7 @@ class EmbeddedCitationJudge:
         positions = range(len(response.statements))
         return await off_loop(lambda: [self._source(response, at) for at in positions])
 
-    async def edit(self, response: Response) -> list[Verdict | None]:
+    async def edit(self, response: Response) -> list[StatementVerdict | None]:
         verdict = self._of_interest if response.is_interest else self._of_statement
         positions = range(len(response.statements))
         return await off_loop(lambda: [verdict(response, at) for at in positions])
@@ -77,7 +80,7 @@ class EmbeddedCitationJudge:
                 return source
         return KNOWLEDGE
 
-    def _of_statement(self, response: Response, position: int) -> Verdict:
+    def _of_statement(self, response: Response, position: int) -> StatementVerdict:
         statement = response.statements[position]
         likeness = self._likeness(statement.text, _texts(response))
         rows = {number: row for row, number in enumerate(response.passages)}
@@ -90,21 +93,21 @@ class EmbeddedCitationJudge:
         edits = []
         for number in cited:
             if support(number) < _UNRELATED:
-                edits.append(Edit(MISLEADING, number))
+                edits.append(ProposedEdit(MISLEADING, number))
             elif support(*kept, number) > support(*kept):
                 kept.append(number)
             else:
                 weaker = support(number) < support(kept[0]) - _CLEARLY_BETTER
-                edits.append(Edit(SUBSTANDARD if weaker else REDUNDANT, number))
+                edits.append(ProposedEdit(SUBSTANDARD if weaker else REDUNDANT, number))
         uncited = [number for number in rows if number not in cited]
         best = max(uncited, key=support, default=None)
         if best and support(best) >= max(_DRAWN_ON, support(*kept) + _CLEARLY_BETTER):
-            edits.append(Edit(REFINEMENT if kept else EVIDENCE, best))
+            edits.append(ProposedEdit(REFINEMENT if kept else EVIDENCE, best))
         elif cited and support(*kept) < _DRAWN_ON:
-            edits.append(Edit(EVIDENCE, NO_PASSAGE))
+            edits.append(ProposedEdit(EVIDENCE, NO_PASSAGE))
         return _graded(edits, (support(*kept) - _UNRELATED) / (_FULL - _UNRELATED))
 
-    def _of_interest(self, response: Response, position: int) -> Verdict:
+    def _of_interest(self, response: Response, position: int) -> StatementVerdict:
         """Every item about the interest is evidence, so only a copy is redundant."""
         interest = response.statements[position]
         texts = {number: passage.text for number, passage in response.passages.items()}
@@ -116,13 +119,13 @@ class EmbeddedCitationJudge:
         edits = []
         for number in cited:
             if number not in about:
-                edits.append(Edit(MISLEADING, number))
+                edits.append(ProposedEdit(MISLEADING, number))
             elif kept.setdefault(name_key(texts[number]), number) != number:
-                edits.append(Edit(REDUNDANT, number))
+                edits.append(ProposedEdit(REDUNDANT, number))
         missed = [number for number in about if number not in cited]
         best = max(missed, key=scores.__getitem__, default=None)
         if best and all(scores[best] >= scores[n] + _CLEARLY_BETTER for n in kept.values()):
-            edits.append(Edit(REFINEMENT if kept else EVIDENCE, best))
+            edits.append(ProposedEdit(REFINEMENT if kept else EVIDENCE, best))
         return _graded(edits, sum(n in about for n in cited) / (len(interest.citations) or 1))
 
     def _likeness(self, statement: str, texts: Sequence[str]) -> _Likeness:
@@ -148,7 +151,7 @@ def _windows(text: str) -> list[str]:
     return [" ".join(halves[start : start + 2]) for start in range(max(len(halves) - 1, 1))]
 
 
-def _graded(edits: list[Edit], support: float) -> Verdict:
+def _graded(edits: list[ProposedEdit], support: float) -> StatementVerdict:
     """`support` from 0 to 1 spans the grades, of which the best is for citations with no edit."""
     grade = WORST_GRADE + round(max(support, 0) * (BEST_GRADE - WORST_GRADE))
-    return Verdict(edits, min(grade, BEST_GRADE - bool(edits)))
+    return StatementVerdict(edits, min(grade, BEST_GRADE - bool(edits)))

@@ -49,7 +49,7 @@ def read_expertqa(path: StrPath, *, quietly: bool = False) -> list[tuple[Respons
     for place, record in (found for source in find_tables(path) for found in _records(source)):
         try:
             for system, answer in record["answers"].items():
-                response = _response(record, system, answer["claims"])
+                response = _expertqa_response(record, system, answer["claims"])
                 answers[response.id] = response, [_claim(claim) for claim in answer["claims"]]
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
@@ -77,7 +77,7 @@ def _records(source: Source) -> Iterator[tuple[str, Any]]:
             yield place, value
 
 
-def _response(record: dict[str, Any], system: str, claims: list[Any]) -> Response:
+def _expertqa_response(record: dict[str, Any], system: str, claims: list[Any]) -> Response:
     """A claim cites what its expert was shown. The file keeps no passage that went uncited."""
     passages: dict[int, Passage] = {}
     statements = []

@@ -20,14 +20,14 @@ ITEM_CHARACTERS = 400
 _QUERY = "What is this person interested in?"
 
 
-class Posed(NamedTuple):
+class InterestResponse(NamedTuple):
     """An interest as a judge sees it, and the object id that each number stands for."""
 
     response: Response
     object_ids: dict[int, str]
 
 
-class Shelf:
+class PassageSelector:
     """One user's objects, from which each interest's passages are drawn. It needs no model."""
 
     def __init__(self, history: History) -> None:
@@ -35,12 +35,17 @@ class Shelf:
         self._texts = [row.object_text for row in self._objects]
         self._positions = {object_id: at for at, object_id in enumerate(history.objects)}
 
-    def pose(self, findings: Sequence[Finding], seen: int | None) -> list[Posed]:
-        """Only the newest `seen` objects are offered uncited: the model was shown no others."""
-        by_name = lexical_matcher().scores([f.name for f in findings], self._texts[:seen])
-        return [self._pose(f, likeness) for f, likeness in zip(findings, by_name, strict=True)]
+    def as_responses(self, findings: Sequence[Finding], seen: int | None) -> list[InterestResponse]:
+        """Turn each finding into a response for the judge.
 
-    def _pose(self, finding: Finding, by_name: Any) -> Posed:
+        Only the newest `seen` objects are offered uncited: the model was shown no others.
+        """
+        by_name = lexical_matcher().scores([f.name for f in findings], self._texts[:seen])
+        return [
+            self._as_response(f, likeness) for f, likeness in zip(findings, by_name, strict=True)
+        ]
+
+    def _as_response(self, finding: Finding, by_name: Any) -> InterestResponse:
         every = sorted({cited.object_id for cited in finding.citations} | {*finding.invented_ids})
         sample = seeded(finding.name, every).sample(every, min(len(every), MOST_CITED))
         real = [self._positions[id_] for id_ in every if id_ in self._positions]
@@ -54,7 +59,7 @@ class Shelf:
             for number, row in rows.items()
         }
         statement = Statement(finding.name, (*numbers, *invented))
-        return Posed(
+        return InterestResponse(
             Response(finding.name, _QUERY, passages, [statement], is_interest=True),
             {number: row.object_id for number, row in rows.items()} | invented,
         )

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from gistbench.citations.embedded_judge import EmbeddedCitationJudge
 from gistbench.citations.llm_judge import LLMCitationJudge
 from gistbench.citations.ratings import RatedResponse, Summary, Weights, rate_response
-from gistbench.citations.records import Response, Verdict
+from gistbench.citations.records import Response, StatementVerdict
 from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine
 from gistbench.client.tasks import run_jobs, together
@@ -35,7 +35,7 @@ class CitationJudge(Protocol):
     async def attribute(self, response: Response) -> list[str | None]:
         """Where each statement comes from: one of `SOURCES`."""
 
-    async def edit(self, response: Response) -> list[Verdict | None]:
+    async def edit(self, response: Response) -> list[StatementVerdict | None]:
         """The edits that each statement's citations need, and their grade before those."""
 
 
@@ -92,7 +92,10 @@ class Judging:
     tally: Tally
 
     def rate(
-        self, response: Response, sources: Sequence[str | None], verdicts: Sequence[Verdict | None]
+        self,
+        response: Response,
+        sources: Sequence[str | None],
+        verdicts: Sequence[StatementVerdict | None],
     ) -> RatedResponse:
         return rate_response(response, sources, verdicts, self.rater.scenario, self.weights)
 

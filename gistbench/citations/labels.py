@@ -23,9 +23,10 @@ _SHAPE = '{"sample id": {"statements": {"1": {"citations", "types", "ratings"}}}
 
 
 class Label(NamedTuple):
-    """What people said of a statement. `ratings` has one for each, and None for not applicable.
+    """People's labels for one statement.
 
-    `edits` is as the file has it, since only refitting reads it.
+    `ratings` has one rating for each person, or None for not applicable. `edits` is as the file has
+    it, since only refitting reads it.
     """
 
     citations: Sequence[int] | None
@@ -35,7 +36,7 @@ class Label(NamedTuple):
 
     @property
     def rating(self) -> float | None:
-        """None if most gave none, as two of three do; else the mean of the rest."""
+        """The mean of the ratings given, or None if most people gave none."""
         given = [rating for rating in self.ratings if rating is not None]
         return fmean(given) if given and 2 * len(given) >= len(self.ratings) else None
 
@@ -128,12 +129,18 @@ def check_labels(labels: Labels, responses: Sequence[Response], path: str) -> No
         log.warning(
             "%s has other citations than the responses in %s (%s), so it may label other "
             "sentences. %s",
-            *(path, plural(len(differing), "statement"), listing(differing, 3), fix),
+            path,
+            plural(len(differing), "statement"),
+            listing(differing, 3),
+            fix,
         )
 
 
 class Correlations(NamedTuple):
-    """Each is None where either side never varies. Kendall's is tau-b."""
+    """The correlations between people's ratings and a judge's.
+
+    Each is None where either side is constant. Kendall's is tau-b.
+    """
 
     pearson: float | None
     spearman: float | None
@@ -163,13 +170,15 @@ class Attribution(NamedTuple):
         return fmean(known) if known else None
 
 
-class Agreement(NamedTuple):
+class HumanAgreement(NamedTuple):
     statement: Level
     response: Level
     attribution: Attribution
 
 
-def measure_agreement(rated: Iterable[RatedResponse], labels: Labels, scenario: str) -> Agreement:
+def measure_agreement(
+    rated: Iterable[RatedResponse], labels: Labels, scenario: str
+) -> HumanAgreement:
     """Over what both people and the judge rated.
 
     A statement that only the judge found not applicable takes its response's rating. People's
@@ -191,7 +200,7 @@ def measure_agreement(rated: Iterable[RatedResponse], labels: Labels, scenario: 
             statements += own
             responses.append((fmean(theirs for theirs, _ in own), response.rating))
     attribution = Attribution(len(sources), _f1(sources, True), _f1(sources, False))
-    return Agreement(_level(statements), _level(responses), attribution)
+    return HumanAgreement(_level(statements), _level(responses), attribution)
 
 
 def _level(pairs: Sequence[tuple[float, CitationRating]]) -> Level:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from gistbench.citations.prompts import attribute_request, edit_request
-from gistbench.citations.records import Response, Verdict
+from gistbench.citations.records import Response, StatementVerdict
 from gistbench.citations.replies import read_sources, read_verdicts
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
@@ -25,7 +25,7 @@ def batches(response: Response) -> list[range]:
 
 
 class LLMCitationJudge:
-    """Keeps what a reply has, and asks again for the statements that it lacks.
+    """A citation judge that prompts an LLM, and asks again for statements missing from a reply.
 
     After three useless replies the rest are unjudged. Those replies are forgotten, so that a later
     run asks afresh.
@@ -37,7 +37,7 @@ class LLMCitationJudge:
     async def attribute(self, response: Response) -> list[str | None]:
         return await self._ask(response, attribute_request, read_sources)
 
-    async def edit(self, response: Response) -> list[Verdict | None]:
+    async def edit(self, response: Response) -> list[StatementVerdict | None]:
         read = partial(read_verdicts, passages=response.passages)
         return await self._ask(response, edit_request, read)
 

@@ -4,10 +4,16 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gistbench.citations.interests import Posed, Shelf
+from gistbench.citations.interests import InterestResponse, PassageSelector
 from gistbench.citations.judging import Judging
 from gistbench.citations.ratings import ZERO, RatedResponse, RatedStatement, mean_rating
-from gistbench.citations.records import PASSAGES, WORST_GRADE, Edit, Response, Verdict
+from gistbench.citations.records import (
+    PASSAGES,
+    WORST_GRADE,
+    ProposedEdit,
+    Response,
+    StatementVerdict,
+)
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.embeddings import off_loop
@@ -62,9 +68,9 @@ class Profiles:
         """The interests that `rate` would put to the judge."""
         for user_id, labels in self._pending(fresh=fresh).items():
             history = self._history(user_id)
-            shelf = Shelf(history)
+            shelf = PassageSelector(history)
             for label in labels:
-                interests = shelf.pose(self._findings(label, history), self._seen(label))
+                interests = shelf.as_responses(self._findings(label, history), self._seen(label))
                 yield from (posed.response for posed in interests if _needs_judge(posed))
 
     async def rate(self, judging: Judging) -> None:
@@ -76,7 +82,7 @@ class Profiles:
 
         async def work(user_id: str) -> None:
             history = self._history(user_id)
-            shelf = Shelf(history)
+            shelf = PassageSelector(history)
             await together(self._rate(judging, label, history, shelf) for label in pending[user_id])
 
         def memory_share(user_id: str) -> float:
@@ -94,9 +100,11 @@ class Profiles:
             profile = _profile(user, findings, ratings)
             yield profile if (label, user) in done else replace(profile, rating=None)
 
-    async def _rate(self, judging: Judging, label: str, history: History, shelf: Shelf) -> None:
+    async def _rate(
+        self, judging: Judging, label: str, history: History, shelf: PassageSelector
+    ) -> None:
         findings = self._findings(label, history)
-        interests = await off_loop(lambda: shelf.pose(findings, self._seen(label)))
+        interests = await off_loop(lambda: shelf.as_responses(findings, self._seen(label)))
         with judging.tally.job():
             rated = await together(_rate_interest(judging, posed) for posed in interests)
             ratings = {position: rating for position, rating in enumerate(rated) if rating}
@@ -134,22 +142,22 @@ class Profiles:
         return self._stored.entries[label].max_history
 
 
-def _needs_judge(posed: Posed) -> bool:
+def _needs_judge(posed: InterestResponse) -> bool:
     """Without a citation that exists, an interest's rating is known."""
     return bool(posed.response.valid(posed.response.statements[0]))
 
 
-async def _rate_interest(judging: Judging, posed: Posed) -> CitationRating | None:
+async def _rate_interest(judging: Judging, posed: InterestResponse) -> CitationRating | None:
     """Every interest claims to come from the history, so none needs attributing."""
     response, object_ids = posed
-    verdicts: Sequence[Verdict | None] = [Verdict([], WORST_GRADE)]
+    verdicts: Sequence[StatementVerdict | None] = [StatementVerdict([], WORST_GRADE)]
     if _needs_judge(posed):
         verdicts = await judging.judge.edit(response)
     (rated,) = judging.rate(response, [PASSAGES], verdicts).statements
     edits = [
         CitationEdit(edit.kind, object_ids.get(edit.citation))
         for edit in rated.edits
-        if isinstance(edit, Edit)
+        if isinstance(edit, ProposedEdit)
     ]
     return rated.rating and replace(rated.rating, edits=edits)
 

@@ -16,10 +16,10 @@ from gistbench.citations.records import (
     NO_PASSAGE,
     PASSAGES,
     WORST_GRADE,
-    Edit,
+    ProposedEdit,
     Response,
     Statement,
-    Verdict,
+    StatementVerdict,
 )
 from gistbench.errors import InputError
 from gistbench.records.citation_rating import (
@@ -58,16 +58,17 @@ ZERO, ONE = CitationRating(0.0, 0.0), CitationRating(1.0, 1.0)
 
 
 class RatedStatement(NamedTuple):
-    """Citations are passages' numbers, or object ids. `invalid` are those that name nothing.
+    """A statement with the rating of its citations.
 
-    `rating` is None where the statement is `unjudged`, or not applicable.
+    Citations are passages' numbers, or object ids. `invalid` are those that name nothing. `rating`
+    is None where the statement is `unjudged`, or not applicable.
     """
 
     text: str
     citations: Sequence[int | str]
     invalid: Sequence[int | str]
     source: str | None
-    edits: Sequence[Edit | CitationEdit]
+    edits: Sequence[ProposedEdit | CitationEdit]
     rating: CitationRating | None
     unjudged: bool = False
 
@@ -86,7 +87,7 @@ def iter_coe(grade: int) -> float:
     return (grade - WORST_GRADE) / (BEST_GRADE - WORST_GRADE)
 
 
-def effective_edits(citations: Sequence[int], edits: Sequence[Edit]) -> list[Edit]:
+def effective_edits(citations: Sequence[int], edits: Sequence[ProposedEdit]) -> list[ProposedEdit]:
     """The edits that change something, one for each citation at most.
 
     Deleting an absent citation or adding a present one is nothing, and so are both together.
@@ -94,13 +95,13 @@ def effective_edits(citations: Sequence[int], edits: Sequence[Edit]) -> list[Edi
     added = {edit.citation for edit in edits if edit.kind in ADDITIONS}
     deleted = {edit.citation for edit in edits if edit.kind in DELETIONS}
     changed = (added - deleted - set(citations)) | ((deleted - added) & set(citations))
-    first: dict[int, Edit] = {}
+    first: dict[int, ProposedEdit] = {}
     for edit in edits:
         first.setdefault(edit.citation, edit)
     return [edit for citation, edit in first.items() if citation in changed]
 
 
-def edit_shares(citations: int, edits: Sequence[Edit]) -> dict[str, float]:
+def edit_shares(citations: int, edits: Sequence[ProposedEdit]) -> dict[str, float]:
     """The share of the original and added citations that each kind of effective edit touches."""
     counts = Counter(edit.kind for edit in edits)
     counts[KEEP] = citations - sum(counts[kind] for kind in DELETIONS)
@@ -111,7 +112,7 @@ def weigh(shares: Mapping[str, float], weights: Weights) -> float:
     return sum(weights[kind] * share for kind, share in shares.items()) + weights[INTERCEPT]
 
 
-def edit_dist(citations: int, edits: Sequence[Edit], weights: Weights) -> float:
+def edit_dist(citations: int, edits: Sequence[ProposedEdit], weights: Weights) -> float:
     """1 with no edits; else the mean weight of original and added citations, plus the intercept."""
     return weigh(edit_shares(citations, edits), weights) if edits else 1.0
 
@@ -120,7 +121,9 @@ def mean_rating(ratings: Sequence[CitationRating]) -> CitationRating:
     return CitationRating(fmean(r.iter_coe for r in ratings), fmean(r.edit_dist for r in ratings))
 
 
-def settled(response: Response, statement: Statement, verdict: Verdict) -> Verdict:
+def settled(
+    response: Response, statement: Statement, verdict: StatementVerdict
+) -> StatementVerdict:
     """A verdict with only its effective edits, and with no credit for an invalid citation.
 
     Whatever the judge said, such a citation is deleted as misleading. It rules out the best
@@ -130,15 +133,15 @@ def settled(response: Response, statement: Statement, verdict: Verdict) -> Verdi
     invalid = [number for number in statement.citations if number not in valid]
     # A cited [0] names no passage, and must not cancel the mark of a fact that is in none.
     own = [e for e in verdict.edits if e.citation != NO_PASSAGE or e.kind in ADDITIONS]
-    edits = [Edit(MISLEADING, number) for number in invalid] + effective_edits(valid, own)
+    edits = [ProposedEdit(MISLEADING, number) for number in invalid] + effective_edits(valid, own)
     best = BEST_GRADE if not invalid else BEST_GRADE - 1 if valid else WORST_GRADE
-    return Verdict(edits, min(verdict.grade, best))
+    return StatementVerdict(edits, min(verdict.grade, best))
 
 
 def rate_response(
     response: Response,
     sources: Sequence[str | None],
-    verdicts: Sequence[Verdict | None],
+    verdicts: Sequence[StatementVerdict | None],
     scenario: str,
     weights: Weights,
 ) -> RatedResponse:
@@ -172,7 +175,7 @@ def _rate_statement(
     response: Response,
     statement: Statement,
     source: str | None,
-    verdict: Verdict | None,
+    verdict: StatementVerdict | None,
     weights: Weights,
 ) -> RatedStatement:
     text, citations = statement
@@ -189,7 +192,7 @@ def _rate_statement(
     return RatedStatement(text, citations, invalid, source, edits, rating, unjudged)
 
 
-class Figure(NamedTuple):
+class QualityEstimate(NamedTuple):
     """CiteEval-Auto, its two parts and its 95% interval."""
 
     rating: float
@@ -200,8 +203,9 @@ class Figure(NamedTuple):
 
 @dataclass
 class Summary:
-    """`unjudged` counts the statements that are left out of the ratings, for a judge's failure.
+    """One system's citation quality over all its responses.
 
+    `unjudged` counts the statements that are left out of the ratings, for a judge's failure.
     `judged` has each rated response's rating and its number of statements, by id.
     """
 
@@ -247,11 +251,11 @@ class Summary:
         return self.cited / self.statements if self.statements else None
 
     @cached_property
-    def by_response(self) -> Figure | None:
+    def by_response(self) -> QualityEstimate | None:
         return _figure([(rating, 1) for rating, _ in self.judged.values()])
 
     @cached_property
-    def by_statement(self) -> Figure | None:
+    def by_statement(self) -> QualityEstimate | None:
         """A statement that is not applicable takes its response's rating.
 
         So the mean over statements is the mean over responses, weighted by their lengths.
@@ -259,7 +263,7 @@ class Summary:
         return _figure([(rating, length) for rating, length in self.judged.values() if length])
 
 
-def _figure(weighted: Sequence[tuple[CitationRating, int]]) -> Figure | None:
+def _figure(weighted: Sequence[tuple[CitationRating, int]]) -> QualityEstimate | None:
     if not weighted:
         return None
     scale = fmean(weight for _, weight in weighted)
@@ -269,7 +273,7 @@ def _figure(weighted: Sequence[tuple[CitationRating, int]]) -> Figure | None:
     # Statements of one response are not independent, so whole responses are resampled: each
     # value is one's influence on the weighted mean.
     influences = [mean + (rating.rating - mean) * weight / scale for rating, weight in weighted]
-    return Figure(mean, iter_coe, edit_dist, stats.bootstrap_interval(influences))
+    return QualityEstimate(mean, iter_coe, edit_dist, stats.bootstrap_interval(influences))
 
 
 def ranked(summaries: Iterable[Summary]) -> list[Summary]:
@@ -277,8 +281,8 @@ def ranked(summaries: Iterable[Summary]) -> list[Summary]:
     return sorted(summaries, key=lambda s: -s.by_response.rating if s.by_response else math.inf)
 
 
-class Comparison(NamedTuple):
-    """A's response ratings less B's, over the responses that are rated for both."""
+class SystemComparison(NamedTuple):
+    """The paired difference A - B in response ratings, over the responses rated for both."""
 
     a: str
     b: str
@@ -291,7 +295,7 @@ class Comparison(NamedTuple):
     losses: int
 
 
-def compare(summaries: Sequence[Summary]) -> list[Comparison]:
+def compare(summaries: Sequence[Summary]) -> list[SystemComparison]:
     """Every pair that shares a rated response, with Holm's correction over them."""
     comparisons = []
     for a, b in combinations(summaries, 2):
@@ -301,7 +305,7 @@ def compare(summaries: Sequence[Summary]) -> list[Comparison]:
             ci, p = stats.bootstrap_interval(gaps, stats.SIGNED_RANGE), stats.paired_p_value(gaps)
             ties = len(gaps) - wins - losses
             comparisons.append(
-                Comparison(a.name, b.name, fmean(gaps), ci, p, p, wins, ties, losses)
+                SystemComparison(a.name, b.name, fmean(gaps), ci, p, p, wins, ties, losses)
             )
     corrected = stats.holm([comparison.p_value for comparison in comparisons])
     return [c._replace(p_holm=p) for c, p in zip(comparisons, corrected, strict=True)]

@@ -41,15 +41,15 @@ class Response:
         return [number for number in statement.citations if number in self.passages]
 
 
-class Edit(NamedTuple):
-    """`kind` is one of `DELETIONS` or `ADDITIONS`."""
+class ProposedEdit(NamedTuple):
+    """A judge's change to one citation. `kind` is one of `DELETIONS` or `ADDITIONS`."""
 
     kind: str
     citation: int
 
 
-class Verdict(NamedTuple):
+class StatementVerdict(NamedTuple):
     """The edits that a statement's citations need, and the original ones' grade from 1 to 5."""
 
-    edits: Sequence[Edit]
+    edits: Sequence[ProposedEdit]
     grade: int

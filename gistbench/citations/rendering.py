@@ -6,8 +6,14 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from gistbench.citations.labels import Agreement, Level
-from gistbench.citations.ratings import PAPER, Comparison, Figure, RatedResponse, Summary
+from gistbench.citations.labels import HumanAgreement, Level
+from gistbench.citations.ratings import (
+    PAPER,
+    QualityEstimate,
+    RatedResponse,
+    Summary,
+    SystemComparison,
+)
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
 from gistbench.report.numbers import UNKNOWN, figure, interval, p_value, percent, signed_interval
@@ -19,12 +25,15 @@ _EDITS = DELETIONS + ADDITIONS
 
 @dataclass(frozen=True)
 class CitationReport:
-    """Systems, best first. Where they are `profiles`, a response is a user's profile."""
+    """The citation quality of each system, best first.
+
+    With `profiles`, a response is a user's profile.
+    """
 
     rater: Rater
     summaries: Sequence[Summary]
-    comparisons: Sequence[Comparison]
-    agreement: Agreement | None = None
+    comparisons: Sequence[SystemComparison]
+    agreement: HumanAgreement | None = None
     profiles: bool = False
 
     def to_json(self) -> dict[str, Any]:
@@ -70,7 +79,10 @@ class CitationReport:
         headings = ["A", "B", "A - B", "95% CI", "p (Holm)", "W/T/L"]
         rows = [
             [
-                *(c.a, c.b, figure(c.difference, signed=True), signed_interval(c.ci)),
+                c.a,
+                c.b,
+                figure(c.difference, signed=True),
+                signed_interval(c.ci),
                 p_value(c.p_holm),
                 f"{c.wins}/{c.ties}/{c.losses}",
             ]
@@ -163,12 +175,12 @@ def _system_json(summary: Summary) -> dict[str, Any]:
     }
 
 
-def _parts(prefix: str, rated: CitationRating | Figure | None) -> dict[str, float | None]:
+def _parts(prefix: str, rated: CitationRating | QualityEstimate | None) -> dict[str, float | None]:
     names = ("rating", "iter_coe", "edit_dist")
     return {prefix + name: getattr(rated, name, None) for name in names}
 
 
-def _agreement_json(agreement: Agreement) -> dict[str, Any]:
+def _agreement_json(agreement: HumanAgreement) -> dict[str, Any]:
     def level(found: Level) -> dict[str, Any]:
         parts = {"iter_coe": found.iter_coe._asdict(), "edit_dist": found.edit_dist._asdict()}
         return {"pairs": found.pairs, **found.auto._asdict(), **parts}
@@ -180,7 +192,7 @@ def _agreement_json(agreement: Agreement) -> dict[str, Any]:
     }
 
 
-def _agreement_table(agreement: Agreement) -> Table:
+def _agreement_table(agreement: HumanAgreement) -> Table:
     rows = [
         [name, metric, *map(figure, correlations), f"{level.pairs:,}"]
         for name, level in (("Statement", agreement.statement), ("Response", agreement.response))
@@ -194,5 +206,5 @@ def _agreement_table(agreement: Agreement) -> Table:
     return Table("Agreement with the labels", headings, rows, keys=2, text=(0, 1))
 
 
-def _figure_cells(found: Figure | None) -> list[str]:
+def _figure_cells(found: QualityEstimate | None) -> list[str]:
     return [figure(found.rating), interval(found.ci)] if found else [UNKNOWN, ""]

@@ -8,8 +8,8 @@ from gistbench.citations.records import (
     NO_PASSAGE,
     SOURCES,
     WORST_GRADE,
-    Edit,
-    Verdict,
+    ProposedEdit,
+    StatementVerdict,
 )
 from gistbench.files import whole_number
 from gistbench.prompts.loose_json import json_values
@@ -20,24 +20,24 @@ _SOURCE_NAMES = {name: source for n, source in enumerate(SOURCES, 1) for name in
 
 def read_sources(text: str) -> dict[int, str]:
     """Each statement's source, by its number."""
-    named = ((number, _word(entry.get("source"))) for number, entry in _entries(text))
+    named = ((number, _word(entry.get("source"))) for number, entry in _reply_entries(text))
     return {number: _SOURCE_NAMES[name] for number, name in named if name in _SOURCE_NAMES}
 
 
-def read_verdicts(text: str, passages: Container[int]) -> dict[int, Verdict]:
+def read_verdicts(text: str, passages: Container[int]) -> dict[int, StatementVerdict]:
     """Each statement's verdict, by its number. To add a passage that does not exist is none."""
     verdicts = {}
-    for number, entry in _entries(text):
+    for number, entry in _reply_entries(text):
         edits, grade = read_edits(entry.get("edits")), whole_number(entry.get("rating"))
         if edits is None or grade is None or not WORST_GRADE <= grade <= BEST_GRADE:
             continue
         added = (edit.citation for edit in edits if edit.kind in ADDITIONS)
         if all(citation == NO_PASSAGE or citation in passages for citation in added):
-            verdicts[number] = Verdict(edits, grade)
+            verdicts[number] = StatementVerdict(edits, grade)
     return verdicts
 
 
-def read_edits(value: Any) -> list[Edit] | None:
+def read_edits(value: Any) -> list[ProposedEdit] | None:
     """A list of `{"action", "citation", "reason"}`, in which the reason may imply the action."""
     if not isinstance(value, list):
         return None
@@ -45,17 +45,17 @@ def read_edits(value: Any) -> list[Edit] | None:
     return edits if len(edits) == len(value) else None
 
 
-def _edit(value: Any) -> Edit | None:
+def _edit(value: Any) -> ProposedEdit | None:
     if not isinstance(value, dict):
         return None
     kind, citation = _word(value.get("reason")), whole_number(value.get("citation"))
     action = "delete" if kind in DELETIONS else "add" if kind in ADDITIONS else None
     if action is None or citation is None or _word(value.get("action", action)) != action:
         return None
-    return Edit(kind, citation)
+    return ProposedEdit(kind, citation)
 
 
-def _entries(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _reply_entries(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """The whole entries of a reply, wrapped, in an array or one after another."""
     for found in json_values(text):
         value = found.value

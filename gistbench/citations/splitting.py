@@ -54,7 +54,9 @@ def _lift(answer: str, passages: int) -> tuple[str, list[tuple[int, list[int]]]]
             before, end = answer[end : found.start()], found.end()
             markers.append((length + len(before), list(_numbers(found["markers"]))))
             following = answer[end : end + 1]
-            parts.append(before + " " * (following.isascii() and following.isalnum()))
+            if following.isascii() and following.isalnum():
+                before += " "
+            parts.append(before)
             length += len(parts[-1])
     return "".join(parts) + answer[end:], markers
 

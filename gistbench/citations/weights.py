@@ -30,8 +30,9 @@ _PULL_TO_PAPER = 1e-4
 
 
 class Fit(NamedTuple):
-    """`support` counts the examples with each kind of edit. The errors are root mean squares.
+    """Edit weights fitted to people's ratings.
 
+    `support` counts the examples with each kind of edit. The errors are root mean squares.
     `held_out_error` is by cross-validation over responses, and None where there is only one.
     """
 

@@ -15,7 +15,7 @@ from gistbench.citations.judging import (
     make_citation_judge,
     rate_systems,
 )
-from gistbench.citations.labels import Agreement, check_labels, measure_agreement, read_labels
+from gistbench.citations.labels import HumanAgreement, check_labels, measure_agreement, read_labels
 from gistbench.citations.profiles import Profiles
 from gistbench.citations.ratings import (
     PAPER,
@@ -155,7 +155,11 @@ class CiteRequest:
                 return await work(Judging(engine, judge, self._rater, self._weights, tally))
 
     def _present(
-        self, names: Sequence[str], rated: Rated, tally: Tally, agreement: Agreement | None = None
+        self,
+        names: Sequence[str],
+        rated: Rated,
+        tally: Tally,
+        agreement: HumanAgreement | None = None,
     ) -> None:
         summaries = ranked(Summary.of(name, rated(name)) for name in names)
         report = CitationReport(

@@ -91,6 +91,12 @@ def judge_tables(comparison: JudgeComparison) -> list[Table]:
         "are on one board only": comparison.unshared,
     }
     apart = ", ".join(f"{count:,} that {why}" for why, count in others.items() if count)
+    answer_notes = [
+        f"Verified: {comparison.verified[0]:,} by {names[0]}, and "
+        f"{comparison.verified[1]:,} by {names[1]}."
+    ]
+    if apart:
+        answer_notes.append(f"Interests not counted: {apart}.")
     answers = Table(
         f"{a.dataset}: {names[0]} and {names[1]}, on the same predictions",
         ["Question", "n", "Agreement", "Kappa"],
@@ -99,11 +105,7 @@ def judge_tables(comparison: JudgeComparison) -> list[Table]:
             _agreement_cells("Is the cited item relevant?", comparison.items),
             _agreement_cells("Which category?", comparison.categories),
         ],
-        [
-            f"Verified: {comparison.verified[0]:,} by {names[0]}, and "
-            f"{comparison.verified[1]:,} by {names[1]}.",
-            *[f"Interests not counted: {apart}."] * bool(apart),
-        ],
+        answer_notes,
     )
     ranks = Table(
         "Rank correlation",
@@ -114,6 +116,11 @@ def judge_tables(comparison: JudgeComparison) -> list[Table]:
             _rank_cells("A model's mean score", comparison.ranking),
         ],
     )
+    model_notes = []
+    if not comparison.models:
+        model_notes.append("No whole profile is the same on both boards.")
+    model_notes += comparison.caveats
+    model_notes += [f"Board {stored.id}: {stored.board.signature}" for stored in (a, b)]
     models = Table(
         "Mean scores, against an oracle of the shared profiles alone",
         ["Model", "Users", f"Board {a.id}", f"Board {b.id}"],
@@ -121,11 +128,7 @@ def judge_tables(comparison: JudgeComparison) -> list[Table]:
             [" = ".join(dict.fromkeys(labels)), f"{users:,}", *map(figure, scores)]
             for labels, users, scores in comparison.models
         ],
-        [
-            *["No whole profile is the same on both boards."] * (not comparison.models),
-            *comparison.caveats,
-            *(f"Board {stored.id}: {stored.board.signature}" for stored in (a, b)),
-        ],
+        model_notes,
     )
     return [answers, ranks, models]
 
@@ -140,7 +143,7 @@ def _rank_cells(name: str, ranks: RankAgreement) -> list[str]:
 
 def label_tables(audit: PairAudit | MappingAudit, judge: str, file: str) -> list[Table]:
     title = f"{judge} against {file}"
-    notes = [f"Unjudged, and not counted: {audit.unjudged:,}."] * bool(audit.unjudged)
+    notes = [f"Unjudged, and not counted: {audit.unjudged:,}."] if audit.unjudged else []
     headings = ["Labels", "n", "Agreement", "Kappa"]
     if isinstance(audit, MappingAudit):
         names = audit.taxonomy.id_to_name
@@ -175,12 +178,15 @@ def _cut(text: str) -> str:
 def _examples(
     title: str, headings: list[str], rows: list[list[str]], text: set[int], keys: int = 1
 ) -> list[Table]:
-    more = [f"--json lists all {len(rows):,}."] * (len(rows) > _EXAMPLES)
+    more = [f"--json lists all {len(rows):,}."] if len(rows) > _EXAMPLES else []
     return [Table(title, headings, rows[:_EXAMPLES], more, keys=keys, text=text)] if rows else []
 
 
 def evidence_forecast(users: int, judge: str, bounds: tuple[Usage, Usage] | None) -> str:
-    """`bounds` is the least and the most that the search can take, and None if it makes no call."""
+    """Describe what the evidence audit is expected to cost.
+
+    `bounds` is the least and the most that the search can take, and None if it makes no call.
+    """
     task = f"Searching the whole histories of {plural(users, 'user')}"
     if bounds is None:
         return f"{task} takes no calls, since {judge} runs in this process."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gistbench.analysis.comparison import Comparison, Contrast
-from gistbench.analysis.correlation import MIN_POINTS, Agreement
+from gistbench.analysis.correlation import MIN_POINTS, MeasureCorrelations
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure, p_value, signed_interval
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
@@ -71,7 +71,10 @@ def _verdict(contrast: Contrast, scored: int) -> str:
         users = f"the {users} that both have, of {scored:,}"
     if not contrast.distinct:
         return f"{contrast.a} and {contrast.b} cannot be told apart ({users})."
-    better, worse = (contrast.a, contrast.b)[:: 1 if contrast.difference > 0 else -1]
+    if contrast.difference > 0:
+        better, worse = contrast.a, contrast.b
+    else:
+        better, worse = contrast.b, contrast.a
     return f"{better} is better than {worse} ({users})."
 
 
@@ -84,9 +87,9 @@ def _largest(contrast: Contrast) -> Table:
     return Table(title, ["User", "A", "B", "A - B"], rows)
 
 
-def agreement_tables(agreement: Agreement) -> list[Table]:
+def correlation_tables(correlated: MeasureCorrelations) -> list[Table]:
     """The correlations, and then the points behind one that is across models."""
-    scores, column = agreement.scores, agreement.measure.column
+    scores, column = correlated.scores, correlated.measure.column
     rows = [
         [
             f"users of {found.model}" if found.model else "models",
@@ -94,28 +97,29 @@ def agreement_tables(agreement: Agreement) -> list[Table]:
             figure(found.rho, signed=True),
             signed_interval(found.ci) if found.ci else UNKNOWN,
         ]
-        for found in agreement.correlations
+        for found in correlated.correlations
     ]
     notes = provenance_notes(scores)
-    if any(found.rho is None for found in agreement.correlations):
+    if any(found.rho is None for found in correlated.correlations):
         notes.insert(0, f"{UNKNOWN}: under {MIN_POINTS} points, or one side never varies.")
-    title = f"{board_title(scores)}: {metric_name(agreement.metric)} against {column}"
+    title = f"{board_title(scores)}: {metric_name(correlated.metric)} against {column}"
     headings = ["Across", "n", "Spearman's rho", "95% CI"]
     tables = [Table(title, headings, rows, notes, scores.stored.board.signature)]
-    if not (first := agreement.correlations[0]).model and first.points:
+    if not (first := correlated.correlations[0]).model and first.points:
         rows = [[point.name, figure(point.ours), f"{point.theirs:g}"] for point in first.points]
         tables.append(
-            Table("The models", ["Model", METRICS[agreement.metric].heading, column], rows)
+            Table("The models", ["Model", METRICS[correlated.metric].heading, column], rows)
         )
     return tables
 
 
-def agreement_records(agreement: Agreement) -> list[dict[str, Any]]:
+def correlation_records(correlated: MeasureCorrelations) -> list[dict[str, Any]]:
     """A CSV row for each correlation."""
     records = [
-        {**found.to_json(), "measure": agreement.measure.column} for found in agreement.correlations
+        {**found.to_json(), "measure": correlated.measure.column}
+        for found in correlated.correlations
     ]
     return [
-        {**record, "metric": agreement.metric}
-        for record in with_provenance(agreement.scores, records)
+        {**record, "metric": correlated.metric}
+        for record in with_provenance(correlated.scores, records)
     ]

@@ -7,13 +7,13 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gistbench.analysis.explanation import Explanation, MissedCategory
+from gistbench.analysis.explanation import Explanation, UserMissedCategory
 from gistbench.analysis.verdicts import (
     LEFT_OUT,
     NOT_VERIFIED,
     VERIFIED,
     CitedItem,
-    Verdict,
+    ExplainedInterest,
     signal_name,
 )
 from gistbench.report.numbers import UNKNOWN, figure
@@ -64,7 +64,7 @@ def _gist(explanation: Explanation) -> str:
     return gist
 
 
-def _interest_fields(interest: Verdict) -> Iterator[tuple[str, RenderableType]]:
+def _interest_fields(interest: ExplainedInterest) -> Iterator[tuple[str, RenderableType]]:
     yield "Verdict", _text(interest.summary, _STYLES[interest.status])
     yield "Category", _text(interest.category or "unjudged")
     if interest.rationale:
@@ -105,7 +105,7 @@ def _object(facts: Text, object_id: str | None, text: str | None) -> RenderableT
     return Group(heading, Padding.indent(_text(text), 2)) if text else heading
 
 
-def _found_by(category: MissedCategory) -> str:
+def _found_by(category: UserMissedCategory) -> str:
     found = "; ".join(f"{label}: {', '.join(names)}" for label, names in category.found_by.items())
     named = " (this model named it, but its evidence did not hold)" if category.named else ""
     return (found or "the oracle file") + named

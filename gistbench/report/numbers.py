@@ -6,7 +6,9 @@ UNKNOWN = "n/a"
 
 
 def figure(value: float | None, *, signed: bool = False) -> str:
-    return UNKNOWN if value is None else f"{value:{'+' * signed}.3f}"
+    if value is None:
+        return UNKNOWN
+    return f"{value:+.3f}" if signed else f"{value:.3f}"
 
 
 def interval(ends: Iterable[float]) -> str:

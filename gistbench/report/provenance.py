@@ -1,4 +1,4 @@
-"""The lines and CSV columns that say where figures come from."""
+"""The lines and CSV columns that say where scores come from."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def board_title(scores: BoardScores) -> str:
 
 
 def metric_name(metric: str) -> str:
-    """As it reads in a sentence."""
+    """A metric's name as it reads in a sentence."""
     return metric if metric == "score" else METRICS[metric].heading
 
 
@@ -22,7 +22,8 @@ def provenance_notes(scores: BoardScores) -> list[str]:
         return scoring_caveats(scores)
     sources = oracle_contributors(scores)
     if given := scores.given:
-        sources.insert(0, f"the file {given.name}" + " (frozen)" * given.frozen)
+        frozen = " (frozen)" if given.frozen else ""
+        sources.insert(0, f"the file {given.name}{frozen}")
     return [*scoring_caveats(scores), f"Oracle: {scores.oracle_digest}, from {', '.join(sources)}."]
 
 

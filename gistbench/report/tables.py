@@ -70,7 +70,9 @@ class Table:
             if position or self.title:
                 yield Text()
             yield table
-        notes = [*self.notes, *[f"Signature: {self.signature}"] * bool(self.signature)]
+        notes = list(self.notes)
+        if self.signature:
+            notes.append(f"Signature: {self.signature}")
         if notes and self.rows:
             yield Text()
         yield from (Text(_folded(note, width)) for note in notes)
@@ -101,7 +103,7 @@ class Table:
 
     def _rich_table(self, cells: list[list[str]], widths: dict[int, int], gap: int) -> RichTable:
         table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-        spaces = {at: " " * (gap - 1) * bool(n) for n, at in enumerate(widths)}
+        spaces = {at: " " * (gap - 1) if n > 0 else "" for n, at in enumerate(widths)}
         head, *body = (
             [Text(indent(_folded(row[at], width), spaces[at])) for at, width in widths.items()]
             for row in cells

@@ -97,7 +97,7 @@ def ratable_profiles(db: Database, board_id: int) -> list[tuple[str, str, int]]:
 
 
 def rated_profiles(db: Database, board_id: int, rater: Rater) -> dict[tuple[str, str], int]:
-    """By label and user: how many interests this rater left unjudged in each profile it rated."""
+    """The number of interests left unjudged in each profile of this rater, by label and user."""
     query = f"SELECT label, user_id, rated_profiles.unjudged {_OF_BOARD} AND rater = ?"
     return {(label, user): n for label, user, n in db.rows(query, board_id, rater.to_json())}
 

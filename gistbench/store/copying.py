@@ -29,7 +29,7 @@ _REFILED_CATEGORY = """COALESCE(
 
 
 class Conflict(NamedTuple):
-    """Where an input disagrees with what came before it.
+    """A disagreement between an input store and the results merged before it.
 
     `subject` is an entry's label, an interest's name or an oracle file's name, by `kind`.
     """
@@ -42,7 +42,7 @@ class Conflict(NamedTuple):
 
 @dataclass
 class Copied:
-    """What became of one input's results. The `left_out` ones were in conflict."""
+    """The counts of one input's results, by outcome. The `left_out` ones were in conflict."""
 
     source: str
     added: int = 0
@@ -71,7 +71,10 @@ def copy_store(db: Database, path: Path, name: str) -> Copied:
 
 
 class _Copier:
-    """In every statement, `s` is a row of the source and `t` one of the target."""
+    """Copies one store's rows into another.
+
+    In every statement, `s` is a row of the source and `t` one of the target.
+    """
 
     def __init__(self, db: Database, name: str) -> None:
         self._db = db

@@ -57,7 +57,10 @@ def export_tables(db: Database, stored: StoredBoard, folder: Path) -> int:
                 "The category of %s differs between users. %s gives the commonest, and %s has "
                 "each row's own in one more column, which `gistbench import` reads. A program "
                 "that reads %s alone will get other scores.",
-                *(plural(split, "name"), MAP_FILE, METRICS_FILE, MAP_FILE),
+                plural(split, "name"),
+                MAP_FILE,
+                METRICS_FILE,
+                MAP_FILE,
             )
         header = (*METRICS_COLUMNS, OWN_CATEGORY_COLUMN) if split else METRICS_COLUMNS
         _write_csv(metrics_file, header, (row[: len(header)] for row in _metrics(db, stored)))
@@ -107,7 +110,8 @@ def _warn_of_oracle(db: Database, stored: StoredBoard) -> None:
         log.warning(
             "These files cannot hold the board's oracle file. For the same scores after an "
             "import, give `gistbench score` the --oracle %s%s.",
-            *(given.name, " and --freeze-oracle" * given.frozen),
+            given.name,
+            " and --freeze-oracle" if given.frozen else "",
         )
     models = defaultdict(list)
     query = f"SELECT user_id, label {_RESULTS} WHERE board_id = ? AND finished"
@@ -118,7 +122,8 @@ def _warn_of_oracle(db: Database, stored: StoredBoard) -> None:
         log.warning(
             "In these files each entry of a model is a model of its own, so an import will score "
             "%s whom fewer than %d distinct models have finished.",
-            *(plural(early, "user"), MIN_ORACLE_MODELS),
+            plural(early, "user"),
+            MIN_ORACLE_MODELS,
         )
 
 

@@ -15,7 +15,7 @@ from gistbench.seeds import digest
 from gistbench.store.boards import add_board, add_entry
 from gistbench.store.database import Database
 from gistbench.store.merging import Merged, merge_stores
-from gistbench.store.reference import Profiles, ReferenceResults, Verdict
+from gistbench.store.reference import ImportedInterest, ImportedProfiles, ReferenceResults
 from gistbench.store.results import save_outcome
 from gistbench.store.runs import DONE, RunDetails, start_run
 from gistbench.text import listing, name_key, plural
@@ -48,10 +48,10 @@ def import_results(
         return merge_stores({results.source: path}, target, keep_first=keep_first)
 
 
-def _filed(profiles: Profiles, categories: dict[str, int] | None) -> Profiles:
+def _filed(profiles: ImportedProfiles, categories: dict[str, int] | None) -> ImportedProfiles:
     """The profiles in one order, whichever file held them, with each interest's category."""
 
-    def file(name: str, verdict: Verdict) -> Verdict:
+    def file(name: str, verdict: ImportedInterest) -> ImportedInterest:
         if categories is None:
             return verdict._replace(category=None)
         if verdict.category is not None:
@@ -64,7 +64,7 @@ def _filed(profiles: Profiles, categories: dict[str, int] | None) -> Profiles:
     }
 
 
-def _board(dataset: str, profiles: Profiles, taxonomy: Taxonomy | None) -> Board:
+def _board(dataset: str, profiles: ImportedProfiles, taxonomy: Taxonomy | None) -> Board:
     verdicts = [verdict for profile in profiles.values() for verdict in profile.values()]
     ids = {verdict.category for verdict in verdicts if verdict.category is not None}
     signature = taxonomy.signature if taxonomy else OFFICIAL_SIGNATURE
@@ -87,7 +87,11 @@ def _board(dataset: str, profiles: Profiles, taxonomy: Taxonomy | None) -> Board
 
 
 def _save_board(
-    db: Database, board: Board, taxonomy: Taxonomy | None, details: RunDetails, profiles: Profiles
+    db: Database,
+    board: Board,
+    taxonomy: Taxonomy | None,
+    details: RunDetails,
+    profiles: ImportedProfiles,
 ) -> None:
     named = board.taxonomy == NO_TAXONOMY
     board_id = add_board(db, board, None if named else taxonomy)
@@ -111,11 +115,13 @@ def _save_board(
     if unmapped:
         log.warning(
             "%s of %s, such as %s, had no category, and cannot count in any score.",
-            *(plural(len(unmapped), "name"), shown(details.dataset), shown(min(unmapped))),
+            plural(len(unmapped), "name"),
+            shown(details.dataset),
+            shown(min(unmapped)),
         )
 
 
-def _result(profile: dict[str, Verdict], board: Board) -> UserResult:
+def _result(profile: dict[str, ImportedInterest], board: Board) -> UserResult:
     """It is unfinished where a gap in the data leaves no IG or no IS, which is not a zero.
 
     A run's `can_be_scored` is stricter, since a run can ask again. Here, a profile with nothing

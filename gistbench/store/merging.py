@@ -32,7 +32,7 @@ _CONFLICTS = {
 
 @dataclass(frozen=True)
 class ShardGap:
-    """Of an entry's `shards`, those never seen, and those whose latest run did not finish."""
+    """The shards that an entry lacks: those never seen, and those whose last run did not finish."""
 
     board: int
     model: str
@@ -69,7 +69,7 @@ def shard_gaps(stored: StoredBoard) -> list[ShardGap]:
 
 @dataclass(frozen=True)
 class Merged:
-    """What each input gave, and the boards and missing shards of the store as it now is."""
+    """The outcome of a merge: each input's counts, and the store's boards and missing shards."""
 
     inputs: list[Copied]
     boards: list[StoredBoard]

@@ -27,7 +27,7 @@ _VERDICTS = {"true": 1, "false": 0}
 _ORDER = f"Give the reference's {METRICS_FILE} first, and then its {MAP_FILE}."
 
 
-class Verdict(NamedTuple):
+class ImportedInterest(NamedTuple):
     """One interest's results. The test and the category are None where there are none."""
 
     verified: bool
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
     category: int | None = None
 
 
-Profiles = dict[tuple[str, str], dict[str, Verdict]]
+ImportedProfiles = dict[tuple[str, str], dict[str, ImportedInterest]]
 """Verdicts by (user, model), and then by the interest's name."""
 
 
@@ -44,14 +44,18 @@ class ReferenceResults:
     """Profiles by dataset, and the one map from names to categories that they all share."""
 
     source: str
-    datasets: dict[str, Profiles] = field(default_factory=dict)
+    datasets: dict[str, ImportedProfiles] = field(default_factory=dict)
     categories: dict[str, int] = field(default_factory=dict)
 
-    def add_verdict(self, place: str, key: Sequence[str], verdict: Verdict) -> None:
-        """`key` is a model, a dataset, a user and a name. A bare row is an empty profile."""
+    def add_verdict(self, place: str, key: Sequence[str], verdict: ImportedInterest) -> None:
+        """Add one interest's row.
+
+        `key` is a model, a dataset, a user and an interest's name. A row without a name or results
+        stands for an empty profile.
+        """
         model, dataset, user_id, name = key
         profile = self.datasets.setdefault(dataset, {}).setdefault((user_id, model), {})
-        bare = not name and verdict == Verdict(False, None)
+        bare = not name and verdict == ImportedInterest(False, None)
         if not bare and profile.setdefault(name, verdict) != verdict:
             raise InputError(
                 f"{place}: {shown(model)} has the interest {shown(name)} twice for the user "
@@ -72,7 +76,9 @@ def read_reference(paths: Sequence[Path], *, with_map: bool = True) -> Reference
     first = paths[0]
     results = ReferenceResults(", ".join(map(str, paths)))
     if first.is_dir() and len(paths) == 1:
-        paths = [first / METRICS_FILE, first / MAP_FILE][: 1 + with_map]
+        paths = [first / METRICS_FILE]
+        if with_map:
+            paths.append(first / MAP_FILE)
     elif first.is_file() and is_database(first):
         if len(paths) > 1:
             raise InputError(f"{first} is a whole store. Import it by itself.")
@@ -106,7 +112,7 @@ def _read_store(connection: sqlite3.Connection, path: Path, results: ReferenceRe
         SELECT model, dataset, user_id, interest, verified, correct, selected, backing
         FROM ig_results LEFT JOIN is_results USING (model, dataset, user_id, interest)
     """
-    verdicts: dict[tuple[object, ...], Verdict] = {}
+    verdicts: dict[tuple[object, ...], ImportedInterest] = {}
     for row in connection.execute(query):
         key = [cell_text(value) for value in row[:4]]
         place = f"{path}, {listing(map(shown, key))}"
@@ -123,7 +129,7 @@ def _read_metrics(path: Path, results: ReferenceResults) -> None:
     request = Request(METRICS_COLUMNS, [OWN_CATEGORY_COLUMN], advice=_ORDER)
     # A million rows repeat a few ids and verdicts, so each is read once.
     owners: dict[tuple[str, ...], tuple[str, ...]] = {}
-    verdicts: dict[tuple[str, ...], Verdict] = {}
+    verdicts: dict[tuple[str, ...], ImportedInterest] = {}
     for place, values, _ in stream_tables(path, request):
         cells = tuple(cell_text(values[name]) for name in METRICS_COLUMNS)
         owner, name, outcome = cells[:3], cells[3], cells[4:]
@@ -145,14 +151,14 @@ def _text(value: object) -> str:
     return unescape_cell(cell_text(value))
 
 
-def _verdict(verified: object, test: Sequence[object], place: str) -> Verdict:
+def _verdict(verified: object, test: Sequence[object], place: str) -> ImportedInterest:
     flag = _VERDICTS.get(tidy(cell_text(verified)).lower(), whole_number(verified))
     if flag not in (0, 1):
         raise InputError(f"{place}: ig_verified is {shown(verified)}. It must be 0 or 1.")
     if not any(map(_is_given, test)):
-        return Verdict(bool(flag), None)
+        return ImportedInterest(bool(flag), None)
     counts = (_count(value, name, place) for name, value in zip(TEST_COLUMNS, test, strict=True))
-    return Verdict(bool(flag), Specificity(*counts))
+    return ImportedInterest(bool(flag), Specificity(*counts))
 
 
 def _is_given(value: object) -> bool:

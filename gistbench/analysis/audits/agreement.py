@@ -9,7 +9,10 @@ from gistbench.stats import cohen_kappa, kendall, spearman
 
 @dataclass(frozen=True)
 class Agreement:
-    """Of `n` pairs of labels, the share that are equal, and Cohen's kappa. None is undefined."""
+    """The agreement of `n` pairs of labels: the share that are equal, and Cohen's kappa.
+
+    Either is None where it is undefined.
+    """
 
     n: int
     agreement: float | None
@@ -27,7 +30,7 @@ class Agreement:
 
 @dataclass(frozen=True)
 class RankAgreement:
-    """Rank correlations of `n` pairs of figures. None where either side never varies."""
+    """The rank correlations of `n` pairs of numbers, or None where either side is constant."""
 
     n: int
     spearman: float | None

@@ -12,7 +12,7 @@ from gistbench.metrics import retrieval_score
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
 from gistbench.records.taxonomy import NO_TAXONOMY, Category
-from gistbench.scoring import Profiles, load_profiles, score_profiles
+from gistbench.scoring import BoardProfiles, load_profiles, score_profiles
 from gistbench.store.boards import StoredBoard, describe_boards, find_board, find_boards
 from gistbench.store.database import Database
 from gistbench.store.queries import users_on_both_boards
@@ -42,8 +42,9 @@ class ModelScores(NamedTuple):
 
 @dataclass(frozen=True)
 class JudgeComparison:
-    """`verdicts` covers the interests that both judges ruled on, and `items` their citations.
+    """How far the judges of two boards agree.
 
+    `verdicts` covers the interests that both judges ruled on, and `items` their citations.
     `not_asked` ones cite too little for any judge to matter. `unjudged` ones lack a ruling.
     """
 
@@ -155,7 +156,7 @@ def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeCompari
 
 @dataclass
 class _Answers:
-    """Each judge's answer, in pairs."""
+    """The two judges' answers to the same questions, in pairs."""
 
     verdicts: list[tuple[bool, bool]] = field(default_factory=list)
     items: list[tuple[bool | None, bool | None]] = field(default_factory=list)
@@ -224,7 +225,7 @@ def _score_twins(
     }
     scored = []
     for side, (stored, profiles) in enumerate([(a, first), (b, second)]):
-        shared: Profiles = {label: {} for label in profiles}
+        shared: BoardProfiles = {label: {} for label in profiles}
         for labels, users in finished.items():
             shared[labels[side]] |= {user: profiles[labels[side]][user] for user in users}
         scored.append(score_profiles(stored, shared, None, min_models=0))

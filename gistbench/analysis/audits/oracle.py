@@ -21,7 +21,10 @@ STILL_GROWING = 0.05
 
 @dataclass(frozen=True)
 class Swap:
-    """`overtaken` led `by` on the board. If `distinct`, that lead was significant."""
+    """Two entries that change places when a model is left out of the oracle.
+
+    `overtaken` led `by` on the board. If `distinct`, that lead was significant.
+    """
 
     overtaken: str
     by: str
@@ -41,8 +44,9 @@ class Omission:
 
 @dataclass(frozen=True)
 class OracleAudit:
-    """`growth[k - 1]` is a user's mean oracle size with k models, over every choice of the k.
+    """How the ranking and the oracle's size depend on the models that feed the oracle.
 
+    `growth[k - 1]` is a user's mean oracle size with k models, over every choice of the k.
     `last_gain` is the share of the models' oracle that would be lost with one model fewer.
     """
 
@@ -58,7 +62,7 @@ class OracleAudit:
 
     @property
     def ranking_holds(self) -> bool | None:
-        """None where there is no ranking to lose."""
+        """Whether the ranking is the same with each model left out. None without a ranking."""
         if not self.leaderboard.pairs:
             return None
         return not any(omission.swaps for omission in self.omissions)

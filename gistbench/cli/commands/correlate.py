@@ -54,7 +54,7 @@ def command(
     """
     from gistbench.analysis.correlation import correlate
     from gistbench.analysis.measures import read_measure
-    from gistbench.report.comparison import agreement_records, agreement_tables
+    from gistbench.report.comparison import correlation_records, correlation_tables
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
@@ -64,4 +64,6 @@ def command(
         labels = [stored.label_of(model) for model in models]
         scores = choice.score(db, stored)
     result = correlate(scores, measure, metric, labels)
-    show_as(output_format, result.to_json(), agreement_records(result), agreement_tables(result))
+    show_as(
+        output_format, result.to_json(), correlation_records(result), correlation_tables(result)
+    )

@@ -21,13 +21,13 @@ from gistbench.profilers.baselines.citing import (
     signals,
     strength,
 )
-from gistbench.profilers.baselines.phrases import Phrase, Phrasebook, noun_of
+from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
 from gistbench.profilers.setting import Setting
 from gistbench.records.engagement import Engagement, History
 from gistbench.records.profile import Extraction, Interest
 
 # The profilers of one run share a phrasebook, which lives no longer than its dataset.
-_PHRASEBOOKS: WeakKeyDictionary[Dataset, dict[int, Phrasebook]] = WeakKeyDictionary()
+_PHRASEBOOKS: WeakKeyDictionary[Dataset, dict[int, PhraseFinder]] = WeakKeyDictionary()
 
 MAX_OBJECTS = 5000
 """The newest objects that are clustered. Memory grows with the square of this."""
@@ -42,7 +42,7 @@ _ITEMS_AT_ONCE = 500
 
 
 class LocalProfiler(ABC):
-    """Reads a history whole, on the worker thread."""
+    """A profiler that runs in this process. It reads a whole history, on the worker thread."""
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -55,16 +55,19 @@ class LocalProfiler(ABC):
         """The user's interests, strongest first."""
 
     @cached_property
-    def phrasebook(self) -> Phrasebook:
+    def phrasebook(self) -> PhraseFinder:
         dataset, seed = self.setting.dataset, self.setting.seed
         by_seed = _PHRASEBOOKS.setdefault(dataset, {})
         if seed not in by_seed:
-            by_seed[seed] = Phrasebook(dataset, seed)
+            by_seed[seed] = PhraseFinder(dataset, seed)
         return by_seed[seed]
 
 
 class EmbeddingProfiler(LocalProfiler):
-    """Loads its encoder when it is made, so that a failed download comes before any work."""
+    """A local profiler that uses an encoder.
+
+    The encoder is loaded at construction, so that a failed download comes before any work.
+    """
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -72,7 +75,10 @@ class EmbeddingProfiler(LocalProfiler):
 
 
 class Keywords(LocalProfiler):
-    """Ranks phrases by evidence times rarity, and cites the items that hold each."""
+    """`baseline:keywords`: the phrases that set a user apart from the dataset.
+
+    Ranks phrases by evidence times rarity, and cites the items that hold each.
+    """
 
     def interests(self, history: History) -> list[Interest]:
         rule, book = self.setting.rule, self.phrasebook
@@ -105,7 +111,10 @@ class Keywords(LocalProfiler):
 
 
 class Clusters(EmbeddingProfiler):
-    """Average-linkage clustering, after taking out what all the dataset's items have in common."""
+    """`baseline:clusters`: groups of similar items, each named from its own words.
+
+    Average-linkage clustering, after taking out what all the dataset's items have in common.
+    """
 
     def interests(self, history: History) -> list[Interest]:
         rule = self.setting.rule
@@ -171,7 +180,10 @@ class Clusters(EmbeddingProfiler):
 
 
 class Categories(EmbeddingProfiler):
-    """Puts each item in its best category, and in the next if that is close. Names are theirs."""
+    """`baseline:categories`: each interest is a category of the taxonomy.
+
+    An item goes in its best category, and also in the next best if that is close.
+    """
 
     def interests(self, history: History) -> list[Interest]:
         items = list(history.objects.values())

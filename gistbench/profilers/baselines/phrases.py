@@ -76,7 +76,7 @@ class Phrase:
         return " ".join(map(_titled, text.split()))
 
 
-class Phrasebook:
+class PhraseFinder:
     """Finds phrases, knowing the words and frequencies of a seeded sample of the dataset."""
 
     def __init__(self, dataset: Dataset, seed: int) -> None:

@@ -127,7 +127,10 @@ class Chart:
 
 @dataclass(frozen=True)
 class Plot:
-    """`inline` leaves the legend and caveats to the page. `standalone` holds them itself."""
+    """A chart drawn as two SVGs.
+
+    `inline` leaves the legend and caveats to the page. `standalone` holds them itself.
+    """
 
     chart: Chart
     inline: str

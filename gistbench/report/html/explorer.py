@@ -24,7 +24,10 @@ DEFAULT_BYTES = 14_000_000
 
 @dataclass(frozen=True)
 class Evidence:
-    """`packed` is by user: gzipped JSON in base64, which the page unpacks when it is wanted."""
+    """The evidence that a report holds, and a sentence that says whose it is.
+
+    `packed` is by user: gzipped JSON in base64, which the page unpacks when it is wanted.
+    """
 
     packed: dict[str, str]
     statement: str
@@ -52,8 +55,11 @@ def gather_evidence(
     return Evidence(packed, _statement(len(users), asked_for, len(packed) - asked_for))
 
 
-def telling_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
-    """In turn: the widest gap between models, the lowest mean score, and two at random."""
+def evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
+    """Order users by how informative their evidence is likely to be.
+
+    It picks in turn the widest gap between models, the lowest mean score, and two at random.
+    """
     rivals = [
         scores.headlines(label)
         for label, entry in scores.stored.entries.items()

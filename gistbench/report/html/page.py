@@ -21,7 +21,7 @@ from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
-from gistbench.report.html.explorer import Evidence, gather_evidence, telling_order, user_rows
+from gistbench.report.html.explorer import Evidence, evidence_order, gather_evidence, user_rows
 from gistbench.report.numbers import figure, interval
 from gistbench.report.usage import cost
 from gistbench.store.boards import StoredBoard, list_boards
@@ -73,7 +73,7 @@ def write_report(
     others = [stored for stored in list_boards(db) if stored.id != scores.stored.id]
     if evidence:
         explainer = Explainer(db, scores, taxonomy)
-        held = gather_evidence(explainer, telling_order(scores, users), user_ids, evidence_users)
+        held = gather_evidence(explainer, evidence_order(scores, users), user_ids, evidence_users)
     else:
         held = Evidence({}, STATEMENT)
         leaderboard = redact_leaderboard(leaderboard)

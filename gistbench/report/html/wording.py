@@ -34,7 +34,7 @@ def label_parts(label: str) -> list[str]:
 
 
 def in_words(names: Sequence[str]) -> str:
-    """`a, b and c`."""
+    """Join names as in a sentence: `a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -171,8 +171,15 @@ def health_table(leaderboard: Leaderboard) -> list[list[str]]:
     """Each entry's rates and its share of the calls, headings first."""
     table = [
         [
-            *("Model", "Unusable replies", "Cut replies", "Unjudged", "Pool removed"),
-            *("Unfinished users", "Model's tokens", "Model's cost", "Judge's cost"),
+            "Model",
+            "Unusable replies",
+            "Cut replies",
+            "Unjudged",
+            "Pool removed",
+            "Unfinished users",
+            "Model's tokens",
+            "Model's cost",
+            "Judge's cost",
         ]
     ]
     for row in leaderboard.rows:

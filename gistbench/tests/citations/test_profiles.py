@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from gistbench.citations.interests import Shelf
+from gistbench.citations.interests import PassageSelector
 from gistbench.records.engagement import Engagement, History
 from gistbench.records.evidence import Citation, Finding
 from gistbench.store.citation_ratings import citation_note, citation_quality, load_citation_ratings
@@ -118,14 +118,14 @@ def test_the_embedded_judge_rates_interests(store, cli):
     assert "approximate" in read(citation_note)
 
 
-def pose(texts, name, cited, seen=None):
+def as_responses(texts, name, cited, seen=None):
     rows = [Engagement("u", f"o{n}", text, "explicit_positive") for n, text in enumerate(texts)]
     finding = Finding(name, [Citation(f"o{n}", "explicit_positive", texts[n]) for n in cited])
-    return Shelf(History("u", rows)).pose([finding], seen)[0]
+    return PassageSelector(History("u", rows)).as_responses([finding], seen)[0]
 
 
 def test_a_prompt_is_bounded():
-    response, object_ids = pose([f"chess {'x' * 900}"] * 200, "Chess", range(100))
+    response, object_ids = as_responses([f"chess {'x' * 900}"] * 200, "Chess", range(100))
     cited = response.statements[0].citations
     assert (len(cited), len(response.passages)) == (30, 40)
     assert {len(passage.text) for passage in response.passages.values()} == {400}
@@ -134,6 +134,6 @@ def test_a_prompt_is_bounded():
 
 def test_uncited_items_are_the_nearest_that_the_model_saw():
     texts = ["Sicilian gambit", *["Apple pie"] * 20, "Chess clocks", "Evans gambit"]
-    assert {"o21", "o22"} < set(pose(texts, "Chess", [0]).object_ids.values())
-    assert set(pose(texts, "Chess", [0], seen=3).object_ids.values()) == {"o0", "o1", "o2"}
-    assert len(pose(["", "1"], "?", [0]).object_ids) == 2
+    assert {"o21", "o22"} < set(as_responses(texts, "Chess", [0]).object_ids.values())
+    assert set(as_responses(texts, "Chess", [0], seen=3).object_ids.values()) == {"o0", "o1", "o2"}
+    assert len(as_responses(["", "1"], "?", [0]).object_ids) == 2

@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 
 from gistbench.citations.ratings import PAPER, Summary, rate_response
-from gistbench.citations.records import Edit, Passage, Response, Statement, Verdict
+from gistbench.citations.records import Passage, ProposedEdit, Response, Statement, StatementVerdict
 
-GOOD = Verdict([], 5)
+GOOD = StatementVerdict([], 5)
 
 
 def rate(*rows, scenario="full", id_="r"):
@@ -18,7 +18,7 @@ def rate(*rows, scenario="full", id_="r"):
 
 
 def one(citations, edits=(), grade=5):
-    verdict = Verdict([Edit(*edit) for edit in edits], grade)
+    verdict = StatementVerdict([ProposedEdit(*edit) for edit in edits], grade)
     return rate((citations, "passages", verdict)).statements[0]
 
 
@@ -57,7 +57,7 @@ def test_auto_is_the_mean_of_the_two():
 
 @pytest.mark.parametrize("source", ["query", "passages", "response", "knowledge", None])
 def test_a_cited_statement_is_always_rated(source):
-    assert rate(([1], source, Verdict([], 3))).rating.rating == 0.75
+    assert rate(([1], source, StatementVerdict([], 3))).rating.rating == 0.75
 
 
 def test_an_uncited_statement_is_zero_only_if_it_comes_from_the_passages():
