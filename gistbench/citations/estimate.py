@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from gistbench.citations.llm_judge import batches
-from gistbench.citations.prompts import ATTRIBUTE, EDIT, attribute_request, edit_request
+from gistbench.citations.llm_judge import ATTRIBUTE, EDIT, attribute_request, batches, edit_request
 from gistbench.citations.records import Response
 from gistbench.client.calls import CHARACTERS_PER_TOKEN, Reply
 from gistbench.client.meter import usage_of

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from gistbench import stats
-from gistbench.citations.expertqa import is_expertqa, read_expertqa
 from gistbench.citations.ratings import RatedResponse
+from gistbench.citations.reading import is_expertqa, read_expertqa
 from gistbench.citations.records import PASSAGES, SOURCES, Response
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, parse_number, read_json, shown, tidy, whole_number

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gistbench.citations.labels import Label, Labels
+from gistbench.citations.llm_judge import read_edits
 from gistbench.citations.ratings import (
     INTERCEPT,
     PAPER,
@@ -15,7 +16,6 @@ from gistbench.citations.ratings import (
     effective_edits,
     weigh,
 )
-from gistbench.citations.replies import read_edits
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, column_key, parse_number, read_json, shown
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, PAPER_WEIGHTS

@@ -2,9 +2,13 @@ import json
 
 import pytest
 
-from gistbench.citations.prompts import attribute_request, edit_request
+from gistbench.citations.llm_judge import (
+    attribute_request,
+    edit_request,
+    read_sources,
+    read_verdicts,
+)
 from gistbench.citations.records import Passage, Response, Statement
-from gistbench.citations.replies import read_sources, read_verdicts
 from gistbench.records.citation_rating import CITATION_PROTOCOL
 from gistbench.seeds import digest
 from gistbench.tests.citations.conftest import edit

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gistbench.citations.splitting import split_answer
+from gistbench.citations.reading import split_answer
 
 
 @pytest.mark.parametrize(
