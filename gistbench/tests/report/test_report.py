@@ -1,12 +1,15 @@
 """`gistbench report`: what the file holds, and what it must not."""
 
+import csv
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
 import pytest
 
+from gistbench.metrics import METRICS, Metric, Scores
 from gistbench.records.board import Board
 from gistbench.report.html import explorer
 from gistbench.tests.report.pages import (
@@ -204,3 +207,22 @@ def test_a_partial_model_is_marked_in_the_table_and_the_plots(three, run, report
 def test_bad_input_writes_nothing(three, cli, arguments, message):
     assert message in cli("report", "--results-db", "r.db", *arguments, exit_code=2).stderr
     assert not Path("report.html").exists()
+
+
+def test_a_metric_added_to_the_table_is_a_column_of_every_format(three, cli, report, monkeypatch):
+    monkeypatch.setattr(Scores, "half_recall", property(lambda own: own.recall / 2), raising=False)
+    monkeypatch.setitem(METRICS, "half", Metric("half_recall", "HalfR", "Half recall", "Half"))
+
+    def printed(output_format):
+        return cli("score", "--results-db", "r.db", "--format", output_format).stdout
+
+    # `middling` has an IG_R of 0.5 and a score of 0.727, which is the column before the new one.
+    assert json.loads(printed("json"))["boards"][0]["models"][1]["half"] == 0.25
+    assert list(csv.DictReader(printed("csv").splitlines()))[1]["half"] == "0.25"
+    for output_format in ("markdown", "latex"):
+        assert re.search(r"Score\W+HalfR.*0\.727\W+0\.250", printed(output_format), re.DOTALL)
+    assert "HalfR" in printed("terminal")
+    page = report()
+    assert table_rows(page, 'class="ranking"')[1].endswith("0.571 1.000 0.250 4")
+    assert data_of(page)["metrics"][-1] == {"key": "half", "heading": "HalfR"}
+    assert data_of(page)["users"][0]["figures"][1][-1] == 0.25
