@@ -48,13 +48,13 @@ class BoardScores:
 
     @property
     def oracle_digest(self) -> str:
-        """Identifies the scored users and their oracles. Recall compares only where it agrees."""
+        """A digest of the scored users and their oracles. Recall compares only if it is equal."""
         sizes_or_ids = {u: o if isinstance(o, int) else sorted(o) for u, o in self.oracle.items()}
         return digest(sizes_or_ids)[:12]
 
     @property
     def metric(self) -> str:
-        """What entries are ranked by, as JSON names it: `score`, or `ig_f1` without a judge."""
+        """The key of the metric that entries are ranked by: `score`, or `ig_f1` without a judge."""
         return "score" if self.stored.board.use_judge else "ig_f1"
 
     def headlines(self, label: str) -> dict[str, float]:

@@ -144,7 +144,7 @@ def _across_users(
 def _across_models(
     ours: Mapping[str, Mapping[str, float]], theirs: Mapping[str, Mapping[str | None, float]]
 ) -> Correlation:
-    """Means over the users that all the entries share, so that none is helped by easier ones."""
+    """Correlate the entries' means, over the users they share, so that none has easier users."""
     had = [{u for u in ours[label] if None in on or u in on} for label, on in theirs.items()]
     shared = set.intersection(*had) if had else set()
     if any(users != shared for users in had):

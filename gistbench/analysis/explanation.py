@@ -167,21 +167,21 @@ class Explainer:
             notes.insert(0, _UNFINISHED_NOTE)
             return Explanation(label, user_id, UNFINISHED, notes, failed, interests)
         finished = {other: own for other, own in results.items() if own.finished}
-        oracle, figures = scores.oracle.get(user_id), scores.by_entry[label].get(user_id)
+        oracle, values = scores.oracle.get(user_id), scores.by_entry[label].get(user_id)
         lines = self._category_lines(result, scores.profiles[label].get(user_id, {}), oracle)
         status_notes = (
-            _oracle_notes(label, user_id, scores) if figures else [self._waiting(finished)]
+            _oracle_notes(label, user_id, scores) if values else [self._waiting(finished)]
         )
         return Explanation(
             label,
             user_id,
-            SCORED if figures else WAITING,
+            SCORED if values else WAITING,
             [*status_notes, *notes],
             failed,
             interests,
             self._missed(result, finished, oracle),
             lines,
-            score_steps(lines, figures, scores.oracle_size(user_id)) if figures else [],
+            score_steps(lines, values, scores.oracle_size(user_id)) if values else [],
         )
 
     def _interests(self, label: str, user_id: str, result: UserResult) -> list[ExplainedInterest]:
@@ -222,10 +222,10 @@ class Explainer:
                 self._name(category),
                 named[category],
                 verified[category],
-                *figures,
+                *values,
                 category in oracle if isinstance(oracle, set) else None,
             )
-            for category, figures in profile.items()
+            for category, values in profile.items()
         ]
         return sorted(lines, key=lambda line: (-line.groundedness, line.name))
 
@@ -235,7 +235,10 @@ class Explainer:
         finished: Mapping[str, UserResult],
         oracle: set[Category] | int | None,
     ) -> list[UserMissedCategory]:
-        """Where the oracle's categories are not known, what the other entries verified."""
+        """The oracle's categories that this result did not verify.
+
+        Where they are not known, those that the other entries verified are used.
+        """
         found: dict[Category, dict[str, list[str]]] = {}
         for label in filter(finished.__contains__, self._scores.contributors):
             for finding in finished[label].findings:

@@ -33,7 +33,10 @@ class OracleChoice:
 
     @property
     def needs_one_board(self) -> bool:
-        """Another dataset's users may have the same ids, so a file is never tried on them all."""
+        """Whether these options apply to a single board.
+
+        Another dataset's users may have the same ids, so a file is never tried on every board.
+        """
         return bool(self._file or self.oracle_from or self.taxonomy)
 
     @property
@@ -63,7 +66,7 @@ class OracleChoice:
         return score_profiles(stored, scored, given, min_models=least, contributors=labels)
 
     def score_user(self, db: Database, stored: StoredBoard, user_id: str) -> BoardScores:
-        """Scores that hold this user. A large board's profiles take seconds to load in full."""
+        """Score enough of the board to cover this user, since loading all of it takes seconds."""
         if self.oracle or self.freeze_oracle or self.needs_one_board:
             return self.score(db, stored)
         profiles = load_profiles(db, stored, [user_id])
@@ -90,7 +93,7 @@ class OracleChoice:
         return replace(kept, frozen=True)
 
     def taxonomy_of(self, db: Database, stored: StoredBoard) -> Taxonomy | None:
-        """The board's own, which --taxonomy must be. An imported board lacks it unless named."""
+        """The board's taxonomy, which --taxonomy must match. An imported board has none stored."""
         own, signature = board_taxonomy(db, stored.id), stored.board.taxonomy
         if not self.taxonomy or (own and signature.startswith(f"{self.taxonomy}@")):
             return own

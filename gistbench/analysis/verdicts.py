@@ -126,7 +126,7 @@ def explain_finding(
 
 
 def rule_checks(counts: Counts, rule: EvidenceRule) -> list[RuleCheck]:
-    """The positives against the clause that they come nearest to, then any negatives."""
+    """Check the positives against the rule's nearest clause, then each kind of negative."""
     checks = [RuleCheck(_positives(counts, rule), rule.enough_positives(counts))]
     exceeded = rule.exceeded(counts)
     for signal, most in rule.limits.items():

@@ -108,7 +108,7 @@ class EmbeddedCitationJudge:
         return _graded(edits, (support(*kept) - _UNRELATED) / (_FULL - _UNRELATED))
 
     def _of_interest(self, response: Response, position: int) -> StatementVerdict:
-        """Every item about the interest is evidence, so only a copy is redundant."""
+        """Judge an interest. Every item about it is evidence, so only a copy is redundant."""
         interest = response.statements[position]
         texts = {number: passage.text for number, passage in response.passages.items()}
         row = self._matcher.scores([interest.text], list(texts.values()))[0]
@@ -129,7 +129,7 @@ class EmbeddedCitationJudge:
         return _graded(edits, sum(n in about for n in cited) / (len(interest.citations) or 1))
 
     def _likeness(self, statement: str, texts: Sequence[str]) -> _Likeness:
-        """Both encoders read only the start of a text, so each is read in windows."""
+        """Measure similarity window by window, since both encoders read only the start of a text."""
         spoken = [word for word in dict.fromkeys(words(statement)) if not is_silent(word)] or [""]
         credits = np.zeros((len(texts), len(spoken)), dtype=np.float32)
         cosines = np.zeros(len(texts), dtype=np.float32)
@@ -146,12 +146,12 @@ def _texts(response: Response) -> list[str]:
 
 @lru_cache(maxsize=1000)
 def _windows(text: str) -> list[str]:
-    """Stretches that overlap by half, so that a sentence is whole in one of them."""
+    """Split a text into windows that overlap by half, so that a sentence is whole in one."""
     halves = textwrap.wrap(text, _WINDOW_CHARACTERS, break_on_hyphens=False)
     return [" ".join(halves[start : start + 2]) for start in range(max(len(halves) - 1, 1))]
 
 
 def _graded(edits: list[ProposedEdit], support: float) -> StatementVerdict:
-    """`support` from 0 to 1 spans the grades, of which the best is for citations with no edit."""
+    """Turn `support`, from 0 to 1, into a grade. The best grade needs citations with no edit."""
     grade = WORST_GRADE + round(max(support, 0) * (BEST_GRADE - WORST_GRADE))
     return StatementVerdict(edits, min(grade, BEST_GRADE - bool(edits)))

@@ -82,5 +82,5 @@ class PassageSelector:
 
 
 def _terms(text: str) -> list[str]:
-    """Never empty, since the vectorizer refuses a history without a word."""
+    """A text's stems. Never empty, since the vectorizer refuses a history without a word."""
     return [stem(word) for word in words(text) if not is_silent(word)] or [""]

@@ -179,7 +179,7 @@ class HumanAgreement(NamedTuple):
 def measure_agreement(
     rated: Iterable[RatedResponse], labels: Labels, scenario: str
 ) -> HumanAgreement:
-    """Over what both people and the judge rated.
+    """Measure the agreement over everything that both people and the judge rated.
 
     A statement that only the judge found not applicable takes its response's rating. People's
     rating of a response is the mean over the statements that they rated.

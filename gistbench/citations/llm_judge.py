@@ -182,7 +182,7 @@ _VERDICTS = _entries(edits={"type": "array", "items": _ONE_EDIT}, rating={"type"
 
 
 def attribute_request(response: Response, wanted: Sequence[int]) -> Request:
-    """Asks where the `wanted` statements come from. No citation is shown."""
+    """The request that asks where the `wanted` statements come from. It shows no citation."""
     statements = [
         f"Statement {number}: {one_line(statement.text)}"
         for number, statement in enumerate(response.statements, 1)
@@ -223,7 +223,7 @@ def read_sources(text: str) -> dict[int, str]:
 
 
 def read_verdicts(text: str, passages: Container[int]) -> dict[int, StatementVerdict]:
-    """Each statement's verdict, by its number. To add a passage that does not exist is none."""
+    """Each statement's verdict by number, unless it adds a passage that does not exist."""
     verdicts = {}
     for number, entry in _reply_entries(text):
         edits, grade = read_edits(entry.get("edits")), whole_number(entry.get("rating"))

@@ -256,7 +256,7 @@ class Summary:
 
     @cached_property
     def by_statement(self) -> QualityEstimate | None:
-        """A statement that is not applicable takes its response's rating.
+        """The rating over statements. One that is not applicable takes its response's rating.
 
         So the mean over statements is the mean over responses, weighted by their lengths.
         """
@@ -277,7 +277,7 @@ def _figure(weighted: Sequence[tuple[CitationRating, int]]) -> QualityEstimate |
 
 
 def ranked(summaries: Iterable[Summary]) -> list[Summary]:
-    """The best response rating first, and any without one last."""
+    """Sort systems by response rating, best first, with unrated ones last."""
     return sorted(summaries, key=lambda s: -s.by_response.rating if s.by_response else math.inf)
 
 

@@ -212,7 +212,7 @@ def split_answer(answer: str, passages: int) -> list[Statement]:
     A marker belongs to the last sentence that began before it, so one that opens a sentence goes
     to the sentence before.
     """
-    text, markers = _lift(final_answer(answer), passages)
+    text, markers = _remove_markers(final_answer(answer), passages)
     sentences = list(_sentences(text))
     starts = [start for start, _ in sentences]
     cited: list[list[int]] = [[] for _ in sentences]
@@ -226,12 +226,12 @@ def split_answer(answer: str, passages: int) -> list[Statement]:
 
 def as_statement(sentence: str, citations: list[int], passages: int) -> Statement:
     """A sentence that was split elsewhere. Markers left in it join its citations."""
-    text, markers = _lift(sentence, passages)
+    text, markers = _remove_markers(sentence, passages)
     lifted = [number for _, numbers in markers for number in numbers]
     return Statement(one_line(text), tuple(dict.fromkeys(citations + lifted)))
 
 
-def _lift(answer: str, passages: int) -> tuple[str, list[tuple[int, list[int]]]]:
+def _remove_markers(answer: str, passages: int) -> tuple[str, list[tuple[int, list[int]]]]:
     """The text without its markers, and the numbers that stood at each position in it."""
     parts, markers, length, end = [], [], 0, 0
     for found in _code_or_markers(max(len(str(passages)), _CITATION_DIGITS)).finditer(answer):

@@ -83,7 +83,11 @@ def fit_weights(labels: Labels, path: str) -> Fit:
 
 
 def _examples(id_: str, label: Label, place: str) -> Iterator[_Example]:
-    """A list of edits for each person goes with their own rating, and a single list with all's."""
+    """The training examples of one label.
+
+    Where each person has their own list of edits, it goes with their own rating. A single list goes
+    with the rating of them all.
+    """
     if not label.edits or not label.citations:
         return
     each = isinstance(label.edits, list) and not any(isinstance(e, dict) for e in label.edits)
@@ -137,5 +141,5 @@ def read_weights(path: StrPath) -> Weights:
 
 
 def weights_name(weights: Weights) -> str:
-    """What identifies them in a signature."""
+    """The name that identifies these weights in a signature."""
     return PAPER_WEIGHTS if weights == PAPER else digest(dict(weights))[:8]

@@ -42,7 +42,7 @@ def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
 
 
 def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
-    """The ranking comes first. Rates and cost follow, unless none of them is known."""
+    """The ranking table, then a table of failure rates and cost if any of them is known."""
     scores, rows = leaderboard.scores, leaderboard.rows
     title, signature = board_title(scores), scores.stored.board.signature
     if not rows:
@@ -123,7 +123,7 @@ def _notes(leaderboard: Leaderboard) -> list[str]:
 
 
 def failure_tables(scores: BoardScores, models: Sequence[ModelFailures]) -> list[Table]:
-    """A table that cannot be made is there all the same, and says why."""
+    """The tables of `--failures`. One that lacks its data is shown with a note that says why."""
     if not models:
         return []
     return [_reasons(scores, models), _missed(models), _lengths(scores, models), _domains(models)]

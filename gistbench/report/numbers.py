@@ -20,7 +20,7 @@ def signed_interval(ends: Iterable[float]) -> str:
 
 
 def percent(value: float | None) -> str:
-    """A share that is not 0 never shows as 0."""
+    """Format a share as a percentage. One that is not 0 never shows as 0."""
     if value is None:
         return UNKNOWN
     return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"

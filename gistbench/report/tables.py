@@ -65,7 +65,7 @@ class Table:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width = options.max_width
         if self.title:
-            yield Text(_folded(self.title, width), style="bold")
+            yield Text(_wrapped(self.title, width), style="bold")
         for position, table in enumerate(self._rich_tables(width) if self.rows else ()):
             if position or self.title:
                 yield Text()
@@ -75,19 +75,19 @@ class Table:
             notes.append(f"Signature: {self.signature}")
         if notes and self.rows:
             yield Text()
-        yield from (Text(_folded(note, width)) for note in notes)
+        yield from (Text(_wrapped(note, width)) for note in notes)
 
     def _rich_tables(self, width: int) -> Iterator[RichTable]:
-        """Columns are two spaces apart where that fits, and else one."""
+        """Lay out the table to fit `width`, with two spaces between columns, or one if need be."""
         cells = [[_line(cell) for cell in row] for row in [self.headings, *self.rows]]
         full = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         least = [min(w, _NARROWEST_TEXT) if at in self.text else w for at, w in enumerate(full)]
         for columns in self._parts(least, width):
             widths = {at: full[at] for at in columns}
             gap = 2 if _span(widths.values(), 2) <= width else 1
-            foldable = [at for at in columns if at in self.text]
-            while foldable and _span(widths.values(), gap) > width:
-                if widths[widest := max(foldable, key=widths.__getitem__)] == 1:
+            wrappable = [at for at in columns if at in self.text]
+            while wrappable and _span(widths.values(), gap) > width:
+                if widths[widest := max(wrappable, key=widths.__getitem__)] == 1:
                     break
                 widths[widest] -= 1
             yield self._rich_table(cells, widths, gap)
@@ -105,7 +105,7 @@ class Table:
         table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
         spaces = {at: " " * (gap - 1) if n > 0 else "" for n, at in enumerate(widths)}
         head, *body = (
-            [Text(indent(_folded(row[at], width), spaces[at])) for at, width in widths.items()]
+            [Text(indent(_wrapped(row[at], width), spaces[at])) for at, width in widths.items()]
             for row in cells
         )
         for at, heading in zip(widths, head, strict=True):
@@ -163,7 +163,7 @@ def _span(widths: Collection[int], gap: int) -> int:
     return sum(widths) + gap * (len(widths) - 1)
 
 
-def _folded(text: str, width: int) -> str:
+def _wrapped(text: str, width: int) -> str:
     """Break lines at spaces, and between the parts of a label or a signature."""
     lines = [""]
     for piece in _BREAKS.split(_line(text)):

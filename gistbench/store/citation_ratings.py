@@ -47,7 +47,7 @@ def citation_quality(db: Database, board_id: int) -> dict[str, float]:
 
 
 def citation_note(db: Database, board_id: int) -> str | None:
-    """What must be said wherever `citation_quality` appears, or None if there are no ratings."""
+    """The note to show wherever `citation_quality` appears, or None if there are no ratings."""
     if not (rater := citation_rater(db, board_id)):
         return None
     approximate = ", approximate" if rater.approximate else ""

@@ -87,7 +87,7 @@ class _Copier:
         self._histories()
         self._oracles()
         self._list_results()
-        self._refile()
+        self._recategorize()
         for table in ("categories", "pool", "mappings", "spending"):
             self._insert(table, f"source.{table} s", verb="INSERT OR IGNORE")
         self._compare_results()
@@ -120,7 +120,7 @@ class _Copier:
         """)
 
     def _catch_up_runs(self) -> None:
-        """A run that was merged while under way may since have spent more, and ended."""
+        """Update the cost and status of runs that were still going when they were last merged."""
         query = """
             SELECT s.id, t.id, s.status, s.details, s.status != t.status, (
                 (SELECT TOTAL(calls) FROM source.spending WHERE run_id = s.id)
@@ -160,7 +160,7 @@ class _Copier:
                 self._copied.conflicts.append(Conflict(ORACLE, signature, None, given.name))
 
     def _list_results(self) -> None:
-        """`incoming` has the source's finished results. `held` says that the target has one too."""
+        """List the source's finished results in `incoming`, with `held` if the target has one."""
         self._db.execute("""
             CREATE TEMP TABLE incoming (old INTEGER PRIMARY KEY, new INTEGER, held INTEGER,
                 board_id INTEGER, entry_id INTEGER, user_id TEXT)
@@ -175,7 +175,7 @@ class _Copier:
         query = "SELECT COUNT(*) FROM source.results WHERE NOT finished"
         self._copied.unfinished = self._db.value(query)
 
-    def _refile(self) -> None:
+    def _recategorize(self) -> None:
         """Give each name the category that it already has for the user, as a run would."""
         db = self._db
         db.execute("""
@@ -210,7 +210,7 @@ class _Copier:
         self._leave_out([old for (old,) in db.rows(query) if self._lacks_tests(old)])
 
     def _lacks_tests(self, old: int) -> bool:
-        """Whether refiling has put an untested interest beside a verified, tested one."""
+        """Whether recategorizing has put an untested interest beside a verified, tested one."""
         query = f"""
             SELECT {_REFILED_CATEGORY}, verified, backing IS NOT NULL FROM source.interests s
             WHERE result_id = ? AND s.category IS NOT NULL AND verified IS NOT NULL
@@ -258,7 +258,7 @@ class _Copier:
         self._copied.added = self._db.value("SELECT COUNT(*) FROM incoming WHERE NOT held")
 
     def _add_ratings(self) -> None:
-        """A result that is held already may since have been rated. A rating comes whole or not."""
+        """Copy new citation ratings, each whole, including those of results already held."""
         self._db.execute(f"""
             CREATE TEMP TABLE new_ratings AS SELECT old, rater FROM {_evidence("rated_profiles")}
             WHERE held AND (new, rater) NOT IN (SELECT result_id, rater FROM main.rated_profiles)
@@ -269,7 +269,7 @@ class _Copier:
                 self._insert(table, rows)
 
     def _evidence_tables(self) -> list[str]:
-        """Every table that hangs on `results`, whichever migration added it."""
+        """Every table that references `results`, whichever migration added it."""
         query = """
             SELECT DISTINCT name FROM main.sqlite_master, pragma_foreign_key_list(name, 'main')
             WHERE type = 'table' AND "from" = 'result_id'

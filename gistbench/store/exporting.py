@@ -83,7 +83,7 @@ def _category_uses(db: Database, stored: StoredBoard) -> dict[str, Counter[int]]
 
 
 def _metrics(db: Database, stored: StoredBoard) -> Iterator[tuple[Any, ...]]:
-    """An empty profile gets a row with no name, or its zero would drop out of the mean."""
+    """The metrics rows. An empty profile gets one with no name, so that its zero counts."""
     query = f"""
         SELECT label, ?, user_id, COALESCE(name, ''), COALESCE(verified, 0),
             correct, selected, backing, category
@@ -93,7 +93,7 @@ def _metrics(db: Database, stored: StoredBoard) -> Iterator[tuple[Any, ...]]:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """All text is quoted, so that no separator inside it can start a cell that is a formula."""
+    """Write rows with all text quoted, so that a separator in it cannot start a formula cell."""
 
     def cell(value: object) -> str:
         if isinstance(value, str):

@@ -42,16 +42,16 @@ def import_results(
         path = Path(folder, "imported.db")
         with Database(path, create=True) as db, db.transaction():
             for dataset, profiles in sorted(results.datasets.items()):
-                filed = _filed(profiles, categories if use_taxonomy else None)
-                board = _board(dataset, filed, taxonomy)
-                _save_board(db, board, taxonomy, RunDetails(dataset, results.source), filed)
+                categorized = _categorized(profiles, categories if use_taxonomy else None)
+                board = _board(dataset, categorized, taxonomy)
+                _save_board(db, board, taxonomy, RunDetails(dataset, results.source), categorized)
         return merge_stores({results.source: path}, target, keep_first=keep_first)
 
 
-def _filed(profiles: ImportedProfiles, categories: dict[str, int] | None) -> ImportedProfiles:
+def _categorized(profiles: ImportedProfiles, categories: dict[str, int] | None) -> ImportedProfiles:
     """The profiles in one order, whichever file held them, with each interest's category."""
 
-    def file(name: str, verdict: ImportedInterest) -> ImportedInterest:
+    def categorize(name: str, verdict: ImportedInterest) -> ImportedInterest:
         if categories is None:
             return verdict._replace(category=None)
         if verdict.category is not None:
@@ -59,7 +59,7 @@ def _filed(profiles: ImportedProfiles, categories: dict[str, int] | None) -> Imp
         return verdict._replace(category=categories.get(name, categories.get(tidy(name))))
 
     return {
-        key: {name: file(name, verdict) for name, verdict in sorted(profile.items())}
+        key: {name: categorize(name, verdict) for name, verdict in sorted(profile.items())}
         for key, profile in sorted(profiles.items())
     }
 
@@ -122,7 +122,7 @@ def _save_board(
 
 
 def _result(profile: dict[str, ImportedInterest], board: Board) -> UserResult:
-    """It is unfinished where a gap in the data leaves no IG or no IS, which is not a zero.
+    """Build one user's result. It is unfinished, not zero, if the data gives no IG or no IS.
 
     A run's `can_be_scored` is stricter, since a run can ask again. Here, a profile with nothing
     verified is a 0 even without categories, and so is a test with no cited item in it.

@@ -95,7 +95,7 @@ class Merged:
 
 
 def other_stores(names: Iterable[str], target: str) -> dict[str, Path]:
-    """The stores by name, less the target, which a pattern such as `*.db` takes in too."""
+    """The stores by name, without the target, which a pattern such as `*.db` also matches."""
     sources = {name: Path(name).expanduser() for name in names}
     for name in [name for name, path in sources.items() if _is_same(path, Path(target))]:
         if len(sources) == 1 or not Path(target).exists():
@@ -137,7 +137,7 @@ def _copy(draft: Database, path: Path, name: str, scratch: Path) -> Copied:
 
 @contextmanager
 def _draft_of(target: str) -> Iterator[tuple[Database, Path]]:
-    """A copy of the target, and a scratch folder. If the block succeeds, the copy is the target.
+    """Yield a copy of the target, and a scratch folder. On success it replaces the target.
 
     SQLite attaches at most ten files in one transaction, so the inputs cannot share one.
     """

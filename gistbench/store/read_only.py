@@ -27,7 +27,7 @@ def is_store(connection: sqlite3.Connection) -> bool:
 
 @contextmanager
 def read_only(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection to a file, or to a mended copy if its writer was killed in a transaction."""
+    """Connect to a file, or to a recovered copy if its writer was killed in a transaction."""
     try:
         with TemporaryDirectory() as folder, closing(_connect(path, Path(folder))) as connection:
             yield connection

@@ -23,7 +23,7 @@ Prediction = tuple[str, tuple[str, ...]]
 """An interest's folded name and the objects that it cites: all that a judge is shown."""
 
 Profile = dict[Prediction, Finding]
-Twins = dict[tuple[str, str], list[str]]
+MatchedEntries = dict[tuple[str, str], list[str]]
 """For an entry of each board, the users of whom both gave the very same profile."""
 
 _HOW = (
@@ -90,15 +90,15 @@ class JudgeComparison:
 def find_judged_pair(
     db: Database, dataset: str | None, board_id: int | None, against: int | None
 ) -> tuple[StoredBoard, StoredBoard]:
-    """The two boards that are meant. One that is not named must be the only one that fits."""
+    """Find the two boards to compare. A board that is not named must be the only one that fits."""
     named = [find_board(db, dataset, id_) for id_ in (board_id, against) if id_ is not None]
     for stored in named:
-        if not _has_rulings(stored):
+        if not _has_verdicts(stored):
             raise InputError(
                 f"Board {stored.id} was imported or run with --no-judge, so it holds no judge's "
                 "rulings on items. Choose another."
             )
-    boards = sorted(filter(_has_rulings, find_boards(db, dataset)), key=lambda stored: stored.id)
+    boards = sorted(filter(_has_verdicts, find_boards(db, dataset)), key=lambda stored: stored.id)
     pairs = [
         (a, b)
         for a in boards
@@ -118,23 +118,23 @@ def find_judged_pair(
     return pairs[0]
 
 
-def _has_rulings(stored: StoredBoard) -> bool:
+def _has_verdicts(stored: StoredBoard) -> bool:
     return stored.board.use_judge and not stored.board.imported
 
 
 def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeComparison:
-    """A prediction that several models made for a user counts once."""
+    """Compare two boards' judges. A prediction that several models made for a user counts once."""
     answers = _Answers()
-    twins: Twins = defaultdict(list)
+    matched: MatchedEntries = defaultdict(list)
     for user_id in users_on_both_boards(db, a.id, b.id):
         history = load_history(db, a.dataset_id, user_id)
         first, second = (_profiles(db, stored, history) for stored in (a, b))
         answers.add_user(_pooled(first), _pooled(second))
-        for labels in _twins(first, second):
-            twins[labels].append(user_id)
+        for labels in _matching_entries(first, second):
+            matched[labels].append(user_id)
     if not answers.verdicts:
         raise InputError(f"Boards {a.id} and {b.id} have judged no prediction in common. {_HOW}")
-    scored = _score_twins(db, a, b, twins)
+    scored = _score_matched(db, a, b, matched)
     models = [
         ModelScores(labels, len(pairs), (fmean(x for x, _ in pairs), fmean(y for _, y in pairs)))
         for labels, pairs in scored.items()
@@ -204,24 +204,27 @@ def _pooled(profiles: Mapping[str, Profile]) -> Profile:
     return {key: finding for profile in profiles.values() for key, finding in profile.items()}
 
 
-def _twins(
+def _matching_entries(
     first: Mapping[str, Profile], second: Mapping[str, Profile]
 ) -> Iterator[tuple[str, str]]:
-    """Entries with the same predictions: of one label, or else exported and run under another."""
+    """Pairs of entries with the same predictions, under one label or re-run under another."""
     for a, profile in first.items():
         alike = [b for b, other in second.items() if profile.keys() == other.keys()]
         renamed = [b for b in alike if b not in first and a not in second and profile]
         yield from ((a, b) for b in ([a] if a in alike else renamed[:1]))
 
 
-def _score_twins(
-    db: Database, a: StoredBoard, b: StoredBoard, twins: Twins
+def _score_matched(
+    db: Database, a: StoredBoard, b: StoredBoard, matched: MatchedEntries
 ) -> dict[tuple[str, str], list[tuple[float, float]]]:
-    """Each judge's oracle is built from the shared profiles alone, so only the judge differs."""
+    """Score the shared profiles on each board.
+
+    Each oracle is built from those profiles alone, so that only the judge differs.
+    """
     first, second = load_profiles(db, a), load_profiles(db, b)
     finished = {
         (x, y): [user for user in users if user in first[x] and user in second[y]]
-        for (x, y), users in twins.items()
+        for (x, y), users in matched.items()
     }
     scored = []
     for side, (stored, profiles) in enumerate([(a, first), (b, second)]):

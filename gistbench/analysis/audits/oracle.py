@@ -69,7 +69,7 @@ class OracleAudit:
 
     @property
     def others_hold(self) -> bool | None:
-        """Whether the ranking holds apart from the model left out, which loses its own finds."""
+        """Whether the ranking holds for all but the model left out, whose recall can fall."""
         entries = self.leaderboard.scores.stored.entries
         if not self.leaderboard.pairs:
             return None
@@ -145,7 +145,10 @@ def _omit(leaderboard: Leaderboard, model: str) -> Omission:
 
 
 def _growth(scores: BoardScores) -> tuple[list[float], float | None]:
-    """A user whom fewer than k models have finished counts with all that have."""
+    """The mean oracle size for each number of models, k.
+
+    A user whom fewer than k models have finished counts with all that have.
+    """
     curves = [_user_growth(scores, user) for user in scores.oracle]
     longest = max(map(len, curves))
     growth = [fmean(curve[min(k, len(curve) - 1)] for curve in curves) for k in range(1, longest)]

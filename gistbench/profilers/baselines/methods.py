@@ -90,7 +90,7 @@ class Keywords(LocalProfiler):
         return choose(self._candidates(phrases, recurring), history, rule)
 
     def _candidates(self, ranked: list[Phrase], recurring: list[Phrase]) -> Iterator[Candidate]:
-        """Each phrase serves once, so `NFL and Touchdown` is not followed by its mirror image."""
+        """Candidate interests. Each phrase is used once, so that no pair appears in both orders."""
         spare = {phrase.key: phrase for phrase in recurring}
         spent = set()
         for phrase in ranked:

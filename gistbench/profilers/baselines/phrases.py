@@ -148,7 +148,11 @@ class PhraseFinder:
         return max(close, key=lambda pair: pair[0])[1] if close else None
 
     def _can_name(self, phrase: Phrase) -> bool:
-        """Not a word that half the dataset holds, nor a lone word from the middle of a sentence."""
+        """Whether a phrase can name an interest.
+
+        A word that half the dataset holds cannot, nor can a lone word from the middle of a
+        sentence.
+        """
         if len(self.sample) >= 20 and self.share(phrase.key) > 0.6:
             return False
         return bool(phrase.labelled) or len(phrase.key) > 1 or phrase.key in _known_topics()

@@ -143,7 +143,7 @@ def rows_height(rows: int, inches_each: float) -> float:
 
 
 def label_rows(axes: Axes, marks: Sequence[Mark], characters: int = 56) -> None:
-    """Name row y above its data, where a long name takes no width from them."""
+    """Label each row above its data, so that a long name does not narrow the plot."""
     beside = axes.get_yaxis_transform()
     for y, mark in enumerate(marks):
         size = _FONT_SIZE * min(1, characters / max(len(mark.name), 1))
@@ -154,7 +154,7 @@ def label_rows(axes: Axes, marks: Sequence[Mark], characters: int = 56) -> None:
 
 
 def render(chart: Chart, footnotes: Sequence[str]) -> Plot:
-    """The same chart always gives the same bytes."""
+    """Draw a chart as SVG. The same chart always gives the same bytes."""
     style = {**_STYLE, "svg.hashsalt": chart.slug}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw the text
@@ -197,7 +197,7 @@ def _for_paper(svg: str) -> str:
 
 
 def _for_page(svg: str) -> str:
-    """Without what would reach beyond one picture: its prologue, style sheet and groups' ids."""
+    """Strip the prologue, style sheet and group ids, which would affect the rest of the page."""
     svg = re.sub(r"<style .*?</style>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
     svg = re.sub(r'<g id="[^"]*"', "<g", svg)
     svg = _in_tags(svg, "'DejaVu Sans'", lambda _: "var(--sans)")

@@ -97,7 +97,7 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
 
 
 def cost_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
-    """Against dollars, or against tokens where too few prices are known."""
+    """Plot the score against dollars, or against tokens where too few prices are known."""
     usages = [(row, usage) for row in leaderboard.rows if (usage := row.totals.model_usage)]
     dollars = [(row, 1000 * u.cost / row.users) for row, u in usages if u.cost is not None]
     tokens = [(row, u.tokens / row.users) for row, u in usages if u.tokens is not None]

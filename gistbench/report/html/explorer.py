@@ -108,7 +108,7 @@ def user_rows(
 
 
 def _pack(explanations: Mapping[str, Explanation]) -> str:
-    """As `explain --json` has them, but with each object's text once, under `texts`."""
+    """Compress the JSON of `explain --json`, with each object's text stored once under `texts`."""
     texts: dict[str, str] = {}
 
     def fields(part: Any) -> dict[str, Any]:

@@ -38,8 +38,8 @@ def in_words(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def standing(row: Row, leaderboard: Leaderboard) -> str:
-    """What to know of a row's place in the ranking."""
+def rank_note(row: Row, leaderboard: Leaderboard) -> str:
+    """The note under a model's name about its place in the ranking."""
     tied = [f"#{other.rank}" for other in leaderboard.rows if other.model in row.tied_with]
     notes = [
         "partial, so not ranked" if row.partial else "",
@@ -49,7 +49,7 @@ def standing(row: Row, leaderboard: Leaderboard) -> str:
 
 
 def footnotes(leaderboard: Leaderboard) -> list[str]:
-    """What must go with the figures wherever they are pasted."""
+    """The caveats and partial entries, which are printed on each standalone plot."""
     users = plural(len(leaderboard.scores.oracle), "user")
     partial = (row for row in leaderboard.rows if row.partial)
     return [
@@ -58,7 +58,7 @@ def footnotes(leaderboard: Leaderboard) -> list[str]:
     ]
 
 
-def lede(leaderboard: Leaderboard) -> str:
+def opening_sentence(leaderboard: Leaderboard) -> str:
     """The result in a sentence, which claims no more than the tests show."""
     ranked = [row for row in leaderboard.rows if not row.partial]
     if not leaderboard.rows:
@@ -77,8 +77,8 @@ def lede(leaderboard: Leaderboard) -> str:
     return f"{best.model} leads with {value}{doubt or clear}"
 
 
-def paragraph(leaderboard: Leaderboard) -> str:
-    """The method, for a paper."""
+def method_paragraph(leaderboard: Leaderboard) -> str:
+    """A paragraph that describes the method, for a paper."""
     scores = leaderboard.scores
     stored, board = scores.stored, scores.stored.board
     judge = "each model as its own judge" if board.judge == SELF_JUDGE else board.judge_label
@@ -136,7 +136,7 @@ def oracle_source(leaderboard: Leaderboard) -> str:
 
 
 def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
-    """Each fact by name. Those that are not known are left out."""
+    """The board's settings, by name. Those that are not known are left out."""
     scores = leaderboard.scores
     stored, board = scores.stored, scores.stored.board
     details = [run.details for run in stored.runs]
@@ -225,7 +225,7 @@ def _size(db: Database, stored: StoredBoard) -> str:
 
 
 def _without_folders(source: str) -> str:
-    """A report travels, and the layout of its author's disk need not."""
+    """Reduce an absolute path to its file name, since a report is shared with others."""
     path = PurePath(source)
     return path.name if path.is_absolute() else source
 
