@@ -5,15 +5,16 @@ from collections.abc import Callable
 from functools import cached_property
 
 from gistbench.profilers.base import Profiler
-from gistbench.profilers.baselines.citing import (
+from gistbench.profilers.baselines.methods import (
     INTERESTS_PER_ITEM,
     MAX_CITATIONS,
+    Keywords,
+    LocalProfiler,
     cite,
     liked,
     most_interests,
     signals,
 )
-from gistbench.profilers.baselines.methods import Keywords, LocalProfiler
 from gistbench.profilers.baselines.phrases import Key
 from gistbench.profilers.setting import Setting
 from gistbench.records.engagement import History
