@@ -129,7 +129,7 @@ class EmbeddedCitationJudge:
         return _graded(edits, sum(n in about for n in cited) / (len(interest.citations) or 1))
 
     def _likeness(self, statement: str, texts: Sequence[str]) -> _Likeness:
-        """Measure similarity window by window, since both encoders read only the start of a text."""
+        """Measure similarity by window, since both encoders read only the start of a text."""
         spoken = [word for word in dict.fromkeys(words(statement)) if not is_silent(word)] or [""]
         credits = np.zeros((len(texts), len(spoken)), dtype=np.float32)
         cosines = np.zeros(len(texts), dtype=np.float32)
