@@ -174,7 +174,8 @@ def test_a_store_with_several_boards(three, run, cli, report):
     assert "--board 1 log, 3 models" in words(page)
     assert "groundedness-specificity" not in saved_plots(page)
     assert table_rows(page, 'class="ranking"')[0].endswith("1.000 0.800 n/a 4")
-    assert data_of(report("--board", 1))["judged"]
+    assert data_of(page)["ranked_by"] == "ig_f1"
+    assert data_of(report("--board", 1))["ranked_by"] == "score"
 
 
 def test_a_board_that_nobody_is_scored_on_still_shows_its_evidence(run, report):
