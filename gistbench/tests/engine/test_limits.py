@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -81,11 +82,31 @@ def test_a_judge_elsewhere_has_a_limit_of_its_own(run, server):
     assert (len(judge_is_busy), server.most_in_flight, judge.most_in_flight) == (2, 1, 1)
 
 
-@pytest.mark.parametrize("flag", ["--rpm", "--tpm"])
-def test_rates_are_capped(run, server, flag):
-    per_minute = {"--rpm": 600, "--tpm": 300_000}[flag]
-    began = time.monotonic()
-    run("-m", "strong", "-n", 1, flag, per_minute)
+class SkippingClock:
+    """The real clock, except that it jumps over waits."""
+
+    def __init__(self):
+        self.skipped_seconds = 0.0
+
+    def monotonic(self):
+        return time.monotonic() + self.skipped_seconds
+
+    async def sleep(self, seconds):
+        self.skipped_seconds += seconds
+
+
+@pytest.mark.parametrize(("flag", "per_minute"), [("--rpm", 1), ("--tpm", 100)])
+def test_rates_are_capped(run, server, monkeypatch, flag, per_minute):
+    """At these rates the run must wait many minutes, which a slow machine cannot account for."""
+    clock = SkippingClock()
+    monkeypatch.setattr("gistbench.client.limiter.time", clock)
+    skipping = SimpleNamespace(**{**vars(asyncio), "sleep": clock.sleep})
+    monkeypatch.setattr("gistbench.client.limiter.asyncio", skipping)
+    began = clock.monotonic()
+    run("-m", "strong", "-n", 1, "--concurrency", 1, flag, per_minute)
     tokens = [sum(len(m["content"]) for m in call.body["messages"]) // 4 for call in server.calls]
-    asked = len(tokens) - 1 if flag == "--rpm" else sum(tokens) - max(tokens)
-    assert asked / (time.monotonic() - began) * 60 <= per_minute
+    amounts = tokens if flag == "--tpm" else [1] * len(tokens)
+    least_minutes = sum(amounts[:-1]) / per_minute  # nothing waits after the last call
+    assert least_minutes >= 10
+    assert (clock.monotonic() - began) / 60 >= least_minutes
+    assert clock.skipped_seconds / 60 <= 1.2 * least_minutes
