@@ -10,15 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gistbench.client.http  # noqa: F401  (so that no run is charged for importing aiohttp)
-from gistbench.cli.engine_options import Endpoints
-from gistbench.cli.run_request import RunRequest
-from gistbench.cli.running import execute
-from gistbench.client.engine import EngineSettings
-from gistbench.client.limiter import Limits
-from gistbench.client.meter import Budget, BudgetError
-from gistbench.client.prices import parse_price
+from gistbench.client.meter import BudgetError
 from gistbench.data import Dataset
 from gistbench.records.usage import Usage, total
+from gistbench.run.prepare import prepare_run
+from gistbench.run.runner import execute
+from gistbench.run.settings import RunSettings
 from gistbench.store.database import Database
 from gistbench.store.runs import board_spending
 
@@ -38,15 +35,15 @@ def timed_run(
     max_calls: int | None = None,
     store: Path | None = None,
 ) -> Timing:
-    endpoints = Endpoints(tuple(urls))
-    settings = EngineSettings(Limits(concurrency), Budget(max_calls), dict([parse_price("1,1")]))
-    prepared = RunRequest(["model"], "judge").prepare(dataset, None, endpoints)
+    options = {"base_url": urls, "concurrency": concurrency, "max_calls": max_calls}
+    settings = RunSettings.from_options(["model"], judge="judge", price=["1,1"], **options)
+    run = prepare_run(settings, dataset, None)
     with tempfile.TemporaryDirectory() as folder:
         store = store or Path(folder) / "results.db"
         began, cpu = time.perf_counter(), time.process_time()
         with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(BudgetError):
-            if shortfall := asyncio.run(execute(prepared, store, endpoints, settings)):
-                raise SystemExit(shortfall)
+            if reason := asyncio.run(execute(run, store)).why_incomplete:
+                raise SystemExit(reason)
         seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
         with Database(store) as db:
             [counts] = db.rows("SELECT COUNT(*), TOTAL(verified) FROM interests")

@@ -1,7 +1,8 @@
 """The public records."""
 
+from gistbench.official import load_bundled_oracle
 from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig, Engagement
-from gistbench.records.oracle import Oracle, load_bundled_oracle, load_mock_oracle
+from gistbench.records.oracle import Oracle, load_mock_oracle
 from gistbench.records.profile import Interest
 from gistbench.records.scores import IGResult, ISResult, UserScore
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gistbench.records.evidence import UserResult
-from gistbench.records.shortfall import too_many_unjudged
+from gistbench.run.jobs import Unjudged
 from gistbench.store.boards import list_boards
 from gistbench.store.database import Database
 from gistbench.store.results import load_history, load_result
@@ -88,7 +88,7 @@ def _extraction(results: Sequence[UserResult], interests: int) -> Check:
 
 
 def _judged(stage: str, unjudged: int, asked: int, detail: str, *, useful: bool = True) -> Check:
-    passed = useful and not too_many_unjudged(unjudged, asked)
+    passed = useful and not Unjudged(unjudged, asked).too_many
     return Check(stage, passed, f"{detail}; {unjudged} unjudged" if unjudged else detail)
 
 

@@ -97,7 +97,7 @@ class OracleChoice:
         own, signature = board_taxonomy(db, stored.id), stored.board.taxonomy
         if not self.taxonomy or (own and signature.startswith(f"{self.taxonomy}@")):
             return own
-        from gistbench.run.defaults import named_taxonomy  # slow to import
+        from gistbench.official import named_taxonomy
 
         named = named_taxonomy(self.taxonomy)
         if named.signature != signature:

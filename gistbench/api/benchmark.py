@@ -1,183 +1,36 @@
-"""Turn the clients and the DataFrame given to `run_benchmark` into a plan, and carry it out."""
+"""`run_benchmark`: one model on one DataFrame, in the form that the reference offers."""
 
 import logging
-import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gistbench.api.results_store import ResultsStore
-from gistbench.client import LLMClient, OpenAIClient
-from gistbench.client.calls import Chat
-from gistbench.client.engine import Engine, EngineSettings
-from gistbench.client.limiter import Limits
+from gistbench.client import LLMClient
 from gistbench.client.tasks import run_sync
 from gistbench.data import Dataset
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import StrPath
-from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling
+from gistbench.judges.registry import MINILM
+from gistbench.records.board import SELF_JUDGE, is_llm
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.oracle import Oracle
-from gistbench.records.oracle_use import GivenOracle
-from gistbench.records.rule import EvidenceRule
+from gistbench.records.oracle_use import NO_ORACLE
 from gistbench.records.scores import UserScore
-from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy
-from gistbench.run.defaults import implied_taxonomy
-from gistbench.run.plan import ModelRun, Plan, is_llm
-from gistbench.run.resuming import resuming_fresh
-from gistbench.run.runner import Evaluate, Session, describe_run
+from gistbench.records.taxonomy import Taxonomy
+from gistbench.run.connections import ClientConnection, Connection, Endpoint
+from gistbench.run.prepare import PreparedRun, prepare_run
+from gistbench.run.runner import execute
+from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings, engine_settings
 from gistbench.scoring import load_profiles, score_profiles
-from gistbench.steps.pipeline import Pipeline
-from gistbench.store.boards import list_boards
-from gistbench.store.database import IN_MEMORY, cache_path_of
+from gistbench.store.boards import stored_board
+from gistbench.store.database import IN_MEMORY, Database
 
 if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
-
-
-class _Player:
-    """A client, or the name of something built in, as a model or as a judge."""
-
-    def __init__(self, client: LLMClient | str, name: str) -> None:
-        if is_llm(client) if isinstance(client, str) else not isinstance(client, LLMClient):
-            raise InputError(
-                f"{client!r} is not a client. Pass an OpenAIClient, an object with a chat method, "
-                "or a built-in name such as 'baseline:keywords' or 'builtin:minilm'."
-            )
-        own = client if isinstance(client, str) else name or getattr(client, "model", None)
-        self.client = client
-        self.is_named = isinstance(own, str) and bool(own)
-        self.name = str(own) if self.is_named else type(client).__name__
-        # A subclass or an instance with a `chat` of its own must have it called.
-        plain = getattr(getattr(client, "chat", None), "__func__", None) is OpenAIClient.chat
-        self.remote = client if plain and isinstance(client, OpenAIClient) else None
-
-    @property
-    def url(self) -> str | None:
-        return str(self.remote.address) if self.remote else None
-
-    def connect(self, engine: Engine, sampling: Sampling) -> Chat:
-        if self.remote:
-            return engine.connect(self.remote.model, self.remote.address, sampling, alias=self.name)
-        assert not isinstance(self.client, str)  # a built-in name is never connected
-        return engine.adopt(self.name, self.client, sampling, cached=self.is_named)
-
-
-class LibraryRun:
-    """One call of `run_benchmark`."""
-
-    def __init__(
-        self,
-        client: LLMClient | str,
-        model_name: str,
-        judge_client: LLMClient | str | None,
-        judge_name: str,
-        concurrency: int | None,
-        fresh: bool,
-    ) -> None:
-        self._model = _Player(client, model_name)
-        self._judge = None if judge_client is None else _Player(judge_client, judge_name)
-        if self._judge is None and isinstance(client, str):
-            self._judge = _Player("builtin:minilm", "")
-        self._settings = EngineSettings(
-            Limits(concurrency), fresh_since=time.time() if fresh else 0
-        )
-
-    def plan(
-        self,
-        df: "pd.DataFrame",
-        dataset_name: str,
-        oracle: Oracle | None,
-        taxonomy: Taxonomy | None,
-        *,
-        use_taxonomy: bool,
-        chunk_size: int,
-        **board_settings: Any,
-    ) -> Plan:
-        dataset = Dataset.from_frame(df, dataset_name)
-        config = DATASET_CONFIGS.get(dataset_name)
-        if config and set(dataset.config.signals) <= set(config.signals):
-            dataset.config = config
-        taxonomy = (taxonomy or implied_taxonomy(dataset, oracle)) if use_taxonomy else None
-        judge = self._judge.name if self._judge else SELF_JUDGE
-        board = Board(
-            dataset.digest,
-            judge if taxonomy or board_settings["use_judge"] else NO_JUDGE,
-            taxonomy.signature if taxonomy else NO_TAXONOMY,
-            EvidenceRule(dataset.config.signals),
-            **board_settings,
-        )
-        if board.judge == SELF_JUDGE:
-            advice = "Pass one judge_client for every model that you will compare."
-            warnings.warn(f"{board.caveats[0]} {advice}", stacklevel=3)
-        return Plan(dataset, board, taxonomy, [Entry(self._model.name, chunk_size)])
-
-    async def scores(
-        self,
-        plan: Plan,
-        user_ids: Iterable[str],
-        oracle: Oracle | None,
-        results_store: ResultsStore | None,
-        *,
-        taxonomy_was_named: bool,
-        pipeline: Callable[[list[ModelRun]], Evaluate],
-    ) -> list[UserScore]:
-        users = list(dict.fromkeys(map(str, user_ids)))
-        for user in users:
-            plan.dataset.history_length(user)  # refuses an unknown user before any call
-        if not users:
-            return []
-        given = (
-            None
-            if oracle is None
-            else GivenOracle.checked(
-                oracle,
-                "given",
-                taxonomy=plan.taxonomy,
-                taxonomy_was_named=taxonomy_was_named,
-                user_ids=users,
-                frozen=True,
-            )
-        )
-        with nullcontext(results_store) if results_store else ResultsStore(IN_MEMORY) as store:
-            session = await self._evaluate(plan, users, store, pipeline)
-            rows = {}
-            for stored in list_boards(store.database):
-                if stored.id == session.board_id:
-                    scored = score_profiles(stored, load_profiles(store.database, stored), given)
-                    listed = scored.user_scores(plan.dataset.name)
-                    rows = {row.user_id: row for row in listed if row.model in plan.labels}
-            if shortfall := session.shortfall():
-                if len(session.tally.unfinished) == len(users):
-                    raise IncompleteError(shortfall)
-                log.warning("%s", shortfall)
-        if not rows:
-            log.warning("Nobody is scored yet: that takes an oracle, or three models in one store.")
-        return [rows[user] for user in users if user in rows]
-
-    async def _evaluate(
-        self,
-        plan: Plan,
-        users: list[str],
-        store: ResultsStore,
-        pipeline: Callable[[list[ModelRun]], Evaluate],
-    ) -> Session:
-        model, judge = self._model, self._judge or self._model
-        settings = resuming_fresh(store.database, plan, self._settings)
-        async with Engine(settings, cache_path_of(store.database.path)) as engine:
-            model_runs = plan.build_models(
-                lambda _, sampling: model.connect(engine, sampling),
-                lambda _, sampling: judge.connect(engine, sampling),
-            )
-            details = describe_run(plan, model.url, judge.url)
-            with Session(store.database, plan, engine, details) as session:
-                # Results stored under a class's name may be another client's.
-                redo = not (model.is_named and judge.is_named)
-                await session.run(users, pipeline(model_runs), redo=redo)
-        return session
 
 
 def run_benchmark(
@@ -214,26 +67,80 @@ def run_benchmark(
     one at a time, unless `concurrency` says otherwise. Users whose calls failed are left out, with
     a warning. `taxonomy_cache_path` has no effect, since the store keeps every mapping.
     """
-    run = LibraryRun(client, model_name, judge_client, judge_name, concurrency, fresh)
-    plan = run.plan(
-        df,
-        dataset_name,
-        oracle,
-        taxonomy,
-        use_taxonomy=use_taxonomy,
-        chunk_size=chunk_size,
-        use_judge=use_judge,
-        test_set_size=test_set_size,
-        max_backing=max_backing,
-        pool_size=pool_size,
-        seed=seed,
+    name, connection = name_and_connection(client, model_name)
+    settings = RunSettings(
+        models=[ModelSettings(name, connection, entry={"chunk_size": chunk_size})],
+        judge=_judge(client, judge_client, judge_name),
+        board={
+            "test_set_size": test_set_size,
+            "max_backing": max_backing,
+            "pool_size": pool_size,
+            "seed": seed,
+        },
+        engine=engine_settings({"concurrency": concurrency, "fresh": fresh}),
+        user_ids=list(dict.fromkeys(map(str, user_ids))),
+        oracle=NO_ORACLE if oracle is None else oracle,
+        freeze_oracle=oracle is not None,
+        keep_oracle=False,
+        taxonomy=taxonomy if use_taxonomy else None,
+        no_taxonomy=not use_taxonomy,
+        no_judge=not use_judge,
     )
-    scores = run.scores(
-        plan,
-        user_ids,
-        oracle,
-        results_store,
-        taxonomy_was_named=taxonomy is not None,
-        pipeline=lambda model_runs: Pipeline(plan, model_runs).evaluate,
-    )
-    return run_sync(scores)
+    dataset = _dataset(df, dataset_name)
+    if not settings.user_ids:
+        return []
+    with nullcontext(results_store) if results_store else ResultsStore(IN_MEMORY) as store:
+        run = prepare_run(settings, dataset, store.database)
+        if run.plan.board.judge == SELF_JUDGE:
+            advice = "Pass one judge_client for every model that you will compare."
+            warnings.warn(f"{run.plan.board.caveats[0]} {advice}", stacklevel=2)
+        board_id, progress, why_incomplete = run_sync(execute(run, store.database))
+        if why_incomplete:
+            if progress.unfinished == progress.total:
+                raise IncompleteError(why_incomplete)
+            log.warning("%s", why_incomplete)
+        return _scores(run, store.database, board_id)
+
+
+def name_and_connection(client: LLMClient | str, name: str) -> tuple[str, Connection]:
+    """What a client, or the name of something built in, is stored as, and the way to it."""
+    if isinstance(client, str) and not is_llm(client):
+        return client, Endpoint()  # which a built-in name never connects to
+    if not isinstance(client, LLMClient):
+        raise InputError(
+            f"{client!r} is not a client. Pass an OpenAIClient, an object with a chat method, "
+            "or a built-in name such as 'baseline:keywords' or 'builtin:minilm'."
+        )
+    own = name or getattr(client, "model", None)
+    if own and isinstance(own, str):
+        return own, ClientConnection(client, is_named=True)
+    return type(client).__name__, ClientConnection(client, is_named=False)
+
+
+def _judge(
+    client: LLMClient | str, judge_client: LLMClient | str | None, judge_name: str
+) -> JudgeSettings:
+    if judge_client is None:
+        return JudgeSettings(MINILM if isinstance(client, str) else SELF_JUDGE)
+    name, connection = name_and_connection(judge_client, judge_name)
+    return JudgeSettings(name, connection=connection)
+
+
+def _dataset(df: "pd.DataFrame", name: str) -> Dataset:
+    """A frame under a known dataset's name gets that dataset's config, if its signals fit."""
+    dataset = Dataset.from_frame(df, name)
+    config = DATASET_CONFIGS.get(name)
+    if config and set(dataset.config.signals) <= set(config.signals):
+        dataset.config = config
+    return dataset
+
+
+def _scores(run: PreparedRun, db: Database, board_id: int) -> list[UserScore]:
+    by_user = {}
+    if stored := stored_board(db, board_id):
+        scores = score_profiles(stored, load_profiles(db, stored), run.oracle)
+        rows = scores.user_scores(run.plan.dataset.name)
+        by_user = {row.user_id: row for row in rows if row.model in run.plan.labels}
+    if not by_user:
+        log.warning("Nobody is scored yet: that takes an oracle, or three models in one store.")
+    return [by_user[user] for user in run.user_ids if user in by_user]

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from gistbench.citations.llm_judge import ATTRIBUTE, EDIT, attribute_request, batches, edit_request
 from gistbench.citations.records import Response
-from gistbench.client.calls import CHARACTERS_PER_TOKEN, Reply
-from gistbench.client.meter import usage_of
-from gistbench.client.prices import Price
-from gistbench.records.usage import Ledger, new_ledger
+from gistbench.client.calls import CHARACTERS_PER_TOKEN
+from gistbench.client.engine import EngineSettings
+from gistbench.run.jobs import Estimate, priced_usage
+from gistbench.run.settings import JudgeSettings
 
 _TOKENS_PER_STATEMENT = {ATTRIBUTE: 15, EDIT: 50}
 
@@ -19,13 +19,18 @@ ASSUMPTIONS = (
 )
 
 
-def estimate(responses: Iterable[Response], judge: str, price: Price | None) -> Ledger:
-    ledger = new_ledger()
+def estimate_rating(
+    responses: Iterable[Response], subject: str, judge: JudgeSettings, engine: EngineSettings
+) -> Estimate:
+    estimate = Estimate(subject, ASSUMPTIONS)
+    if not judge.makes_calls:
+        return estimate
+    name, price = judge.require_one(), judge.price(engine)
     for response in responses:
         questions = [edit_request] if response.is_interest else [attribute_request, edit_request]
         for wanted in batches(response):
             for request in (question(response, wanted) for question in questions):
                 written = len(wanted) * _TOKENS_PER_STATEMENT[request.stage]
-                reply = Reply("", input_tokens=request.estimated_tokens, output_tokens=written)
-                ledger[request.stage, judge] += usage_of(reply, price)
-    return ledger
+                usage = priced_usage(1, request.estimated_tokens, written, price)
+                estimate.add(request.stage, name, price, usage)
+    return estimate

@@ -21,7 +21,7 @@ from gistbench.errors import InputError
 from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
-from gistbench.run.runner import ROWS_IN_MEMORY
+from gistbench.run.jobs import ROWS_IN_MEMORY
 from gistbench.store import citation_ratings as stored_ratings
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
@@ -30,7 +30,7 @@ from gistbench.store.results import load_history, load_result
 log = logging.getLogger(__name__)
 
 
-class Profiles:
+class StoredProfiles:
     """The finished profiles of some entries and users of a board. No `models` means all.
 
     Without a `seed`, the board's picks the sample of users.
@@ -64,26 +64,33 @@ class Profiles:
                 "make profiles with `gistbench run`."
             )
 
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.users.values()))
+
     def questions(self, *, fresh: bool) -> Iterator[Response]:
         """The interests that `rate` would put to the judge."""
         for user_id, labels in self._pending(fresh=fresh).items():
             history = self._history(user_id)
-            shelf = PassageSelector(history)
+            selector = PassageSelector(history)
             for label in labels:
-                interests = shelf.as_responses(self._findings(label, history), self._seen(label))
-                yield from (posed.response for posed in interests if _needs_judge(posed))
+                interests = selector.as_responses(
+                    self._findings(label, history), self._max_history(label)
+                )
+                yield from (interest.response for interest in interests if _needs_judge(interest))
 
     async def rate(self, judging: Judging) -> None:
         """Rate and store whichever profiles have anything left to ask."""
-        pending, tally = self._pending(fresh=judging.engine.settings.fresh), judging.tally
-        tally.total = sum(map(len, self.users.values()))
-        tally.done = tally.earlier = tally.total - sum(map(len, pending.values()))
+        pending = self._pending(fresh=judging.engine.settings.fresh)
+        judging.progress.add_jobs(self.count, sum(map(len, pending.values())))
         stored_ratings.choose_rater(self._db, self._stored.id, self._rater)
 
         async def work(user_id: str) -> None:
             history = self._history(user_id)
-            shelf = PassageSelector(history)
-            await together(self._rate(judging, label, history, shelf) for label in pending[user_id])
+            selector = PassageSelector(history)
+            await together(
+                self._rate(judging, label, history, selector) for label in pending[user_id]
+            )
 
         def memory_share(user_id: str) -> float:
             return self._lengths[user_id] * len(pending[user_id]) / ROWS_IN_MEMORY
@@ -101,12 +108,14 @@ class Profiles:
             yield profile if (label, user) in done else replace(profile, rating=None)
 
     async def _rate(
-        self, judging: Judging, label: str, history: History, shelf: PassageSelector
+        self, judging: Judging, label: str, history: History, selector: PassageSelector
     ) -> None:
         findings = self._findings(label, history)
-        interests = await off_loop(lambda: shelf.as_responses(findings, self._seen(label)))
-        with judging.tally.job():
-            rated = await together(_rate_interest(judging, posed) for posed in interests)
+        interests = await off_loop(
+            lambda: selector.as_responses(findings, self._max_history(label))
+        )
+        with judging.progress.job():
+            rated = await together(_rate_interest(judging, interest) for interest in interests)
             ratings = {position: rating for position, rating in enumerate(rated) if rating}
             profile = _profile(history.user_id, findings, ratings)
             unjudged = sum(interest.unjudged for interest in profile.statements)
@@ -138,20 +147,20 @@ class Profiles:
         result = load_result(self._db, self._stored.id, label, history)
         return result.findings if result else []
 
-    def _seen(self, label: str) -> int | None:
+    def _max_history(self, label: str) -> int | None:
         return self._stored.entries[label].max_history
 
 
-def _needs_judge(posed: InterestResponse) -> bool:
+def _needs_judge(interest: InterestResponse) -> bool:
     """Without a citation that exists, an interest's rating is known."""
-    return bool(posed.response.valid(posed.response.statements[0]))
+    return bool(interest.response.valid(interest.response.statements[0]))
 
 
-async def _rate_interest(judging: Judging, posed: InterestResponse) -> CitationRating | None:
+async def _rate_interest(judging: Judging, interest: InterestResponse) -> CitationRating | None:
     """Every interest claims to come from the history, so none needs attributing."""
-    response, object_ids = posed
+    response, object_ids = interest
     verdicts: Sequence[StatementVerdict | None] = [StatementVerdict([], WORST_GRADE)]
-    if _needs_judge(posed):
+    if _needs_judge(interest):
         verdicts = await judging.judge.edit(response)
     (rated,) = judging.rate(response, [PASSAGES], verdicts).statements
     edits = [

@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from gistbench.cli.help import Decorator, option, options
+from gistbench.judges.registry import BUILT_IN_JUDGES
+from gistbench.text import listing
 
 
 class Finite(click.FloatRange):
@@ -81,7 +83,7 @@ no_taxonomy_option = partial(
 
 
 def judge_option(more_help: str = "", **settings: Any) -> Decorator:
-    text = f"A model, builtin:minilm or builtin:lexical. {more_help}"
+    text = f"A model, or one of {listing(BUILT_IN_JUDGES)}. {more_help}"
     return option("--judge", metavar="NAME", help=text.strip(), **settings)
 
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
-from typing import Protocol
 
 from rich.console import Group
 from rich.live import Live
@@ -16,22 +15,15 @@ from gistbench.cli.terminal import console, notice
 from gistbench.client.meter import Meter
 from gistbench.records.usage import total
 from gistbench.report.usage import money, tokens, usage_table
+from gistbench.run.jobs import Progress
 from gistbench.text import plural
 
 LIVE_SECONDS = 0.25
 PLAIN_SECONDS = 10.0
 
 
-class Counts(Protocol):
-    """Jobs in all and done, of which `earlier` were done before this run."""
-
-    total: int
-    done: int
-    earlier: int
-
-
-def status_line(counts: Counts, noun: str, meter: Meter, seconds: float) -> str:
-    parts = [f"{counts.done:,}/{plural(counts.total, noun)}"]
+def status_line(progress: Progress, meter: Meter, seconds: float) -> str:
+    parts = [f"{progress.done:,}/{plural(progress.total, progress.noun)}"]
     if (spent := total(meter.spent.values())).calls:
         parts += [
             f"{spent.calls / seconds:,.1f} calls/s",
@@ -39,24 +31,24 @@ def status_line(counts: Counts, noun: str, meter: Meter, seconds: float) -> str:
             f"cost {money(spent)}",
             plural(meter.retries, "retry", "retries"),
         ]
-    if counts.earlier < counts.done < counts.total:
-        left = seconds / (counts.done - counts.earlier) * (counts.total - counts.done)
+    if progress.earlier < progress.done < progress.total:
+        left = seconds / (progress.done - progress.earlier) * (progress.total - progress.done)
         parts.append(f"{timedelta(seconds=round(left))} left")
     return ", ".join(parts)
 
 
 @asynccontextmanager
-async def showing_progress(counts: Counts, noun: str, meter: Meter) -> AsyncIterator[None]:
+async def showing_progress(progress: Progress, meter: Meter) -> AsyncIterator[None]:
     """Show progress while the block runs, and what was spent once it ends, however it ends."""
     began = time.monotonic()
 
     async def tick(show: Callable[[str], None], period: float) -> None:
         while True:
             await asyncio.sleep(period)
-            show(status_line(counts, noun, meter, time.monotonic() - began))
+            show(status_line(progress, meter, time.monotonic() - began))
 
     try:
-        with _display(counts) as (show, period):
+        with _display(progress) as (show, period):
             ticker = asyncio.create_task(tick(show, period))
             try:
                 yield
@@ -73,7 +65,7 @@ async def showing_progress(counts: Counts, noun: str, meter: Meter) -> AsyncIter
 
 
 @contextmanager
-def _display(counts: Counts) -> Iterator[tuple[Callable[[str], None], float]]:
+def _display(progress: Progress) -> Iterator[tuple[Callable[[str], None], float]]:
     if not sys.stderr.isatty():
         yield notice, PLAIN_SECONDS
         return
@@ -81,6 +73,6 @@ def _display(counts: Counts) -> Iterator[tuple[Callable[[str], None], float]]:
     with Live(console=terminal, transient=True, auto_refresh=False, redirect_stdout=False) as live:
 
         def show(line: str) -> None:
-            live.update(Group(line, ProgressBar(counts.total, counts.done, 60)), refresh=True)
+            live.update(Group(line, ProgressBar(progress.total, progress.done, 60)), refresh=True)
 
         yield show, LIVE_SECONDS

@@ -15,7 +15,7 @@ from gistbench.cli.options import (
     seed_option,
     taxonomy_option,
 )
-from gistbench.records.board import Board, Entry, Sampling
+from gistbench.records.board import Board, Entry
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import listing
 
@@ -89,24 +89,11 @@ entry_options: Decorator = options(
         metavar="FILE",
         help="Your own instructions, which may hold {rule}, {signals} and {object_name}.",
     ),
-    bundled(
-        "sampling",
-        Sampling,
-        temperature=_entry(
-            "--temperature", metavar="T", type=Finite(min=0), default=0.0, help="For extraction."
-        ),
-        max_tokens=_entry(
-            "--max-tokens", **_count, help="The output cap. By default 4096, raised for thinking."
-        ),
-        reasoning_effort=_entry(
-            "--reasoning-effort", metavar="LEVEL", help="Such as low, medium or high."
-        ),
-        extra_body=_entry(
-            "--extra-body",
-            metavar="JSON",
-            callback=json_object,
-            help="More fields for each request.",
-        ),
+    _entry("--temperature", metavar="T", type=Finite(min=0), default=0.0, help="For extraction."),
+    _entry("--max-tokens", **_count, help="The output cap. By default 4096, raised for thinking."),
+    _entry("--reasoning-effort", metavar="LEVEL", help="Such as low, medium or high."),
+    _entry(
+        "--extra-body", metavar="JSON", callback=json_object, help="More fields for each request."
     ),
 )
 
@@ -125,7 +112,6 @@ board_setting_options: Decorator = options(
     ),
     _board(
         "--threshold",
-        "thresholds",
         metavar="NAME=N",
         multiple=True,
         callback=_thresholds,

@@ -1,4 +1,4 @@
-"""The judge seam."""
+"""What every judge does."""
 
 from collections.abc import Sequence
 from typing import Protocol

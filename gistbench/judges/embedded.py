@@ -1,7 +1,7 @@
 """Judges that run in this process, with no key. Their verdicts are approximate."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from gistbench.embeddings import Matrix, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.embeddings.words import is_foreign
-from gistbench.judges.base import Judge
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.seeds import digest
 
@@ -21,7 +20,7 @@ class EmbeddedJudge:
 
     def __init__(self, name: str, matcher: Matcher) -> None:
         self._name = name
-        self._matcher = matcher
+        self.matcher = matcher
         self._sorters: dict[Taxonomy, Sorter] = {}
         self._warned = False
 
@@ -29,13 +28,13 @@ class EmbeddedJudge:
         return await self.overlapping([interest], texts)
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int]:
-        about = await self._scores(interests, texts) >= self._matcher.threshold
+        about = await self._scores(interests, texts) >= self.matcher.threshold
         return [int(position) for position in np.flatnonzero(about.any(axis=0))]
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int]:
         """The best `k` relevant texts. A digest of the text breaks ties, not its position."""
         scores = (await self._scores([interest], texts))[0]
-        fitting = [at for at, score in enumerate(scores) if score >= self._matcher.threshold]
+        fitting = [at for at, score in enumerate(scores) if score >= self.matcher.threshold]
         return sorted(fitting, key=lambda at: (-scores[at], digest(interest, texts[at])))[:k]
 
     async def categorize(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
@@ -44,11 +43,11 @@ class EmbeddedJudge:
 
     async def _scores(self, interests: Sequence[str], texts: Sequence[str]) -> Matrix:
         self.warn_if_unreadable(texts)
-        return await off_loop(lambda: self._matcher.scores(interests, texts))
+        return await off_loop(lambda: self.matcher.scores(interests, texts))
 
     def _sorter(self, taxonomy: Taxonomy) -> Sorter:
         if taxonomy not in self._sorters:
-            self._sorters[taxonomy] = Sorter(taxonomy, self._matcher.meaning)
+            self._sorters[taxonomy] = Sorter(taxonomy, self.matcher.meaning)
         return self._sorters[taxonomy]
 
     def warn_if_unreadable(self, texts: Sequence[str]) -> None:
@@ -64,7 +63,9 @@ class EmbeddedJudge:
             )
 
 
-EMBEDDED_JUDGES: dict[str, Callable[[], Judge]] = {
-    "builtin:minilm": lambda: EmbeddedJudge("builtin:minilm", minilm_matcher()),
-    "builtin:lexical": lambda: EmbeddedJudge("builtin:lexical", lexical_matcher()),
-}
+def minilm_judge() -> EmbeddedJudge:
+    return EmbeddedJudge("builtin:minilm", minilm_matcher())
+
+
+def lexical_judge() -> EmbeddedJudge:
+    return EmbeddedJudge("builtin:lexical", lexical_matcher())

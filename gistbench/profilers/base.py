@@ -1,10 +1,14 @@
-"""The profiler seam."""
+"""What every profiler does, and what a built-in one may know."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
+from gistbench.data import Dataset
 from gistbench.records.engagement import History
 from gistbench.records.profile import Extraction
+from gistbench.records.rule import EvidenceRule
+from gistbench.records.taxonomy import Taxonomy
 
 
 class Profiler(Protocol):
@@ -12,3 +16,17 @@ class Profiler(Protocol):
 
     async def profile(self, history: History) -> Sequence[Extraction]:
         """One extraction for each chunk of the history; just one if it was read whole."""
+
+
+@dataclass(frozen=True)
+class ProfilerContext:
+    """What a baseline or a control may know, besides the history that it is given.
+
+    With `lexical`, nothing is downloaded. Otherwise MiniLM may be used.
+    """
+
+    dataset: Dataset
+    rule: EvidenceRule
+    taxonomy: Taxonomy
+    seed: int
+    lexical: bool

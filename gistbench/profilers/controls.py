@@ -16,7 +16,7 @@ from gistbench.profilers.baselines.methods import (
     signals,
 )
 from gistbench.profilers.baselines.phrases import Key
-from gistbench.profilers.setting import Setting
+from gistbench.profilers.base import ProfilerContext
 from gistbench.records.engagement import History
 from gistbench.records.profile import Interest
 from gistbench.seeds import seeded
@@ -31,8 +31,8 @@ class Random(LocalProfiler):
     """Names drawn from the taxonomy, each citing five items drawn from the history."""
 
     def interests(self, history: History) -> list[Interest]:
-        stream = seeded("control:random", self.setting.seed, history.user_id)
-        names = sorted(set(self.setting.taxonomy.id_to_name.values()))
+        stream = seeded("control:random", self.context.seed, history.user_id)
+        names = sorted(set(self.context.taxonomy.id_to_name.values()))
         items = list(history.objects.values())
         stream.shuffle(items)
         hands = [
@@ -48,7 +48,7 @@ class Shuffled(Keywords):
     """The names of `baseline:keywords`, each with the citations of another."""
 
     def interests(self, history: History) -> list[Interest]:
-        stream = seeded("control:shuffled", self.setting.seed, history.user_id)
+        stream = seeded("control:shuffled", self.context.seed, history.user_id)
         interests = super().interests(history)
         stream.shuffle(interests)
         hands = [[history.objects[id_] for id_ in interest.item_ids] for interest in interests]
@@ -78,19 +78,19 @@ class Popular(LocalProfiler):
     @cached_property
     def _commonest(self) -> dict[Key, str]:
         """The phrases that meet the evidence rule for most of a seeded sample of users."""
-        dataset = self.setting.dataset
+        dataset = self.context.dataset
         votes: Counter[Key] = Counter()
         names: dict[Key, str] = {}
-        for user in dataset.sample_users(_POLLED_USERS, self.setting.seed):
+        for user in dataset.sample_users(_POLLED_USERS, self.context.seed):
             objects = dataset.history(user).newest(_POLLED_ROWS).objects.values()
             for phrase in self.phrasebook.phrases(objects):
-                if self.setting.rule.holds(signals(phrase.items)):
+                if self.context.rule.holds(signals(phrase.items)):
                     votes[phrase.key] += 1
                     names.setdefault(phrase.key, self.phrasebook.name(phrase))
         return {key: names[key] for key, _ in votes.most_common(_POPULAR_INTERESTS)}
 
 
-CONTROLS: dict[str, Callable[[Setting], Profiler]] = {
+CONTROLS: dict[str, Callable[[ProfilerContext], Profiler]] = {
     "control:random": Random,
     "control:shuffled": Shuffled,
     "control:popular": Popular,

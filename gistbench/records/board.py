@@ -1,7 +1,11 @@
-"""What makes results comparable (a board), and what is compared on it (entries)."""
+"""What makes results comparable (a board), and what is compared on it (entries).
+
+The names of these records' fields are a file format: stores hold them as JSON.
+"""
 
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from gistbench.errors import InputError
@@ -16,6 +20,29 @@ NO_JUDGE = "none"
 EMBEDDED_PREFIX = "builtin:"
 BASELINE_PREFIX = "baseline:"
 CONTROL_PREFIX = "control:"
+
+# The fields that have a short spelling of their own in a label or a signature.
+_SPELLED_IN_SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "extra_body")
+_SPELLED_IN_LABEL = ("model", "chunk_size", "max_history", "prompt", "prompt_name", "sampling")
+_SPELLED_IN_SIGNATURE = (
+    "data",
+    "judge",
+    "taxonomy",
+    "rule",
+    "judge_sampling",
+    "use_judge",
+    "test_set_size",
+    "max_backing",
+    "pool_size",
+    "seed",
+    "protocol",
+)
+
+
+def is_llm(name: str) -> bool:
+    """Whether a model's or a judge's name stands for a language model, not something built in."""
+    reserved = name.startswith((BASELINE_PREFIX, CONTROL_PREFIX, EMBEDDED_PREFIX))
+    return not reserved and name not in (SELF_JUDGE, NO_JUDGE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +62,7 @@ class Sampling:
             "max_tokens": self.max_tokens,
             "effort": self.reasoning_effort,
             "body": digest(self.extra_body)[:6] if self.extra_body else None,
+            **_other_departures(self, _SPELLED_IN_SAMPLING),
         }
         return [f"{name}={value}" for name, value in settings.items() if value is not None]
 
@@ -60,6 +88,7 @@ class Entry:
             "history": self.max_history,
             "chunk": self.chunk_size if self.chunk_size != Entry.chunk_size else None,
             "prompt": f"{self.prompt_name}@{digest(self.prompt)[:6]}" if self.prompt else None,
+            **_other_departures(self, _SPELLED_IN_LABEL),
         }
         own = [f"{name}={value}" for name, value in settings.items() if value is not None]
         return _labelled(self.model, own + self.sampling.departures)
@@ -74,8 +103,8 @@ class Entry:
 
     @classmethod
     def from_json(cls, text: str) -> "Entry":
-        fields = json.loads(text)
-        return cls(**{**fields, "sampling": Sampling(**fields["sampling"])})
+        stored = json.loads(text)
+        return cls(**{**stored, "sampling": Sampling(**stored["sampling"])})
 
 
 @dataclass(frozen=True)
@@ -112,7 +141,7 @@ class Board:
 
     @property
     def settings(self) -> dict[str, str]:
-        """Each part of the signature, by name."""
+        """Each part of the signature, by name. A new field joins it unless at its default."""
         tests = f"{self.max_backing}of{self.test_set_size},pool{self.pool_size}"
         rule, seed = self.rule.signature, str(self.seed)
         if self.imported:  # the fields hold only the defaults
@@ -123,6 +152,7 @@ class Board:
             "taxonomy": self.taxonomy,
             "rule": rule,
             "is": tests if self.use_judge else "off",
+            **_other_departures(self, _SPELLED_IN_SIGNATURE),
             "seed": seed,
             "protocol": str(self.protocol),
         }
@@ -169,10 +199,22 @@ class Board:
 
     @classmethod
     def from_json(cls, text: str) -> "Board":
-        fields = json.loads(text)
-        rule = EvidenceRule(**{**fields["rule"], "signals": tuple(fields["rule"]["signals"])})
-        sampling = Sampling(**fields["judge_sampling"])
-        return cls(**{**fields, "rule": rule, "judge_sampling": sampling})
+        stored = json.loads(text)
+        rule = EvidenceRule(**{**stored["rule"], "signals": tuple(stored["rule"]["signals"])})
+        sampling = Sampling(**stored["judge_sampling"])
+        return cls(**{**stored, "rule": rule, "judge_sampling": sampling})
+
+
+def _other_departures(record: Any, spelled: Collection[str]) -> dict[str, str]:
+    """The fields that differ from their defaults, but for those `spelled` in a shorter way.
+
+    So no setting can be left out of a label or a signature, and a new one renames no old board.
+    """
+    return {
+        one.name.replace("_", "-"): str(getattr(record, one.name))
+        for one in fields(record)
+        if one.name not in spelled and getattr(record, one.name) != one.default
+    }
 
 
 def _labelled(name: str, departures: list[str]) -> str:

@@ -133,13 +133,6 @@ def _categories(values: object, place: str, named: bool) -> list[Category]:
     return categories
 
 
-def load_bundled_oracle() -> Oracle:
-    """The official oracle of the `synthetic` split, fetched on first use."""
-    from gistbench.files.official import official_file
-
-    return Oracle.from_file(official_file("oracle_synthetic.json"))
-
-
 def load_mock_oracle() -> Oracle:
     """The oracle of the three-user mock dataset, in the default taxonomy."""
     return Oracle.from_file(ASSETS / "mock_oracle.json")

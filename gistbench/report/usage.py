@@ -1,6 +1,5 @@
 """Calls, tokens and money, spent or estimated."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from gistbench.report.tables import Table
 if TYPE_CHECKING:
     from gistbench.analysis.totals import Totals
     from gistbench.client.prices import Price
+    from gistbench.run.jobs import Estimate
 
 USAGE_HEADINGS = ["Stage", "Model", "Calls", "Tokens in", "(cached)", "Tokens out", "Cost"]
 
@@ -64,15 +64,14 @@ def usage_table(ledger: Ledger, title: str) -> Table:
     return Table(title, USAGE_HEADINGS, usage_rows(ledger), keys=2, text={0, 1})
 
 
-def estimate_table(
-    ledger: Ledger, subject: str, price_of: Callable[[str], "Price | None"], assumptions: str
-) -> Table:
+def estimate_table(estimate: "Estimate") -> Table:
     """What every `--dry-run` prints."""
-    title = f"Estimate for {subject}; nothing was called"
-    if not ledger:
+    title = f"Estimate for {estimate.subject}; nothing was called"
+    if not estimate.usage:
         return Table(title, notes=["This takes no calls, and costs nothing."])
-    notes = [_price_note(model, price_of(model)) for model in sorted({name for _, name in ledger})]
-    return replace(usage_table(ledger, title), notes=[*notes, f"Assumptions: {assumptions}"])
+    prices = [_price_note(model, estimate.prices[model]) for model in sorted(estimate.prices)]
+    notes = [*estimate.notes, *prices, f"Assumptions: {estimate.assumptions}"]
+    return replace(usage_table(estimate.usage, title), notes=notes)
 
 
 def _price_note(model: str, price: "Price | None") -> str:

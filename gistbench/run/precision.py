@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from gistbench.scoring import BoardScores, load_profiles, score_profiles
 from gistbench.seeds import digest
 from gistbench.stats import bootstrap_interval
-from gistbench.store.boards import board_oracle, list_boards
+from gistbench.store.boards import board_oracle, stored_board
 from gistbench.store.database import Database
 from gistbench.text import listing, plural
 
@@ -67,11 +67,9 @@ def users_wanted(scores: Sequence[float], half_width: float) -> int:
 
 
 def _score(db: Database, board_id: int, user_ids: Collection[str]) -> BoardScores | None:
-    for stored in list_boards(db):
-        if stored.id == board_id:
-            profiles = load_profiles(db, stored, user_ids)
-            return score_profiles(stored, profiles, board_oracle(db, board_id))
-    return None
+    if not (stored := stored_board(db, board_id)):
+        return None
+    return score_profiles(stored, load_profiles(db, stored, user_ids), board_oracle(db, board_id))
 
 
 def _report(values: dict[str, list[float]], half_width: float, taken: int, reached: bool) -> None:

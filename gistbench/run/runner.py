@@ -1,185 +1,214 @@
-"""A run under way: which users are left, and the storing of each as it ends."""
+"""The runner: takes a prepared run's users through the pipeline, and stores each as it ends."""
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import TypeVar
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
+from typing import NamedTuple, TypeVar
 
+from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine, Observations
 from gistbench.client.tasks import run_jobs
 from gistbench.errors import IncompleteError
+from gistbench.files import StrPath
+from gistbench.records.board import SELF_JUDGE
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
-from gistbench.records.oracle_use import GivenOracle
-from gistbench.records.shortfall import (
-    run_again,
-    too_many_unjudged,
-    unfinished_reason,
-    unjudged_reason,
-)
+from gistbench.records.oracle_use import NO_ORACLE
 from gistbench.records.usage import Ledger
-from gistbench.run.plan import Plan
-from gistbench.run.resuming import pending_work
+from gistbench.run.cluster import ray_cluster
+from gistbench.run.connections import url_of
+from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
+from gistbench.run.plan import ChatKey, Role
+from gistbench.run.precision import waves
+from gistbench.run.prepare import PreparedRun
 from gistbench.store import runs
-from gistbench.store.boards import add_board, add_entry, set_board_oracle
-from gistbench.store.database import Database
-from gistbench.store.results import known_categories, save_outcome
+from gistbench.store.boards import add_board, add_entry, board_oracle, set_board_oracle
+from gistbench.store.database import Database, cache_path_of
+from gistbench.store.results import known_categories, save_outcome, unjudged_questions
+from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-ROWS_IN_MEMORY = 100_000
-ROWS_IN_BATCHES = 5_000_000  # a stage can take a day, so far more users go through it together
-_ERRORS_SHOWN = 3
+ROWS_IN_BATCHES = 5_000_000  # a batch can take a day, so far more users go through a stage together
 
 Evaluate = Callable[[History, Sequence[str], Mapping[str, int]], Awaitable[UserOutcome]]
-"""Evaluates a history for the entries with these labels, given the categories already known."""
+"""`Pipeline.evaluate`, in this process or on Ray."""
 
 
-@dataclass
-class Tally:
-    """Progress, in users. `earlier` of those `done` were already in the store."""
+class RunOutcome(NamedTuple):
+    """How a run ended. `why_incomplete` is None unless it must be made again."""
 
-    total: int = 0
-    done: int = 0
-    earlier: int = 0
-    unfinished: set[str] = field(default_factory=set)
-    questions: int = 0
-    unjudged: int = 0
+    board_id: int
+    progress: Progress
+    why_incomplete: str | None
 
 
-class Session(logging.Handler):
-    """Use it with `with`: the run is recorded, with its warnings, however the block ends."""
+async def execute(
+    run: PreparedRun, store: Database | StrPath, show_progress: ShowProgress = show_nothing
+) -> RunOutcome:
+    """Evaluate and store every user who has anything left to ask.
 
-    def __init__(self, db: Database, plan: Plan, engine: Engine, details: runs.RunDetails) -> None:
-        super().__init__(logging.WARNING)
-        self.tally = Tally()
-        self.db, self.plan, self.engine, self.details = db, plan, engine, details
-        details.fresh_since = engine.settings.fresh_since
-        self._last_error = ""
-        self._errors_shown = 0
+    A store that is given by its path is made only once every model has been found.
+    """
+    settings = run.settings
+    cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(Engine(settings.engine, cache_path))
+        connect = partial(_connect, run, engine)
+        evaluate: Evaluate = run.plan.build_pipeline(connect).evaluate
+        fewest_at_once = 0
+        if settings.ray:
+            cluster = await stack.enter_async_context(ray_cluster(settings.ray, run.plan, connect))
+            evaluate, fewest_at_once = cluster.evaluate, cluster.users_at_once
+        if not isinstance(store, Database):
+            store = stack.enter_context(Database(store, create=True))
+
+        runner = Runner(run, store, engine)
+        with runner.recording():
+            _announce(run)
+            runner.keep_oracle()
+            async with show_progress(runner.progress, engine.meter):
+                for user_ids in runner.waves():
+                    await runner.evaluate_users(user_ids, evaluate, fewest_at_once)
+            _report_skipped_users(run, runner.progress)
+        return RunOutcome(runner.board_id, runner.progress, runner.why_incomplete())
+
+
+def _connect(run: PreparedRun, engine: Engine, key: ChatKey) -> Chat:
+    if key.role is Role.JUDGE:
+        return run.settings.judge.connection.connect(engine, key.name, key.sampling)
+    model = run.model(key.name)
+    return model.connection.connect(engine, model.name, key.sampling)
+
+
+class Runner:
+    """One run under way. Making it adds its board, entries and record to the store."""
+
+    def __init__(self, run: PreparedRun, db: Database, engine: Engine) -> None:
+        self.progress = Progress("user")
+        self._run, self._db, self._engine = run, db, engine
+        self._details = _describe(run)
+        self._left_unjudged = False
         self._checked_judge = False
         self._store_thread = ThreadPoolExecutor(1)
-        dataset = plan.dataset
+        plan, dataset = run.plan, run.plan.dataset
         size = (len(dataset.user_ids), dataset.object_count, dataset.engagement_count)
         with db.transaction():
             self.board_id = add_board(db, plan.board, plan.taxonomy, plan.pool, size)
             for entry in plan.entries:
                 add_entry(db, self.board_id, entry)
-            self._run_id = runs.start_run(db, self.board_id, details)
+            self._run_id = runs.start_run(db, self.board_id, self._details)
 
-    def __enter__(self) -> "Session":
-        logging.getLogger("gistbench").addHandler(self)
-        return self
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Record the run's status, spending and warnings, however the block ends."""
+        status = runs.INCOMPLETE  # which stands after an interrupt
+        try:
+            with _collecting_warnings(self._details.warnings), self._store_thread:
+                yield
+            self._details.reached_end = not self.progress.unfinished
+            status = runs.INCOMPLETE if self.why_incomplete() else runs.DONE
+        except Exception as error:
+            status = runs.INCOMPLETE if isinstance(error, IncompleteError) else runs.FAILED
+            raise
+        finally:
+            self._record(status, *self._engine_state())
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._store_thread.shutdown()
-        logging.getLogger("gistbench").removeHandler(self)
-        if isinstance(error, Exception) and not isinstance(error, IncompleteError):
-            status = runs.FAILED
-        else:
-            status = runs.INCOMPLETE if error or self.shortfall() else runs.DONE
-        self.details.reached_end = not error and not self.tally.unfinished
-        self._record(status, *self._so_far())
+    def keep_oracle(self) -> None:
+        """Keep the run's oracle file with the board, so that it is scored so from now on."""
+        run = self._run
+        if not run.settings.keep_oracle:
+            return
+        if run.oracle or run.settings.oracle == NO_ORACLE:
+            set_board_oracle(self._db, self.board_id, run.oracle)
+        elif kept := board_oracle(self._db, self.board_id):
+            log.info("Oracle: %s, as before on this board (--oracle none drops it).", kept.name)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.details.warnings.append(record.getMessage())
+    def waves(self) -> Iterable[list[str]]:
+        """The users to evaluate: all at once, or under --precision a few more at a time."""
+        plan, user_ids, precision = self._run.plan, self._run.user_ids, self._run.settings.precision
+        if precision is None:
+            return [user_ids]
+        return waves(self._db, self.board_id, plan.labels, user_ids, plan.board.seed, precision)
 
-    def use_oracle(self, given: GivenOracle | None) -> None:
-        """Keep an oracle file with the board, so that it is scored the same way from now on."""
-        set_board_oracle(self.db, self.board_id, given)
-
-    async def run(
-        self, user_ids: Sequence[str], evaluate: Evaluate, *, redo: bool = False, at_once: int = 0
+    async def evaluate_users(
+        self, user_ids: Sequence[str], evaluate: Evaluate, fewest_at_once: int
     ) -> None:
-        """Evaluate and store whichever of these users have anything left to ask.
+        """Evaluate and store whichever of these users have anything left to ask."""
+        plan = self._run.plan
+        pending = self._run.pending(self._db, user_ids)
+        self.progress.add_jobs(len(user_ids), len(pending))
+        most_rows = ROWS_IN_BATCHES if self._engine.settings.batch else ROWS_IN_MEMORY
 
-        At least `at_once` of them are under way together.
-        """
-        since = time.time() if redo else self.engine.settings.fresh_since
-        pending = pending_work(self.db, self.plan, user_ids, since=since)
-        self.tally.total += len(user_ids)
-        self.tally.earlier += len(user_ids) - len(pending)
-        self.tally.done += len(user_ids) - len(pending)
-        dataset = self.plan.dataset
-        most_rows = ROWS_IN_BATCHES if self.engine.settings.batch else ROWS_IN_MEMORY
-
-        async def work(user_id: str) -> None:
-            history = dataset.history(user_id)
-            while True:  # twice only if another process maps one of the same names meanwhile
-                known = await self._aside(known_categories, self.db, self.board_id, user_id)
+        async def evaluate_user(user_id: str) -> None:
+            history = plan.dataset.history(user_id)
+            saved = False
+            while not saved:  # twice only if another process maps one of the same names meanwhile
+                known = await self._in_store_thread(
+                    known_categories, self._db, self.board_id, user_id
+                )
                 outcome = await evaluate(history, pending[user_id], known)
-                if await self._aside(self._save, outcome, *self._so_far()):
-                    return self._count(outcome)
+                for label, result in outcome.results.items():
+                    result.fingerprint = plan.fingerprint(label, user_id)
+                saved = await self._in_store_thread(self._save, outcome, *self._engine_state())
+            self._count(outcome)
 
         def memory_share(user_id: str) -> float:
-            return dataset.history_length(user_id) * len(pending[user_id]) / most_rows
+            return plan.dataset.history_length(user_id) * len(pending[user_id]) / most_rows
 
-        await run_jobs(self.engine, pending, work, memory_share, at_once)
+        await run_jobs(self._engine, pending, evaluate_user, memory_share, fewest_at_once)
 
-    def shortfall(self) -> str | None:
-        """Why the run must be made again, if it must."""
-        tally, reasons = self.tally, []
-        if tally.unfinished:
-            reasons.append(unfinished_reason(len(tally.unfinished), tally.total, "user"))
-        if tally.unjudged and (tally.unfinished or self._too_many_unjudged()):
-            reasons.append(unjudged_reason(tally.unjudged, tally.questions, "question"))
-        return run_again(reasons, self._last_error)
+    def why_incomplete(self) -> str | None:
+        """Why the run must be made again. All stored users count, so resuming changes nothing."""
+        if not self._left_unjudged:
+            return self.progress.why_incomplete()
+        counts = unjudged_questions(self._db, self.board_id, self._run.plan.labels)
+        return self.progress.why_incomplete([Unjudged(*counts)])
 
-    def _too_many_unjudged(self) -> bool:
-        """Over all the entries' stored users, so that a resumed run ends as an unbroken one."""
-        query = """
-            SELECT label, SUM(unjudged), SUM(questions) FROM results
-            JOIN entries ON entries.id = entry_id WHERE board_id = ? GROUP BY label
-        """
-        rows = [row for row in self.db.rows(query, self.board_id) if row[0] in self.plan.labels]
-        questions = sum(asked for *_, asked in rows)
-        return too_many_unjudged(sum(unjudged for _, unjudged, _ in rows), questions)
+    def _count(self, outcome: UserOutcome) -> None:
+        results = outcome.results.values()
+        self.progress.done += 1
+        if outcome.errors or not all(result.finished for result in results):
+            self.progress.unfinished += 1
+        if any(result.counters.unjudged for result in results):
+            self._left_unjudged = True
+        for label, error in outcome.errors.items():
+            context = f"User {outcome.history.user_id} is unfinished for {label}."
+            self.progress.record_failure(error, context)
 
-    async def _aside(self, function: Callable[..., T], *arguments: object) -> T:
+    async def _in_store_thread(self, function: Callable[..., T], *arguments: object) -> T:
         """Use the store on its own thread, so that a slow disk or a lock holds up no call."""
         return await asyncio.wrap_future(self._store_thread.submit(function, *arguments))
 
+    def _engine_state(self) -> tuple[Observations, Ledger]:
+        """Copies of what the engine has noticed and spent, which another thread may read."""
+        return self._engine.observations(), self._engine.meter.spent.copy()
+
     def _save(self, outcome: UserOutcome, observations: Observations, spent: Ledger) -> bool:
-        with self.db.transaction():
+        with self._db.transaction():
             self._record(runs.RUNNING, observations, spent)
-            return save_outcome(self.db, self.board_id, self._run_id, outcome)
-
-    def _count(self, outcome: UserOutcome) -> None:
-        tally, user_id, results = self.tally, outcome.history.user_id, outcome.results.values()
-        tally.done += 1
-        tally.questions += sum(result.counters.questions for result in results)
-        tally.unjudged += sum(result.counters.unjudged for result in results)
-        if outcome.errors or not all(result.finished for result in results):
-            tally.unfinished.add(user_id)
-        for label, error in outcome.errors.items():
-            self._last_error = error
-            self._errors_shown += 1
-            level = logging.WARNING if self._errors_shown <= _ERRORS_SHOWN else logging.DEBUG
-            log.log(level, "User %s is unfinished for %s. %s", user_id, label, error)
-
-    def _so_far(self) -> tuple[Observations, Ledger]:
-        return self.engine.observations(), self.engine.meter.spent.copy()
+            return save_outcome(self._db, self.board_id, self._run_id, outcome)
 
     def _record(self, status: str, observations: Observations, spent: Ledger) -> None:
-        self.details.observations = observations
-        self._check_judge()
-        runs.update_run(self.db, self._run_id, status, self.details, spent)
+        self._details.observations = observations
+        self._warn_if_judge_changed()
+        runs.update_run(self._db, self._run_id, status, self._details, spent)
 
-    def _check_judge(self) -> None:
+    def _warn_if_judge_changed(self) -> None:
         """Warn, once, if the judge's server names another model than it did in earlier runs."""
-        judge = self.plan.board.judge
-        now = self.details.observations.get(judge, {}).get("served_as")
+        judge = self._run.plan.board.judge
+        now = self._details.observations.get(judge, {}).get("served_as")
         if not now or self._checked_judge:
             return
         self._checked_judge = True
         earlier = {
             name
-            for run in runs.list_runs(self.db)
+            for run in runs.list_runs(self._db)
             if run.board_id == self.board_id and run.id != self._run_id
             for name in run.details.observations.get(judge, {}).get("served_as", ())
         }
@@ -187,11 +216,70 @@ class Session(logging.Handler):
             log.warning(
                 "The judge %s is now served as %s, but was %s. If it has changed, this board's "
                 "models are no longer judged alike.",
-                *(judge, ", ".join(now), ", ".join(sorted(earlier))),
+                judge,
+                ", ".join(now),
+                ", ".join(sorted(earlier)),
             )
 
 
-def describe_run(plan: Plan, model_url: str | None, judge_url: str | None) -> runs.RunDetails:
-    dataset = plan.dataset
-    origin = (dataset.name, dataset.source, dataset.revision, dataset.config.object_name)
-    return runs.RunDetails(*origin, plan.labels, model_url, judge_url)
+def _describe(run: PreparedRun) -> runs.RunDetails:
+    plan, settings, dataset = run.plan, run.settings, run.plan.dataset
+    prompted = [run.model(entry.label) for entry in plan.entries if plan.is_prompted(entry)]
+    return runs.RunDetails(
+        dataset=dataset.name,
+        source=dataset.source,
+        revision=dataset.revision,
+        object_name=dataset.config.object_name,
+        entries=plan.labels,
+        model_url=url_of(prompted[0].connection) if prompted else None,
+        judge_url=url_of(settings.judge.connection) if settings.judge.makes_calls else None,
+        shard=list(settings.shard) if settings.shard else None,
+        fresh_since=settings.engine.fresh_since,
+    )
+
+
+def _announce(run: PreparedRun) -> None:
+    plan, board = run.plan, run.plan.board
+    log.info(
+        "Running %s on %s of %s, judged by %s.",
+        listing(plan.labels),
+        plural(len(run.user_ids), "user"),
+        plan.dataset.name,
+        board.judge_label,
+    )
+    if board.use_judge and board.judge in (SELF_JUDGE, *(entry.model for entry in plan.entries)):
+        log.warning(
+            "%s judges its own answers, and self-preference may flatter it. A --judge from outside "
+            "the ranking is fairer.",
+            "Each model" if board.judge == SELF_JUDGE else board.judge,
+        )
+
+
+def _report_skipped_users(run: PreparedRun, progress: Progress) -> None:
+    if progress.earlier:
+        hint = "" if run.settings.engine.fresh else " (--fresh asks again)"
+        log.info("%s had been finished already%s.", plural(progress.earlier, "user"), hint)
+    if run.settings.precision:
+        spared = len(run.user_ids) - progress.total
+        log.info("--precision spared %s of %s.", f"{spared:,}", plural(len(run.user_ids), "user"))
+
+
+@contextmanager
+def _collecting_warnings(messages: list[str]) -> Iterator[None]:
+    """Add the library's warnings to `messages`, and still let the caller see them."""
+    logger = logging.getLogger("gistbench")
+    # Python prints a warning to stderr only while there is no handler, and this adds one.
+    fallback = None if logger.hasHandlers() else logging.lastResort
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            messages.append(record.getMessage())
+            if fallback:
+                fallback.handle(record)
+
+    collector = Collector(logging.WARNING)
+    logger.addHandler(collector)
+    try:
+        yield
+    finally:
+        logger.removeHandler(collector)

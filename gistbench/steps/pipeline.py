@@ -1,43 +1,59 @@
-"""The protocol: what happens to one user, and the Python entry point that does it for many."""
+"""The protocol: the stages that one user goes through, in order."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gistbench.client.calls import CallFailedError
 from gistbench.client.meter import billing
 from gistbench.client.tasks import together
-from gistbench.records.engagement import History
+from gistbench.judges.base import Judge
+from gistbench.profilers.base import Profiler
+from gistbench.records.board import Board, Entry
+from gistbench.records.engagement import History, Item
 from gistbench.records.evidence import UserOutcome, UserResult
 from gistbench.steps.extraction import extract
 from gistbench.steps.groundedness import verify
 from gistbench.steps.scoring import can_be_scored
 from gistbench.steps.specificity import measure_specificity
-from gistbench.steps.taxonomy import Categorizer
+from gistbench.steps.taxonomy import Categorizer, Taxonomy
 
 if TYPE_CHECKING:
     from gistbench.api.benchmark import run_benchmark
-    from gistbench.run.plan import ModelRun, Plan
 
-__all__ = ["run_benchmark"]
+__all__ = ["ModelRun", "Pipeline", "run_benchmark"]
+
+
+class ModelRun(NamedTuple):
+    """An entry with its profiler and its judge. Only a run that needs no judge has none."""
+
+    entry: Entry
+    profiler: Profiler
+    judge: Judge | None
 
 
 class Pipeline:
-    """The stages, for one plan. It reads and writes no store, so it can run anywhere."""
+    """The stages, for one board. It reads and writes no store, so it can run anywhere."""
 
-    def __init__(self, plan: "Plan", model_runs: Iterable["ModelRun"]) -> None:
-        self._plan = plan
-        self._model_runs = {model_run.entry.label: model_run for model_run in model_runs}
+    def __init__(
+        self,
+        board: Board,
+        taxonomy: Taxonomy | None,
+        pool: Sequence[Item],
+        models: Iterable[ModelRun],
+    ) -> None:
+        self._board, self._taxonomy, self._pool = board, taxonomy, pool
+        self._models = {model.entry.label: model for model in models}
 
     async def evaluate(
         self, history: History, labels: Sequence[str], known_categories: Mapping[str, int]
     ) -> UserOutcome:
         """Evaluate one user for several entries at once. A failed call costs only its own entry."""
-        categorizer = Categorizer(self._plan.taxonomy, known_categories, labels)
+        categorizer = Categorizer(self._taxonomy, known_categories, labels)
         outcome = UserOutcome(history, categories=categorizer.newly_mapped)
 
         async def attempt(label: str) -> UserResult | None:
             try:
-                return await self._stages(self._model_runs[label], history, categorizer)
+                return await self._stages(self._models[label], history, categorizer)
             except CallFailedError as error:
                 outcome.errors[label] = str(error)
                 return None
@@ -49,12 +65,12 @@ class Pipeline:
         return outcome
 
     async def _stages(
-        self, model_run: "ModelRun", history: History, categorizer: Categorizer
+        self, model: ModelRun, history: History, categorizer: Categorizer
     ) -> UserResult:
-        plan, board = self._plan, self._plan.board
-        entry, profiler, judge = model_run
+        board = self._board
+        entry, profiler, judge = model
         checker = judge if board.use_judge else None
-        result = UserResult(fingerprint=plan.fingerprint(history.user_id))
+        result = UserResult()
 
         with billing(result.usage):
             # 1. The model names interests, and cites items for each.
@@ -72,7 +88,7 @@ class Pipeline:
             # 3. Each interest that can count must find its own items among distractors.
             if checker:
                 await measure_specificity(
-                    findings, history.user_id, plan.pool, board, checker, counters
+                    findings, history.user_id, self._pool, board, checker, counters
                 )
 
         # 5. Scores wait for the oracle, which needs other models, so the store derives them.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gistbench.errors import InputError
-from gistbench.records.board import Board, Entry
+from gistbench.records.board import NO_JUDGE, Board, Entry
 from gistbench.records.engagement import Item
 from gistbench.records.oracle_use import GivenOracle
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.store.database import Database
-from gistbench.store.runs import Run, list_runs
+from gistbench.store.runs import Run, RunDetails, list_runs
 from gistbench.text import listing, suggestion
 
 
@@ -93,6 +93,22 @@ def list_boards(db: Database, dataset: str | None = None) -> list[StoredBoard]:
             boards.append(StoredBoard(id_, dataset_id, Board.from_json(settings), own, entries))
     boards.sort(key=lambda stored: (stored.runs[-1].started, stored.runs[-1].id), reverse=True)
     return boards if dataset is None else _of_dataset(boards, dataset)
+
+
+def stored_board(db: Database, board_id: int) -> StoredBoard | None:
+    """The board with this id, unless it holds no results."""
+    return next((stored for stored in list_boards(db) if stored.id == board_id), None)
+
+
+def latest_judged_run(db: Database, digest: str) -> tuple[Board, RunDetails] | None:
+    """The latest run on this dataset that had a judge, with its board."""
+    rows = db.rows("SELECT id, settings FROM boards")
+    boards = {id_: Board.from_json(settings) for id_, settings in rows}
+    for run in reversed(list_runs(db)):
+        board = boards.get(run.board_id)
+        if board and board.data == digest and board.judge != NO_JUDGE:
+            return board, run.details
+    return None
 
 
 def _of_dataset(boards: list[StoredBoard], dataset: str) -> list[StoredBoard]:

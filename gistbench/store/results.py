@@ -1,5 +1,6 @@
 """Write and read one user's evidence."""
 
+from collections.abc import Collection
 from dataclasses import astuple, fields
 
 import orjson
@@ -36,6 +37,16 @@ def settled_users(db: Database, board_id: int, label: str, since: float) -> dict
         WHERE entries.board_id = ? AND label = ? AND finished AND NOT unjudged AND started >= ?
     """
     return dict(db.rows(query, board_id, label, stored_time(since)))
+
+
+def unjudged_questions(db: Database, board_id: int, labels: Collection[str]) -> tuple[int, int]:
+    """How many questions went unjudged in these entries' results, and how many were asked."""
+    query = """
+        SELECT label, SUM(unjudged), SUM(questions) FROM results
+        JOIN entries ON entries.id = entry_id WHERE board_id = ? GROUP BY label
+    """
+    rows = [row for row in db.rows(query, board_id) if row[0] in labels]
+    return sum(row[1] for row in rows), sum(row[2] for row in rows)
 
 
 def save_outcome(db: Database, board_id: int, run_id: int, outcome: UserOutcome) -> bool:
@@ -181,3 +192,38 @@ def _to_json(ids: list[str] | None) -> str | None:
 
 def _to_bool(value: int | None) -> bool | None:
     return None if value is None else bool(value)
+
+
+def finished_results(db: Database, board_id: int) -> list[tuple[str, str, int]]:
+    """The user, label and id of each finished result, in the order of the entries."""
+    query = """
+        SELECT user_id, label, results.id FROM results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND finished ORDER BY entries.id
+    """
+    return db.rows(query, board_id)
+
+
+def history_size(db: Database, dataset_id: int, user_id: str) -> int:
+    """How many distinct objects the user's stored history has."""
+    query = "SELECT COUNT(*) FROM histories WHERE dataset_id = ? AND user_id = ?"
+    return int(db.value(query, dataset_id, user_id))
+
+
+def verified_names(db: Database, result_id: int) -> list[str]:
+    query = "SELECT name FROM interests WHERE result_id = ? AND verified ORDER BY position"
+    return [name for (name,) in db.rows(query, result_id)]
+
+
+def relevant_citations(db: Database, result_id: int) -> list[tuple[str, str]]:
+    """The interest's name and the object's id, for each citation that verified an interest."""
+    query = """
+        SELECT name, object_id FROM interests JOIN citations USING (result_id, position)
+        WHERE result_id = ? AND verified AND relevant
+    """
+    return db.rows(query, result_id)
+
+
+def times_cited(db: Database, result_id: int) -> list[int]:
+    """For each object that a result cites, the number of interests that cite it."""
+    query = "SELECT COUNT(*) FROM citations WHERE result_id = ? GROUP BY object_id"
+    return [count for (count,) in db.rows(query, result_id)]

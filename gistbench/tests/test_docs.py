@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gistbench.errors import DownloadError
-from gistbench.judges.embedded import EMBEDDED_JUDGES
+from gistbench.judges.registry import built_in_judge
 from gistbench.tests import command_reference
 from gistbench.tests.command_reference import ROOT
 from gistbench.tests.exchange.test_import import write_store
@@ -63,7 +63,7 @@ def test_the_readmes_recipe(cli, readers_files):
 @pytest.mark.minilm
 def test_the_guide(cli, readers_files, capsys):
     try:
-        EMBEDDED_JUDGES["builtin:minilm"]()
+        built_in_judge("builtin:minilm")
     except DownloadError:
         pytest.skip("MiniLM cannot be downloaded")
     printed = {arguments[0]: cli(*arguments).stdout for arguments in commands("INSTRUCTIONS.md")}

@@ -1,6 +1,8 @@
 """The reference's documented Python API."""
 
 import asyncio
+import subprocess
+import sys
 import time
 
 import pytest
@@ -139,3 +141,16 @@ def test_an_unknown_user_is_refused_before_any_call(df):
     with pytest.raises(InputError, match="nobody"):
         run_benchmark(client, df, ["u0", "nobody"], taxonomy=load_default_taxonomy())
     assert client.calls == 0
+
+
+def test_a_warning_during_a_run_reaches_a_caller_who_set_up_no_logging(server, log):
+    script = f"""
+from gistbench.client import OpenAIClient
+from gistbench.data import load_dataset
+from gistbench.steps.pipeline import run_benchmark
+client = OpenAIClient("strong", base_url="{server.url}")
+run_benchmark(client, load_dataset("{log}"), ["u0"], judge_client=client)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 0
+    assert ended.stderr.count("strong judges its own answers") == 1

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from gistbench.errors import DownloadError
-from gistbench.judges.embedded import EMBEDDED_JUDGES
 from gistbench.tests.standin import error
 
 
@@ -14,7 +13,7 @@ def offline(monkeypatch):
     def unreachable():
         raise DownloadError("offline")
 
-    monkeypatch.setitem(EMBEDDED_JUDGES, "builtin:minilm", unreachable)
+    monkeypatch.setattr("gistbench.judges.embedded.minilm_judge", unreachable)
 
 
 @pytest.fixture

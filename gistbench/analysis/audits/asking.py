@@ -4,28 +4,25 @@ from collections.abc import Sequence
 
 from gistbench.client.calls import CallFailedError
 from gistbench.judges.base import Judge
-from gistbench.records.shortfall import run_again, too_many_unjudged, unjudged_reason
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.run.jobs import Progress, Unjudged
 
 
 class Asker:
-    """A failed call leaves its own question unjudged, and the audit goes on.
+    """Asks an audit's questions. A failed call leaves only its own question unjudged."""
 
-    `total`, `done` and `earlier` are the audit's progress, in whatever it counts as a job.
-    """
-
-    def __init__(self, judge: Judge) -> None:
-        self.total = self.done = self.earlier = 0
+    def __init__(self, judge: Judge, progress: Progress) -> None:
+        self.progress = progress
         self._judge = judge
         self._questions = self._unjudged = 0
-        self._last_error = ""
 
     async def relevant(self, interest: str, texts: Sequence[str]) -> set[str] | None:
         """The texts that are about the interest, or None if unjudged."""
         try:
             kept = await self._judge.relevant(interest, texts)
         except CallFailedError as error:
-            self._last_error, kept = str(error), None
+            self.progress.record_failure(str(error))
+            kept = None
         self._count([kept])
         return None if kept is None else {texts[position] for position in kept}
 
@@ -33,16 +30,13 @@ class Asker:
         try:
             categories = await self._judge.categorize(names, taxonomy)
         except CallFailedError as error:
-            self._last_error, categories = str(error), [None] * len(names)
+            self.progress.record_failure(str(error))
+            categories = [None] * len(names)
         self._count(categories)
         return categories
 
-    def shortfall(self) -> str | None:
-        """Why the audit must be made again, if it must."""
-        counts = (self._unjudged, self._questions)
-        if not self._last_error and not too_many_unjudged(*counts):
-            return None
-        return run_again([unjudged_reason(*counts, "question")], self._last_error)
+    def why_incomplete(self) -> str | None:
+        return self.progress.why_incomplete([Unjudged(self._unjudged, self._questions)])
 
     def _count(self, answers: Sequence[object]) -> None:
         self._questions += len(answers)

@@ -16,9 +16,10 @@ from gistbench.errors import InputError
 from gistbench.prompts.judging import relevance_request
 from gistbench.records.engagement import History
 from gistbench.records.usage import Usage
+from gistbench.run.jobs import priced_usage
+from gistbench.store import results
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
-from gistbench.store.results import load_history
 from gistbench.text import name_key
 
 MOST_INTERESTS_PER_ITEM = 2
@@ -132,11 +133,7 @@ class EvidenceAuditor:
     ) -> None:
         self._db, self._stored, self._judge = db, stored, judge
         self._results: dict[str, dict[str, int]] = {}
-        query = """
-            SELECT user_id, label, results.id FROM results JOIN entries ON entries.id = entry_id
-            WHERE board_id = ? AND finished ORDER BY entries.id
-        """
-        for user_id, label, result_id in db.rows(query, stored.id):
+        for user_id, label, result_id in results.finished_results(db, stored.id):
             if label in stored.entries:  # a run in another process may have added an entry
                 self._results.setdefault(user_id, {})[label] = result_id
         if not self._results:
@@ -155,8 +152,7 @@ class EvidenceAuditor:
                 for texts in search.questions(at_most=at_most):
                     given = len(names) * round(relevance_request(names[0], texts).estimated_tokens)
                     written = len(names) * _TOKENS_PER_REPLY
-                    cost = (price.of(given, written), 0) if price else (0.0, len(names))
-                    bounds[at_most] += Usage(len(names), given, 0, written, 0, *cost)
+                    bounds[at_most] += priced_usage(len(names), given, written, price)
         return bounds[0], bounds[1]
 
     async def audit(self, engine: Engine, asker: Asker) -> EvidenceAudit:
@@ -177,42 +173,35 @@ class EvidenceAuditor:
                     contested.append(_contested(user_id, claim, outcome, search.negative_share))
             for label, result_id in self._results[user_id].items():
                 self._count_citations(entries[label], result_id)
-            asker.done += 1
+            asker.progress.done += 1
 
         def memory_share(user_id: str) -> float:
-            query = "SELECT COUNT(*) FROM histories WHERE dataset_id = ? AND user_id = ?"
-            objects: int = self._db.value(query, self._stored.dataset_id, user_id)
+            objects = results.history_size(self._db, self._stored.dataset_id, user_id)
             return objects * len(self._claims(user_id)) / _TEXTS_IN_MEMORY
 
-        asker.total = len(self.user_ids)
+        asker.progress.total = len(self.user_ids)
         await run_jobs(engine, self.user_ids, audit_user, memory_share)
         contested.sort(key=lambda one: (-one.negatives, one.user_id, one.interest))
         return EvidenceAudit(self._stored, self._judge, len(self.user_ids), entries, contested)
 
     def _history(self, user_id: str) -> History:
-        return load_history(self._db, self._stored.dataset_id, user_id)
+        return results.load_history(self._db, self._stored.dataset_id, user_id)
 
     def _claims(self, user_id: str) -> dict[str, _Claim]:
         """By folded name, spelled as the earliest entry did, so that later ones change no call."""
         claims: dict[str, _Claim] = {}
-        query = "SELECT name FROM interests WHERE result_id = ? AND verified ORDER BY position"
         for label, result_id in self._results[user_id].items():
-            for (name,) in self._db.rows(query, result_id):
+            for name in results.verified_names(self._db, result_id):
                 claims.setdefault(name_key(name), _Claim(name)).labels.append(label)
         return claims
 
     def _add_rulings(self, claims: dict[str, _Claim], history: History) -> None:
-        query = """
-            SELECT name, object_id FROM interests JOIN citations USING (result_id, position)
-            WHERE result_id = ? AND verified AND relevant
-        """
         for result_id in self._results[history.user_id].values():
-            for name, object_id in self._db.rows(query, result_id):
+            for name, object_id in results.relevant_citations(self._db, result_id):
                 claims[name_key(name)].kept.add(history.objects[object_id].object_text)
 
     def _count_citations(self, entry: EntryEvidence, result_id: int) -> None:
-        query = "SELECT COUNT(*) FROM citations WHERE result_id = ? GROUP BY object_id"
-        interests = [count for (count,) in self._db.rows(query, result_id)]
+        interests = results.times_cited(self._db, result_id)
         entry.users += 1
         entry.cited_items += len(interests)
         entry.overcited_items += sum(count > MOST_INTERESTS_PER_ITEM for count in interests)

@@ -114,9 +114,9 @@ async def _audit_pairs(pairs: list[PairLabel], engine: Engine, asker: Asker) -> 
         interest, batch = job
         if (kept := await asker.relevant(interest, batch)) is not None:
             given.update({(interest, text): text in kept for text in batch})
-        asker.done += len(batch)
+        asker.progress.done += len(batch)
 
-    asker.total = len(pairs)
+    asker.progress.total = len(pairs)
     jobs = ((name, batch) for name in texts for batch in batches(texts[name], TEXTS_PER_CALL))
     await run_jobs(engine, jobs, ask)
     answers = {pair: given[pair[:2]] for pair in pairs if pair[:2] in given}
@@ -130,9 +130,9 @@ async def _audit_mappings(mappings: MappingLabels, engine: Engine, asker: Asker)
     async def ask(names: Sequence[str]) -> None:
         categories = zip(names, await asker.categorize(names, mappings.taxonomy), strict=True)
         given.update({name: category for name, category in categories if category is not None})
-        asker.done += len(names)
+        asker.progress.done += len(names)
 
-    asker.total = len(labels)
+    asker.progress.total = len(labels)
     names = sorted((label.interest for label in labels), key=name_key)
     await run_jobs(engine, batches(names, NAMES_PER_CALL), ask)
     answers = {label: given[label.interest] for label in labels if label.interest in given}

@@ -87,17 +87,17 @@ def judge(
     an embedded one.
     """
     from gistbench.analysis.audits.judges import compare_judges, find_judged_pair
-    from gistbench.cli.audit_request import check_against_labels
-    from gistbench.cli.judge_request import JudgeRequest
+    from gistbench.cli.auditing import AuditRequest
     from gistbench.report.audits import judge_tables
     from gistbench.report.tables import tables_terminal
+    from gistbench.run.settings import asking_settings
     from gistbench.store.database import Database
 
-    request = JudgeRequest(**asking)
+    request = AuditRequest(*asking_settings(asking), as_json)
     if labels and all(value is None for value in (results_db, dataset, board_id, against)):
-        check_against_labels(request, labels, taxonomy, as_json=as_json)
+        request.check_against_labels(labels, taxonomy)
         return
-    if not results_db or labels or request.judge or taxonomy:
+    if not results_db or labels or request.judge.name or taxonomy:
         raise InputError(
             "Give either --results-db DB, to compare two boards' judges, or --judge NAME and "
             "--labels FILE."
@@ -137,22 +137,29 @@ def evidence(
     verify. This makes calls to the judge, whose replies are cached. It changes no score.
     """
     from gistbench.analysis.audits.evidence import EvidenceAuditor, check_has_histories
-    from gistbench.cli.audit_request import estimate_search, search_histories
-    from gistbench.cli.judge_request import JudgeRequest
+    from gistbench.cli.auditing import AuditRequest
+    from gistbench.report.usage import estimate_table
+    from gistbench.run.connections import url_of
+    from gistbench.run.prepare import misplaced_judge
+    from gistbench.run.settings import asking_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database, cache_path_of
 
     check_dry_run(dry_run, as_json)
-    given = JudgeRequest(**asking)
+    url_given = asking["base_url"] or asking["judge_base_url"]
+    given, engine = asking_settings(asking)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
         check_has_histories(stored)
-        request = given.on_board(stored)
-        request.check()
-        auditor = EvidenceAuditor(db, stored, request.label, num_users, seed)
+        judge = given.or_that_of(stored.board)
+        judge.require_one()
+        request = AuditRequest(judge, engine, as_json)
+        auditor = EvidenceAuditor(db, stored, judge.label, num_users, seed)
         if dry_run:
-            show(estimate_search(request, auditor))
+            show(estimate_table(request.estimate_search(auditor)))
             return
-        if not given.judge:
-            request.check_address(stored)
-        search_histories(request, auditor, cache_path_of(db.path), as_json=as_json)
+        last_run = stored.runs[-1].details
+        is_inherited = judge.makes_calls and not given.name and not url_given
+        if is_inherited and last_run.judge_url != url_of(judge.connection):
+            raise misplaced_judge(judge, last_run, "This board's judge", "this audit")
+        request.search_histories(auditor, cache_path_of(db.path))

@@ -1,10 +1,10 @@
 """`gistbench cite`: rate the citations of RAG answers, or of stored profiles."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from gistbench.cli.engine_options import Endpoints, asking_options
+from gistbench.cli.engine_options import asking_options
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
     board_options,
@@ -15,10 +15,6 @@ from gistbench.cli.options import (
     sample_options,
 )
 from gistbench.cli.output_options import check_dry_run
-
-if TYPE_CHECKING:
-    from gistbench.client.engine import EngineSettings
-    from gistbench.records.board import Sampling
 
 _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 
@@ -60,23 +56,16 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 )
 @option("--weights", metavar="FILE", group=_PEOPLE, help="Use these weights, not the paper's.")
 @asking_options
-def command(
-    *,
-    judge: str | None,
-    judge_sampling: "Sampling",
-    endpoints: Endpoints,
-    engine_settings: "EngineSettings",
-    **wanted: Any,
-) -> None:
+def command(**options: Any) -> None:
     """Rate whether the right evidence was cited, by CiteEval.
 
     Each FILE is a RAG system's output, and several are compared. With --results-db, each interest
     of the stored profiles is rated, which never changes the GISTBench score. The same command
     resumes one that stopped, and pays for no call twice.
     """
-    from gistbench.cli.cite_request import CiteRequest
-    from gistbench.cli.judge_request import JudgeRequest
+    from gistbench.cli.citing import CiteRequest
+    from gistbench.run.settings import asking_settings
 
-    check_dry_run(wanted["dry_run"], wanted["as_json"])
-    asked = JudgeRequest(judge, judge_sampling, endpoints, engine_settings)
-    CiteRequest(judge=asked, **wanted).carry_out()
+    check_dry_run(options["dry_run"], options["as_json"])
+    judge, engine = asking_settings(options)
+    CiteRequest(judge=judge, engine=engine, **options).execute()

@@ -8,6 +8,8 @@ import click
 from gistbench.cli.help import Command, option
 from gistbench.cli.terminal import show
 from gistbench.files import check_writable
+from gistbench.judges.registry import BUILT_IN_JUDGES
+from gistbench.text import listing
 
 NEXT = """
 Next:
@@ -29,33 +31,36 @@ Next:
 @option(
     "--judge",
     metavar="NAME",
-    type=click.Choice(["builtin:minilm", "builtin:lexical"]),
-    help="builtin:minilm or builtin:lexical. By default MiniLM, if it can be downloaded "
+    type=click.Choice(list(BUILT_IN_JUDGES)),
+    help=f"One of {listing(BUILT_IN_JUDGES)}. By default MiniLM, if it can be downloaded "
     "(90 MB, once).",
 )
 def command(results_db: str, judge: str | None) -> None:
     """Rank three baselines on a bundled dataset, with no key."""
-    from gistbench.cli.engine_options import Endpoints
-    from gistbench.cli.run_request import RunRequest
-    from gistbench.cli.running import execute, leaderboard_of, show_standing
-    from gistbench.client.engine import EngineSettings
+    from gistbench.analysis.leaderboard import build_leaderboard
+    from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.download import open_dataset
     from gistbench.profilers.baselines import BASELINES
     from gistbench.report.html import write_report
-    from gistbench.run.defaults import available_embedded_judge
+    from gistbench.report.leaderboard import leaderboard_terminal
+    from gistbench.run.prepare import available_embedded_judge, prepare_run
+    from gistbench.run.runner import execute
+    from gistbench.run.settings import RunSettings
+    from gistbench.store.boards import find_board
     from gistbench.store.database import Database, existing_store
 
     report = Path(results_db).with_name("report.html")
     check_writable(report, [results_db])
     with existing_store(results_db) as db:
-        request = RunRequest(list(BASELINES), judge or available_embedded_judge())
-        prepared = request.prepare(open_dataset("demo"), db, Endpoints())
-    run_sync(execute(prepared, results_db, Endpoints(), EngineSettings()))
+        settings = RunSettings.from_options(
+            list(BASELINES), judge=judge or available_embedded_judge()
+        )
+        run = prepare_run(settings, open_dataset("demo"), db)
+    outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
-        leaderboard = leaderboard_of(db, prepared.plan)
-        assert leaderboard  # embedded judges leave no user unfinished
-        show_standing(leaderboard, prepared.user_ids)
+        leaderboard = build_leaderboard(db, find_board(db, board_id=outcome.board_id))
+        show(leaderboard_terminal(leaderboard))
         write_report(db, leaderboard, report)
-    best, user = leaderboard.rows[0].model, prepared.user_ids[0]
+    best, user = leaderboard.rows[0].model, run.user_ids[0]
     show(NEXT.format(report=report.absolute(), db=shlex.quote(results_db), model=best, user=user))

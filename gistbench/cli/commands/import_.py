@@ -43,8 +43,8 @@ def command(
     SOURCE is its store, which is only read; or its metrics.csv and then its taxonomy.csv; or a
     folder with those two. Each dataset gets a board of its own. Importing again changes nothing.
     """
+    from gistbench.official import named_taxonomy
     from gistbench.report.merging import merged_text
-    from gistbench.run.defaults import named_taxonomy
     from gistbench.store.importing import import_results
     from gistbench.store.reference import read_reference
 

@@ -1,6 +1,5 @@
 """`gistbench run`: evaluate models on a dataset."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,6 @@ import click
 
 from gistbench.cli.data_options import layout_options
 from gistbench.cli.engine_options import (
-    Endpoints,
     endpoint_options,
     engine_options,
     judge_sampling_options,
@@ -28,16 +26,18 @@ from gistbench.cli.protocol_options import board_setting_options, entry_options,
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import IncompleteError
 from gistbench.files import check_writable, write_text
-from gistbench.run.shards import Shard
+from gistbench.records.oracle_use import need_models
 
 if TYPE_CHECKING:
-    from gistbench.cli.run_request import Prepared
-    from gistbench.client.engine import EngineSettings
     from gistbench.data import Layout
+    from gistbench.run.prepare import PreparedRun
+    from gistbench.run.settings import Shard
     from gistbench.store.database import Database
 
 
-def _shard(_: click.Context, __: click.Parameter, text: str | None) -> Shard | None:
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | None":
+    from gistbench.run.settings import Shard
+
     if text is None:
         return None
     number, _slash, shares = text.partition("/")
@@ -94,7 +94,6 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> Shard | N
 )
 @option(
     "--ray",
-    "ray_address",
     metavar="ADDRESS",
     group="Beyond one process",
     help="Evaluate users on this Ray cluster; `local` starts one.",
@@ -110,57 +109,66 @@ def command(
     results_db: str,
     dry_run: bool,
     mock: bool,
-    batch: bool,
-    ray_address: str | None,
     output: str | None,
     report: str | None,
     report_dir: str | None,
     taxonomy_cache: str | None,
-    endpoints: Endpoints,
-    engine_settings: "EngineSettings",
     layout: "Layout",
-    **wanted: Any,
+    **options: Any,
 ) -> None:
     """Evaluate models on a dataset, and rank them.
 
     Users are scored once three models have finished them, or at once against an --oracle. The same
     command resumes a run that stopped, and pays for no call twice.
     """
-    from gistbench.cli.run_request import RunRequest
-    from gistbench.cli.running import execute
+    from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.download import open_dataset
-    from gistbench.run.resuming import resuming_fresh
+    from gistbench.report.usage import estimate_table
+    from gistbench.run.estimate import estimate_run
+    from gistbench.run.prepare import prepare_run
+    from gistbench.run.runner import execute
+    from gistbench.run.settings import RunSettings
     from gistbench.store.database import Database, existing_store
 
-    request, report_file = RunRequest(**wanted), report_path(report, report_dir, "gistbench")
-    inputs = [results_db, dataset, layout.items, *request.files]
-    for path, other in ((output, report_file), (report_file, output)):
-        if path:
-            check_writable(path, [*inputs, other])
-    engine_settings = replace(engine_settings, batch=batch)
+    settings = RunSettings.from_options(**options)
+    report_file = report_path(report, report_dir, "gistbench")
+    inputs = [results_db, dataset, layout.items, *settings.files]
+    if output:
+        check_writable(output, [*inputs, report_file])
+    if report_file:
+        check_writable(report_file, [*inputs, output])
     if taxonomy_cache:
         notice("--taxonomy-cache has no effect: the store keeps every mapping.")
 
     with existing_store(results_db) as db:
-        prepared = request.prepare(open_dataset("mock" if mock else dataset, layout), db, endpoints)
-        engine_settings = resuming_fresh(db, prepared.plan, engine_settings, prepared.shard)
+        run = prepare_run(settings, open_dataset("mock" if mock else dataset, layout), db)
         if dry_run:
-            show(prepared.estimate(db, endpoints, engine_settings))
+            show(estimate_table(estimate_run(run, db)))
             return
-    shortfall = run_sync(execute(prepared, results_db, endpoints, engine_settings, ray_address))
+    outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
-        _present(db, prepared, output, report_file)
-    if shortfall:
-        raise IncompleteError(shortfall)
+        _present(db, outcome.board_id, run, output, report_file)
+    if outcome.why_incomplete:
+        raise IncompleteError(outcome.why_incomplete)
 
 
-def _present(db: "Database", prepared: "Prepared", output: str | None, report: Path | None) -> None:
-    from gistbench.cli.running import leaderboard_of, show_standing
-    from gistbench.report.leaderboard import leaderboard_markdown
+def _present(
+    db: "Database", board_id: int, run: "PreparedRun", output: str | None, report: Path | None
+) -> None:
+    """Print the ranking, or else what the users are waiting for, and write the files asked for."""
+    from gistbench.analysis.leaderboard import build_leaderboard
+    from gistbench.report.leaderboard import leaderboard_markdown, leaderboard_terminal
+    from gistbench.store.boards import stored_board
 
-    if leaderboard := leaderboard_of(db, prepared.plan):
-        show_standing(leaderboard, prepared.user_ids)
+    stored = stored_board(db, board_id)
+    leaderboard = build_leaderboard(db, stored) if stored else None
+    if leaderboard and leaderboard.rows:
+        show(leaderboard_terminal(leaderboard))
+    elif leaderboard:
+        finished = leaderboard.scores.models_finished
+        if counts := [finished[user] for user in run.user_ids if user in finished]:
+            show(need_models(min(counts)))
     if not leaderboard or not leaderboard.scores.oracle:
         if output or report:
             notice("No user is scored yet, so no output file or report was written.")

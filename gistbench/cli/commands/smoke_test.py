@@ -3,23 +3,23 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench.cli.engine_options import Endpoints, endpoint_options, engine_options
+from gistbench.cli.engine_options import endpoint_options, engine_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import POSITIVE_INTEGER, judge_option, num_users_option
 from gistbench.cli.output_options import is_html, report_options, report_path
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable, write_text
+from gistbench.records.board import is_llm
 from gistbench.records.oracle_use import NO_ORACLE
 
 if TYPE_CHECKING:
     from gistbench.analysis.health import Check, Trial
-    from gistbench.cli.run_request import Prepared
-    from gistbench.client.engine import EngineSettings
+    from gistbench.run.prepare import PreparedRun
 
 DEFAULT_MODELS = "gpt-4o-mini"
 DEFAULT_DATASETS = "mock,synthetic"
@@ -42,12 +42,10 @@ def command(
     *,
     models: str | None,
     datasets: str | None,
-    num_users: int,
     judge: str | None,
-    endpoints: Endpoints,
-    engine_settings: "EngineSettings",
     report: str | None,
     report_dir: str | None,
+    **options: Any,
 ) -> None:
     """Check that every stage works, on a few users.
 
@@ -55,15 +53,15 @@ def command(
     With no key, URL or model, it tries the mock dataset on a baseline and an embedded judge.
     """
     from gistbench.analysis.health import Check, Trial
-    from gistbench.cli.run_request import RunRequest
     from gistbench.download import open_dataset
     from gistbench.errors import DownloadError
-    from gistbench.run.defaults import available_embedded_judge
-    from gistbench.run.plan import is_llm
+    from gistbench.run.prepare import available_embedded_judge, prepare_run
+    from gistbench.run.settings import RunSettings, model_endpoint
 
     if report_file := report_path(report, report_dir, "smoke-test"):
         check_writable(report_file, _names(datasets or DEFAULT_DATASETS))
-    if not (models or endpoints.models.key or endpoints.base_urls or os.getenv("OPENAI_BASE_URL")):
+    endpoint = model_endpoint(dict(options))
+    if not (models or endpoint.address.key or endpoint.base_urls or os.getenv("OPENAI_BASE_URL")):
         models, datasets = "baseline:keywords", datasets or "mock"
         notice(f"No key, URL or model was given, so this tries the embedded default on {datasets}.")
 
@@ -76,12 +74,12 @@ def command(
             continue
         for model in _names(models or DEFAULT_MODELS):
             chosen = judge or (model if is_llm(model) else available_embedded_judge())
-            request = RunRequest(
-                [model], chosen, num_users=num_users, oracle=NO_ORACLE, taxonomy="default"
+            settings = RunSettings.from_options(
+                [model], judge=chosen, oracle=NO_ORACLE, taxonomy="default", **options
             )
-            runs.append((name, model, request.prepare(dataset, None, endpoints)))
-    for name, model, prepared in runs:
-        trials += [Trial(name, model, c) for c in _try(prepared, endpoints, engine_settings)]
+            runs.append((name, model, prepare_run(settings, dataset, None)))
+    for name, model, run in runs:
+        trials += [Trial(name, model, check) for check in _try(run)]
     _present(trials, report_file)
 
 
@@ -91,24 +89,25 @@ def _names(listed: str) -> list[str]:
     return names
 
 
-def _try(prepared: "Prepared", endpoints: Endpoints, settings: "EngineSettings") -> list["Check"]:
+def _try(run: "PreparedRun") -> list["Check"]:
     from gistbench.analysis.health import Check, check_stages, stored_results
-    from gistbench.cli.running import execute
+    from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
+    from gistbench.run.runner import execute
     from gistbench.store.database import Database
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "smoke.db"
         try:
-            shortfall = run_sync(execute(prepared, path, endpoints, settings))
+            outcome = run_sync(execute(run, path, showing_progress))
         except InputError:
             raise
         except GistbenchError as error:
             return [Check("calls", False, str(error))]
         with Database(path) as db:
-            results = stored_results(db, prepared.user_ids)
-    if len(results) < len(prepared.user_ids):
-        return [Check("calls", False, shortfall or "")]
+            results = stored_results(db, run.user_ids)
+    if len(results) < len(run.user_ids):
+        return [Check("calls", False, outcome.why_incomplete or "")]
     return check_stages(results)
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from gistbench.profilers.base import Profiler
+from gistbench.profilers.base import Profiler, ProfilerContext
 from gistbench.profilers.baselines.methods import Categories, Clusters, Keywords
-from gistbench.profilers.setting import Setting
 
-BASELINES: dict[str, Callable[[Setting], Profiler]] = {
+BASELINES: dict[str, Callable[[ProfilerContext], Profiler]] = {
     "baseline:keywords": Keywords,
     "baseline:clusters": Clusters,
     "baseline:categories": Categories,

@@ -18,7 +18,7 @@ from gistbench.embeddings import Matrix, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
-from gistbench.profilers.setting import Setting
+from gistbench.profilers.base import ProfilerContext
 from gistbench.records.engagement import EXPLICIT_POSITIVE, POSITIVE, Engagement, History
 from gistbench.records.profile import Extraction, Interest
 from gistbench.records.rule import EvidenceRule
@@ -118,8 +118,8 @@ def _enough(positives: Sequence[Engagement], rule: EvidenceRule) -> Sequence[Eng
 class LocalProfiler(ABC):
     """A profiler that runs in this process. It reads a whole history, on the worker thread."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, context: ProfilerContext) -> None:
+        self.context = context
 
     async def profile(self, history: History) -> list[Extraction]:
         return [Extraction(await off_loop(lambda: self.interests(history)))]
@@ -130,7 +130,7 @@ class LocalProfiler(ABC):
 
     @cached_property
     def phrasebook(self) -> PhraseFinder:
-        dataset, seed = self.setting.dataset, self.setting.seed
+        dataset, seed = self.context.dataset, self.context.seed
         by_seed = _PHRASEBOOKS.setdefault(dataset, {})
         if seed not in by_seed:
             by_seed[seed] = PhraseFinder(dataset, seed)
@@ -143,9 +143,9 @@ class EmbeddingProfiler(LocalProfiler):
     The encoder is loaded at construction, so that a failed download comes before any work.
     """
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self.matcher: Matcher = lexical_matcher() if setting.lexical else minilm_matcher()
+    def __init__(self, context: ProfilerContext) -> None:
+        super().__init__(context)
+        self.matcher: Matcher = lexical_matcher() if context.lexical else minilm_matcher()
 
 
 class Keywords(LocalProfiler):
@@ -155,7 +155,7 @@ class Keywords(LocalProfiler):
     """
 
     def interests(self, history: History) -> list[Interest]:
-        rule, book = self.setting.rule, self.phrasebook
+        rule, book = self.context.rule, self.phrasebook
         objects = history.objects.values()
         recurring = [phrase for phrase in book.phrases(objects) if len(phrase.items) > 1]
         phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
@@ -191,7 +191,7 @@ class Clusters(EmbeddingProfiler):
     """
 
     def interests(self, history: History) -> list[Interest]:
-        rule = self.setting.rule
+        rule = self.context.rule
         items = list(history.objects.values())[:MAX_OBJECTS]
         if len(items) < 2:
             return []
@@ -207,7 +207,7 @@ class Clusters(EmbeddingProfiler):
             self._centred([item.object_text for item in items]), checks=False
         )
         tree = linkage(distances.clip(min=0), "average")
-        least = _LEAST_LEXICAL_COSINE if self.setting.lexical else _LEAST_COSINE
+        least = _LEAST_LEXICAL_COSINE if self.context.lexical else _LEAST_COSINE
         labels = fcluster(tree, 1 - least, "distance")
         groups: dict[int, list[Engagement]] = {}
         for label, item in zip(labels, items, strict=True):
@@ -274,16 +274,16 @@ class Categories(EmbeddingProfiler):
             for name, fits in members.items()
         ]
         candidates.sort(key=lambda candidate: (-strength(candidate.items), candidate.name))
-        return choose(candidates, history, self.setting.rule)
+        return choose(candidates, history, self.context.rule)
 
     @cached_property
     def _sorter(self) -> Sorter:
-        return Sorter(self.setting.taxonomy, self.matcher.meaning)
+        return Sorter(self.context.taxonomy, self.matcher.meaning)
 
     def _sorted(self, items: Sequence[Engagement]) -> Iterator[tuple[str, float, Engagement]]:
         texts = [item.object_text for item in items]
         for item, fits in zip(
-            items, self._sorter.item_scores(texts, noun_of(self.setting.dataset)), strict=True
+            items, self._sorter.item_scores(texts, noun_of(self.context.dataset)), strict=True
         ):
             least = max(_LEAST_FIT, _RUNNER_UP_SHARE * fits.max())
             for at in np.argsort(-fits, kind="stable")[:INTERESTS_PER_ITEM]:

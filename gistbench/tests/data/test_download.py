@@ -8,10 +8,11 @@ from pathlib import Path
 import datasets
 import pytest
 
+from gistbench import official
 from gistbench.data import Dataset
 from gistbench.download import download_dataset, load_mock_dataset, open_dataset
 from gistbench.errors import DownloadError
-from gistbench.files import cache_folder, official
+from gistbench.files import cache_folder
 from gistbench.schema import DATASET_CONFIGS
 from gistbench.tests.data.logs import clean_digest, csv_text, save
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from gistbench.download import open_dataset
-from gistbench.judges.embedded import EMBEDDED_JUDGES
+from gistbench.judges.registry import built_in_judge
 from gistbench.profilers.baselines import BASELINES
 from gistbench.records.oracle import load_mock_oracle
 from gistbench.records.taxonomy import load_default_taxonomy
@@ -45,7 +45,7 @@ def test_no_two_categories_share_their_words_or_a_hint():
 
 @pytest.mark.parametrize("log", LOGS)
 def test_each_kind_of_log_spreads_over_many_categories(log, kind):
-    judge = EMBEDDED_JUDGES[f"builtin:{kind}"]()
+    judge = built_in_judge(f"builtin:{kind}")
     assert len(set(asyncio.run(judge.categorize(LOGS[log].split(", "), TAXONOMY)))) == 12
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from gistbench.embeddings import LexicalEncoder, off_loop
 from gistbench.embeddings.worker import stop_if_abandoned
-from gistbench.judges.embedded import EMBEDDED_JUDGES
+from gistbench.judges.registry import built_in_judge
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 
 run = asyncio.run
@@ -23,7 +23,7 @@ TEXTS = [
 
 @pytest.fixture
 def judge(kind):
-    return EMBEDDED_JUDGES[f"builtin:{kind}"]()
+    return built_in_judge(f"builtin:{kind}")
 
 
 def test_relevance_keeps_the_texts_on_the_topic(judge):

@@ -9,7 +9,7 @@ from gistbench.client.calls import Reply, Request
 from gistbench.client.meter import Budget, Meter
 from gistbench.client.prices import list_price, parse_price
 from gistbench.client.responses import read_response
-from gistbench.run.runner import Tally
+from gistbench.run.jobs import Progress
 from gistbench.tests.standin import answer, completion
 from gistbench.tests.stores import THREE, evidence, query
 
@@ -105,7 +105,7 @@ def test_the_progress_line():
     meter, reply = Meter(Budget()), Reply("", input_tokens=900_000, output_tokens=100_000)
     for _ in range(20):
         meter.charge(Request("extract", []), reply, "m", parse_price("1,1")[1])
-    assert status_line(Tally(total=10, done=4, earlier=2), "user", meter, 40) == (
+    assert status_line(Progress("user", total=10, done=4, earlier=2), meter, 40) == (
         "4/10 users, 0.5 calls/s, tokens 20,000,000, cost $20.00, 0 retries, 0:02:00 left"
     )
 

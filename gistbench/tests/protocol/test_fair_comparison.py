@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from gistbench.cli.engine_options import Endpoints
-from gistbench.cli.run_request import RunRequest
 from gistbench.download import open_dataset
+from gistbench.run.prepare import prepare_run
+from gistbench.run.settings import RunSettings
 from gistbench.tests.standin import StandIn, answer, completion, error, write_log
 from gistbench.tests.stores import THREE, findings_of, last_run, predict, query, result_of
 
@@ -35,8 +35,9 @@ def test_judge_self_is_the_references_behaviour(run, server):
 @pytest.mark.parametrize("model", ["baseline:keywords", "predicted"])
 def test_baselines_and_predictions_default_to_the_embedded_judge(log, model):
     predict({"u0": {}})
-    request = RunRequest([model], predictions="mine.jsonl" if model == "predicted" else None)
-    prepared = request.prepare(open_dataset(str(log)), None, Endpoints())
+    predictions = "mine.jsonl" if model == "predicted" else None
+    settings = RunSettings.from_options([model], predictions=predictions)
+    prepared = prepare_run(settings, open_dataset(str(log)), None)
     assert prepared.plan.board.judge == "builtin:minilm"
 
 

@@ -1,4 +1,4 @@
-"""Check what `cite` was asked for, and carry it out."""
+"""The work of `cite`: check what was asked for, rate the citations, and print the result."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -8,15 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from gistbench.citations.estimate import ASSUMPTIONS, estimate
+from gistbench.citations.estimate import estimate_rating
 from gistbench.citations.judging import (
     Judging,
-    Tally,
     make_citation_judge,
     rate_systems,
+    why_incomplete,
 )
 from gistbench.citations.labels import HumanAgreement, check_labels, measure_agreement, read_labels
-from gistbench.citations.profiles import Profiles
+from gistbench.citations.profiles import StoredProfiles
 from gistbench.citations.ratings import (
     PAPER,
     RatedResponse,
@@ -30,16 +30,17 @@ from gistbench.citations.reading import read_responses
 from gistbench.citations.records import Response
 from gistbench.citations.rendering import CitationReport, fit_json, fit_terminal, statement_rows
 from gistbench.citations.weights import fit_weights, read_weights, weights_name
-from gistbench.cli.judge_request import JudgeRequest
 from gistbench.cli.outputs import write_rows
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
+from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import cache_folder, check_writable, write_text
 from gistbench.records.citation_rating import CITED, FULL, Rater
-from gistbench.records.usage import new_ledger
 from gistbench.report.usage import estimate_table
+from gistbench.run.jobs import Progress
+from gistbench.run.settings import JudgeSettings
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database, cache_path_of
 from gistbench.text import listing, plural
@@ -54,7 +55,8 @@ class CiteRequest:
     """The command's arguments, as given."""
 
     files: Sequence[str]
-    judge: JudgeRequest
+    judge: JudgeSettings
+    engine: EngineSettings
     results_db: str | None
     dataset: str | None
     board_id: int | None
@@ -70,7 +72,7 @@ class CiteRequest:
     fit_weights: str | None
     weights: str | None
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         if self.fit_weights:
             return self._fit(self.fit_weights)
         self._check()
@@ -88,7 +90,7 @@ class CiteRequest:
             raise InputError("--labels needs exactly one FILE: the output that was labelled.")
         if len({Path(file).resolve() for file in self.files}) < len(self.files):
             raise InputError("A FILE is given twice. Give each once.")
-        self.judge.check()
+        self.judge.require_one()
         inputs = [*self.files, self.results_db, self.labels, self.weights]
         if self.output:
             check_writable(self.output, [*inputs, self._cache_path])
@@ -123,42 +125,43 @@ class CiteRequest:
         if self.dry_run:
             return self._estimate(chain.from_iterable(systems.values()), count)
         notice(f"Rating the citations of {count}, judged by {self._rater.judge}.")
-        tally = Tally("response")
-        rated = run_sync(self._judging(tally, partial(rate_systems, systems=systems)))
+        progress = Progress("response")
+        rated = run_sync(self._judging(progress, partial(rate_systems, systems=systems)))
         agreement = None
         if labels:
             agreement = measure_agreement(rated[self.files[0]], labels, self._rater.scenario)
-        return self._present(self.files, rated.__getitem__, tally, agreement)
+        return self._present(self.files, rated.__getitem__, progress, agreement)
 
     def _cite_store(self, path: str) -> None:
         with Database(path) as db:
             stored = find_board(db, self.dataset, self.board_id, self.models)
-            profiles = Profiles(db, stored, self.models, self.num_users, self.seed, self._rater)
+            profiles = StoredProfiles(
+                db, stored, self.models, self.num_users, self.seed, self._rater
+            )
             if self.dry_run:
-                count = sum(map(len, profiles.users.values()))
-                fresh = self.judge.engine_settings.fresh
-                return self._estimate(profiles.questions(fresh=fresh), plural(count, "profile"))
+                questions = profiles.questions(fresh=self.engine.fresh)
+                return self._estimate(questions, plural(profiles.count, "profile"))
             notice(
                 f"Rating the citations of {listing(profiles.users)} on {stored.dataset}, judged by "
                 f"{self._rater.judge}."
             )
-            tally = Tally("profile")
-            run_sync(self._judging(tally, profiles.rate))
-            if earlier := tally.earlier:
+            progress = Progress("profile")
+            run_sync(self._judging(progress, profiles.rate))
+            if earlier := progress.earlier:
                 notice(f"{plural(earlier, 'profile')} had been rated already (--fresh asks again).")
-            return self._present(list(profiles.users), profiles.rated, tally)
+            return self._present(list(profiles.users), profiles.rated, progress)
 
-    async def _judging(self, tally: Tally, work: Callable[[Judging], Awaitable[T]]) -> T:
-        async with self.judge.engine(self._cache_path) as (engine, connect):
-            judge = make_citation_judge(self.judge.name, self.judge.judge_sampling, connect)
-            async with showing_progress(tally, tally.noun, engine.meter):
-                return await work(Judging(engine, judge, self._rater, self._weights, tally))
+    async def _judging(self, progress: Progress, work: Callable[[Judging], Awaitable[T]]) -> T:
+        async with Engine(self.engine, self._cache_path) as engine:
+            judge = make_citation_judge(self.judge, engine)
+            async with showing_progress(progress, engine.meter):
+                return await work(Judging(engine, judge, self._rater, self._weights, progress))
 
     def _present(
         self,
         names: Sequence[str],
         rated: Rated,
-        tally: Tally,
+        progress: Progress,
         agreement: HumanAgreement | None = None,
     ) -> None:
         summaries = ranked(Summary.of(name, rated(name)) for name in names)
@@ -172,17 +175,14 @@ class CiteRequest:
             show_json(report.to_json())
         else:
             show(report.terminal())
-        if shortfall := tally.shortfall(summaries):
-            raise IncompleteError(shortfall)
+        if reason := why_incomplete(progress, summaries):
+            raise IncompleteError(reason)
 
     def _estimate(self, responses: Iterable[Response], subject: str) -> None:
-        judge, ledger = self.judge, new_ledger()
-        if judge.makes_calls:
-            ledger = estimate(responses, judge.name, judge.price_of(judge.name))
-        show(estimate_table(ledger, subject, judge.price_of, ASSUMPTIONS))
+        show(estimate_table(estimate_rating(responses, subject, self.judge, self.engine)))
 
     def _fit(self, path: str) -> None:
-        judge = self.judge.judge
+        judge = self.judge.name
         others = (self.files, self.results_db, judge, self.weights, self.output, self.dry_run)
         if not self.labels or any(others):
             raise InputError(

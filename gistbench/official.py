@@ -1,4 +1,4 @@
-"""The paper's taxonomy and oracle. Their licence keeps them out of the package."""
+"""The paper's taxonomy and oracle, fetched on first use, since their licence bars bundling."""
 
 import hashlib
 import logging
@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 
 from gistbench.errors import DownloadError
-from gistbench.files.locations import cache_folder
-from gistbench.files.writing import replacing
+from gistbench.files import cache_folder, replacing
+from gistbench.records.oracle import Oracle
+from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,18 @@ CHECKSUMS = {
 }
 _TIMEOUT_SECONDS = 30
 _MAX_BYTES = 16 << 20
+
+
+def load_bundled_oracle() -> Oracle:
+    """The official oracle of the `synthetic` split."""
+    return Oracle.from_file(official_file("oracle_synthetic.json"))
+
+
+def named_taxonomy(name: str) -> Taxonomy:
+    """The taxonomy that `--taxonomy` names: `default`, `official` or the path of a CSV file."""
+    if name == "default":
+        return load_default_taxonomy()
+    return Taxonomy.from_csv(official_file("categories.csv") if name == "official" else name)
 
 
 def official_file(name: str) -> Path:

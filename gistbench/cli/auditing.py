@@ -1,0 +1,84 @@
+"""The work of the audits that ask a judge."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from gistbench.analysis.audits.asking import Asker
+from gistbench.analysis.audits.evidence import ASSUMPTIONS, STAGE, EvidenceAuditor
+from gistbench.analysis.audits.label_files import read_labels
+from gistbench.analysis.audits.labels import audit_labels
+from gistbench.cli.progress import showing_progress
+from gistbench.cli.terminal import notice, show, show_json
+from gistbench.client.engine import Engine, EngineSettings
+from gistbench.client.tasks import run_sync
+from gistbench.errors import IncompleteError
+from gistbench.files import cache_folder
+from gistbench.judges.registry import make_judge
+from gistbench.official import named_taxonomy
+from gistbench.records.usage import Usage
+from gistbench.report.audits import evidence_forecast, evidence_tables, label_tables
+from gistbench.report.tables import tables_terminal
+from gistbench.run.jobs import Estimate, Progress
+from gistbench.run.settings import JudgeSettings
+from gistbench.text import plural
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    """The judge that an audit asks, how it is called, and how the result is printed."""
+
+    judge: JudgeSettings
+    engine: EngineSettings
+    as_json: bool
+
+    def check_against_labels(self, file: str, taxonomy: str | None) -> None:
+        self.judge.require_one()
+        judge = self.judge.label
+        labels = read_labels(file, named_taxonomy(taxonomy) if taxonomy else None)
+        if self.judge.makes_calls:
+            notice(f"This makes calls: asking {judge} about the labels in {file}.")
+        work = partial(audit_labels, labels)
+        audit, why_incomplete = run_sync(self._ask(work, "label", cache_folder() / "audit.cache"))
+        if self.as_json:
+            show_json({"judge": judge, "labels": file, **audit.to_json()})
+        else:
+            show(tables_terminal(label_tables(audit, judge, file)))
+        if why_incomplete:
+            raise IncompleteError(why_incomplete)
+
+    def search_histories(self, auditor: EvidenceAuditor, cache: Path | None) -> None:
+        notice(evidence_forecast(len(auditor.user_ids), self.judge.label, self._bounds(auditor)))
+        audit, why_incomplete = run_sync(self._ask(auditor.audit, "user", cache))
+        if self.as_json:
+            show_json(audit.to_json())
+        else:
+            show(tables_terminal(evidence_tables(audit)))
+        if why_incomplete:
+            raise IncompleteError(why_incomplete)
+
+    def estimate_search(self, auditor: EvidenceAuditor) -> Estimate:
+        users, judge = len(auditor.user_ids), self.judge
+        estimate = Estimate(plural(users, "user"), ASSUMPTIONS)
+        if bounds := self._bounds(auditor):
+            estimate.add(STAGE, judge.require_one(), judge.price(self.engine), bounds[1])
+            estimate.notes.append(evidence_forecast(users, judge.label, bounds))
+        return estimate
+
+    def _bounds(self, auditor: EvidenceAuditor) -> tuple[Usage, Usage] | None:
+        return auditor.estimate(self.judge.price(self.engine)) if self.judge.makes_calls else None
+
+    async def _ask(
+        self, work: Callable[[Engine, Asker], Awaitable[T]], noun: str, cache: Path | None
+    ) -> tuple[T, str | None]:
+        """What `work` gives, and why it must be done again, if it must."""
+        name, judge = self.judge.require_one(), self.judge
+        async with Engine(self.engine, cache) as engine:
+            connect = partial(judge.connection.connect, engine, name, judge.sampling)
+            asker = Asker(make_judge(name, connect), Progress(noun))
+            async with showing_progress(asker.progress, engine.meter):
+                return await work(engine, asker), asker.why_incomplete()

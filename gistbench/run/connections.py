@@ -1,0 +1,96 @@
+"""Where a language model is: at an endpoint, or behind a client that a Python caller passed."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
+
+from gistbench.client import LLMClient, OpenAIClient
+from gistbench.client.address import Address
+from gistbench.client.calls import Chat
+from gistbench.client.engine import Engine
+from gistbench.records.board import Sampling
+
+JUDGE_KEY_VARIABLE = "GISTBENCH_JUDGE_API_KEY"
+
+
+class Connection(Protocol):
+    """The way to a language model."""
+
+    @property
+    def address(self) -> Address | None:
+        """Where calls go, or None for a client that does its own calling."""
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the model's name identifies it, so that its stored results may be reused."""
+
+    def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
+        """The model, with its calls going through `engine`. No call is made yet."""
+
+
+def url_of(connection: Connection) -> str | None:
+    """The connection's URL without its secrets, as the store keeps it."""
+    return str(connection.address) if connection.address else None
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """An OpenAI-compatible endpoint, as given: the URLs of its replicas, and its key.
+
+    The environment fills in what is missing. A judge's endpoint falls back on that of the `models`.
+    """
+
+    base_urls: Sequence[str] = field(default=(), repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    models: "Endpoint | None" = None
+
+    is_named = True
+
+    @cached_property
+    def address(self) -> Address:
+        """A key goes only to the URL that it came with."""
+        if not self.models:
+            return Address.of_models(self.base_urls, self.api_key)
+        shared = self.models.address
+        if not self.base_urls:
+            return replace(shared, key=self.api_key or shared.key)
+        own = Address.of(self.base_urls, self.api_key or os.getenv(JUDGE_KEY_VARIABLE))
+        if own.key or not set(map(str, own.replicas)) <= set(map(str, shared.replicas)):
+            return own
+        return replace(own, key=shared.key, ambient=True)
+
+    def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
+        if self.models and self.address != self.models.address:
+            self.address.require_key(f"Give --judge-api-key, or set {JUDGE_KEY_VARIABLE}.")
+        else:
+            self.address.require_key(
+                "Set OPENAI_API_KEY, or give --api-key or --base-url. To try gistbench without a "
+                "key, run `gistbench demo`."
+            )
+        return engine.connect(model, self.address, sampling)
+
+
+@dataclass(frozen=True)
+class ClientConnection:
+    """A Python caller's client. A plain `OpenAIClient` gets the engine's limits and retries."""
+
+    client: LLMClient
+    is_named: bool
+
+    @property
+    def address(self) -> Address | None:
+        return self._plain_client.address if self._plain_client else None
+
+    def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
+        if plain := self._plain_client:
+            return engine.connect(plain.model, plain.address, sampling, alias=model)
+        return engine.adopt(model, self.client, sampling, cached=self.is_named)
+
+    @property
+    def _plain_client(self) -> OpenAIClient | None:
+        """None for a subclass or an instance with a `chat` of its own, which must be called."""
+        client = self.client
+        has_our_chat = getattr(client.chat, "__func__", None) is OpenAIClient.chat
+        return client if has_our_chat and isinstance(client, OpenAIClient) else None

@@ -1,0 +1,124 @@
+"""What `run`, `cite` and `audit` share: a count of progress, an estimate, and why work is left."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gistbench.client.calls import CallFailedError
+from gistbench.client.meter import Meter
+from gistbench.client.prices import BATCH_SHARE, Price
+from gistbench.records.usage import Ledger, Usage, new_ledger
+from gistbench.text import plural
+
+log = logging.getLogger(__name__)
+
+MOST_UNJUDGED = 0.02
+ROWS_IN_MEMORY = 100_000
+"""About how many rows of history the jobs under way may hold between them."""
+
+_FAILURES_SHOWN = 3
+
+
+class Unjudged(NamedTuple):
+    """How many of the questions `asked` got no verdict. `owner` says whose they are."""
+
+    left: int
+    asked: int
+    noun: str = "question"
+    owner: str = ""
+
+    @property
+    def too_many(self) -> bool:
+        return self.left > MOST_UNJUDGED * self.asked
+
+    def __str__(self) -> str:
+        whose = f" of {self.owner}" if self.owner else ""
+        return (
+            f"The judge left {self.left:,} of {plural(self.asked, self.noun)}{whose} unjudged; if "
+            "that goes on, choose a stronger --judge."
+        )
+
+
+@dataclass
+class Progress:
+    """How far a command has come, in jobs that are called `noun`.
+
+    Of those `done`, `earlier` were in the store already, and `unfinished` must be tried again.
+    """
+
+    noun: str
+    total: int = 0
+    done: int = 0
+    earlier: int = 0
+    unfinished: int = 0
+    failed_calls: int = 0
+    last_error: str = ""
+
+    def add_jobs(self, total: int, pending: int) -> None:
+        """Take on `total` more jobs, of which all but `pending` were done earlier."""
+        self.total += total
+        self.done += total - pending
+        self.earlier += total - pending
+
+    def record_failure(self, error: str, context: str = "") -> None:
+        """Note a call that got no reply. Only the first few are warned of."""
+        self.failed_calls += 1
+        self.last_error = error
+        level = logging.WARNING if self.failed_calls <= _FAILURES_SHOWN else logging.DEBUG
+        log.log(level, "%s", f"{context} {error}".lstrip())
+
+    @contextmanager
+    def job(self) -> Iterator[None]:
+        """Count the block as one job. A failed call leaves it unfinished, and stops no other."""
+        try:
+            yield
+        except CallFailedError as error:
+            self.record_failure(str(error))
+            self.unfinished += 1
+        self.done += 1
+
+    def why_incomplete(self, unjudged: Iterable[Unjudged] = ()) -> str | None:
+        """Why the command must be run again (the message of exit 3), or None if it need not."""
+        reasons = []
+        if self.unfinished:
+            reasons.append(f"{plural(self.unfinished, self.noun)} of {self.total:,} unfinished.")
+        must_resume = self.unfinished or self.failed_calls
+        reasons += [str(one) for one in unjudged if one.too_many or (one.left and must_resume)]
+        if self.failed_calls:
+            reasons.append(f"The last failed call: {self.last_error}")
+        return " ".join([*reasons, "Run the same command to go on."]) if reasons else None
+
+
+ShowProgress = Callable[[Progress, Meter], AbstractAsyncContextManager[None]]
+"""Displays a command's progress and spending for as long as its block runs."""
+
+
+def show_nothing(progress: Progress, meter: Meter) -> AbstractAsyncContextManager[None]:
+    return nullcontext()
+
+
+@dataclass
+class Estimate:
+    """What `--dry-run` finds. `subject` is what it covers, such as `100 users`."""
+
+    subject: str
+    assumptions: str
+    usage: Ledger = field(default_factory=new_ledger)
+    prices: dict[str, Price | None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, stage: str, model: str, price: Price | None, usage: Usage) -> None:
+        self.prices[model] = price
+        self.usage[stage, model] += usage
+
+
+def priced_usage(
+    calls: int, input_tokens: int, output_tokens: int, price: Price | None, *, batch: bool = False
+) -> Usage:
+    """The usage of calls that are yet to be made, with no discount for cached tokens."""
+    if not price:
+        return Usage(calls, input_tokens, output_tokens=output_tokens, unpriced=calls)
+    dollars = price.of(input_tokens, output_tokens) * (BATCH_SHARE if batch else 1)
+    return Usage(calls, input_tokens, output_tokens=output_tokens, dollars=dollars)

@@ -1,0 +1,284 @@
+"""From a run's settings to its plan. All that can be checked without a call is checked here."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gistbench.client.engine import EngineSettings
+from gistbench.data import Dataset
+from gistbench.errors import DownloadError, InputError
+from gistbench.files import read_text
+from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
+from gistbench.official import load_bundled_oracle, named_taxonomy
+from gistbench.profilers.predictions import PredictionsProfiler
+from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
+from gistbench.records.oracle import Oracle
+from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
+from gistbench.records.rule import EvidenceRule
+from gistbench.records.taxonomy import (
+    NO_TAXONOMY,
+    OFFICIAL_SIGNATURE,
+    Taxonomy,
+    load_default_taxonomy,
+)
+from gistbench.run.connections import url_of
+from gistbench.run.plan import Plan
+from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
+from gistbench.store.boards import board_id_of, latest_judged_run
+from gistbench.store.database import Database
+from gistbench.store.results import settled_users
+from gistbench.store.runs import RunDetails, unfinished_fresh_since
+from gistbench.text import listing, plural
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """A checked run, ready to be executed or estimated. `user_ids` are this shard's."""
+
+    settings: RunSettings
+    plan: Plan
+    user_ids: list[str]
+    oracle: GivenOracle | None
+
+    def model(self, label: str) -> ModelSettings:
+        """The settings that the entry with this label was made from."""
+        return self.settings.models[self.plan.labels.index(label)]
+
+    def pending(self, db: Database | None, user_ids: Sequence[str]) -> dict[str, list[str]]:
+        """The users with anything left to ask, each with the labels of the entries concerned."""
+        plan, settings = self.plan, self.settings
+        since = settings.engine.fresh_since
+        connections = [settings.judge.connection, *(m.connection for m in settings.models)]
+        if not all(connection.is_named for connection in connections):
+            since = time.time()  # results stored under a class's name may be another client's
+        board_id = board_id_of(db, plan.board) if db else None
+        pending: dict[str, list[str]] = {user: [] for user in user_ids}
+        for label in plan.labels:
+            settled = settled_users(db, board_id, label, since) if db and board_id else {}
+            for user in user_ids:
+                if settled.get(user) != plan.fingerprint(label, user):
+                    pending[user].append(label)
+        return {user: labels for user, labels in pending.items() if labels}
+
+
+def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) -> PreparedRun:
+    """Check the settings, and choose what they leave open.
+
+    `db` is the store, if it exists already. It is only read.
+    """
+    users = _users(settings, dataset)
+    entries = [_entry(model) for model in settings.models]
+    predictions = {
+        entry.label: _predictions(model.predictions, dataset, users)
+        for entry, model in zip(entries, settings.models, strict=True)
+        if model.predictions
+    }
+    taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
+    judge = JudgeSettings(NO_JUDGE)
+    if taxonomy or not settings.no_judge:
+        judge = _judge(settings, dataset, entries, db)
+    board = Board(
+        data=dataset.digest,
+        judge=judge.name or "",
+        taxonomy=taxonomy.signature if taxonomy else NO_TAXONOMY,
+        rule=EvidenceRule(dataset.config.signals, **settings.threshold),
+        judge_sampling=judge.sampling,
+        use_judge=not settings.no_judge,
+        **settings.board,
+    )
+    if oracle and oracle.oracle.judge not in (None, board.judge_label):
+        log.warning(
+            "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
+        )
+    plan = Plan(dataset, board, taxonomy, entries, predictions)
+    settings = replace(settings, judge=judge, engine=_engine_to_resume_with(settings, plan, db))
+    return PreparedRun(
+        settings, plan, settings.shard.of(users) if settings.shard else users, oracle
+    )
+
+
+def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
+    if settings.shard and settings.precision:
+        raise InputError("--precision needs all the users in one place. Leave out --shard.")
+    if settings.user_ids is None:
+        return dataset.sample_users(settings.num_users, settings.board.get("seed", Board.seed))
+    for user in settings.user_ids:
+        dataset.history_length(user)  # refuses an unknown user
+    return list(settings.user_ids)
+
+
+# The entries
+
+
+def _entry(model: ModelSettings) -> Entry:
+    entry = Entry(model.name, **model.entry)
+    if model.prompt:
+        path = Path(model.prompt)
+        prompt = read_text(path).replace("\r\n", "\n").strip()
+        if not prompt:
+            raise InputError(f"The prompt {path} is empty. Write the model's instructions in it.")
+        entry = replace(entry, prompt=prompt, prompt_name=path.stem)
+    if model.predictions and not is_llm(model.name):
+        raise InputError("--predictions takes one -m: your own name for what made them.")
+    if model.predictions and entry.max_history:
+        raise InputError("--max-history cannot apply to --predictions, which are already made.")
+    if is_llm(model.name) and not model.predictions:
+        return entry
+    plain = Entry(model.name, max_history=entry.max_history)
+    if plain != entry:
+        log.info(
+            "%s makes no LLM call, so prompt and sampling options are ignored for it.", model.name
+        )
+    return plain
+
+
+def _predictions(path: str, dataset: Dataset, users: list[str]) -> PredictionsProfiler:
+    predictions = PredictionsProfiler.from_file(path)
+    if predictions.user_ids.isdisjoint(users):
+        raise InputError(
+            f"{path} has none of this run's users. It has "
+            f"{listing(sorted(predictions.user_ids), 3) or 'nobody'}; they are {listing(users, 3)}."
+        )
+    if unknown := sorted(predictions.user_ids - set(dataset.user_ids)):
+        log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
+    if missing := [user for user in users if user not in predictions.user_ids]:
+        count = plural(len(missing), "user")
+        log.warning("%s lacks %s, who will score 0: %s.", path, count, listing(missing, 5))
+    return predictions
+
+
+# The taxonomy and the oracle, each of which can imply the other
+
+
+def _taxonomy_and_oracle(
+    settings: RunSettings, dataset: Dataset, users: list[str]
+) -> tuple[Taxonomy | None, GivenOracle | None]:
+    oracle, name, path = None, "official", None
+    if isinstance(settings.oracle, Oracle):
+        oracle, name = settings.oracle, "given"
+    elif settings.oracle and settings.oracle != NO_ORACLE:
+        path = Path(settings.oracle)
+        oracle, name = Oracle.from_file(settings.oracle), path.name
+
+    taxonomy = _taxonomy(settings, dataset, oracle, path)
+    if dataset.official and settings.oracle is None:
+        if taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
+            log.info("The official oracle needs the official taxonomy, so it is not used.")
+        else:
+            oracle = load_bundled_oracle()
+    if not oracle:
+        if settings.freeze_oracle:
+            raise InputError("--freeze-oracle needs the file to freeze. Give it with --oracle.")
+        return taxonomy, None
+    return taxonomy, GivenOracle.checked(
+        oracle,
+        name,
+        taxonomy=taxonomy,
+        taxonomy_was_named=bool(settings.taxonomy),
+        user_ids=users,
+        frozen=settings.freeze_oracle,
+    )
+
+
+def _taxonomy(
+    settings: RunSettings, dataset: Dataset, oracle: Oracle | None, oracle_path: Path | None
+) -> Taxonomy | None:
+    """The one that was named; else the official one for the official oracle or split; else ours."""
+    if settings.no_taxonomy:
+        if settings.taxonomy:
+            raise InputError("Give --taxonomy or --no-taxonomy, not both.")
+        return None
+    if given := settings.taxonomy:
+        return given if isinstance(given, Taxonomy) else named_taxonomy(given)
+    implied = oracle.taxonomy if oracle else None
+    if implied != OFFICIAL_SIGNATURE and (implied or not dataset.official):
+        return load_default_taxonomy()
+    beside = oracle_path.with_name("categories.csv") if oracle_path else None
+    if beside and beside.is_file():  # as in the reference's checkout, which spares a download
+        try:
+            if (found := Taxonomy.from_csv(beside)).signature == OFFICIAL_SIGNATURE:
+                return found
+        except InputError:
+            log.debug("%s is not a taxonomy", beside)
+    return named_taxonomy("official")
+
+
+# The judge
+
+
+def available_embedded_judge() -> str:
+    """MiniLM if it is here or can be downloaded, else the judge that needs no download."""
+    try:
+        built_in_judge(MINILM)
+    except DownloadError:
+        log.warning("MiniLM could not be downloaded, so the cruder %s is the judge.", LEXICAL)
+        return LEXICAL
+    return MINILM
+
+
+def _judge(
+    settings: RunSettings, dataset: Dataset, entries: list[Entry], db: Database | None
+) -> JudgeSettings:
+    """The one that was named; else that of this dataset's latest run; else the first model."""
+    judge, first = settings.judge, settings.models[0]
+    if judge.name is None:
+        if latest := latest_judged_run(db, dataset.digest) if db else None:
+            board, run = latest
+            judge = judge.or_that_of(board)
+            _check_inherited_judge(judge, run, settings.models, entries)
+            log.info("Judge: %s, as in this dataset's latest run.", board.judge_label)
+        else:
+            first_can_judge = is_llm(first.name) and not first.predictions
+            judge = replace(judge, name=first.name if first_can_judge else MINILM)
+    if judge.makes_calls or judge.name == SELF_JUDGE:
+        return judge
+    return replace(judge, sampling=Sampling())
+
+
+def _check_inherited_judge(
+    judge: JudgeSettings, latest: RunDetails, models: Sequence[ModelSettings], entries: list[Entry]
+) -> None:
+    """A judge may follow its own model to a new URL, but not somebody else's."""
+    if not judge.makes_calls or judge.url_was_given or latest.judge_url == url_of(judge.connection):
+        return
+    is_a_model = any(model.name == judge.name and not model.predictions for model in models)
+    same_models = {entry.label for entry in entries} <= set(latest.entries)
+    if not is_a_model and not (same_models and latest.judge_url == latest.model_url):
+        raise misplaced_judge(judge, latest, "This dataset's judge", "this run")
+
+
+def misplaced_judge(judge: JudgeSettings, last: RunDetails, whose: str, what: str) -> InputError:
+    """The refusal to look for a stored judge at a URL that nobody has said it is at."""
+    return InputError(
+        f"{whose} is {judge.name}, last reached at {last.judge_url or 'a client in Python'}, but "
+        f"{what} would look for it at {url_of(judge.connection)}. Say where it is with "
+        "--judge-base-url, or choose another --judge."
+    )
+
+
+# Resuming
+
+
+def _engine_to_resume_with(
+    settings: RunSettings, plan: Plan, db: Database | None
+) -> EngineSettings:
+    """Let a --fresh run go on where the same one stopped, so that it too pays for no call twice."""
+    board_id = board_id_of(db, plan.board) if db else None
+    shard = list(settings.shard) if settings.shard else None
+    since = unfinished_fresh_since(db, board_id, plan.labels, shard) if db and board_id else None
+    if not since:
+        return settings.engine
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(since))
+    if settings.engine.fresh:
+        log.info("Going on with the --fresh run of %s, which did not end.", when)
+        return replace(settings.engine, fresh_since=since)
+    log.warning(
+        "The --fresh run of %s did not end, so old and new replies may be mixed. Give --fresh to "
+        "finish it.",
+        when,
+    )
+    return settings.engine
