@@ -34,7 +34,7 @@ def make_citation_judge(judge: JudgeSettings, engine: Engine) -> CitationJudge:
 
 
 def why_incomplete(progress: Progress, summaries: Sequence[Summary]) -> str | None:
-    """Why `cite` must be run again. Statements that a failed call left are not the judge's fault."""
+    """Why `cite` must be run again. What a failed call left unjudged is not the judge's fault."""
     if progress.unfinished:
         return progress.why_incomplete()
     return progress.why_incomplete(
