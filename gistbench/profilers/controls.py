@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 
-from gistbench.profilers.base import Profiler
+from gistbench.profilers.base import Profiler, ProfilerContext
 from gistbench.profilers.baselines.methods import (
     INTERESTS_PER_ITEM,
     MAX_CITATIONS,
@@ -16,7 +16,6 @@ from gistbench.profilers.baselines.methods import (
     signals,
 )
 from gistbench.profilers.baselines.phrases import Key
-from gistbench.profilers.base import ProfilerContext
 from gistbench.records.engagement import History
 from gistbench.records.profile import Interest
 from gistbench.seeds import seeded

@@ -17,8 +17,8 @@ from gistbench.data.dataset import Dataset
 from gistbench.embeddings import Matrix, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
-from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
 from gistbench.profilers.base import ProfilerContext
+from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
 from gistbench.records.engagement import EXPLICIT_POSITIVE, POSITIVE, Engagement, History
 from gistbench.records.profile import Extraction, Interest
 from gistbench.records.rule import EvidenceRule
