@@ -2,8 +2,8 @@
 
 from gistbench.official import load_bundled_oracle
 from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig, Engagement
+from gistbench.records.evidence import Interest
 from gistbench.records.oracle import Oracle, load_mock_oracle
-from gistbench.records.profile import Interest
 from gistbench.records.scores import IGResult, ISResult, UserScore
 
 __all__ = [

@@ -12,8 +12,7 @@ from gistbench.metrics import (
     score_user,
     verified_categories,
 )
-from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
-from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
 from gistbench.seeds import digest

@@ -10,8 +10,7 @@ from gistbench.analysis.verdicts import ExplainedInterest, explain_finding
 from gistbench.errors import InputError
 from gistbench.metrics import CategoryScore, Scores
 from gistbench.records.evidence import UserResult
-from gistbench.records.oracle import MIN_ORACLE_MODELS
-from gistbench.records.oracle_use import need_models
+from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
 from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_pool, board_taxonomy

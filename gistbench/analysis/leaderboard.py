@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import METRICS
-from gistbench.records.oracle import MIN_ORACLE_MODELS
-from gistbench.records.oracle_use import need_models
+from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
 from gistbench.scoring import BoardScores, load_profiles, score_profiles
 from gistbench.stats import (
     ALPHA,

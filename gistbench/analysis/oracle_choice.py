@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gistbench.errors import InputError
-from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
-from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
+from gistbench.records.oracle import MIN_ORACLE_MODELS, NO_ORACLE, GivenOracle, Oracle
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.scoring import BoardProfiles, BoardScores, load_profiles, score_profiles, users_of
 from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy

@@ -15,8 +15,7 @@ from gistbench.files import StrPath
 from gistbench.judges.registry import MINILM
 from gistbench.records.board import SELF_JUDGE, is_llm
 from gistbench.records.engagement import DATASET_CONFIGS
-from gistbench.records.oracle import Oracle
-from gistbench.records.oracle_use import NO_ORACLE
+from gistbench.records.oracle import NO_ORACLE, Oracle
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.run.connections import ClientConnection, Connection, Endpoint

@@ -3,8 +3,7 @@
 import logging
 
 from gistbench.files import StrPath
-from gistbench.records.oracle import MIN_ORACLE_MODELS, Oracle
-from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
 from gistbench.records.scores import UserScore
 from gistbench.scoring import load_profiles, score_profiles, users_of
 from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards

@@ -1,18 +1,26 @@
-"""Put responses to a judge of citations."""
+"""Put responses to a judge of citations, or estimate what that would cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from gistbench.citations.embedded_judge import EmbeddedCitationJudge
-from gistbench.citations.llm_judge import LLMCitationJudge
+from gistbench.citations.llm_judge import (
+    ATTRIBUTE,
+    EDIT,
+    LLMCitationJudge,
+    attribute_request,
+    batches,
+    edit_request,
+)
 from gistbench.citations.ratings import RatedResponse, Summary, Weights, rate_response
 from gistbench.citations.records import Response, StatementVerdict
-from gistbench.client.engine import Engine
+from gistbench.client.calls import CHARACTERS_PER_TOKEN
+from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_jobs, together
 from gistbench.judges.registry import BUILT_IN_JUDGES, built_in_judge
 from gistbench.records.citation_rating import Rater
-from gistbench.run.jobs import Progress, Unjudged
+from gistbench.run.jobs import Estimate, Progress, Unjudged, priced_usage
 from gistbench.run.settings import JudgeSettings
 
 
@@ -80,3 +88,30 @@ async def rate_systems(
     progress.total = len(jobs)
     await run_jobs(judging.engine, jobs, work)
     return {name: [rated[name, r.id] for r in responses] for name, responses in systems.items()}
+
+
+_TOKENS_PER_STATEMENT = {ATTRIBUTE: 15, EDIT: 50}
+
+ASSUMPTIONS = (
+    f"Calls are counted, and their prompts measured at {CHARACTERS_PER_TOKEN} characters a token. "
+    f"A statement's source is taken to be {_TOKENS_PER_STATEMENT[ATTRIBUTE]} tokens of reply and "
+    f"its edits {_TOKENS_PER_STATEMENT[EDIT]}, with no re-asks, reasoning tokens or discounts. "
+    "Rated profiles are left out, but replies in the call cache are not."
+)
+
+
+def estimate_rating(
+    responses: Iterable[Response], subject: str, judge: JudgeSettings, engine: EngineSettings
+) -> Estimate:
+    estimate = Estimate(subject, ASSUMPTIONS)
+    if not judge.makes_calls:
+        return estimate
+    name, price = judge.require_one(), judge.price(engine)
+    for response in responses:
+        questions = [edit_request] if response.is_interest else [attribute_request, edit_request]
+        for wanted in batches(response):
+            for request in (question(response, wanted) for question in questions):
+                written = len(wanted) * _TOKENS_PER_STATEMENT[request.stage]
+                usage = priced_usage(1, request.estimated_tokens, written, price)
+                estimate.add(request.stage, name, price, usage)
+    return estimate

@@ -3,7 +3,7 @@
     group, help                  the `gistbench` command, and what its commands are declared with
     options, *_options           each shared flag, declared once
     citing, auditing             the work of `cite` and `audit`, which is too heavy for --help
-    terminal, progress, outputs  what is printed and written
+    terminal, progress           what is printed and written
 
 `--help` loads the commands and the options, so those import nothing heavy at the top.
 """

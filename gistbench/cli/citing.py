@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from gistbench.citations.estimate import estimate_rating
 from gistbench.citations.judging import (
     Judging,
+    estimate_rating,
     make_citation_judge,
     rate_systems,
     why_incomplete,
@@ -30,9 +30,8 @@ from gistbench.citations.reading import read_responses
 from gistbench.citations.records import Response
 from gistbench.citations.rendering import CitationReport, fit_json, fit_terminal, statement_rows
 from gistbench.citations.weights import fit_weights, read_weights, weights_name
-from gistbench.cli.outputs import write_rows
 from gistbench.cli.progress import showing_progress
-from gistbench.cli.terminal import notice, show, show_json
+from gistbench.cli.terminal import notice, show, show_json, write_rows
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError, InputError

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from gistbench.data import Dataset
 from gistbench.records.engagement import History
-from gistbench.records.profile import Extraction
+from gistbench.records.evidence import Extraction
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import Taxonomy
 

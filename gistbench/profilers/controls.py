@@ -17,7 +17,7 @@ from gistbench.profilers.baselines.methods import (
 )
 from gistbench.profilers.baselines.phrases import Key
 from gistbench.records.engagement import History
-from gistbench.records.profile import Interest
+from gistbench.records.evidence import Interest
 from gistbench.seeds import seeded
 
 _RANDOM_CITATIONS = 5
@@ -64,7 +64,7 @@ class Popular(LocalProfiler):
     """The same ten interests for everyone, citing whichever liked items mention them."""
 
     def interests(self, history: History) -> list[Interest]:
-        held = self.phrasebook.mentions(liked(history.objects.values()))
+        held = self.phrase_finder.mentions(liked(history.objects.values()))
         uses: Counter[str] = Counter()
         interests = []
         for key, name in self._commonest.items():
@@ -82,10 +82,10 @@ class Popular(LocalProfiler):
         names: dict[Key, str] = {}
         for user in dataset.sample_users(_POLLED_USERS, self.context.seed):
             objects = dataset.history(user).newest(_POLLED_ROWS).objects.values()
-            for phrase in self.phrasebook.phrases(objects):
+            for phrase in self.phrase_finder.phrases(objects):
                 if self.context.rule.holds(signals(phrase.items)):
                     votes[phrase.key] += 1
-                    names.setdefault(phrase.key, self.phrasebook.name(phrase))
+                    names.setdefault(phrase.key, self.phrase_finder.name(phrase))
         return {key: names[key] for key, _ in votes.most_common(_POPULAR_INTERESTS)}
 
 

@@ -10,7 +10,7 @@ from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
 from gistbench.records.board import Entry
 from gistbench.records.engagement import History
-from gistbench.records.profile import Extraction
+from gistbench.records.evidence import Extraction
 from gistbench.records.rule import EvidenceRule
 
 RE_ASKS = 1

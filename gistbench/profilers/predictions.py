@@ -7,7 +7,7 @@ from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, column_key, id_text, read_records, shown, tidy
 from gistbench.files.cells import MAX_FIELD_CHARACTERS, too_long
 from gistbench.records.engagement import History
-from gistbench.records.profile import Extraction, Interest
+from gistbench.records.evidence import Extraction, Interest
 from gistbench.seeds import digest
 
 _SHAPE = (

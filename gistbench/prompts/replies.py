@@ -5,7 +5,7 @@ from collections.abc import Container
 from typing import Any
 
 from gistbench.prompts.loose_json import Found, json_values
-from gistbench.records.profile import Extraction, Interest
+from gistbench.records.evidence import Extraction, Interest
 from gistbench.text import encodable
 
 _NUMBER = re.compile(r"\[?(?:item[_ ]?)?(\d{1,9})(?:\.0)?\]?", re.IGNORECASE)

@@ -1,6 +1,7 @@
-"""What the stages find out about one model's profile of one user."""
+"""One model's profile of one user, and what the stages find out about it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -131,3 +132,27 @@ class UserOutcome:
     results: dict[str, UserResult] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     categories: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Interest:
+    """A named interest and the objects cited for it."""
+
+    name: str
+    item_ids: list[str] = field(default_factory=list)
+    evidence_excerpt: str = ""
+    brief_rationale: str = ""
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """A profiler's answer for one chunk of a history.
+
+    No interests and no `failure` is a valid, empty answer. `failure` says why the answer was
+    unusable, and `reply` then holds it.
+    """
+
+    interests: Sequence[Interest] = ()
+    failure: str | None = None
+    reply: str = ""
+    truncated: bool = False

@@ -14,8 +14,7 @@ from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
 from gistbench.official import load_bundled_oracle, named_taxonomy
 from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
-from gistbench.records.oracle import Oracle
-from gistbench.records.oracle_use import NO_ORACLE, GivenOracle
+from gistbench.records.oracle import NO_ORACLE, GivenOracle, Oracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import (
     NO_TAXONOMY,

@@ -16,7 +16,7 @@ from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
-from gistbench.records.oracle_use import NO_ORACLE
+from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.usage import Ledger
 from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import url_of

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from gistbench.profilers.base import Profiler
 from gistbench.records.engagement import History
-from gistbench.records.evidence import ChunkFailure, Citation, Finding, UserResult
-from gistbench.records.profile import Interest
+from gistbench.records.evidence import ChunkFailure, Citation, Finding, Interest, UserResult
 from gistbench.text import name_key, one_line
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from gistbench.errors import InputError
 from gistbench.records.board import NO_JUDGE, Board, Entry
 from gistbench.records.engagement import Item
-from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.oracle import GivenOracle
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.store.database import Database
 from gistbench.store.runs import Run, RunDetails, list_runs

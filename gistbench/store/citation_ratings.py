@@ -8,9 +8,8 @@ from collections import defaultdict
 from statistics import fmean
 
 from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
-from gistbench.store.database import Database
+from gistbench.store.database import Database, stored_now
 from gistbench.store.results import load_history
-from gistbench.store.times import stored_now
 
 _OF_BOARD = """
     FROM rated_profiles JOIN results ON results.id = result_id JOIN entries ON entries.id = entry_id

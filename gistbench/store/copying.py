@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gistbench.records.oracle_use import GivenOracle
+from gistbench.records.oracle import GivenOracle
 from gistbench.store.database import Database
 from gistbench.store.runs import RUNNING
 from gistbench.text import name_key

@@ -49,8 +49,8 @@ def _connect(path: Path, folder: Path) -> sqlite3.Connection:
         if not Path(f"{path}-journal").exists():
             raise
         for suffix in ("", "-journal"):  # rolling the journal back is a write
-            shutil.copyfile(f"{path}{suffix}", folder / f"mended.db{suffix}")
-        return sqlite3.connect(folder / "mended.db")
+            shutil.copyfile(f"{path}{suffix}", folder / f"recovered.db{suffix}")
+        return sqlite3.connect(folder / "recovered.db")
     return connection
 
 

@@ -17,8 +17,7 @@ from gistbench.records.evidence import (
     UserResult,
 )
 from gistbench.records.usage import Usage
-from gistbench.store.database import Database
-from gistbench.store.times import stored_time
+from gistbench.store.database import Database, stored_time
 
 COUNTER_COLUMNS = ", ".join(field.name for field in fields(Counters))
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from gistbench import __version__
 from gistbench.records.usage import Ledger, Usage, new_ledger
-from gistbench.store.database import Database
-from gistbench.store.times import stored_now
+from gistbench.store.database import Database, stored_now
 
 RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
 

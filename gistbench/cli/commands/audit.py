@@ -8,6 +8,7 @@ from gistbench.cli.engine_options import asking_options
 from gistbench.cli.help import Command, Group, option
 from gistbench.cli.options import (
     board_options,
+    check_dry_run,
     dry_run_option,
     json_option,
     judge_option,
@@ -15,7 +16,6 @@ from gistbench.cli.options import (
     sample_options,
     taxonomy_option,
 )
-from gistbench.cli.output_options import check_dry_run
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
 

@@ -8,13 +8,13 @@ from gistbench.cli.engine_options import asking_options
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
     board_options,
+    check_dry_run,
     dry_run_option,
     json_option,
     judge_option,
     models_option,
     sample_options,
 )
-from gistbench.cli.output_options import check_dry_run
 
 _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 

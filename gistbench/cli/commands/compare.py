@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import COUNT, board_options, results_db_option
-from gistbench.cli.output_options import format_options
-from gistbench.cli.outputs import show_as
+from gistbench.cli.options import COUNT, board_options, format_options, results_db_option
 from gistbench.cli.protocol_options import scoring_options
-from gistbench.cli.terminal import notice
+from gistbench.cli.terminal import notice, show_as
 from gistbench.errors import InputError
 
 if TYPE_CHECKING:

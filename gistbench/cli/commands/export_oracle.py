@@ -7,8 +7,7 @@ from gistbench.cli.options import board_options, results_db_option
 from gistbench.cli.terminal import show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
-from gistbench.records.oracle import Oracle
-from gistbench.records.oracle_use import GivenOracle, check_mergeable, need_models
+from gistbench.records.oracle import GivenOracle, Oracle, check_mergeable, need_models
 from gistbench.text import listing, plural
 
 

@@ -15,18 +15,19 @@ from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     POSITIVE_NUMBER,
     dry_run_option,
+    is_html,
     judge_option,
     models_option,
     num_users_option,
+    report_options,
+    report_path,
     results_db_option,
 )
-from gistbench.cli.output_options import is_html, report_options, report_path
-from gistbench.cli.outputs import write_user_scores
 from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
-from gistbench.cli.terminal import notice, show
+from gistbench.cli.terminal import notice, show, write_user_scores
 from gistbench.errors import IncompleteError
 from gistbench.files import check_writable, write_text
-from gistbench.records.oracle_use import need_models
+from gistbench.records.oracle import need_models
 
 if TYPE_CHECKING:
     from gistbench.data import Layout

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, median_option, results_db_option
-from gistbench.cli.output_options import format_options
-from gistbench.cli.outputs import show_as, write_user_scores
+from gistbench.cli.options import board_options, format_options, median_option, results_db_option
 from gistbench.cli.protocol_options import scoring_options
-from gistbench.cli.terminal import notice
+from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.files import check_writable
 
 if TYPE_CHECKING:

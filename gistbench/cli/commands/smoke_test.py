@@ -9,13 +9,19 @@ import click
 
 from gistbench.cli.engine_options import endpoint_options, engine_options
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import POSITIVE_INTEGER, judge_option, num_users_option
-from gistbench.cli.output_options import is_html, report_options, report_path
+from gistbench.cli.options import (
+    POSITIVE_INTEGER,
+    is_html,
+    judge_option,
+    num_users_option,
+    report_options,
+    report_path,
+)
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable, write_text
 from gistbench.records.board import is_llm
-from gistbench.records.oracle_use import NO_ORACLE
+from gistbench.records.oracle import NO_ORACLE
 
 if TYPE_CHECKING:
     from gistbench.analysis.health import Check, Trial

@@ -20,15 +20,15 @@ from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.profilers.base import ProfilerContext
 from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
 from gistbench.records.engagement import EXPLICIT_POSITIVE, POSITIVE, Engagement, History
-from gistbench.records.profile import Extraction, Interest
+from gistbench.records.evidence import Extraction, Interest
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import name_key, one_line, plural
 
 INTERESTS_PER_ITEM = 2
 MAX_CITATIONS = 10
 
-# The profilers of one run share a phrasebook, which lives no longer than its dataset.
-_PHRASEBOOKS: WeakKeyDictionary[Dataset, dict[int, PhraseFinder]] = WeakKeyDictionary()
+# The profilers of one run share a phrase finder, which lives no longer than its dataset.
+_PHRASE_FINDERS: WeakKeyDictionary[Dataset, dict[int, PhraseFinder]] = WeakKeyDictionary()
 
 MAX_OBJECTS = 5000
 """The newest objects that are clustered. Memory grows with the square of this."""
@@ -129,9 +129,9 @@ class LocalProfiler(ABC):
         """The user's interests, strongest first."""
 
     @cached_property
-    def phrasebook(self) -> PhraseFinder:
+    def phrase_finder(self) -> PhraseFinder:
         dataset, seed = self.context.dataset, self.context.seed
-        by_seed = _PHRASEBOOKS.setdefault(dataset, {})
+        by_seed = _PHRASE_FINDERS.setdefault(dataset, {})
         if seed not in by_seed:
             by_seed[seed] = PhraseFinder(dataset, seed)
         return by_seed[seed]
@@ -155,9 +155,9 @@ class Keywords(LocalProfiler):
     """
 
     def interests(self, history: History) -> list[Interest]:
-        rule, book = self.context.rule, self.phrasebook
+        rule, finder = self.context.rule, self.phrase_finder
         objects = history.objects.values()
-        recurring = [phrase for phrase in book.phrases(objects) if len(phrase.items) > 1]
+        recurring = [phrase for phrase in finder.phrases(objects) if len(phrase.items) > 1]
         phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
         positives = len(liked(objects))
         phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
@@ -171,16 +171,16 @@ class Keywords(LocalProfiler):
             if phrase.key in spent:
                 continue
             spare.pop(phrase.key, None)
-            companion = self.phrasebook.companion(phrase, spare.values())
+            companion = self.phrase_finder.companion(phrase, spare.values())
             if companion:
                 del spare[companion.key]
                 if len(companion.ids - phrase.ids) < 2:
                     spent.add(companion.key)
-            name = self.phrasebook.name(phrase, companion)
+            name = self.phrase_finder.name(phrase, companion)
             yield Candidate(name, phrase.best_first, f'"{phrase.spelling}" recurs')
 
     def _weight(self, phrase: Phrase, positives: int) -> float:
-        lift = len(liked(phrase.items)) / positives / self.phrasebook.share(phrase.key)
+        lift = len(liked(phrase.items)) / positives / self.phrase_finder.share(phrase.key)
         return round(strength(phrase.items) * math.log1p(lift) * phrase.readability, 9)
 
 
@@ -216,7 +216,7 @@ class Clusters(EmbeddingProfiler):
 
     def _centred(self, texts: Sequence[str]) -> Matrix:
         """Cosines about the dataset's mean. Plain ones would call any two films alike."""
-        background = self.phrasebook.sample[:_BACKGROUND_TEXTS]
+        background = self.phrase_finder.sample[:_BACKGROUND_TEXTS]
         everything = [*texts, *background]
         kernel = self.matcher.encoder.similarities(everything, everything)
         kernel = np.minimum(kernel, kernel.T)
@@ -235,7 +235,7 @@ class Clusters(EmbeddingProfiler):
     def _named(self, group: Sequence[Engagement]) -> Iterator[Candidate]:
         """The group under the phrase that best describes it, unless its items share none."""
         positives = liked(group)
-        shared = [p for p in self.phrasebook.phrases(positives) if len(p.items) > 1]
+        shared = [p for p in self.phrase_finder.phrases(positives) if len(p.items) > 1]
         phrases = sorted(shared, key=lambda p: (-self._weight(p), p.key))[:_NAMES_TRIED]
         if not phrases:
             return
@@ -245,11 +245,13 @@ class Clusters(EmbeddingProfiler):
         nearest = [positives[at] for at in np.argsort(-fits[best], kind="stable")]
         cited = {item.object_id for item in positives}
         negatives = [item for item in group if item.object_id not in cited]
-        name = self.phrasebook.name(phrases[best], self.phrasebook.companion(phrases[best], shared))
+        name = self.phrase_finder.name(
+            phrases[best], self.phrase_finder.companion(phrases[best], shared)
+        )
         yield Candidate(name, nearest + negatives, "A cluster of similar items")
 
     def _weight(self, phrase: Phrase) -> float:
-        rarity = -math.log(self.phrasebook.share(phrase.key))
+        rarity = -math.log(self.phrase_finder.share(phrase.key))
         return round(len(phrase.items) * math.sqrt(rarity) * phrase.readability, 9)
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gistbench.records.engagement import DATASET_CONFIGS, SIGNALS, Engagement, History
-from gistbench.records.profile import Interest
+from gistbench.records.evidence import Interest
 from gistbench.records.rule import EvidenceRule
 from gistbench.steps.extraction import merge_interests
 from gistbench.tests.standin import answer, write_rows
