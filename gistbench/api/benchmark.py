@@ -54,6 +54,7 @@ def run_benchmark(
     judge_name: str = "",
     concurrency: int | None = None,
     fresh: bool = False,
+    protocol: int | None = None,
 ) -> list[UserScore]:
     """Evaluate one model on these users, and return the scores of those who can be scored.
 
@@ -77,6 +78,7 @@ def run_benchmark(
             "seed": seed,
         },
         engine=engine_settings({"concurrency": concurrency, "fresh": fresh}),
+        protocol=protocol,
         user_ids=list(dict.fromkeys(map(str, user_ids))),
         oracle=NO_ORACLE if oracle is None else oracle,
         freeze_oracle=oracle is not None,

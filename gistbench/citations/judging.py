@@ -37,7 +37,8 @@ class CitationJudge(Protocol):
 def make_citation_judge(judge: JudgeSettings, engine: Engine) -> CitationJudge:
     name = judge.require_one()
     if name in BUILT_IN_JUDGES:
-        return EmbeddedCitationJudge(built_in_judge(name).matcher)
+        # Citation ratings have their own version, which keeps the first protocol's matchers.
+        return EmbeddedCitationJudge(built_in_judge(name, protocol=1).matcher)
     return LLMCitationJudge(judge.connection.connect(engine, name, judge.sampling))
 
 

@@ -36,14 +36,15 @@ class AuditRequest:
     engine: EngineSettings
     as_json: bool
 
-    def check_against_labels(self, file: str, taxonomy: str | None) -> None:
+    def check_against_labels(self, file: str, taxonomy: str | None, protocol: int) -> None:
         self.judge.require_one()
         judge = self.judge.label
         labels = read_labels(file, named_taxonomy(taxonomy) if taxonomy else None)
         if self.judge.makes_calls:
             notice(f"This makes calls: asking {judge} about the labels in {file}.")
         work = partial(audit_labels, labels)
-        audit, why_incomplete = run_sync(self._ask(work, "label", cache_folder() / "audit.cache"))
+        cache = cache_folder() / "audit.cache"
+        audit, why_incomplete = run_sync(self._ask(work, "label", cache, protocol))
         if self.as_json:
             show_json({"judge": judge, "labels": file, **audit.to_json()})
         else:
@@ -53,7 +54,7 @@ class AuditRequest:
 
     def search_histories(self, auditor: EvidenceAuditor, cache: Path | None) -> None:
         notice(evidence_forecast(len(auditor.user_ids), self.judge.label, self._bounds(auditor)))
-        audit, why_incomplete = run_sync(self._ask(auditor.audit, "user", cache))
+        audit, why_incomplete = run_sync(self._ask(auditor.audit, "user", cache, auditor.protocol))
         if self.as_json:
             show_json(audit.to_json())
         else:
@@ -73,12 +74,16 @@ class AuditRequest:
         return auditor.estimate(self.judge.price(self.engine)) if self.judge.makes_calls else None
 
     async def _ask(
-        self, work: Callable[[Engine, Asker], Awaitable[T]], noun: str, cache: Path | None
+        self,
+        work: Callable[[Engine, Asker], Awaitable[T]],
+        noun: str,
+        cache: Path | None,
+        protocol: int,
     ) -> tuple[T, str | None]:
         """What `work` gives, and why it must be done again, if it must."""
         name, judge = self.judge.require_one(), self.judge
         async with Engine(self.engine, cache) as engine:
             connect = partial(judge.connection.connect, engine, name, judge.sampling)
-            asker = Asker(make_judge(name, connect), Progress(noun))
+            asker = Asker(make_judge(name, protocol, connect), Progress(noun))
             async with showing_progress(asker.progress, engine.meter):
                 return await work(engine, asker), asker.why_incomplete()

@@ -11,6 +11,7 @@ import click
 from gistbench.cli.help import Decorator, bundled, option, options
 from gistbench.errors import InputError
 from gistbench.judges.registry import BUILT_IN_JUDGES
+from gistbench.records.board import PROTOCOL_VERSION
 from gistbench.text import listing
 
 
@@ -79,6 +80,9 @@ num_users_option = partial(
     help="How many users to sample; 0 is all.",
 )
 seed_option = partial(option, "--seed", metavar="N", type=int, default=42)
+protocol_option = partial(
+    option, "--protocol", metavar="1|2", type=click.IntRange(1, PROTOCOL_VERSION)
+)
 taxonomy_option = partial(option, "--taxonomy", metavar="default|official|FILE")
 no_taxonomy_option = partial(
     option, "--no-taxonomy", is_flag=True, help="Use the interests' names as categories."

@@ -12,6 +12,7 @@ from gistbench.cli.options import (
     POSITIVE_INTEGER,
     Finite,
     no_taxonomy_option,
+    protocol_option,
     seed_option,
     taxonomy_option,
 )
@@ -99,6 +100,11 @@ entry_options: Decorator = options(
 
 board_setting_options: Decorator = options(
     seed_option(group=_BOARD, help="For the users, the pool and the tests."),
+    protocol_option(
+        group=_BOARD,
+        help="The prompts and sampling to use. By default 2, unless the store has a protocol 1 "
+        "board with these settings.",
+    ),
     _board("--no-judge", is_flag=True, help="Take citations at their word, and measure no IS."),
     no_taxonomy_option(group=_BOARD),
     _board(

@@ -7,7 +7,7 @@ from gistbench.records.taxonomy import Taxonomy
 
 
 class Judge(Protocol):
-    """Answers four kinds of question about texts, never knowing which texts were cited.
+    """Answers five kinds of question about texts, never knowing which texts were cited.
 
     Answers are distinct positions in `texts`. None means unjudged, which is not "none of them".
     """
@@ -17,6 +17,9 @@ class Judge(Protocol):
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
         """The texts that are about any of the interests."""
+
+    async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
+        """The same question about held-out items, whose answer is a measurement of its own."""
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
         """Up to `k` texts that fit the interest, best first."""

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class EmbeddedJudge:
-    """Answers all four questions from a matcher's scores, and leaves none unjudged."""
+    """Answers every question from a matcher's scores, and leaves none unjudged."""
 
     def __init__(self, name: str, matcher: Matcher) -> None:
         self._name = name
@@ -30,6 +30,9 @@ class EmbeddedJudge:
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int]:
         about = await self._scores(interests, texts) >= self.matcher.threshold
         return [int(position) for position in np.flatnonzero(about.any(axis=0))]
+
+    async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int]:
+        return await self.overlapping(interests, texts)
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int]:
         """The best `k` relevant texts. A digest of the text breaks ties, not its position."""
@@ -63,9 +66,9 @@ class EmbeddedJudge:
             )
 
 
-def minilm_judge() -> EmbeddedJudge:
+def minilm_judge(protocol: int) -> EmbeddedJudge:
     return EmbeddedJudge("builtin:minilm", minilm_matcher())
 
 
-def lexical_judge() -> EmbeddedJudge:
+def lexical_judge(protocol: int) -> EmbeddedJudge:
     return EmbeddedJudge("builtin:lexical", lexical_matcher())

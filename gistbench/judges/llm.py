@@ -5,7 +5,7 @@ from functools import partial
 
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
-from gistbench.prompts import judging
+from gistbench.prompts import prompts_of, protocol2
 from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_items, read_mappings
 from gistbench.records.taxonomy import Taxonomy
@@ -19,18 +19,22 @@ class LLMJudge:
     The replies to a question that ends unjudged are forgotten, so that a later run asks afresh.
     """
 
-    def __init__(self, chat: Chat) -> None:
+    def __init__(self, chat: Chat, protocol: int) -> None:
+        self._prompts = prompts_of(protocol)
         self._chat = chat
 
     async def relevant(self, interest: str, texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(partial(judging.relevance_request, interest), texts)
+        return await self._filter(partial(self._prompts.relevance_request, interest), texts)
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(partial(judging.shortlist_request, interests), texts)
+        return await self._filter(partial(self._prompts.shortlist_request, interests), texts)
+
+    async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
+        return await self._filter(partial(protocol2.holdout_request, interests), texts)
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
         try:
-            return await self._pick(judging.retrieve_request(interest, texts, k), len(texts))
+            return await self._pick(self._prompts.retrieve_request(interest, texts, k), len(texts))
         except ContextOverflowError as error:  # the best of each half are not the best of all
             raise _too_long(error, "A retrieval test", "Lower --test-set-size, or give") from None
 
@@ -82,7 +86,7 @@ class LLMJudge:
         useless = []
         for times in range(RE_ASKS + 1):
             missing = [name for name in names if name not in mapped]
-            request = asked_again(judging.categorize_request(missing, taxonomy), times)
+            request = asked_again(self._prompts.categorize_request(missing, taxonomy), times)
             reply = await self._chat.ask(request)
             found = read_mappings(reply.text, len(missing), taxonomy.id_to_name)
             mapped |= {missing[position]: category for position, category in found.items()}

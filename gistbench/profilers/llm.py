@@ -5,39 +5,40 @@ from dataclasses import replace
 
 from gistbench.client.calls import Chat, ContextOverflowError, Reply, Request
 from gistbench.client.tasks import together
-from gistbench.prompts.extraction import extraction_request, instructions
+from gistbench.prompts import prompts_of
 from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
-from gistbench.records.board import Entry
+from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Extraction
-from gistbench.records.rule import EvidenceRule
 
 RE_ASKS = 1
 
 
 def chunk_requests(
-    history: History, entry: Entry, rule: EvidenceRule, object_name: str
+    history: History, entry: Entry, board: Board, object_name: str
 ) -> Iterator[Request]:
-    system = instructions(rule, object_name, entry.prompt)
+    prompts = prompts_of(board.protocol)
     for start in range(0, len(history.engagements), entry.chunk_size):
-        yield extraction_request(system, history.engagements[start : start + entry.chunk_size])
+        chunk = history.engagements[start : start + entry.chunk_size]
+        yield prompts.extraction_request(chunk, board.rule, object_name, entry.prompt)
 
 
 class LLMProfiler:
     """Shows the model the history a chunk at a time, with no constrained decoding."""
 
-    def __init__(self, chat: Chat, entry: Entry, rule: EvidenceRule, object_name: str) -> None:
+    def __init__(self, chat: Chat, entry: Entry, board: Board, object_name: str) -> None:
         self._chat = chat
-        self._task = (entry, rule, object_name)
+        self._entry, self._board, self._object_name = entry, board, object_name
 
     async def profile(self, history: History) -> Sequence[Extraction]:
+        requests = chunk_requests(history, self._entry, self._board, self._object_name)
         try:
-            return await together(map(self._extract, chunk_requests(history, *self._task)))
+            return await together(map(self._extract, requests))
         except ContextOverflowError as error:
             raise ContextOverflowError(
                 f"{error} A chunk of user {history.user_id}'s history does not fit. Lower "
-                f"--chunk-size from {self._task[0].chunk_size}, or give the server more context."
+                f"--chunk-size from {self._entry.chunk_size}, or give the server more context."
             ) from None
 
     async def _extract(self, request: Request) -> Extraction:

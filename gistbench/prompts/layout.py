@@ -5,12 +5,48 @@ from dataclasses import replace
 from typing import Any
 
 from gistbench.client.calls import Messages, Request
+from gistbench.records.engagement import (
+    EXPLICIT_NEGATIVE,
+    EXPLICIT_POSITIVE,
+    IMPLICIT_NEGATIVE,
+    IMPLICIT_POSITIVE,
+    Engagement,
+)
+from gistbench.records.rule import EvidenceRule
 from gistbench.text import one_line
 
 _REMINDERS = (
     "Your last reply could not be read. Reply with only the JSON that was asked for.",
     "Two replies could not be read. Give only the JSON that was asked for, and no other word.",
 )
+
+_MEANINGS = {
+    EXPLICIT_POSITIVE: "a deliberate sign of liking, such as a like, a click or a high rating",
+    IMPLICIT_POSITIVE: "attention without such a sign, such as watching or reading to the end",
+    IMPLICIT_NEGATIVE: "passing over it, such as a skip",
+    EXPLICIT_NEGATIVE: "a deliberate sign of disliking, such as a low rating",
+}
+
+
+def fill_template(template: str, rule: EvidenceRule, object_name: str) -> str:
+    """Extraction's instructions, from a text that may hold {rule}, {signals} and {object_name}."""
+    signals = "\n".join(f"{signal} is {_MEANINGS[signal]}." for signal in rule.signals)
+    return (
+        template.replace("{rule}", rule.describe())
+        .replace("{signals}", signals)
+        .replace("{object_name}", object_name)
+    )
+
+
+def history_lines(rows: Iterable[Engagement]) -> list[str]:
+    return [
+        f"[{one_line(row.object_id)}] {row.interaction_type} - {one_line(row.object_text)}"
+        for row in rows
+    ]
+
+
+def interest_line(name: str) -> str:
+    return f"Interest: {one_line(name)}"
 
 
 def messages(system: str, lines: Iterable[str]) -> Messages:

@@ -12,7 +12,7 @@ from gistbench.errors import InputError
 from gistbench.records.rule import EvidenceRule
 from gistbench.seeds import digest
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 IMPORTED_PROTOCOL = 0
 
 SELF_JUDGE = "self"
@@ -134,6 +134,15 @@ class Board:
                 f"A test of {self.test_set_size} items with up to {self.max_backing} answers has "
                 "no room for distractors. Raise --test-set-size or lower --max-backing."
             )
+        if self.protocol == 1 and self.later_settings:
+            raise InputError(
+                f"--{next(iter(self.later_settings))} needs protocol 2. Leave out --protocol 1."
+            )
+
+    @property
+    def later_settings(self) -> dict[str, str]:
+        """The settings in use that protocol 1 does not have, by name."""
+        return _other_departures(self, _SPELLED_IN_SIGNATURE)
 
     @property
     def judge_label(self) -> str:
@@ -152,7 +161,7 @@ class Board:
             "taxonomy": self.taxonomy,
             "rule": rule,
             "is": tests if self.use_judge else "off",
-            **_other_departures(self, _SPELLED_IN_SIGNATURE),
+            **self.later_settings,
             "seed": seed,
             "protocol": str(self.protocol),
         }

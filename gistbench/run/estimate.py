@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.profilers.llm import chunk_requests
-from gistbench.prompts import judging
+from gistbench.prompts import prompts_of
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.run.jobs import Estimate, priced_usage
@@ -87,23 +87,24 @@ def _entry_lines(plan: Plan, entry: Entry, users: list[str], *, judged: bool) ->
 
 def _user_lines(plan: Plan, entry: Entry, history: History, *, judged: bool) -> Iterator[_Line]:
     board, pool = plan.board, [item.text for item in plan.pool]
+    prompts = prompts_of(board.protocol)
     interests = max(len(history.engagements) / ROWS_PER_INTEREST, FEWEST_INTERESTS)
     if plan.is_prompted(entry):
-        chunks = chunk_requests(history, entry, board.rule, plan.dataset.config.object_name)
+        chunks = chunk_requests(history, entry, board, plan.dataset.config.object_name)
         tokens = [request.estimated_tokens for request in chunks]
         yield _Line("extract", len(tokens), sum(tokens), interests * TOKENS_PER_INTEREST)
     if judged and plan.taxonomy:
         calls = math.ceil(interests / NAMES_PER_CALL)
-        request = judging.categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
+        request = prompts.categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
         yield _Line("categorize", calls, calls * request.estimated_tokens, interests * 12)
     if judged and board.use_judge:
         cited = [row.object_text for row in history.engagements[:CITATIONS_PER_INTEREST]]
         checked, tested = interests * SHARE_CHECKED, interests * SHARE_TESTED
-        request = judging.relevance_request(_NAME, cited)
+        request = prompts.relevance_request(_NAME, cited)
         yield _Line("relevance", checked, checked * request.estimated_tokens, checked * 20)
         calls = math.ceil(len(pool) / SHORTLIST_BLOCK)
         block = [text[:SHORTLIST_CHARACTERS] for text in pool[:SHORTLIST_BLOCK]]
-        request = judging.shortlist_request([_NAME] * round(tested), block)
+        request = prompts.shortlist_request([_NAME] * round(tested), block)
         yield _Line("shortlist", calls, calls * request.estimated_tokens, len(pool))
-        request = judging.retrieve_request(_NAME, pool[: board.test_set_size], board.max_backing)
+        request = prompts.retrieve_request(_NAME, pool[: board.test_set_size], board.max_backing)
         yield _Line("retrieve", tested, tested * request.estimated_tokens, tested * 20)

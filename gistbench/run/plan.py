@@ -103,9 +103,8 @@ class Plan:
         for entry in self.entries:
             profiler, judge = self._profiler(entry, connect), shared_judge
             if self.board.judge == SELF_JUDGE:
-                judge = LLMJudge(
-                    connect(ChatKey(Role.MODEL, entry.label, self.board.judge_sampling))
-                )
+                chat = connect(ChatKey(Role.MODEL, entry.label, self.board.judge_sampling))
+                judge = LLMJudge(chat, self.board.protocol)
             models.append(ModelRun(entry, profiler, judge))
         return Pipeline(self.board, self.taxonomy, self.pool, models)
 
@@ -114,7 +113,7 @@ class Plan:
         if name in (SELF_JUDGE, NO_JUDGE):
             return None
         key = ChatKey(Role.JUDGE, name, self.board.judge_sampling)
-        judge = make_judge(name, lambda: connect(key))
+        judge = make_judge(name, self.board.protocol, lambda: connect(key))
         if isinstance(judge, EmbeddedJudge):  # before any model is paid for
             judge.warn_if_unreadable([item.text for item in self.pool])
         return judge
@@ -125,7 +124,7 @@ class Plan:
             return self.predictions[entry.label]
         if self.is_prompted(entry):
             chat = connect(ChatKey(Role.MODEL, entry.label, entry.sampling))
-            return LLMProfiler(chat, entry, board.rule, self.dataset.config.object_name)
+            return LLMProfiler(chat, entry, board, self.dataset.config.object_name)
         taxonomy = self.taxonomy or load_default_taxonomy()
         lexical = board.judge == LEXICAL
         context = ProfilerContext(self.dataset, board.rule, taxonomy, board.seed, lexical)

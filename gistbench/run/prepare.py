@@ -13,7 +13,15 @@ from gistbench.files import read_text
 from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
 from gistbench.official import load_bundled_oracle, named_taxonomy
 from gistbench.profilers.predictions import PredictionsProfiler
-from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
+from gistbench.records.board import (
+    NO_JUDGE,
+    PROTOCOL_VERSION,
+    SELF_JUDGE,
+    Board,
+    Entry,
+    Sampling,
+    is_llm,
+)
 from gistbench.records.oracle import NO_ORACLE, GivenOracle, Oracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import (
@@ -89,6 +97,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         use_judge=not settings.no_judge,
         **settings.board,
     )
+    board = _with_protocol(board, settings.protocol, db)
     if oracle and oracle.oracle.judge not in (None, board.judge_label):
         log.warning(
             "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
@@ -108,6 +117,19 @@ def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
     for user in settings.user_ids:
         dataset.history_length(user)  # refuses an unknown user
     return list(settings.user_ids)
+
+
+def _with_protocol(board: Board, asked: int | None, db: Database | None) -> Board:
+    """The board under the protocol asked for; else a stored protocol 1 board; else the latest."""
+    if asked is not None:
+        if not 1 <= asked <= PROTOCOL_VERSION:
+            raise InputError(f"There is no protocol {asked}. Give 1 or 2.")
+        return replace(board, protocol=asked)
+    if db and not board.later_settings and board_id_of(db, first := replace(board, protocol=1)):
+        what = "chooses the newer one" if board_id_of(db, board) else "starts a new board"
+        log.info("Continuing this store's protocol 1 board. --protocol 2 %s.", what)
+        return first
+    return board
 
 
 # The entries

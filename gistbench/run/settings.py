@@ -107,6 +107,7 @@ class RunSettings:
     board: Mapping[str, Any] = field(default_factory=dict)
     engine: EngineSettings = field(default_factory=EngineSettings)
 
+    protocol: int | None = None
     num_users: int = 0
     user_ids: Sequence[str] | None = None
     shard: Shard | None = None

@@ -75,7 +75,7 @@ def test_an_overflowing_chunk_names_the_flag(cli):
 def test_an_overflowing_list_is_split_for_the_judge():
     async def ask():
         async with Engine(EngineSettings()) as engine:
-            judge = LLMJudge(engine.connect(MODEL, Address(URL, KEY), Sampling(max_tokens=32)))
+            judge = LLMJudge(engine.connect(MODEL, Address(URL, KEY), Sampling(max_tokens=32)), 2)
             await judge.relevant("Chess", [row[2] for row in long_rows(4)])
             return engine.meter.spent["relevance", MODEL]
 

@@ -10,7 +10,7 @@ from gistbench.tests.standin import error
 
 @pytest.fixture
 def offline(monkeypatch):
-    def unreachable():
+    def unreachable(protocol):
         raise DownloadError("offline")
 
     monkeypatch.setattr("gistbench.judges.embedded.minilm_judge", unreachable)

@@ -13,7 +13,7 @@ from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.errors import InputError
-from gistbench.prompts.judging import relevance_request
+from gistbench.prompts import prompts_of
 from gistbench.records.engagement import History
 from gistbench.records.usage import Usage
 from gistbench.run.jobs import priced_usage
@@ -132,6 +132,7 @@ class EvidenceAuditor:
         self, db: Database, stored: StoredBoard, judge: str, users: int, seed: int | None
     ) -> None:
         self._db, self._stored, self._judge = db, stored, judge
+        self.protocol = stored.board.protocol
         self._results: dict[str, dict[str, int]] = {}
         for user_id, label, result_id in results.finished_results(db, stored.id):
             if label in stored.entries:  # a run in another process may have added an entry
@@ -145,6 +146,7 @@ class EvidenceAuditor:
     def estimate(self, price: Price | None) -> tuple[Usage, Usage]:
         """The least and the most that an LLM judge can take, with no re-ask and nothing cached."""
         bounds = [Usage(), Usage()]
+        relevance_request = prompts_of(self.protocol).relevance_request
         for user_id in self.user_ids:
             search = HistorySearch(self._history(user_id), self._stored.board.rule)
             names = [claim.name for claim in self._claims(user_id).values()]

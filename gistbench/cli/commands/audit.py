@@ -12,12 +12,14 @@ from gistbench.cli.options import (
     dry_run_option,
     json_option,
     judge_option,
+    protocol_option,
     results_db_option,
     sample_options,
     taxonomy_option,
 )
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
+from gistbench.records.board import PROTOCOL_VERSION
 
 _LABELS = "One judge against labels"
 
@@ -68,6 +70,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     help="A table of interest, object_text and relevant; or of interest and category_id.",
 )
 @taxonomy_option(group=_LABELS, help="What the labels' category ids mean.")
+@protocol_option(group=_LABELS, default=PROTOCOL_VERSION, help="Whose prompts and rules to use.")
 @asking_options
 def judge(
     *,
@@ -78,6 +81,7 @@ def judge(
     as_json: bool,
     labels: str | None,
     taxonomy: str | None,
+    protocol: int,
     **asking: Any,
 ) -> None:
     """Compare two judges, or one judge with a file of labels.
@@ -95,7 +99,7 @@ def judge(
 
     request = AuditRequest(*asking_settings(asking), as_json)
     if labels and all(value is None for value in (results_db, dataset, board_id, against)):
-        request.check_against_labels(labels, taxonomy)
+        request.check_against_labels(labels, taxonomy, protocol)
         return
     if not results_db or labels or request.judge.name or taxonomy:
         raise InputError(

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 
 from gistbench.client.cache import call_key
-from gistbench.records.board import PROTOCOL_VERSION, Board, Entry, Sampling
+from gistbench.records.board import Board, Entry, Sampling
 from gistbench.records.rule import EvidenceRule
 from gistbench.seeds import digest
 from gistbench.tests.stores import THREE
 
 
-def test_the_prompts_of_a_run(run, server):
+def test_the_prompts_of_protocol_1(run, server):
     Path("t.csv").write_text("category_id,category_name\n1,Games\n2,Sports\n3,Arts\n")
-    run(*THREE, "--taxonomy", "t.csv")
+    run(*THREE, "--taxonomy", "t.csv", "--protocol", 1)
     prompts = digest(sorted(call.key for call in server.calls))
-    assert (PROTOCOL_VERSION, prompts[:16]) == (1, "806abedad3b138ae")
+    assert prompts[:16] == "806abedad3b138ae"
 
 
 def test_a_cache_key():
@@ -28,7 +28,7 @@ def test_a_cache_key():
 def test_a_signature():
     assert Board("a" * 64, "j", "none").signature == (
         "data:aaaaaaaaaaaa|judge:j|taxonomy:none|rule:2E+/3I+/1E+2I+,max3I-,max2E-"
-        "|is:5of50,pool1000|seed:42|protocol:1"
+        "|is:5of50,pool1000|seed:42|protocol:2"
     )
 
 
