@@ -1,7 +1,6 @@
 """Engagement logs: read from a file or a DataFrame, checked, normalised and indexed by user."""
 
-from gistbench.data.dataset import Dataset
-from gistbench.data.frames import load_dataset, sample_users, validate_dataset
+from gistbench.data.dataset import Dataset, load_dataset, sample_users, validate_dataset
 from gistbench.data.layout import Layout
 
 __all__ = ["Dataset", "Layout", "load_dataset", "sample_users", "validate_dataset"]

@@ -7,20 +7,26 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 from gistbench.data.dataset import Dataset, sample_ids
-from gistbench.data.events import Tally
-from gistbench.data.publishers import READERS
-from gistbench.data.publishers.base import Release
-from gistbench.data.rows import Rows
+from gistbench.data.layout import OBJECT, USER
+from gistbench.data.publishers.base import PublisherFiles
+from gistbench.data.rows import (
+    RowCounts,
+    compacted,
+    for_each_value,
+    has_times,
+    signal_counts,
+    with_texts,
+)
 from gistbench.data.saving import save_rows
 from gistbench.errors import InputError
 from gistbench.files import StrPath, check_writable
 from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, SIGNALS, DatasetConfig
 
 Progress = Callable[[int], None]
-"""Is told how many rows have been read so far."""
+"""A function that is told how many rows have been read so far."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,10 @@ class UserFilter:
 
 @dataclass
 class Conversion:
-    """What was read, and what was written. Every row read is either written or in `tally`."""
+    """What was read, and what was written. Every row read is either written or in `counts`."""
 
     config: DatasetConfig
-    tally: Tally
+    counts: RowCounts
     files: list[str]
     users: set[str] = field(default_factory=set)
     objects: set[str] = field(default_factory=set)
@@ -47,8 +53,8 @@ class Conversion:
         return {
             "config": self.config.name,
             "files": self.files,
-            "read": self.tally.read,
-            "dropped": dict(self.tally.dropped.most_common()),
+            "read": self.counts.read,
+            "dropped": dict(self.counts.dropped.most_common()),
             "engagements": self.signals.total(),
             "users": len(self.users),
             "objects": len(self.objects),
@@ -56,76 +62,81 @@ class Conversion:
         }
 
 
-def convert_release(
-    release: Release, output: StrPath, keep: UserFilter, progress: Progress = lambda rows: None
+def convert_public_set(
+    files: PublisherFiles, output: StrPath, keep: UserFilter, progress: Progress = lambda rows: None
 ) -> Conversion:
     """Stream a public set into `output`. Memory holds its item texts and ids, never its events."""
-    publication = READERS[release.kind](release)
+    contents, counts = files.read(), files.counts
 
-    def parts() -> Iterator[Rows]:
-        for events in publication.events:
-            yield events.rows(publication.items, release.tally)
-            progress(release.tally.read)
-        check_writable(output, release.used)
-        release.tally.warn_if_few_found()
+    def parts() -> Iterator[pd.DataFrame]:
+        for events in contents.events:
+            yield with_texts(events, contents.items, counts)
+            progress(counts.read)
+        check_writable(output, files.used)
+        counts.warn_if_few_found()
 
-    conversion = Conversion(DATASET_CONFIGS[release.kind], release.tally, release.used)
-    _write(parts(), publication.timed, conversion, output, keep)
+    conversion = Conversion(DATASET_CONFIGS[files.dataset.name], counts, files.used)
+    _write(parts(), contents.timed, conversion, output, keep)
     return conversion
 
 
 def convert_dataset(dataset: Dataset, output: StrPath, keep: UserFilter) -> Conversion:
     """Write a dataset in our layout, so that it runs without the options that read it."""
-    conversion = Conversion(dataset.config, dataset.tally, [dataset.source])
-    _write([dataset.rows], dataset.rows.timed, conversion, output, keep)
+    conversion = Conversion(dataset.config, dataset.counts, [dataset.source])
+    _write([dataset.rows], has_times(dataset.rows), conversion, output, keep)
     return conversion
 
 
 def _write(
-    parts: Iterable[Rows], timed: bool, conversion: Conversion, output: StrPath, keep: UserFilter
+    parts: Iterable[pd.DataFrame],
+    timed: bool,
+    conversion: Conversion,
+    output: StrPath,
+    keep: UserFilter,
 ) -> None:
     if keep.min_history or keep.max_users:
-        parts = _of_kept_users(parts, keep, conversion.tally, Path(output))
+        parts = _of_kept_users(parts, keep, conversion.counts, Path(output))
     save_rows(_counted(parts, conversion), output, conversion.config, timed)
 
 
-def _counted(parts: Iterable[Rows], conversion: Conversion) -> Iterator[Rows]:
+def _counted(parts: Iterable[pd.DataFrame], conversion: Conversion) -> Iterator[pd.DataFrame]:
     for rows in parts:
-        conversion.users.update(rows.users.values.to_pylist())
-        conversion.objects.update(rows.objects.values.to_pylist())
-        conversion.signals.update(rows.signal_counts)
+        conversion.users.update(rows[USER].cat.categories.tolist())
+        conversion.objects.update(rows[OBJECT].cat.categories.tolist())
+        conversion.signals.update(signal_counts(rows))
         yield rows
     if not POSITIVE.intersection(conversion.signals):
-        tally = conversion.tally
-        dropped = f" Dropped: {tally.describe()}." if tally.dropped else ""
+        counts = conversion.counts
+        dropped = f" Dropped: {counts.describe()}." if counts.dropped else ""
         raise InputError(
-            f"Of {tally.read:,} rows, none is left with a positive signal, so nothing was written."
+            f"Of {counts.read:,} rows, none is left with a positive signal, so nothing was written."
             f"{dropped} Check the files and the cut-offs."
         )
 
 
 def _of_kept_users(
-    parts: Iterable[Rows], keep: UserFilter, tally: Tally, output: Path
-) -> Iterator[Rows]:
-    """Lengths are known only at the end, so rows wait on disk, beside the output if they can."""
+    parts: Iterable[pd.DataFrame], keep: UserFilter, counts: RowCounts, output: Path
+) -> Iterator[pd.DataFrame]:
+    """The rows of the users that `keep` keeps.
+
+    Their histories' lengths are known only at the end, so until then the rows wait in a file.
+    """
     lengths: Counter[str] = Counter()
     folder = output.parent if output.parent.is_dir() else None
     with tempfile.TemporaryFile(dir=folder) as waiting:
         count = 0
         for rows in parts:
-            users = rows.users.values.to_pylist()
-            lengths.update(dict(zip(users, np.bincount(rows.users.codes).tolist(), strict=True)))
+            lengths.update(rows[USER].value_counts().to_dict())
             pickle.dump(rows, waiting)
             count += 1
 
         long_enough = [user for user, length in lengths.items() if length >= keep.min_history]
         chosen = set(sample_ids(long_enough, keep.max_users, keep.seed))
         eligible, kept = (sum(map(lengths.__getitem__, ids)) for ids in (long_enough, chosen))
-        tally.drop(f"the user has under {keep.min_history:,} rows", lengths.total() - eligible)
-        tally.drop(f"the user is not among the {keep.max_users:,} sampled", eligible - kept)
+        counts.drop(f"the user has under {keep.min_history:,} rows", lengths.total() - eligible)
+        counts.drop(f"the user is not among the {keep.max_users:,} sampled", eligible - kept)
 
         waiting.seek(0)
         for _ in range(count):
             rows = pickle.load(waiting)
-            wanted = np.array([user in chosen for user in rows.users.values.to_pylist()], bool)
-            yield rows.take(wanted[rows.users.codes])
+            yield compacted(rows[for_each_value(rows[USER].array, chosen.__contains__)])

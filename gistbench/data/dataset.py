@@ -1,40 +1,27 @@
-"""A normalised log, indexed by user."""
+"""A log that is ready to run, indexed by user, and the public functions over DataFrames."""
 
 import dataclasses
 import random
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pandas as pd
 import xxhash
-from numpy.typing import NDArray
 
-from gistbench.data.layout import Layout
-from gistbench.data.loading import Log, file_log, frame_log
-from gistbench.data.rows import Array, Coded
+from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER, Layout
+from gistbench.data.loading import Log, file_log, frame_log, frame_user_ids
+from gistbench.data.rows import Array, compacted, has_times, signal_counts, to_arrow
 from gistbench.errors import InputError
 from gistbench.files import StrPath
-from gistbench.files.parallel import in_parallel
 from gistbench.files.sources import stem
-from gistbench.records.engagement import (
-    POSITIVE,
-    SIGNALS,
-    DatasetConfig,
-    Engagement,
-    History,
-    Item,
-)
+from gistbench.records.engagement import POSITIVE, DatasetConfig, Engagement, History, Item
 from gistbench.seeds import seeded
 from gistbench.text import listing
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _ATTRS_KEY = "gistbench"
-_SORTED_AT_ONCE = 1 << 14
+_BLOCK_ROWS = 16384  # part of the digest, which users' stores hold: never change it
 
 
 def sample_ids(ids: Iterable[str], n: int, seed: int) -> list[str]:
@@ -45,6 +32,9 @@ def sample_ids(ids: Iterable[str], n: int, seed: int) -> list[str]:
 
 class Dataset:
     """Engagements that are ready to run. Without a `config`, the log decides it.
+
+    `rows` is the table that `gistbench.data.rows` describes. Any selection of its rows makes
+    another dataset: `Dataset(Log(dataset.rows[mask]), name, config)`.
 
     `source` is an absolute path or a hub name. Only the hub's `synthetic` split is `official`.
     """
@@ -59,25 +49,24 @@ class Dataset:
         revision: str | None = None,
         official: bool = False,
     ) -> None:
-        self.rows = rows = log.rows
-        self.tally = log.tally
+        self.rows = compacted(log.rows)
+        self.counts = log.counts
         self.name = name
         self.source = source
         self.revision = revision
         self.official = official
         self.config = self._checked(config or log.config(name))
 
-        users = rows.users.in_text_order()
-        self.user_ids = users.values.to_pylist()
-        ends = np.cumsum(np.bincount(users.codes)).tolist()
-        self._order = _history_order(users.codes, rows.times, ends)
-        self._spans: dict[str, slice] = dict(
-            zip(self.user_ids, map(slice, [0, *ends], ends), strict=True)
-        )
+        self.user_ids: list[str] = sorted(self.rows[USER].cat.categories)
+        users = self.rows[USER].array.reorder_categories(self.user_ids).codes
+        # The sort is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
+        self._order = np.lexsort((-self.rows[TIME].to_numpy(), users))
+        ends = np.bincount(users).cumsum().tolist()
+        self._spans = dict(zip(self.user_ids, map(slice, [0, *ends], ends), strict=True))
 
     @classmethod
     def from_frame(
-        cls, df: "pd.DataFrame", name: str, config: DatasetConfig | None = None
+        cls, df: pd.DataFrame, name: str, config: DatasetConfig | None = None
     ) -> "Dataset":
         """Check and normalise a DataFrame, which is left as it was.
 
@@ -96,13 +85,11 @@ class Dataset:
         source = str(Path(path).expanduser().resolve())
         return cls(file_log(path, layout), stem(path), source=source)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """The rows in file order, with ids as text and dates as seconds since 1970."""
-        import pandas as pd
-
         text = pd.Series(dtype="str").dtype
         types = None if text == "object" else lambda kind: None if kind == "double" else text
-        frame = self.rows.to_table(slice(None), self.rows.timed).to_pandas(types_mapper=types)
+        frame = to_arrow(self.rows, has_times(self.rows)).to_pandas(types_mapper=types)
         frame.attrs[_ATTRS_KEY] = {
             "config": dataclasses.asdict(self.config),
             "source": self.source,
@@ -117,25 +104,18 @@ class Dataset:
 
     @property
     def object_count(self) -> int:
-        return len(self.rows.objects.values)
+        return len(self.rows[OBJECT].cat.categories)
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the histories, whichever file held them and however users were interleaved."""
-        rows, order = self.rows, self._order
+        """A hash of the histories, whichever file held them and however users were interleaved."""
+        rows = self.rows.take(self._order)
+        strings = [_hash_strings(rows[name].array) for name in (TEXT, OBJECT, USER)]
+        signals = rows[SIGNAL].array.codes.astype(np.int8)
+        times = rows[TIME].fillna(-np.inf).to_numpy("<f8") + 0.0  # NaN and -0.0 have other bits
+        return xxhash.xxh3_128(b"".join([*strings, signals.tobytes(), times.tobytes()])).hexdigest()
 
-        def of_strings(column: Coded) -> bytes:
-            return _hashed(column.take(order).canonical_bytes())
-
-        strings = in_parallel(of_strings, (rows.texts, rows.objects, rows.users))
-        # NaN has many bit patterns, and zero has two.
-        times = rows.times[order]
-        times[np.isnan(times)] = -np.inf
-        times += 0.0
-        numbers = rows.signals[order].data, times.astype("<f8", copy=False).data
-        return _hashed([*strings, *numbers]).hex()
-
-    def positions(self, user_id: str) -> NDArray[Any]:
+    def positions(self, user_id: str) -> Array:
         """Where in `rows` the user's engagements are, newest first."""
         try:
             return self._order[self._spans[user_id]]
@@ -150,17 +130,12 @@ class Dataset:
 
     def history(self, user_id: str) -> History:
         """The user's engagements, newest first, with ties in file order."""
-        rows, at = self.rows, self.positions(user_id)
-        times = rows.times[at]
-        engagements = map(
-            Engagement,
-            [user_id] * len(at),
-            rows.objects.strings(at),
-            rows.texts.strings(at),
-            map(SIGNALS.__getitem__, rows.signals[at].tolist()),
-            np.where(np.isnan(times), np.array(None), times).tolist(),
-        )
-        return History(user_id, list(engagements))
+        at = self.positions(user_id)
+        objects, texts, signals = (self._values(name, at) for name in (OBJECT, TEXT, SIGNAL))
+        seconds = self.rows[TIME].to_numpy()[at]
+        times = np.where(np.isnan(seconds), np.array(None), seconds).tolist()
+        users = [user_id] * len(at)
+        return History(user_id, list(map(Engagement, users, objects, texts, signals, times)))
 
     def sample_users(self, n: int = 1000, seed: int = 42) -> list[str]:
         """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
@@ -171,19 +146,20 @@ class Dataset:
 
         An object that has several texts gets the one that sorts first.
         """
-        objects, count = self.rows.objects, self.object_count
-        ranks = seeded("objects", seed).sample(range(count), max(0, min(n, count)))
-        chosen = pc.sort_indices(objects.values).to_numpy()[ranks].astype(np.int64)
-        wanted = np.zeros(count, bool)
-        wanted[chosen] = True
-        at = np.flatnonzero(wanted[objects.codes])
-        at = at[np.unique(objects.paired_with(self.rows.texts)[at], return_index=True)[1]]
-        pairs = zip(objects.strings(at), self.rows.texts.strings(at), strict=True)
+        ids = sorted(self.rows[OBJECT].cat.categories.tolist())
+        ranks = seeded("objects", seed).sample(range(len(ids)), max(0, min(n, len(ids))))
+        chosen = [ids[rank] for rank in ranks]
+        at = np.flatnonzero(self.rows[OBJECT].isin(chosen))
+        pairs = set(zip(self._values(OBJECT, at), self._values(TEXT, at), strict=True))
         texts = dict(sorted(pairs, reverse=True))
-        return [Item(id_, texts[id_]) for id_ in Coded(chosen, objects.values).strings()]
+        return [Item(id_, texts[id_]) for id_ in chosen]
+
+    def _values(self, column: str, positions: Array) -> list[str]:
+        values: list[str] = self.rows[column].array[positions].to_numpy().tolist()
+        return values
 
     def _checked(self, config: DatasetConfig) -> DatasetConfig:
-        present = list(self.rows.signal_counts)
+        present = list(signal_counts(self.rows))
         if not POSITIVE.intersection(present):
             raise InputError(
                 f"{self.name} has no positive signal, so no interest could be verified. Some rows "
@@ -197,23 +173,29 @@ class Dataset:
         return config
 
 
-def _history_order(users: Array, times: Array, ends: list[int]) -> Array:
-    """The rows by user, newest first. `ends` is where each user's rows end in that order."""
-    # numpy sorts 16-bit numbers by counting, in one pass for each byte.
-    order = users.astype(np.min_scalar_type(len(ends))).argsort(kind="stable").astype(np.int32)
-
-    def by_time(rows: Array) -> Array:
-        # Sorting is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
-        ordered: Array = rows[np.lexsort((-times[rows], users[rows]))]
-        return ordered
-
-    # A few whole users at a time, which fit the processor's cache.
-    cuts = {end // _SORTED_AT_ONCE: end for end in ends}
-    return np.concatenate(list(in_parallel(by_time, np.split(order, list(cuts.values())))))
-
-
-def _hashed(buffers: Iterable[Any]) -> bytes:
-    digest = xxhash.xxh3_128()
-    for buffer in buffers:
-        digest.update(buffer)
+def _hash_strings(column: pd.Categorical) -> bytes:
+    """A hash of a column's strings, which does not depend on the order of its categories."""
+    codes, by_appearance = pd.factorize(column.codes)
+    values = column.categories.to_numpy()[by_appearance]
+    digest = xxhash.xxh3_128(np.array([len(codes), len(values)], "<i8").tobytes())
+    digest.update(codes.astype("<i4").tobytes())
+    for start in range(0, len(values), _BLOCK_ROWS):
+        block = [value.encode() for value in values[start : start + _BLOCK_ROWS]]
+        digest.update(np.array(list(map(len, block)), "<i8").tobytes())
+        digest.update(b"".join(block))
     return digest.digest()
+
+
+def load_dataset(path: StrPath, layout: Layout | None = None) -> pd.DataFrame:
+    """The checked rows of a log, in file order, with ids as text and dates as epoch seconds."""
+    return Dataset.from_file(path, layout or Layout()).to_frame()
+
+
+def validate_dataset(df: pd.DataFrame) -> None:
+    """Raise `InputError`, a `ValueError`, if the frame cannot be run."""
+    Dataset.from_frame(df, "The DataFrame")
+
+
+def sample_users(df: pd.DataFrame, n: int = 1000, seed: int = 42) -> list[str]:
+    """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
+    return sample_ids(frame_user_ids(df), n, seed)

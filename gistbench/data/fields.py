@@ -1,92 +1,85 @@
-"""Normalise columns of ids, texts and numbers. The work is done once for each distinct value."""
+"""Check and clean the columns of a log: ids, texts, numbers and signals."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gistbench.data.rows import Array, Coded
+from gistbench.data.layout import DROP, Layout
+from gistbench.data.rows import Array, categorical, for_each_value, from_dictionary, map_values
 from gistbench.errors import InputError
-from gistbench.files import id_text, parse_number, shown, tidy
+from gistbench.files import cell_text, column_key, id_text, parse_number, shown, tidy
 from gistbench.files.batches import Batch
 from gistbench.files.cells import MISSING, ROUNDED_ID, SPREADSHEET_ERROR
+from gistbench.records.engagement import (
+    EXPLICIT_NEGATIVE,
+    EXPLICIT_POSITIVE,
+    IMPLICIT_POSITIVE,
+    SIGNALS,
+)
+from gistbench.text import listing, name_key, plural
 
 log = logging.getLogger(__name__)
 
 PART_SEPARATOR = " | "
-_KEPT_AS_TEXT = r'^="(.*)"$'  # how exports stop a spreadsheet from reading an id as a number
-_SERIAL_DIGITS = range(5, 10)  # shorter ids are few, so quick to hash; longer ones outgrow 32 bits
-_SERIALS_TO_A_ROW = 4
+_KEPT_AS_TEXT = re.compile(r'^="(.*)"$')  # stops a spreadsheet from reading an id as a number
+_UNUSABLE_ID = re.compile(f"^$|{ROUNDED_ID}|{SPREADSHEET_ERROR}", re.ASCII)
+_FLOAT_ID = re.compile(r"-?\d{1,15}[.,]0", re.ASCII)
+_SIGNAL_BY_KEY = {column_key(signal): signal for signal in SIGNALS}
+_USUAL_TOP_RATING = 5
 
 
-def tidy_column(batch: Batch, name: str, keys: Coded | None = None) -> Coded:
-    """A column as `tidy` text. It saves time to give `keys` that the text is likely to go with."""
-    strings = batch.text(name)
-    column = Coded.of(strings) if keys is None else Coded.of_repeats(strings, keys)
-    padded = pc.or_(pc.starts_with(column.values, " "), pc.ends_with(column.values, " "))
-    suspects = pc.or_(padded, pc.invert(pc.ascii_is_printable(column.values)))
-    if not pc.any(suspects).as_py():
-        return column
-    tidied = pa.array(map(tidy, column.values.filter(suspects).to_pylist()), pa.large_string())
-    return column.respelled(pc.replace_with_mask(column.values, suspects, tidied))
+def tidy_column(batch: Batch, name: str) -> pd.Categorical:
+    """A column as `tidy` text."""
+    return map_values(from_dictionary(batch.encoded(name)), tidy)
 
 
-def id_column(batch: Batch, name: str) -> Coded:
-    """A column of ids, none of them empty or spoiled by a spreadsheet."""
-    if (numbers := _serial_numbers(batch.text(name))) is not None:
-        return Coded.of_numbers(numbers)
-    column = tidy_column(batch, name)
-    if pc.all(pc.ascii_is_alnum(column.values), min_count=0).as_py():
-        return column
-    if column.matching(_KEPT_AS_TEXT).any():
-        column = column.respelled(pc.replace_substring_regex(column.values, _KEPT_AS_TEXT, r"\1"))
-    if (unusable := column.matching(f"^$|{ROUNDED_ID}|{SPREADSHEET_ERROR}")).any():
-        row, value = column.first_row(unusable)
-        id_text(value, name, batch.place(row))
-    if column.matching(r"^-?\d{1,15}[.,]0$").all():
-        example = column.values[0].as_py()
-        log.info("Every %s is written like %s, and is read like %s.", name, example, example[:-2])
-        column = column.mapped(lambda id_: id_[:-2])
+def id_column(batch: Batch, name: str) -> pd.Categorical:
+    """A column of ids. Refuses an id that is empty, or that a spreadsheet has spoiled."""
+    column = from_dictionary(batch.encoded(name))
+    all_ids = "".join(column.categories.tolist())
+    if all_ids.isascii() and all_ids.isalnum() and "" not in column.categories:
+        return column  # the usual case, in which there is nothing to clean or to refuse
+    column = map_values(column, lambda id_: _KEPT_AS_TEXT.sub(r"\1", tidy(id_)))
+    if (unusable := for_each_value(column, _UNUSABLE_ID.match)).any():
+        row = int(unusable.argmax())
+        id_text(column[row], name, batch.place(row))  # raises the error that says why
+    if len(column) and all(map(_FLOAT_ID.fullmatch, column.categories)):
+        log.info(
+            "Every %s is written like %s, and is read like %s.", name, column[0], column[0][:-2]
+        )
+        column = map_values(column, lambda id_: id_[:-2])
     return column
 
 
-def text_column(batch: Batch, names: Sequence[str], keys: Coded | None = None) -> Coded:
-    """Several columns as one text, without their empty parts. `keys` is as for `tidy_column`."""
-    text, *others = (tidy_column(batch, name, keys) for name in names)
-    for other in others:
-        _, rows, codes = np.unique(text.paired_with(other), return_index=True, return_inverse=True)
-        pairs = zip(text.strings(rows), other.strings(rows), strict=True)
-        joined = Coded.of_strings(PART_SEPARATOR.join(filter(None, pair)) for pair in pairs)
-        text = joined.take(codes)
-    return text
+def text_column(batch: Batch, names: Sequence[str]) -> pd.Categorical:
+    """Several columns joined into one text, without their empty parts."""
+    columns = [tidy_column(batch, name) for name in names]
+    if len(columns) == 1:
+        return columns[0]
+    rows = zip(*(column.to_numpy() for column in columns), strict=True)
+    return categorical(PART_SEPARATOR.join(filter(None, parts)) for parts in rows)
 
 
 def number_column(batch: Batch, name: str, fix: str) -> Array:
-    """A column as floats, with NaN for a missing value. `fix` is advice for any other text."""
-    if (plain := plain_numbers(batch, name)) is not None:
-        return plain
-    column = tidy_column(batch, name)
-    values = column.values.to_pylist()
-    numbers = np.array([parse_number(value) for value in values], float)
-    if (unread := np.isnan(numbers) & ~missing(values)).any():
-        row, value = column.first_row(unread)
-        raise InputError(f"{batch.place(row)}: {name} is {shown(value)}, not a number. {fix}")
-    spread: Array = numbers[column.codes]
-    return spread
+    """A column as floats, with NaN for a missing value. `fix` is the advice for any other text."""
+    if (numbers := plain_numbers(batch, name)) is not None:
+        return numbers
+    return _parsed_numbers(tidy_column(batch, name), batch, name, fix)
 
 
 def plain_numbers(batch: Batch, name: str) -> Array | None:
-    """A column as floats, if it holds only finite numbers in their usual spelling, or nothing."""
+    """A column as floats if every value is empty or a finite number like `4.5`, else None."""
     column = batch.columns.get(name)
     if column is None or not (
         pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     ):
         column = batch.text(name)
-        if pc.any(empty := pc.equal(column, "")).as_py():
-            column = pc.if_else(empty, None, column)
+        column = pc.if_else(pc.equal(column, ""), None, column)
     try:
         numbers: Array = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
@@ -94,18 +87,102 @@ def plain_numbers(batch: Batch, name: str) -> Array | None:
     return None if np.isinf(numbers).any() else numbers
 
 
-def missing(values: Sequence[str]) -> Array:
-    """A mask of the values that stand for no number or no time."""
-    return np.array([value.lower() in MISSING for value in values], bool)
+def is_missing(value: str) -> bool:
+    """Whether a value stands for no number or no time."""
+    return value.lower() in MISSING
 
 
-def _serial_numbers(ids: Any) -> Array | None:
-    """The ids as numbers, if that loses nothing, and they are small enough to index a table."""
-    if ids.null_count or pc.max(pc.binary_length(ids)).as_py() not in _SERIAL_DIGITS:
-        return None
-    if not pc.all(pc.ascii_is_decimal(ids)).as_py():
-        return None
-    if pc.any(pc.not_equal(ids.filter(pc.starts_with(ids, "0")), "0")).as_py():
-        return None
-    numbers: Array = ids.cast(pa.int32()).to_numpy(zero_copy_only=False)
-    return numbers if numbers.max() < _SERIALS_TO_A_ROW * len(numbers) else None
+def _parsed_numbers(column: pd.Categorical, batch: Batch, name: str, fix: str) -> Array:
+    numbers = for_each_value(column, parse_number, float)
+    if (unread := np.isnan(numbers) & ~for_each_value(column, is_missing)).any():
+        row = int(unread.argmax())
+        raise InputError(f"{batch.place(row)}: {name} is {shown(column[row])}, not a number. {fix}")
+    return numbers
+
+
+def first_label(cases: Mapping[str, Array], otherwise: str) -> pd.Categorical:
+    """For each row, the first label whose mask is true.
+
+    A label is a signal, or the reason to drop the row.
+    """
+    codes = np.select(list(cases.values()), list(range(len(cases))), len(cases))
+    return categorical([*cases, otherwise]).take(codes)
+
+
+def rating_labels(ratings: Array, layout: Layout, shelved: Array | None = None) -> pd.Categorical:
+    """Labels from ratings. No rating, or 0, is an implicit positive unless it is only `shelved`.
+
+    0 is a real rating on a scale whose `disliked_to` is below 1.
+    """
+    unrated = np.isnan(ratings) | ((ratings == 0) & (layout.disliked_to >= 1))
+    cases = {
+        EXPLICIT_POSITIVE: ~unrated & (ratings >= layout.liked_from),
+        EXPLICIT_NEGATIVE: ~unrated & (ratings <= layout.disliked_to),
+    }
+    if shelved is not None:
+        cases["the book is only shelved"] = unrated & shelved
+    return first_label(cases, IMPLICIT_POSITIVE)
+
+
+def labels_of_events(batch: Batch, name: str, layout: Layout) -> pd.Categorical:
+    """Labels from a column of event names: those of `--signal`, and ours in any spelling."""
+    column = tidy_column(batch, name)
+    given = _given_labels(column, name, layout)
+    labels = {
+        event: given.get(event) or _SIGNAL_BY_KEY.get(column_key(event), "")
+        for event in column.categories
+    }
+    if unknown := [event for event, label in labels.items() if not label]:
+        value, *others = unknown
+        place = batch.place(int((column == value).argmax()))
+        also = f" Also unknown: {listing(map(shown, others))}." if others else ""
+        fix = (
+            f"For ratings, pass --rating-column {name}."
+            if parse_number(value) is not None
+            else f"Say what it means, as in --signal {shown(f'{value}={EXPLICIT_POSITIVE}')}, "
+            f"or ={DROP} to leave such rows out."
+        )
+        raise InputError(
+            f"{place}: {name} is {shown(value) if value else 'empty'}, which is invalid. "
+            f"The signals are {listing(SIGNALS)}. {fix}{also}"
+        )
+    return map_values(column, labels.__getitem__)
+
+
+def labels_of_ratings(batch: Batch, name: str, layout: Layout) -> pd.Categorical:
+    """Labels from a log's column of ratings. `--signal` overrules the cut-offs."""
+    column = tidy_column(batch, name)
+    given = _given_labels(column, name, layout)
+    rest = map_values(column, lambda value: "" if value in given else value)
+    ratings = _parsed_numbers(rest, batch, name, "Correct it, or say what it means with --signal.")
+    if layout.disliked_to >= 1 and (zeros := int((ratings == 0).sum())):
+        log.warning(
+            "%s of 0 count as unrated, which is an implicit positive. If 0 is your lowest rating, "
+            "pass --signal 0=%s.",
+            plural(zeros, "rating"),
+            EXPLICIT_NEGATIVE,
+        )
+    if layout.liked_from == Layout.liked_from and (ratings > _USUAL_TOP_RATING).any():
+        log.warning(
+            "Ratings go up to %g, but the cut-offs suit a scale of 1 to 5. "
+            "Set --liked-from and --disliked-to.",
+            np.nanmax(ratings),
+        )
+    distinct_ratings = np.array(list(map(parse_number, column.categories)), float)
+    labels = dict(zip(column.categories, rating_labels(distinct_ratings, layout), strict=True))
+    return map_values(column, (labels | given).__getitem__)
+
+
+def _given_labels(column: pd.Categorical, name: str, layout: Layout) -> dict[str, str]:
+    """The labels of the column's values that `--signal` names."""
+    meanings = {_event_key(event): signal for event, signal in layout.signals.items()}
+    return {
+        event: _SIGNAL_BY_KEY.get(column_key(signal), f"{name} is {shown(event)}")
+        for event in (column.categories if meanings else ())
+        if (signal := meanings.get(_event_key(event)))
+    }
+
+
+def _event_key(event: str) -> str:
+    number = parse_number(event)
+    return name_key(event.replace("_", " ")) if number is None else cell_text(number)

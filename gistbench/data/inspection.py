@@ -1,23 +1,25 @@
 """Describe a dataset, and find what in it will hurt a run."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
+import pandas as pd
 
 from gistbench.data.dataset import Dataset
-from gistbench.data.rows import IS_POSITIVE, Array
+from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER
+from gistbench.data.rows import Array, for_each_value, has_times, signal_counts
 from gistbench.files import shown
 from gistbench.records.board import Board
-from gistbench.records.engagement import EXPLICIT, SIGNALS, DatasetConfig
+from gistbench.records.engagement import EXPLICIT, POSITIVE, SIGNALS, DatasetConfig
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import plural
 
 _LONG_TEXT = 2000
-_IS_EXPLICIT = np.array([signal in EXPLICIT for signal in SIGNALS])
+_SIGNAL_NAME = re.compile("|".join(SIGNALS))
 
 
 class Spread(NamedTuple):
@@ -37,7 +39,7 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hazard:
+class Finding:
     """Something that will hurt a run. `kind` is a stable key, and `count` is what it counts."""
 
     kind: str
@@ -57,7 +59,7 @@ class Inspection:
     config: DatasetConfig
     rule: EvidenceRule
     dropped: dict[str, int]
-    findings: list[Hazard]
+    findings: list[Finding]
 
     def to_json(self) -> dict[str, object]:
         return vars(self) | {
@@ -77,70 +79,60 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         len(dataset.user_ids),
         dataset.object_count,
         dataset.engagement_count,
-        dataset.rows.signal_counts,
-        Spread.of(np.bincount(dataset.rows.users.codes)),
+        signal_counts(dataset.rows),
+        Spread.of(dataset.rows[USER].value_counts().to_numpy()),
         dataset.config,
         rule,
-        dict(dataset.tally.dropped.most_common()),
-        [*_of_histories(dataset, rule), *_of_objects(dataset), *_of_times(dataset)],
+        dict(dataset.counts.dropped.most_common()),
+        [*_of_histories(dataset.rows, rule), *_of_objects(dataset), *_of_times(dataset.rows)],
     )
 
 
-def _of_histories(dataset: Dataset, rule: EvidenceRule) -> Iterator[Hazard]:
-    rows = dataset.rows
-    pairs, times = rows.users.paired_with(rows.objects), np.nan_to_num(rows.times, nan=-np.inf)
+def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Finding]:
+    def example(found: pd.DataFrame) -> str:
+        return f"user {shown(found[USER].iloc[0])}, object {shown(found[OBJECT].iloc[0])}"
 
-    def example(row: int) -> str:
-        return f"user {shown(rows.users.at(row))}, object {shown(rows.objects.at(row))}"
-
-    # Each user's rows for an object come together, led by the one that speaks for it.
-    order = np.lexsort((-times, ~_IS_EXPLICIT[rows.signals], pairs))
-    starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-    sizes = np.diff(starts, append=len(order))
-
-    repeated = np.sort(order[np.repeat(sizes > 1, sizes)])
-    keys = np.column_stack(
-        [pairs[repeated], rows.signals[repeated], times[repeated].view(np.int64)]
-    )
-    copies = np.delete(repeated, np.unique(keys, axis=0, return_index=True)[1])
-    if len(copies):
-        yield Hazard(
+    pair = [USER, OBJECT]
+    is_repeated = rows.duplicated(pair, keep=False)
+    repeated = rows[is_repeated]
+    if len(copies := repeated[repeated.duplicated([*pair, SIGNAL, TIME])]):
+        yield Finding(
             "duplicate_rows",
             len(copies),
-            f"{plural(len(copies), 'duplicate row')} (first: {example(copies[0])}). "
+            f"{plural(len(copies), 'duplicate row')} (first: {example(copies)}). "
             "They lengthen the prompts, and count once as evidence.",
         )
 
-    positives = np.add.reduceat(IS_POSITIVE[rows.signals[order]].astype(np.int64), starts)
-    if len(torn := order[starts[(positives > 0) & (positives < sizes)]]):
-        yield Hazard(
+    sides = repeated[pair].assign(positive=repeated[SIGNAL].isin(POSITIVE)).drop_duplicates()
+    if len(conflicts := sides[sides.duplicated(pair)].sort_values(pair)):
+        yield Finding(
             "conflicting_signals",
-            len(torn),
-            f"{plural(len(torn), 'conflict')}, where a user has both a positive and a negative "
-            f"signal for an object (such as {example(torn[0])}). Explicit beats implicit, then "
-            "the latest wins.",
+            len(conflicts),
+            f"{plural(len(conflicts), 'conflict')}, where a user has both a positive and a "
+            f"negative signal for an object (such as {example(conflicts)}). Explicit beats "
+            "implicit, then the latest wins.",
         )
 
-    speaking = order[starts]
-    counts = np.zeros((len(rows.users.values), len(SIGNALS)), np.int64)
-    np.add.at(counts, (rows.users.codes[speaking], rows.signals[speaking]), 1)
-    held = zip(rows.users.values.to_pylist(), counts.tolist(), strict=True)
-    hopeless = [u for u, n in held if not rule.enough_positives(dict(zip(SIGNALS, n, strict=True)))]
-    if hopeless:
-        yield Hazard(
+    # One row counts for each of a user's objects: an explicit one first, then the latest.
+    ranked = repeated.assign(explicit=repeated[SIGNAL].isin(EXPLICIT))
+    ranked = ranked.sort_values(["explicit", TIME], ascending=False)
+    counted = rows.drop(index=ranked.index[ranked.duplicated(pair)])
+    counts = counted.groupby([USER, SIGNAL], observed=False).size().unstack().to_dict("index")
+    below = [user for user, by_signal in counts.items() if not rule.enough_positives(by_signal)]
+    if below:
+        yield Finding(
             "users_below_rule",
-            len(hopeless),
-            f"{plural(len(hopeless), 'user')} with too few positives to meet the evidence rule "
-            f"(such as {shown(min(hopeless))}). No model can verify an interest for them: "
+            len(below),
+            f"{plural(len(below), 'user')} with too few positives to meet the evidence rule "
+            f"(such as {shown(min(below))}). No model can verify an interest for them: "
             "`gistbench convert --min-history` leaves short histories out.",
         )
 
 
-def _of_objects(dataset: Dataset) -> Iterator[Hazard]:
-    objects, texts = dataset.rows.objects, dataset.rows.texts
-    _, rows = np.unique(objects.paired_with(texts), return_index=True)
-    lengths = pc.utf8_length(texts.values).to_numpy()[texts.codes[rows]]
-    swallowed = texts.matching(rf"(?s)\n.*({'|'.join(SIGNALS)})")[texts.codes[rows]]
+def _of_objects(dataset: Dataset) -> Iterator[Finding]:
+    items = dataset.rows[[OBJECT, TEXT]].drop_duplicates().sort_values([OBJECT, TEXT])
+    lengths = for_each_value(items[TEXT].array, len, int)
+    swallowed = for_each_value(items[TEXT].array, _holds_rows)
     checks = {
         "empty_texts": (lengths == 0, "with no text", "They cannot support an interest."),
         "long_texts": (
@@ -154,24 +146,24 @@ def _of_objects(dataset: Dataset) -> Iterator[Hazard]:
             "Look for a stray double quote in the file.",
         ),
         "changing_texts": (
-            np.bincount(objects.codes[rows])[objects.codes[rows]] > 1,
+            items[OBJECT].duplicated(keep=False),
             "with more than one text",
             "Check that an id stands for one thing.",
         ),
         "shared_texts": (
-            (np.bincount(texts.codes[rows])[texts.codes[rows]] > 1) & (lengths > 0),
+            items[TEXT].duplicated(keep=False) & (lengths > 0),
             "with the same text as another",
             "A judge cannot tell them apart, which lowers specificity.",
         ),
     }
     for kind, (flagged, what, effect) in checks.items():
-        if count := len(np.unique(objects.codes[rows[flagged]])):
-            first = shown(objects.at(rows[flagged][0]))
-            yield Hazard(
+        if count := items[OBJECT][flagged].nunique():
+            first = shown(items[OBJECT][flagged].iloc[0])
+            yield Finding(
                 kind, count, f"{plural(count, 'object')} {what} (such as {first}). {effect}"
             )
     if dataset.object_count < Board.test_set_size:
-        yield Hazard(
+        yield Finding(
             "few_objects",
             dataset.object_count,
             f"Only {plural(dataset.object_count, 'object')}, and a specificity test has "
@@ -179,11 +171,15 @@ def _of_objects(dataset: Dataset) -> Iterator[Hazard]:
         )
 
 
-def _of_times(dataset: Dataset) -> Iterator[Hazard]:
-    if count := int(np.isnan(dataset.rows.times).sum()):
+def _holds_rows(text: str) -> bool:
+    return bool(_SIGNAL_NAME.search(text.partition("\n")[2]))
+
+
+def _of_times(rows: pd.DataFrame) -> Iterator[Finding]:
+    if count := int(rows[TIME].isna().sum()):
         effect = (
             "They count as the oldest, in file order."
-            if dataset.rows.timed
+            if has_times(rows)
             else "A user's first rows count as the newest."
         )
-        yield Hazard("untimed_rows", count, f"{plural(count, 'row')} with no time. {effect}")
+        yield Finding("untimed_rows", count, f"{plural(count, 'row')} with no time. {effect}")

@@ -3,32 +3,30 @@
 import dataclasses
 import logging
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gistbench.data.events import Events, Tally
-from gistbench.data.fields import id_column, text_column, tidy_column
+from gistbench.data.fields import (
+    id_column,
+    labels_of_events,
+    labels_of_ratings,
+    text_column,
+    tidy_column,
+)
 from gistbench.data.layout import CONFIG, CUSTOM, OBJECT, SIGNAL, TEXT, TIME, USER, Layout
-from gistbench.data.rows import Coded, Rows
-from gistbench.data.signals import event_labels, own_rating_labels
+from gistbench.data.rows import RowCounts, events, signal_counts, with_texts
 from gistbench.data.times import time_column
 from gistbench.errors import InputError
 from gistbench.files import StrPath, shown
-from gistbench.files.batches import Batch, read_batches
+from gistbench.files.batches import Batch
 from gistbench.files.columns import Request, empty_file
 from gistbench.files.sources import Source
-from gistbench.files.tables import find_tables
+from gistbench.files.tables import find_tables, read_batches
 from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
 from gistbench.text import listing, plural
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -41,28 +39,28 @@ _TIME_LIKE = re.compile(r"time|date|(^|[\W_])(ts|at|when)$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Log:
-    """Rows, the account of those left out, and what the log says of its own config."""
+    """A log as it was read: its rows, the count of those left out, and the config that it names."""
 
-    rows: Rows
-    tally: Tally
+    rows: pd.DataFrame
+    counts: RowCounts = dataclasses.field(default_factory=RowCounts)
     known_config: DatasetConfig | None = None
     object_name: str | None = None
 
     def configured_as(self, config: DatasetConfig) -> "Log":
         """The log with a config that it had before, as far as that still fits its signals."""
         known = DATASET_CONFIGS.get(config.name) == config
-        if known and set(self.rows.signal_counts) <= set(config.signals):
+        if known and set(signal_counts(self.rows)) <= set(config.signals):
             return dataclasses.replace(self, known_config=config, object_name=None)
         return dataclasses.replace(self, known_config=None, object_name=config.object_name)
 
     def config(self, name: str) -> DatasetConfig:
         """The config that the log names, else the one that its signals show."""
-        config = self.known_config or DatasetConfig.of(name, "item", self.rows.signal_counts)
+        config = self.known_config or DatasetConfig.of(name, "item", signal_counts(self.rows))
         return dataclasses.replace(config, object_name=self.object_name or config.object_name)
 
 
 def config_mark(config: DatasetConfig) -> str:
-    """What to write in the `CONFIG` column so that a file is read with this config."""
+    """The value of the `CONFIG` column with which a file is read with this config."""
     known = DATASET_CONFIGS.get(config.name) == config
     return config.name if known else CUSTOM + config.object_name
 
@@ -91,41 +89,39 @@ def file_log(path: StrPath, layout: Layout) -> Log:
     return read
 
 
-def frame_log(df: "pd.DataFrame") -> Log:
+def frame_log(df: pd.DataFrame) -> Log:
     layout = Layout()
     request = dataclasses.replace(log_request(layout), advice="Rename yours, or add them.")
     return batch_log(Batch.of_frame(df, request), "The DataFrame", layout)
 
 
-def frame_user_ids(df: "pd.DataFrame") -> list[str]:
+def frame_user_ids(df: pd.DataFrame) -> list[str]:
     batch = Batch.of_frame(df, Request([USER], advice="Rename yours, or add it."))
-    return list(id_column(batch, USER).values.to_pylist())
+    return list(id_column(batch, USER).categories)
 
 
 def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
-    """The log in columns that were read for `log_request(layout)`."""
+    """Check and clean the columns that were read for `log_request(layout)`."""
     if not len(batch):
         raise InputError(f"{name} is empty. It needs a row for each engagement.")
-    with ThreadPoolExecutor(1) as beside:  # objects and their texts take longer than all the rest
-        objects = beside.submit(id_column, batch, layout.column(OBJECT))
-        texts = beside.submit(lambda: _texts(batch, name, layout, objects.result()))
-        users = id_column(batch, layout.column(USER))
-        labels = (
-            own_rating_labels(batch, layout.rating_column, layout)
-            if layout.rating_column
-            else event_labels(batch, layout.column(SIGNAL), layout)
-        )
-        times = time_column(batch, layout.column(TIME), layout.day_first)
-    tally = Tally()
-    rows = Events(users, objects.result(), labels, times).rows(texts.result(), tally)
-    if not len(rows):
-        raise InputError(f"No row of {name} is left. Dropped: {tally.describe()}.")
-    if tally.dropped:
-        log.info("Of %s, dropped %s.", plural(tally.read, "row"), tally.describe())
-    tally.warn_if_few_found()
+    users, objects = id_column(batch, layout.column(USER)), id_column(batch, layout.column(OBJECT))
+    if layout.rating_column:
+        labels = labels_of_ratings(batch, layout.rating_column, layout)
+    else:
+        labels = labels_of_events(batch, layout.column(SIGNAL), layout)
+    times = time_column(batch, layout.column(TIME), layout.day_first)
+    texts = _item_texts(layout.items, layout) if layout.items else _own_texts(batch, name, layout)
+
+    counts = RowCounts()
+    rows = with_texts(events(users, objects, labels, times), texts, counts)
+    if rows.empty:
+        raise InputError(f"No row of {name} is left. Dropped: {counts.describe()}.")
+    if counts.dropped:
+        log.info("Of %s, dropped %s.", plural(counts.read, "row"), counts.describe())
+    counts.warn_if_few_found()
     if layout.column(TIME) not in batch.columns:
         _warn_of_unused_time(batch, name)
-    read = _with_marked_config(Log(rows, tally), batch)
+    read = _with_marked_config(Log(rows, counts), batch)
     return dataclasses.replace(read, object_name=layout.object_name or read.object_name)
 
 
@@ -140,18 +136,17 @@ def _text_names(layout: Layout) -> tuple[str, ...]:
     return layout.text_columns or (layout.column(TEXT),)
 
 
-def _texts(batch: Batch, name: str, layout: Layout, objects: Coded) -> Coded | dict[str, str]:
-    if layout.items:
-        return _item_texts(layout.items, layout)
-    texts, column = text_column(batch, _text_names(layout), objects), listing(_text_names(layout))
-    empty = pc.equal(texts.values, "").to_numpy(zero_copy_only=False)
+def _own_texts(batch: Batch, name: str, layout: Layout) -> pd.Categorical:
+    texts, columns = text_column(batch, _text_names(layout)), listing(_text_names(layout))
+    empty = texts == ""
     if empty.all():
-        raise InputError(f"Every {column} in {name} is empty, so a model has nothing to read.")
+        raise InputError(f"Every {columns} in {name} is empty, so a model has nothing to read.")
     if empty.any():
         log.warning(
             "%s is empty in %s (first: %s). They are kept, but cannot support an interest.",
-            *(column, plural(int(empty[texts.codes].sum()), "row")),
-            batch.place(texts.first_row(empty)[0]),
+            columns,
+            plural(int(empty.sum()), "row"),
+            batch.place(int(empty.argmax())),
         )
     return texts
 
@@ -164,15 +159,17 @@ def _item_texts(path: str, layout: Layout) -> dict[str, str]:
     key = next((key for key in keys if key in batch.columns), keys[0])
     Request([key], advice="Name its id column with --item-key.").check(batch.header, path)
 
-    ids, texts = id_column(batch, key), text_column(batch, _text_names(layout))
-    _, first_rows = np.unique(ids.codes, return_index=True)
-    if (differs := texts.codes != texts.codes[first_rows][ids.codes]).any():
-        row = int(differs.argmax())
+    items = pd.DataFrame(
+        {OBJECT: id_column(batch, key), TEXT: text_column(batch, _text_names(layout))}
+    ).drop_duplicates()
+    if (repeated := items[OBJECT].duplicated()).any():
+        row = repeated.idxmax()
+        id_ = items[OBJECT][row]
         raise InputError(
-            f"{batch.place(row)}: the object {shown(ids.at(row))} has "
-            f"another text at {batch.place(int(first_rows[ids.codes[row]]))}. Keep one."
+            f"{batch.place(row)}: the object {shown(id_)} has another text at "
+            f"{batch.place((items[OBJECT] == id_).idxmax())}. Keep one."
         )
-    return dict(zip(ids.strings(first_rows), texts.strings(first_rows), strict=True))
+    return dict(zip(items[OBJECT], items[TEXT], strict=True))
 
 
 def _warn_of_unused_time(batch: Batch, name: str) -> None:
@@ -180,14 +177,17 @@ def _warn_of_unused_time(batch: Batch, name: str) -> None:
         log.warning(
             "%s has no %s, so its first rows count as the newest. If %s holds the time, "
             "pass --column %s.",
-            *(name, TIME, shown(likely[0]), shown(f"{TIME}={likely[0]}")),
+            name,
+            TIME,
+            shown(likely[0]),
+            shown(f"{TIME}={likely[0]}"),
         )
 
 
 def _with_marked_config(read: Log, batch: Batch) -> Log:
     if CONFIG not in batch.columns:
         return read
-    marks = sorted(filter(None, tidy_column(batch, CONFIG).values.to_pylist()))
+    marks = sorted(filter(None, tidy_column(batch, CONFIG).categories))
     mark = marks[0] if len(marks) == 1 else ""
     if mark.startswith(CUSTOM):
         return dataclasses.replace(read, object_name=mark.removeprefix(CUSTOM).strip())
@@ -196,6 +196,7 @@ def _with_marked_config(read: Log, batch: Batch) -> Log:
     if marks and not read.known_config:
         log.warning(
             "%s (%s) is not one known config that fits the signals, so the config is detected.",
-            *(CONFIG, listing(map(shown, marks))),
+            CONFIG,
+            listing(map(shown, marks)),
         )
     return read

@@ -1,211 +1,144 @@
-"""Normalised engagements, held by column with each distinct string stored once."""
+"""The table that holds a log, and the count of the rows that were left out of it.
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+A log is a pandas DataFrame with a row for each engagement, in file order, and the five `COLUMNS`.
+The time is a float, and NaN if it is not known. The other four are categorical, so that each
+distinct string is stored, and cleaned, once.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER
-from gistbench.files.parallel import in_parallel
-from gistbench.records.engagement import POSITIVE, SIGNALS
+from gistbench.data.layout import COLUMNS, OBJECT, SIGNAL, TEXT, TIME, USER
+from gistbench.records.engagement import SIGNALS
+
+log = logging.getLogger(__name__)
 
 Array = NDArray[Any]
 
-IS_POSITIVE = np.array([signal in POSITIVE for signal in SIGNALS])
-"""By the codes in `Rows.signals`."""
-
-_BLOCK_ROWS = 1 << 14  # so that a copy of their strings stays in the processor's cache
-
-
-def first_appearances(codes: Array, count: int) -> Array:
-    """The rows in which a code is seen for the first time, in order. Codes are below `count`."""
-    first_rows = np.full(count, len(codes), np.int32)
-    np.minimum.at(first_rows, codes, np.arange(len(codes), dtype=np.int32))
-    is_first = np.zeros(len(codes) + 1, bool)
-    is_first[first_rows] = True
-    return np.flatnonzero(is_first[:-1])
+NO_ITEM = "its object is not in the item table"
+NO_TEXT = "its object has no text"
+_FEW_FOUND = 0.9
 
 
-def _blocks(count: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+@dataclass
+class RowCounts:
+    """How many rows were read, looked up in an item table, and dropped for each reason."""
+
+    read: int = 0
+    looked_up: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def drop(self, reason: str, rows: int) -> None:
+        if rows:
+            self.dropped[reason] += int(rows)
+
+    def describe(self) -> str:
+        return "; ".join(f"{rows:,} where {reason}" for reason, rows in self.dropped.most_common())
+
+    def warn_if_few_found(self) -> None:
+        found = self.looked_up - self.dropped[NO_ITEM] - self.dropped[NO_TEXT]
+        if found < _FEW_FOUND * self.looked_up:
+            log.warning(
+                f"ONLY {found / self.looked_up:.1%} OF ROWS FOUND THEIR ITEM ({found:,} of "
+                f"{self.looked_up:,}). The histories are fragments, so scores will not stand for "
+                "this dataset. Check that the item file is whole, and from the same release as "
+                "the log."
+            )
 
 
-def _renumbered(codes: Array, count: int, kept: Array) -> Array:
-    """Each code's position in `kept`. Codes are below `count`."""
-    positions = np.zeros(count, np.int32)
-    positions[kept] = np.arange(len(kept))
-    renumbered: Array = positions[codes]
-    return renumbered
+def events(
+    users: pd.Categorical, objects: pd.Categorical, labels: pd.Categorical, times: Array
+) -> pd.DataFrame:
+    """A log that has no texts yet. A label is a signal, or the reason to drop the row."""
+    return pd.DataFrame({USER: users, OBJECT: objects, SIGNAL: labels, TIME: times})
 
 
-@dataclass(frozen=True)
-class Coded:
-    """A column of strings: row `i` holds `values[codes[i]]`."""
+def with_texts(
+    rows: pd.DataFrame, texts: pd.Categorical | Mapping[str, str], counts: RowCounts
+) -> pd.DataFrame:
+    """The log of the `events` that have a signal and an item. The others are added to `counts`.
 
-    codes: Array
-    values: Any
+    `texts` is a column, or the item table's texts by object id.
+    """
+    counts.read += len(rows)
+    for label, count in rows[SIGNAL].value_counts(sort=False).items():
+        if label not in SIGNALS:
+            counts.drop(label, count)
+    kept = rows[SIGNAL].isin(SIGNALS).to_numpy()
 
-    @classmethod
-    def of(cls, strings: Any) -> "Coded":
-        """Encode an Arrow column of strings. A null becomes the empty string."""
-        if strings.null_count:
-            strings = pc.fill_null(strings, "")
-        encoded = pc.dictionary_encode(strings.cast(pa.large_string()))
-        chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
-        if not chunks:
-            return cls(np.zeros(0, np.int32), pa.array([], pa.large_string()))
-        # Every chunk shares the one dictionary.
-        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-        return cls(codes, chunks[-1].dictionary)
-
-    @classmethod
-    def of_strings(cls, strings: Iterable[str | None]) -> "Coded":
-        return cls.of(pa.array(strings, pa.large_string()))
-
-    @classmethod
-    def of_numbers(cls, numbers: Array) -> "Coded":
-        """Encode whole numbers from 0 up as `of` would their digits. The largest sets the cost."""
-        count = int(numbers.max()) + 1
-        distinct = numbers[first_appearances(numbers, count)]
-        return cls(
-            _renumbered(numbers, count, distinct), pa.array(distinct).cast(pa.large_string())
-        )
-
-    @classmethod
-    def of_repeats(cls, strings: Any, keys: "Coded") -> "Coded":
-        """Encode as `of` does, but sooner if rows with the same key have the same string.
-
-        Then one string for each key is hashed, and the others are only compared with it.
-        """
-        rows = first_appearances(keys.codes, len(keys.values))
-        if 2 * len(rows) > len(strings):
-            return cls.of(strings)
-        strings = strings if isinstance(strings, pa.ChunkedArray) else pa.chunked_array([strings])
-        is_first = np.zeros(len(strings), bool)
-        is_first[rows] = True
-        firsts = strings.filter(is_first).combine_chunks()
-        guess = cls(_renumbered(keys.codes, len(keys.values), keys.codes[rows]), firsts)
-        with ThreadPoolExecutor(1) as beside:
-            distinct = beside.submit(cls.of, firsts)
-            if guess._spells(strings):
-                return distinct.result().take(guess.codes)
-        return cls.of(strings)
-
-    def respelled(self, values: Any) -> "Coded":
-        """The column with each value replaced by its counterpart. Equal ones become one."""
-        if values.equals(self.values):
-            return self
-        merged = Coded.of(values)
-        return Coded(merged.codes[self.codes], merged.values)
-
-    def mapped(self, change: Callable[[str], str]) -> "Coded":
-        """The column with `change` applied, once for each distinct value."""
-        return self.respelled(pa.array(map(change, self.values.to_pylist()), pa.large_string()))
-
-    def first_row(self, flagged: Array) -> tuple[int, str]:
-        """The first row whose value is flagged, and that value. `flagged` is a mask of `values`."""
-        row = int(np.argmax(flagged[self.codes]))
-        return row, self.at(row)
-
-    def at(self, row: int) -> str:
-        return str(self.values[self.codes[row]].as_py())
-
-    def matching(self, pattern: str) -> Array:
-        """A mask of the `values` in which a regular expression is found."""
-        mask: Array = pc.match_substring_regex(self.values, pattern).to_numpy(False)
-        return mask
-
-    def take(self, rows: Array) -> "Coded":
-        """The given rows, by position or by mask. Values that they do not use remain."""
-        return Coded(self.codes[rows], self.values)
-
-    def compacted(self) -> "Coded":
-        """The column without the values that no row uses."""
-        used = np.bincount(self.codes, minlength=len(self.values)) > 0
-        return self if used.all() else self._keeping(np.flatnonzero(used))
-
-    def in_text_order(self) -> "Coded":
-        """The same column, coded so that codes compare as their values do."""
-        return self._keeping(pc.sort_indices(self.values).to_numpy())
-
-    def paired_with(self, other: "Coded") -> Array:
-        """For each row, a number that stands for its values in both columns."""
-        return self.codes.astype(np.int64) * len(other.values) + other.codes
-
-    def decoded(self, rows: Array | slice = slice(None)) -> Any:
-        return self.values.take(self.codes[rows])
-
-    def strings(self, rows: Array | slice = slice(None)) -> list[str]:
-        strings: list[str] = self.decoded(rows).to_numpy(False).tolist()
-        return strings
-
-    def canonical_bytes(self) -> Iterator[Any]:
-        """Buffers that depend on the rows' strings alone, and not on how they were coded."""
-        count = len(self.values)
-        by_appearance = self.codes[first_appearances(self.codes, count)]
-        yield np.array([len(self.codes), len(by_appearance)], "<i8").tobytes()
-        yield _renumbered(self.codes, count, by_appearance).astype("<i4", copy=False).data
-        for rows in _blocks(len(by_appearance)):
-            block = self.values.take(by_appearance[rows])
-            lengths = pc.binary_length(block).to_numpy().astype("<i8")
-            yield lengths.tobytes()
-            yield memoryview(block.buffers()[2] or b"")[: lengths.sum()]
-
-    def _keeping(self, kept: Array) -> "Coded":
-        return Coded(_renumbered(self.codes, len(self.values), kept), self.values.take(kept))
-
-    def _spells(self, strings: Any) -> bool:
-        def agrees(rows: slice) -> bool:
-            return bool(strings[rows].equals(pa.chunked_array([self.decoded(rows)])))
-
-        return all(in_parallel(agrees, _blocks(len(strings))))
+    if isinstance(texts, Mapping):
+        items, objects = texts, rows[OBJECT].array
+        texts = map_values(objects, lambda id_: items.get(id_, ""))
+        listed, has_text = for_each_value(objects, items.__contains__), texts != ""
+        counts.looked_up += int(kept.sum())
+        counts.drop(NO_ITEM, (kept & ~listed).sum())
+        counts.drop(NO_TEXT, (kept & listed & ~has_text).sum())
+        kept = kept & has_text
+    rows = rows.assign(**{TEXT: texts})[list(COLUMNS)]
+    return compacted(rows if kept.all() else rows[kept])
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Engagements in file order. `signals` index `SIGNALS`. A time that is not known is NaN."""
+def compacted(rows: pd.DataFrame) -> pd.DataFrame:
+    """A log numbered from 0, with no unused id or text, and `SIGNALS` as its signal categories."""
+    columns = {name: without_unused(rows[name].array) for name in (USER, OBJECT, TEXT)}
+    columns[SIGNAL] = rows[SIGNAL].array.set_categories(pd.Index(SIGNALS, dtype=object))
+    return pd.DataFrame(columns | {TIME: rows[TIME].to_numpy()})
 
-    users: Coded
-    objects: Coded
-    texts: Coded
-    signals: Array
-    times: Array
 
-    def __len__(self) -> int:
-        return len(self.signals)
+def signal_counts(rows: pd.DataFrame) -> dict[str, int]:
+    """The number of rows of each signal that occurs."""
+    counts = rows[SIGNAL].value_counts()
+    return {signal: int(counts[signal]) for signal in SIGNALS if counts.get(signal)}
 
-    @cached_property
-    def signal_counts(self) -> dict[str, int]:
-        """Rows by signal, for the signals that occur."""
-        counts = np.bincount(self.signals, minlength=len(SIGNALS)).tolist()
-        return {signal: count for signal, count in zip(SIGNALS, counts, strict=True) if count}
 
-    def take(self, rows: Array) -> "Rows":
-        """The given rows, by position or by mask."""
-        users, objects, texts = (
-            column.take(rows).compacted() for column in (self.users, self.objects, self.texts)
-        )
-        return Rows(users, objects, texts, self.signals[rows], self.times[rows])
+def has_times(rows: pd.DataFrame) -> bool:
+    return bool(rows[TIME].notna().any())
 
-    @property
-    def timed(self) -> bool:
-        """Whether any row has a time."""
-        return not np.isnan(self.times).all()
 
-    def to_table(self, rows: slice, timed: bool) -> Any:
-        """Some rows as an Arrow table of our columns, with the time if `timed`."""
-        columns = {
-            USER: self.users.decoded(rows),
-            OBJECT: self.objects.decoded(rows),
-            TEXT: self.texts.decoded(rows),
-            SIGNAL: pa.array(SIGNALS, pa.large_string()).take(self.signals[rows]),
-        }
-        if timed:
-            columns[TIME] = pa.array(self.times[rows], from_pandas=True)
-        return pa.table(columns)
+def to_arrow(rows: pd.DataFrame, timed: bool) -> Any:
+    """A log as an Arrow table of plain strings, with the time column if `timed`."""
+    names = (USER, OBJECT, TEXT, SIGNAL)
+    columns = {name: pa.array(rows[name].to_numpy(), pa.large_string()) for name in names}
+    if timed:
+        columns[TIME] = pa.array(rows[TIME].to_numpy(), from_pandas=True)
+    return pa.table(columns)
+
+
+def categorical(strings: Iterable[str]) -> pd.Categorical:
+    """Strings as a column, whose categories are in order of first appearance."""
+    return from_dictionary(pa.array(strings, pa.large_string()).dictionary_encode())
+
+
+def from_dictionary(column: Any) -> pd.Categorical:
+    """An Arrow dictionary array of strings, without nulls, as a column."""
+    values = pd.Index(column.dictionary.to_numpy(zero_copy_only=False), dtype=object)
+    return pd.Categorical.from_codes(column.indices.to_numpy(), values)
+
+
+def map_values(column: pd.Categorical, change: Callable[[str], str]) -> pd.Categorical:
+    """A column with `change` applied once to each distinct value. Equal results are merged."""
+    values = column.categories.tolist()
+    changed = list(map(change, values))
+    return column if changed == values else categorical(changed).take(column.codes)
+
+
+def for_each_value(
+    column: pd.Categorical, compute: Callable[[str], object], dtype: type = bool
+) -> Array:
+    """For each row, the result of `compute`, which is called once for each distinct value."""
+    results: Array = np.array(list(map(compute, column.categories.tolist())), dtype)[column.codes]
+    return results
+
+
+def without_unused(column: pd.Categorical) -> pd.Categorical:
+    # pandas sorts the column to find its unused categories, so first see whether there are any.
+    all_used = np.bincount(column.codes, minlength=len(column.categories)).all()
+    return column if all_used else column.remove_unused_categories()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from gistbench.data.layout import CONFIG, OBJECT, TEXT, TIME, USER
 from gistbench.data.loading import config_mark
-from gistbench.data.rows import Rows
+from gistbench.data.rows import to_arrow
 from gistbench.errors import InputError
 from gistbench.files import StrPath, check_writable, replacing
 from gistbench.records.engagement import DatasetConfig
@@ -42,7 +43,9 @@ def _suffix(path: StrPath) -> str:
     raise InputError(f"Cannot tell what format {path} should be. End it in {listing(SUFFIXES)}.")
 
 
-def save_rows(parts: Iterable[Rows], path: StrPath, config: DatasetConfig, timed: bool) -> None:
+def save_rows(
+    parts: Iterable[pd.DataFrame], path: StrPath, config: DatasetConfig, timed: bool
+) -> None:
     """Write the parts as one file, which is read back with `config` wherever it is moved."""
     suffix, tables = _suffix(path), _tables(parts, config_mark(config), timed)
     with replacing(path) as scratch:
@@ -58,10 +61,10 @@ def save_rows(parts: Iterable[Rows], path: StrPath, config: DatasetConfig, timed
                 write(tables, file)
 
 
-def _tables(parts: Iterable[Rows], mark: str, timed: bool) -> Iterator[Any]:
+def _tables(parts: Iterable[pd.DataFrame], mark: str, timed: bool) -> Iterator[Any]:
     for rows in parts:
         for start in range(0, len(rows), _ROWS_AT_A_TIME):
-            table = rows.to_table(slice(start, start + _ROWS_AT_A_TIME), timed)
+            table = to_arrow(rows.iloc[start : start + _ROWS_AT_A_TIME], timed)
             yield table.append_column(CONFIG, pa.repeat(mark, len(table)))
 
 

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 from scipy import sparse
 
 from gistbench.data.cohorts import CATEGORIES, TextSpace
 from gistbench.data.dataset import Dataset
 from gistbench.data.inspection import Spread
-from gistbench.data.rows import IS_POSITIVE, Array, Coded, Rows
+from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER
+from gistbench.data.rows import Array, categorical, signal_counts
 from gistbench.errors import InputError
-from gistbench.records.engagement import SIGNALS
+from gistbench.records.engagement import POSITIVE, SIGNALS
 from gistbench.seeds import seeded
 from gistbench.text import plural
 
@@ -47,7 +48,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Shape:
-    """What is compared between the real histories and the synthetic ones."""
+    """Figures of a set of histories, for comparing the synthetic ones with the real."""
 
     users: int
     engagements: int
@@ -65,7 +66,7 @@ class Synthesis:
     `single_user_rows` counts the rows whose object only one real user engaged with.
     """
 
-    rows: Rows
+    rows: pd.DataFrame
     cohort_sizes: list[int]
     largest_share: float
     single_user_rows: int
@@ -86,8 +87,8 @@ def synthesize(dataset: Dataset, recipe: Recipe) -> Synthesis:
     rows = dataset.rows
     # With the digest in the seed, only someone who has the private log can undo the shuffles.
     rng = np.random.default_rng(seeded("synthesize", recipe.seed, dataset.digest).getrandbits(128))
-    _, first_rows = np.unique(rows.objects.paired_with(rows.users), return_index=True)
-    audience = np.bincount(rows.objects.codes[first_rows])[rows.objects.codes]
+    objects = _codes(rows, OBJECT)
+    audience = np.bincount(objects[~rows.duplicated([USER, OBJECT])])[objects]
 
     real = [dataset.positions(user) for user in dataset.user_ids]
     shared = [kept for at in real if len(kept := at[audience[at] >= recipe.min_object_users])]
@@ -96,7 +97,7 @@ def synthesize(dataset: Dataset, recipe: Recipe) -> Synthesis:
             f"{dataset.name} has {plural(len(shared), 'user')} with rows to share, and a cohort "
             f"needs at least {recipe.min_cohort}. Nothing was written. Use a log with more users."
         )
-    positive = IS_POSITIVE[rows.signals]
+    positive = rows[SIGNAL].isin(POSITIVE).to_numpy()
     likes = [_some(at[positive[at]], _CLUSTERING_ROWS, rng) for at in shared]
     texts, liked = _texts(rows, likes)
     space = TextSpace.fit(texts, int(rng.integers(2**31)))
@@ -109,7 +110,7 @@ def synthesize(dataset: Dataset, recipe: Recipe) -> Synthesis:
     return Synthesis(
         _renamed(rows, made, rng),
         sorted(map(len, cohorts)),
-        max(_largest_share(rows.users.codes[history]) for history in made),
+        max(_largest_share(_codes(rows, USER)[history]) for history in made),
         int((audience[at] == 1).sum()),
         _shape(rows, real, real_categories),
         _shape(rows, made, made_categories),
@@ -118,11 +119,11 @@ def synthesize(dataset: Dataset, recipe: Recipe) -> Synthesis:
 
 
 def _histories(
-    rows: Rows, cohorts: list[list[Array]], recipe: Recipe, rng: np.random.Generator
+    rows: pd.DataFrame, cohorts: list[list[Array]], recipe: Recipe, rng: np.random.Generator
 ) -> list[Array]:
     """The positions of each synthetic history's rows. Cohorts make histories as they have users."""
-    seats = rng.permutation(np.repeat(np.arange(len(cohorts)), list(map(len, cohorts))))
-    quotas = np.bincount(np.resize(seats, recipe.users or len(seats)), minlength=len(cohorts))
+    owners = rng.permutation(np.repeat(np.arange(len(cohorts)), list(map(len, cohorts))))
+    quotas = np.bincount(np.resize(owners, recipe.users or len(owners)), minlength=len(cohorts))
     made = []
     for members, quota in zip(cohorts, quotas, strict=True):
         pool, lengths = np.concatenate(members), list(map(len, members))
@@ -136,15 +137,19 @@ def _histories(
     return [made[at] for at in rng.permutation(len(made))]
 
 
-def _draw(rows: Rows, pool: Array, length: int, share: float, rng: np.random.Generator) -> Array:
+def _draw(
+    rows: pd.DataFrame, pool: Array, length: int, share: float, rng: np.random.Generator
+) -> Array:
     """About `length` rows of distinct objects in random order, at most `share` from one user."""
     length = max(length, math.ceil(1 / share))
     drawn = _some(pool, _OVERDRAW * length, rng)
-    drawn = drawn[np.sort(np.unique(rows.objects.codes[drawn], return_index=True)[1])]
-    givers = rows.users.codes[drawn]
-    by_giver = np.argsort(givers, kind="stable")
+    drawn = drawn[np.sort(np.unique(_codes(rows, OBJECT)[drawn], return_index=True)[1])]
+    sources = _codes(rows, USER)[drawn]
+    by_source = np.argsort(sources, kind="stable")
     turn = np.empty(len(drawn), np.int64)
-    turn[by_giver] = np.arange(len(drawn)) - np.searchsorted(givers[by_giver], givers[by_giver])
+    turn[by_source] = np.arange(len(drawn)) - np.searchsorted(
+        sources[by_source], sources[by_source]
+    )
     while len(history := drawn[turn < int(share * length + 1e-9)][:length]) < length:
         length = len(history)
     shuffled: Array = rng.permutation(history)
@@ -156,12 +161,23 @@ def _some(values: Array, count: int, rng: np.random.Generator) -> Array:
     return rng.choice(values, min(count, len(values)), replace=False)
 
 
-def _texts(rows: Rows, histories: Sequence[Array]) -> tuple[list[str], sparse.csr_matrix]:
+def _texts(rows: pd.DataFrame, histories: Sequence[Array]) -> tuple[list[str], sparse.csr_matrix]:
     """The distinct texts in some histories, sorted, and how often each history has each."""
-    column = rows.texts.take(np.concatenate(histories)).compacted().in_text_order()
-    cells = (np.ones(len(column.codes), np.float32), (_owners(histories), column.codes))
-    shape = (len(histories), len(column.values))
-    return column.values.to_pylist(), sparse.csr_matrix(cells, shape)
+    texts, codes = _sorted_values(rows[TEXT].array[np.concatenate(histories)])
+    cells = (np.ones(len(codes), np.float32), (_owners(histories), codes))
+    return texts, sparse.csr_matrix(cells, (len(histories), len(texts)))
+
+
+def _codes(rows: pd.DataFrame, column: str) -> Array:
+    codes: Array = rows[column].array.codes
+    return codes
+
+
+def _sorted_values(column: pd.Categorical) -> tuple[list[str], Array]:
+    """The values that a column uses, sorted, and each row's position among them."""
+    used = column.remove_unused_categories()
+    values = sorted(used.categories.tolist())
+    return values, used.reorder_categories(pd.Index(values, dtype=object)).codes
 
 
 def _owners(histories: Sequence[Array]) -> Array:
@@ -169,7 +185,7 @@ def _owners(histories: Sequence[Array]) -> Array:
 
 
 def _category_counts(
-    rows: Rows, sets: list[list[Array]], space: TextSpace, rng: np.random.Generator
+    rows: pd.DataFrame, sets: list[list[Array]], space: TextSpace, rng: np.random.Generator
 ) -> list[Array]:
     """For each set, the rows by category of a sample of its histories."""
     samples = [
@@ -183,42 +199,39 @@ def _category_counts(
     return np.split(held @ np.eye(CATEGORIES)[space.categories(texts)], [len(samples[0])])
 
 
-def _shape(rows: Rows, histories: list[Array], category_counts: Array) -> Shape:
-    signals = np.bincount(rows.signals[np.concatenate(histories)], minlength=len(SIGNALS))
+def _shape(rows: pd.DataFrame, histories: list[Array], category_counts: Array) -> Shape:
+    signals = np.bincount(_codes(rows, SIGNAL)[np.concatenate(histories)], minlength=len(SIGNALS))
     shares = dict(zip(SIGNALS, (signals / signals.sum()).tolist(), strict=True))
     return Shape(
         len(histories),
         int(signals.sum()),
-        {signal: shares[signal] for signal in rows.signal_counts},
+        {signal: shares[signal] for signal in signal_counts(rows)},
         Spread.of(np.array(list(map(len, histories)))),
         int(category_counts.any(axis=0).sum()),
         float((category_counts > 0).sum(axis=1).mean()),
     )
 
 
-def _largest_share(givers: Array) -> float:
-    return float(np.unique(givers, return_counts=True)[1].max() / len(givers))
+def _largest_share(sources: Array) -> float:
+    return float(np.unique(sources, return_counts=True)[1].max() / len(sources))
 
 
-def _renamed(rows: Rows, histories: list[Array], rng: np.random.Generator) -> Rows:
-    at = np.concatenate(histories)
-    objects = rows.objects.take(at).compacted().in_text_order()
-    taken = {*rows.users.values.to_pylist(), *rows.objects.values.to_pylist()}
-    return Rows(
-        Coded(_owners(histories), _new_ids("u", len(histories), taken)),
-        Coded(
-            rng.permutation(len(objects.values))[objects.codes],
-            _new_ids("o", len(objects.values), taken),
-        ),
-        rows.texts.take(at).compacted(),
-        rows.signals[at],
-        np.full(len(at), np.nan),
-    )
+def _renamed(rows: pd.DataFrame, histories: list[Array], rng: np.random.Generator) -> pd.DataFrame:
+    """The rows of the histories, with new ids in random order and no times."""
+    made = rows.take(np.concatenate(histories))
+    objects, codes = _sorted_values(made[OBJECT].array)
+    taken = {*rows[USER].cat.categories, *rows[OBJECT].cat.categories}
+    new_columns = {
+        USER: _new_ids("u", len(histories), taken)[_owners(histories)],
+        OBJECT: _new_ids("o", len(objects), taken)[rng.permutation(len(objects))[codes]],
+        TIME: np.nan,
+    }
+    return made.assign(**new_columns)
 
 
-def _new_ids(prefix: str, count: int, taken: set[str]) -> pa.Array:
+def _new_ids(prefix: str, count: int, taken: set[str]) -> pd.Categorical:
     """Numbered ids, none of which could be mistaken for a real one."""
     ids = [f"{prefix}{number}" for number in range(1, count + 1)]
     if taken.isdisjoint(ids):
-        return pa.array(ids, pa.large_string())
+        return categorical(ids)
     return _new_ids(f"s{prefix}", count, taken)

@@ -1,18 +1,17 @@
-"""Read a large table as Arrow columns, some rows at a time."""
+"""Rows of a table as they were read: Arrow columns, and the place of each row for messages."""
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from gistbench.files.cells import MAX_FIELD_CHARACTERS, cell_text, too_long
 from gistbench.files.columns import Record, Request
-from gistbench.files.delimited import Delimited
-from gistbench.files.regular_csv import regular_blocks
-from gistbench.files.sources import Source
-from gistbench.files.tables import format_of, parquet_batches, stream_records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,32 +21,54 @@ _BATCH_ROWS = 1 << 15
 
 @dataclass(frozen=True)
 class Batch:
-    """Arrow columns under the names asked for. `place(i)` says where row `i` is, for a message."""
+    """Some rows of a table, as Arrow columns under the names that were asked for.
+
+    `header` has all the table's names. `place(i)` says where row `i` is, as in `log.csv, line 7`.
+    """
 
     columns: dict[str, Any]
     header: Sequence[str]
+    length: int
     place: Callable[[int], str]
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
+        return self.length
 
     def text(self, name: str) -> Any:
-        """A column as strings, spelled as by `cell_text`. A column that is not there is empty."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        column = as_text(self.columns.get(name, pa.nulls(len(self))))
-        if (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_FIELD_CHARACTERS:
-            long = pc.greater(pc.utf8_length(column), MAX_FIELD_CHARACTERS)
-            if pc.any(long).as_py():
-                raise too_long(self.place(pc.index(long, True).as_py()))
+        """A column as strings, written as by `cell_text`. A column that is absent is empty."""
+        column = _as_text(self.columns.get(name, pa.nulls(len(self)))).fill_null("")
+        self._check_lengths(column)
         return column
+
+    def encoded(self, name: str) -> Any:
+        """`text` as an Arrow dictionary array, whose values are in order of first appearance."""
+        column = self.text(name).dictionary_encode()
+        if isinstance(column, pa.ChunkedArray):
+            column = column.combine_chunks()
+        if name in self.columns:  # the plain strings are most of the memory that a large log takes
+            self.columns[name] = column
+            pa.default_memory_pool().release_unused()
+        return column
+
+    def records(self) -> Iterator[Record]:
+        """The rows one at a time, with Python values."""
+        for column in self.columns.values():
+            if pa.types.is_large_string(column.type):
+                self._check_lengths(column)
+        columns = {name: column.to_pylist() for name, column in self.columns.items()}
+        for row in range(len(self)):
+            values = {name: column[row] for name, column in columns.items()}
+            yield Record(self.place(row), values, self.header)
+
+    def _check_lengths(self, strings: Any) -> None:
+        if (pc.max(pc.binary_length(strings)).as_py() or 0) > MAX_FIELD_CHARACTERS:
+            long = pc.greater(pc.utf8_length(strings), MAX_FIELD_CHARACTERS)
+            if (row := pc.index(long, True).as_py()) >= 0:
+                raise too_long(self.place(row))
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """Several batches as one. A column whose type varies, or that some lack, becomes text."""
-        import pyarrow as pa
-
         columns = {}
         for name in dict.fromkeys(name for batch in batches for name in batch.columns):
             parts = [batch.columns.get(name) for batch in batches]
@@ -63,7 +84,7 @@ class Batch:
             return places[at](row - starts[at])
 
         header = dict.fromkeys(name for batch in batches for name in batch.header)
-        return cls(columns, list(header), place)
+        return cls(columns, list(header), starts[-1], place)
 
     @classmethod
     def of_table(cls, table: Any, name: str, request: Request) -> "Batch":
@@ -72,7 +93,7 @@ class Batch:
         header = table.column_names
         request.check(header, name)
         columns = {wanted: table[at] for wanted, at in request.positions(header, name).items()}
-        return cls(columns, header, partial(_numbered_place, name, 1))
+        return cls(columns, header, len(table), lambda row: f"{name}, row {row + 1}")
 
     @classmethod
     def of_frame(cls, frame: "pd.DataFrame", request: Request) -> "Batch":
@@ -81,53 +102,30 @@ class Batch:
         request.check(header, name)
         positions = request.positions(header, name)
         columns = {wanted: _from_series(frame.iloc[:, at]) for wanted, at in positions.items()}
-        return cls(columns, header, partial(_numbered_place, name, 0))
+        return cls(columns, header, len(frame), lambda row: f"{name}, row {row}")
 
 
-def read_batches(source: Source, request: Request) -> Iterator[Batch]:
-    """The rows of a table in any format. Columns are strings, but Parquet's keep their types."""
-    done = 0
-    match format_of(source):
-        case "parquet":
-            for columns, header in parquet_batches(source, request):
-                batch = Batch(columns, header, partial(_numbered_place, source.name, done + 1))
-                done += len(batch)
-                yield batch
-        case "delimited":
-            file = Delimited(source, request)
-            for block in regular_blocks(file):
-                if block is None:
-                    yield from batched(file.records(skip=done))
-                else:
-                    batch = Batch(block, file.header, partial(_line_place, file, done))
-                    done += len(batch)
-                    yield batch
-        case _:
-            yield from batched(stream_records(source, request))
+def numbered(prefix: str, numbers: Sequence[int] | Any) -> Callable[[int], str]:
+    """A `Batch.place` for rows that have these numbers, after a prefix such as `log.csv, line`."""
+    return lambda row: f"{prefix} {numbers[row]}"
 
 
 def batched(records: Iterable[Record]) -> Iterator[Batch]:
     """Records as batches of strings."""
-    import pyarrow as pa
-
     remaining = iter(records)
     while rows := list(islice(remaining, _BATCH_ROWS)):
         names = dict.fromkeys(name for row in rows for name in row.values)
         columns = {name: _strings(row.values.get(name) for row in rows) for name in names}
-        # Each place is a shared prefix and a number. Kept whole, places would outweigh the data.
+        # Kept as strings, the places would take more memory than the data.
         prefix = rows[0].place.rpartition(" ")[0]
-        numbers = pa.array([int(row.place.rpartition(" ")[2]) for row in rows])
-        yield Batch(columns, rows[0].header, partial(_listed_place, prefix, numbers))
+        numbers = np.array([int(row.place.rpartition(" ")[2]) for row in rows])
+        yield Batch(columns, rows[0].header, len(rows), numbered(prefix, numbers))
 
 
-def as_text(column: Any) -> Any:
-    """An Arrow column of any type as strings, spelled as by `cell_text`. Nulls may remain."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
+def _as_text(column: Any) -> Any:
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
-        return as_text(column.cast(kind.value_type))
+        return _as_text(column.cast(kind.value_type))
     if types.is_float32(kind) and (pc.max(pc.abs(column)).as_py() or 0) > 1 << 24:
         # Such a float no longer holds a whole number exactly, and must not pass for one.
         return _strings(None if value is None else f"{value:e}" for value in column.to_pylist())
@@ -138,14 +136,11 @@ def as_text(column: Any) -> Any:
 
 
 def _strings(values: Iterable[object]) -> Any:
-    import pyarrow as pa
-
     return pa.array(list(map(cell_text, values)), pa.large_string())
 
 
 def _from_series(series: "pd.Series") -> Any:
     import pandas as pd
-    import pyarrow as pa
 
     # Arrow would give a column of mixed Python values one type, and round or shift some of them.
     if series.dtype != object or pd.api.types.infer_dtype(series) == "string":
@@ -155,15 +150,3 @@ def _from_series(series: "pd.Series") -> Any:
             pass
     values = series.astype(object).where(series.notna(), None)
     return _strings(value.tolist() if hasattr(value, "tolist") else value for value in values)
-
-
-def _numbered_place(name: str, first: int, row: int) -> str:
-    return f"{name}, row {first + row}"
-
-
-def _listed_place(prefix: str, numbers: Any, row: int) -> str:
-    return f"{prefix} {numbers[row]}"
-
-
-def _line_place(file: Delimited, first: int, row: int) -> str:
-    return next(file.records(skip=first + row)).place

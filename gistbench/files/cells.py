@@ -15,14 +15,14 @@ MAX_FIELD_CHARACTERS = 1_000_000
 EXACT_DIGITS = 15
 """A spreadsheet keeps this many digits of a number."""
 
-# These patterns serve both Python's engine and Arrow's.
 ROUNDED_ID = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
 SPREADSHEET_ERROR = r"^#(NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!|#{3,})$"
 MISSING = frozenset({"", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n"})
-"""In lower case, what stands for no number or no time. As an id or a text, each is itself."""
+"""The values, in lower case, that stand for no number or no time. As ids or texts they are kept."""
 
 _EDGES = re.compile(r"^[\s\x00\ufeff\u200b]+|(?<![\s\x00\ufeff\u200b])[\s\x00\ufeff\u200b]+$")
 _ODD_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\r": "\n", "\x00": None})
+_NUMBER_SIGNS = str.maketrans("−０１２３４５６７８９", "-0123456789")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([,. '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
@@ -57,7 +57,7 @@ def _float_text(value: float) -> str:
 
 
 def tidy(text: str) -> str:
-    """Undo what saving does to a text: padding, line ends, no-break spaces and split accents."""
+    """A text without padding, and with normal line ends, spaces and accents (NFC)."""
     text = text.strip().replace("\r\n", "\n")
     if not text.isprintable():
         text = _EDGES.sub("", text.translate(_ODD_SPACES))
@@ -85,7 +85,7 @@ def parse_number(text: str) -> float | None:
 
     A lone comma or point is a decimal mark, even before three digits.
     """
-    text = tidy(text).replace("−", "-")
+    text = tidy(text).translate(_NUMBER_SIGNS)
     if grouped := _GROUPED_NUMBER.fullmatch(text):
         text = text.replace(grouped[1], "")
     text = text.replace(",", ".")

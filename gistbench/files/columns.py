@@ -26,13 +26,13 @@ class Record(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """What `user_id`, `User ID` and `userId` share."""
+    """A name without case, spaces or punctuation, so that `User ID` equals `user_id`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to read from a table. `advice` is the fix for a missing column."""
+    """The columns to read from a table. `advice` ends the message for a missing column."""
 
     required: Sequence[str]
     optional: Sequence[str] = ()
@@ -83,19 +83,19 @@ class Request:
         widths = [sum(1 for cell in row if cell.strip()) for row in rows]
         return widths.index(max(widths))
 
-
-def note_skipped(table: str, above_header: Sequence[Sequence[str]]) -> None:
-    """Say that the rows above a header were not read, unless all are blank."""
-    if count := sum(1 for row in above_header if "".join(row).strip()):
-        log.info("%s: skipped %s above the header.", table, plural(count, "row"))
+    def find_header(self, rows: Sequence[Sequence[str]], table: str) -> tuple[int, dict[str, int]]:
+        """Which of a table's first rows is the header, and where each wanted column is in it."""
+        at = self.header_row(rows)
+        self.check(rows[at], table)
+        if titles := sum(1 for row in rows[:at] if "".join(row).strip()):
+            log.info("%s: skipped %s above the header.", table, plural(titles, "row"))
+        return at, self.positions(rows[at], table)
 
 
 def is_filler(row: Sequence[str], header: Sequence[str]) -> bool:
-    """Whether a row is blank, or is the header again, as where files were joined."""
-    first = row[0].lstrip("\ufeff") if row else ""
-    if first.strip():
-        return first == header[0] and row[1:] == header[1:]
-    return not "".join(row).strip() or row == header
+    """Whether a row is blank, or repeats the header, as happens where files were joined."""
+    cells = [cell.strip('\ufeff" ') for cell in row if cell.strip()]
+    return not cells or cells == [name.strip() for name in header if name.strip()]
 
 
 def empty_file(name: str) -> InputError:

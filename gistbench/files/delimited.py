@@ -1,49 +1,63 @@
-"""CSV and its kin, read a row at a time with every irregularity either understood or refused."""
+"""Read CSV and TSV files with Arrow's parser.
+
+Arrow accepts any use of quotes, so one stray quote could swallow the rows after it. A file is
+therefore first matched against the ways that programs quote, and refused if it follows none.
+"""
 
 import csv
+import logging
 import re
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import IO
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from gistbench.errors import InputError
-from gistbench.files.cells import MAX_FIELD_CHARACTERS, shown, too_long
-from gistbench.files.columns import (
-    HEADER_SEARCH_ROWS,
-    Record,
-    Request,
-    empty_file,
-    is_filler,
-    note_skipped,
+from gistbench.files.batches import Batch, numbered
+from gistbench.files.cells import shown
+from gistbench.files.columns import HEADER_SEARCH_ROWS, Request, empty_file, is_filler
+from gistbench.files.reading import (
+    MAX_LINE_CHARACTERS,
+    bounded_lines,
+    find_encoding,
+    line_too_long,
+    open_text,
+    text_blocks,
 )
-from gistbench.files.reading import find_encoding, open_text
 from gistbench.files.sources import Source
 from gistbench.text import plural
 
-MAX_LINE_CHARACTERS = 16_000_000
-_MENDS_TO_A_ROW = 100
+log = logging.getLogger(__name__)
+
+BLOCK_BYTES = 4 << 20
 _SEPARATORS = ",\t;|"
-_SPACE_AFTER_QUOTE = re.compile(r'" +(?=[,\t;|\r\n]|$)')
+_LINE_END = r"\r\n|\r|\n"
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_QUOTED_ON_ONE_LINE = r'"[^"\r\n]*(?:""[^"\r\n]*)*"'
 
 
-def bounded_lines(file: IO[str], name: str) -> Iterator[str]:
-    """The lines of a file, refusing an endless one before it fills the memory."""
-    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
-        if len(line) == MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{name}, line {number} is longer than {MAX_LINE_CHARACTERS:,} characters, which "
-                "is the limit. Put each row on its own line."
-            )
-        yield line
+class _StrayQuoteError(InputError):
+    pass
 
 
-class Delimited:
-    """A delimited file whose encoding, separator and header have been found."""
+@dataclass(frozen=True)
+class _Quoting:
+    """A way to use quotes. `row` is the regular expression that each row must match."""
+
+    row: str
+    quotes_are_text: bool = False
+    backslash_escapes: bool = False
+
+
+class DelimitedFile:
+    """A CSV or TSV file, with its encoding, separator and header."""
 
     def __init__(self, source: Source, request: Request) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
         self.source = source
         self.encoding = find_encoding(source, request.encoding)
         with open_text(source, self.encoding) as file:
@@ -51,122 +65,250 @@ class Delimited:
         if not "".join(top).strip():
             raise empty_file(source.name)
 
-        def reading(separator: str) -> tuple[tuple[int, int], str, list[list[str]]]:
-            rows = [_split(line[:100_000], separator) for line in top]
+        def split_top(separator: str) -> list[list[str]]:
+            return [_split(line, separator) for line in top]
+
+        def header_fit(separator: str) -> tuple[int, int]:
+            rows = split_top(separator)
             header = rows[request.header_row(rows)]
-            return (request.matches(header), len(header)), separator, rows
+            return request.matches(header), len(header)
 
-        _, self.separator, rows = max(map(reading, _SEPARATORS), key=lambda found: found[0])
-        at = request.header_row(rows)
+        self.separator = max(_SEPARATORS, key=header_fit)
+        rows = split_top(self.separator)
+        at, self.positions = request.find_header(rows, source.name)
         self.header = rows[at]
-        self.preamble = top[: at + 1]
-        request.check(self.header, source.name)
-        self.positions = request.positions(self.header, source.name)
-        note_skipped(source.name, rows[:at])
+        self._lines_to_header = top[: at + 1]
+        self._has_warned = False
 
-    def records(self, skip: int = 0) -> Iterator[Record]:
-        """The rows below the header, after the first `skip`."""
-        header, width = self.header, len(self.header)
-        needed = max(self.positions.values(), default=-1) + 1
-        with closing(self._rows()) as rows:
-            for number, row in islice(rows, skip, None):
-                place = f"{self.source.name}, line {number}"
-                if len(row) < needed or (len(row) > width and "".join(row[width:]).strip()):
-                    raise InputError(
-                        f"{place} has {plural(len(row), 'field')}, and the header has {width}: "
-                        f"{shown(self.separator.join(row))}. Put a text that holds "
-                        f"{self.separator!r} or a line break in double quotes, and remove any "
-                        "line that is not data."
-                    )
-                yield Record(place, {name: row[at] for name, at in self.positions.items()}, header)
+        # Some programs end each row with a separator and not the header, or the other way round.
+        self._width = len(self.header)
+        first = next((row for row in rows[at + 1 :] if not is_filler(row, self.header)), [])
+        if first and not "".join(first[self._width :] + self.header[len(first) :]).strip():
+            self._width = len(first)
 
-    def _rows(self) -> Generator[tuple[int, list[str]], None, None]:
-        with open_text(self.source, self.encoding) as file:
-            start = len(self.preamble)
-            lines = _Lines(islice(bounded_lines(file, self.source.name), start, None), start)
-            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-            while True:
-                number = lines.begin_row()
-                try:
-                    row = next(reader)
-                except StopIteration:
-                    return
-                except csv.Error:
-                    row = self._with_stray_quote(lines.keep_first(), number)
-                if len(row) < len(self.header) and self._is_cut(row, lines) and lines.mend():
-                    continue
-                if not is_filler(row, self.header):
-                    yield number, row
+    def batches(self) -> Iterator[Batch]:
+        """The wanted columns of the rows below the header, as strings."""
+        quoting = self._find_quoting()
+        for first_line, text in self._blocks(quoting):
+            table, lines = self._parse(text, first_line, quoting)
+            if not len(table):
+                continue
+            # The parser leaves gaps in its buffers, and a copy frees them.
+            columns = {
+                name: pa.concat_arrays(table.column(at).chunks)
+                for name, at in self.positions.items()
+            }
+            place = numbered(f"{self.source.name}, line", lines)
+            yield Batch(columns, self.header, len(table), place)
 
-    def _is_cut(self, row: list[str], lines: "_Lines") -> bool:
-        """Whether a carriage return inside a text ended the row, in a file of line feeds."""
-        return bool(row) and lines.row[-1].endswith("\r") and self.preamble[-1].endswith("\n")
+    def _find_quoting(self) -> _Quoting:
+        """The first way of quoting that every row follows."""
+        standard = _Quoting(self._row_pattern(_QUOTED))
+        candidates = [standard, _Quoting(standard.row, backslash_escapes=True)]
+        if '"' not in self._lines_to_header[-1]:
+            unquoted = _Quoting(self._unquoted_row_pattern(), quotes_are_text=True)
+            candidates.append(unquoted)
+            if self.separator == "\t":
+                # TSV often quotes nothing, and two stray quotes would pass for one long text.
+                one_line = self._row_pattern(_QUOTED_ON_ONE_LINE)
+                escaped = _Quoting(one_line, backslash_escapes=True)
+                candidates = [_Quoting(one_line), escaped, unquoted, *candidates[:2]]
 
-    def _with_stray_quote(self, line: str, number: int) -> list[str]:
-        """A line that is not valid CSV. Many exports quote nothing, so a quote may be just text."""
-        place = f"{self.source.name}, line {number}"
-        literal = line.rstrip("\r\n").split(self.separator)
-        if max(map(len, literal)) > MAX_FIELD_CHARACTERS or len(line) > 2 * MAX_FIELD_CHARACTERS:
-            raise too_long(place)
-        # Spaces after a closing quote are a typist's, and backslashes are Spark's and MySQL's.
-        mended = (_SPACE_AFTER_QUOTE.sub('"', line), line.replace('\\"', '""'))
-        readings = [_split(text, self.separator, strict=True) for text in mended]
-        if sum(field.lstrip().startswith('"') for field in literal) == 1:
-            readings.append(literal)
-        for row in readings:
-            if len(row) == len(self.header):
-                return row
-        if len(line) > MAX_FIELD_CHARACTERS:
-            raise too_long(place)
-        raise InputError(
-            f"{place} has a double quote that is not closed where its field ends: {shown(line)}. "
-            'Close it, and write a quote inside a text as two ("").'
+        quoting = next(filter(self._follows, candidates), standard)  # which names the bad line
+        if quoting.quotes_are_text:
+            log.warning(
+                "%s has a double quote that is not closed where its field ends, so each line is "
+                "read as one row, and every quote as part of its text.",
+                self.source.name,
+            )
+        return quoting
+
+    def _row_pattern(self, quoted: str) -> str:
+        separator = self._separator_pattern
+        field = rf' *(?:{quoted} *|[^" {separator}\r\n][^{separator}\r\n]*)?'
+        return rf"{field}(?:{separator}{field})*[\r\n]"
+
+    def _unquoted_row_pattern(self) -> str:
+        """A blank line or one as wide as the header. Only TSV may have a whole field in quotes."""
+        separator = self._separator_pattern
+        text, not_quote = rf"[^{separator}\r\n]*", rf'[^"{separator}\r\n]'
+        field = (
+            text if self.separator == "\t" else rf'(?:{not_quote}{text}|"(?:{text}{not_quote})?)?'
         )
+        return rf"(?:{separator.join([field] * self._width)}|[ {separator}]*)[\r\n]"
 
+    @property
+    def _separator_pattern(self) -> str:
+        return f"\\x{ord(self.separator):02x}"
 
-class _Lines:
-    """Lines for a CSV reader, which can be handed back when a row has to be read again."""
-
-    def __init__(self, lines: Iterable[str], number: int) -> None:
-        self._lines = iter(lines)
-        self._returned: deque[str] = deque()
-        self._number = number
-        self._mends = 0
-        self.row: list[str] = []
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        self.row.append(self._returned.popleft() if self._returned else next(self._lines))
-        return self.row[-1]
-
-    def begin_row(self) -> int:
-        """Forget the last row, and give the number of the next line."""
-        if self.row:
-            self._number, self._mends = self._number + len(self.row), 0
-        self.row = []
-        return self._number + 1
-
-    def keep_first(self) -> str:
-        """Hand back all but the first line of this row."""
-        self._returned.extendleft(reversed(self.row[1:]))
-        del self.row[1:]
-        return self.row[0]
-
-    def mend(self) -> bool:
-        """Hand back this row, joined by a space to the line after it, if there is one."""
-        self._mends += 1
-        if self._mends > _MENDS_TO_A_ROW or next(self, None) is None:
+    def _follows(self, quoting: _Quoting) -> bool:
+        try:
+            for _ in self._blocks(quoting):
+                pass
+        except _StrayQuoteError:
             return False
-        *whole, cut, rest = self.row
-        self._returned.extendleft(reversed([*whole, f"{cut[:-1]} {rest}"]))
-        self.row = []
         return True
 
+    def _blocks(self, quoting: _Quoting) -> Iterator[tuple[int, str]]:
+        """The text below the header in blocks of whole rows, each with its first line's number."""
+        line, rest = 0, ""
+        for first_line, text in self._whole_lines():
+            if len(rest) > MAX_LINE_CHARACTERS:
+                break
+            line = line if rest else first_line
+            text = rest + (text.replace('\\"', '""') if quoting.backslash_escapes else text)
+            if '"' in text or quoting.quotes_are_text:
+                text, rest = _split_after_rows(text, quoting.row)
+            if text:
+                yield line, text
+            if rest:
+                line += _count_lines(text)
+        if rest:
+            raise _StrayQuoteError(
+                f"{self._place(line)} has a double quote that is not closed where its field ends: "
+                f"{shown(rest[:100].splitlines()[0])}. Close it, and write a quote inside a text "
+                'as two ("").'
+            )
 
-def _split(line: str, separator: str, strict: bool = False) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=strict))
-    except csv.Error:
-        return []
+    def _whole_lines(self) -> Iterator[tuple[int, str]]:
+        """Like `_blocks`, but a block ends where a line does, which may be inside quotes."""
+        to_skip = sum(map(len, self._lines_to_header))
+        line, rest = len(self._lines_to_header) + 1, ""
+        for block in text_blocks(self.source, self.encoding, BLOCK_BYTES):
+            text, to_skip = rest + block[to_skip:], max(0, to_skip - len(block))
+            end = 1 + (text.rfind("\n") if "\n" in text else text.rfind("\r", 0, -1))
+            text, rest = text[:end], text[end:]
+            yield line, text
+            line += _count_lines(text)
+            if len(rest) >= MAX_LINE_CHARACTERS:
+                raise line_too_long(self._place(line))
+        if rest:
+            yield line, rest + "\n"
+
+    def _parse(self, text: str, first_line: int, quoting: _Quoting) -> tuple[Any, Any]:
+        """The rows of a block that hold data, as an Arrow table, and the line of each."""
+        separator = self._separator_pattern
+        quoted_field = rf"(?<![^{separator}\r\n]) *({_QUOTED})"
+        quoted = '"' in text and not quoting.quotes_are_text
+        if quoted and _has_padded_quote(text, separator):  # which Arrow would take for text
+            text = re.sub(quoted_field, r"\1", text)
+        try:
+            table, lines = self._read_rows(text, first_line, quoted)
+        except InputError:
+            if not self._lines_to_header[-1].endswith("\n") or "\r" not in text:
+                raise
+            # Where rows end in line feeds, a lone carriage return may be part of a text.
+            text = re.sub(rf"{quoted_field}|\r(?!\n)", lambda match: match[1] or " ", text)
+            table, lines = self._read_rows(text, first_line, quoted)
+        if quoted and not self._has_warned:
+            self._warn_of_swallowed_rows(text, first_line, lines)
+        return self._without_filler(table, lines)
+
+    def _read_rows(self, text: str, first_line: int, quoted: bool) -> tuple[Any, Any]:
+        """Parse a block. A row with the wrong number of fields must be blank or the header."""
+        skipped: list[int] = []
+        invalid: list[Any] = []
+
+        def on_wrong_width(row: Any) -> str:
+            skipped.append(row.number - 1)
+            if not invalid and not is_filler(_split(row.text, self.separator), self.header):
+                invalid.append(row)
+            return "skip"
+
+        names, data = [str(at) for at in range(self._width)], text.encode()
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_wrong_width,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+
+        heights = np.ones(len(table) + len(skipped), np.int64)
+        parsed = np.delete(np.arange(len(heights)), skipped)
+        if quoted and _count_lines(text) > len(heights):
+            for column in table.columns:
+                heights[parsed] += pc.count_substring_regex(column, _LINE_END).to_numpy()
+        lines = first_line + heights.cumsum() - heights
+        if invalid:
+            row = invalid[0]
+            raise self._wrong_width(lines[row.number - 1], row.actual_columns, row.text)
+        for column in table.columns[len(self.header) :]:
+            if (
+                at := pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()
+            ) >= 0:
+                raise self._wrong_width(lines[parsed[at]], self._width, column[at].as_py())
+        return table, lines[parsed]
+
+    def _without_filler(self, table: Any, lines: Any) -> tuple[Any, Any]:
+        """Leave out blank rows and repeats of the header."""
+        at = next(iter(self.positions.values()), 0)
+        cells = pc.utf8_trim_whitespace(pc.utf8_ltrim(table.column(at), "\ufeff"))
+        filler_cells = pa.array(["", self.header[at].strip()], pa.large_string())
+        suspects = np.flatnonzero(pc.is_in(cells, filler_cells).to_numpy())
+        if not len(suspects):
+            return table, lines
+        rows = table.take(suspects).to_pylist()
+        kept = np.ones(len(table), bool)
+        kept[suspects] = [not is_filler(list(row.values()), self.header) for row in rows]
+        return table.filter(kept), lines[kept]
+
+    def _warn_of_swallowed_rows(self, text: str, first_line: int, lines: Any) -> None:
+        """Warn of a row of several lines, each of which is as wide as a row."""
+        starts = np.append(lines - first_line, _count_lines(text))
+        tall_rows = np.flatnonzero(np.diff(starts) > 1)
+        text_lines = re.split(_LINE_END, text) if len(tall_rows) else []
+        for row in tall_rows:
+            own_lines = text_lines[starts[row] : starts[row + 1]]
+            if all(line.count(self.separator) == self._width - 1 for line in own_lines):
+                log.warning(
+                    "%s has a text in double quotes whose %d lines look like rows. It is read as "
+                    "one row. If the quote is a stray one, remove it.",
+                    self._place(lines[row]),
+                    len(own_lines),
+                )
+                self._has_warned = True
+                return
+
+    def _wrong_width(self, line: int, fields: int, text: str) -> InputError:
+        return InputError(
+            f"{self._place(line)} has {plural(fields, 'field')}, and the header has "
+            f"{len(self.header)}: {shown(text)}. Put a text that holds {self.separator!r} or a "
+            "line break in double quotes, and remove any line that is not data."
+        )
+
+    def _place(self, line: int) -> str:
+        return f"{self.source.name}, line {line}"
+
+
+def _split_after_rows(text: str, row_pattern: str) -> tuple[str, str]:
+    """The whole rows that a text starts with, and the rest of it."""
+    # Arrow's regular expressions take linear time, which Python's do not.
+    block = pa.scalar(text, pa.large_string())
+    rest = pc.replace_substring_regex(block, rf"\A(?:{row_pattern})*", "").as_py()
+    return text[: len(text) - len(rest)], rest
+
+
+def _has_padded_quote(text: str, separator: str) -> bool:
+    block = pa.scalar(text, pa.large_string())
+    return bool(pc.match_substring_regex(block, rf'(^|[{separator}\r\n]) +"').as_py())
+
+
+def _count_lines(text: str) -> int:
+    lone_returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + lone_returns
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """The fields of one line that may be a title or the header."""
+    start = re.split(_LINE_END, line[:100_000].replace("\0", ""))[:1]
+    return next(csv.reader(start, delimiter=separator, skipinitialspace=True), [])

@@ -10,9 +10,8 @@ from typing import Any
 from gistbench.errors import InputError
 from gistbench.files.cells import shown
 from gistbench.files.columns import Record, Request, empty_file
-from gistbench.files.delimited import bounded_lines
 from gistbench.files.locations import StrPath
-from gistbench.files.reading import find_encoding, open_text
+from gistbench.files.reading import bounded_lines, find_encoding, open_text
 from gistbench.files.sources import Source
 
 MAX_NESTING = 100
@@ -94,7 +93,7 @@ def _invalid(error: json.JSONDecodeError, name: str, line: int, start: int) -> I
     elif (before.rstrip().endswith(",") and text[at] in "]}") or "trailing comma" in error.msg:
         fix = "Remove the comma after the last item."
     else:
-        fix = f"{error.msg.removesuffix(' at')}: mend it there."
+        fix = f"{error.msg.removesuffix(' at')}: correct it there."
     line += text.count("\n", start, at)
     near = shown((before + text[at : at + 20]).strip(), 80)
     return InputError(f"{name}, line {line} is not valid JSON, near {near}. {fix}")

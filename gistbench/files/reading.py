@@ -1,4 +1,4 @@
-"""Decode text files, and never guess an encoding in silence."""
+"""Decode text files. An encoding that is not Unicode is never guessed in silence."""
 
 import codecs
 import io
@@ -11,30 +11,22 @@ from typing import IO
 from gistbench.errors import InputError
 from gistbench.files.locations import StrPath
 from gistbench.files.sources import Source
+from gistbench.text import plural
 
 log = logging.getLogger(__name__)
 
-_BLOCK_BYTES = 1 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_FIX = "Save it as UTF-8, or name a log's encoding with --encoding."
-_FOREIGN_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*[\x80-\xff][\x40-\xff]*")
-_ACCENTED = "À-ÏÑ-ÖØ-Üß-ïñ-öø-üÿŒœ"
-# What Western European text does not hold, and other scripts do when they are read as it.
-_NOT_WESTERN = re.compile(
-    rf"[^\x00-\x7f{_ACCENTED}\xa0¡£§©ª«®°±²³´µ·º»¼½¾¿×–—‘’“”„•…€™]"
-    rf"|[{_ACCENTED}]{{3}}|[a-z][À-ÖØ-ÜŒ]|\w[¡£§©±³¼½¾¿•„][^\W\d]|[^\x00-\x7f]{{5}}"
-)
-_OTHER_ENCODINGS = [
-    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8_r"),
-    *("cp932", "euc_jp", "gb18030", "big5", "cp949"),
+MAX_LINE_CHARACTERS = 16_000_000
+_LIKELY_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r"),
+    *("mac-roman", "cp932", "euc_jis_2004", "gb18030", "big5", "cp949"),
 ]
-_ENOUGH_EVIDENCE_BYTES = 100
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# A few accents fit many encodings, so the commonest have this much added to chardet's confidence.
+_WESTERN_PRIOR = {"cp1252": 0.05, "mac-roman": 0.04}
+_SAMPLE_LINES = 1000
+_ENOUGH_BYTES = 100  # that are not ASCII, to tell the encoding of more than a few accents
+_FIX = "Save it as UTF-8, or name a log's encoding with --encoding."
 
 
 def read_text(path: StrPath, encoding: str | None = None) -> str:
@@ -45,8 +37,10 @@ def read_text(path: StrPath, encoding: str | None = None) -> str:
 
 
 @contextmanager
-def open_text(source: Source, encoding: str, newline: str | None = "") -> Iterator[IO[str]]:
-    """The text of a file, in an encoding that `find_encoding` gave."""
+def open_text(
+    source: Source, encoding: str, newline: str | None = ""
+) -> Iterator[io.TextIOWrapper]:
+    """Open a file as text, in an encoding that `find_encoding` gave."""
     with source.open() as file:
         try:
             yield io.TextIOWrapper(file, encoding, newline=newline)
@@ -54,79 +48,99 @@ def open_text(source: Source, encoding: str, newline: str | None = "") -> Iterat
             raise InputError(f"{source.name} is not {encoding} text throughout. {_FIX}") from None
 
 
+def text_blocks(source: Source, encoding: str, size: int = 1 << 20) -> Iterator[str]:
+    """The text of a file, `size` bytes at a time. Much faster than reading it by line."""
+    with open_text(source, encoding) as file:
+        decoder = codecs.getincrementaldecoder(encoding)()
+        while block := file.buffer.read(size):
+            yield decoder.decode(block)
+        yield decoder.decode(b"", final=True)
+
+
+def bounded_lines(file: IO[str], name: str) -> Iterator[str]:
+    """The lines of a file. An endless line is refused before it fills the memory."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise line_too_long(f"{name}, line {number}")
+        yield line
+
+
+def line_too_long(place: str) -> InputError:
+    return InputError(
+        f"{place} is longer than {MAX_LINE_CHARACTERS:,} characters, which is the limit. "
+        "Put each row on its own line."
+    )
+
+
 def find_encoding(source: Source, named: str | None = None) -> str:
-    """What a byte-order mark says, else `named`, else UTF-8 if it fits, else a guess aloud."""
+    """The encoding of a file: its byte-order mark's, `named`, UTF-8, or a guess with a warning."""
     head = source.head(4096)
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if named:
+    if named and not head.startswith(_BYTE_ORDER_MARKS):
         try:
             "".encode(named)
         except LookupError:
             raise InputError(f"There is no encoding {named!r}. Try cp1252 or shift_jis.") from None
-        return codecs.lookup(named).name
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 > 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if 0 in head.partition(b"\n")[0]:
-        raise InputError(f"{source.name} is not a text file. Export the data as CSV or JSON.")
+        return named
+    # Text has zero bytes in its first line only if it is UTF-16 or UTF-32.
+    if head.startswith(_BYTE_ORDER_MARKS) or 0 in head.partition(b"\n")[0]:
+        return _detect(head, source.name)
+    return "utf-8" if _is_utf8(source) else _guess_with_warning(source)
 
-    decoder, offset, sound_so_far = codecs.getincrementaldecoder("utf-8")(), 0, True
+
+def _is_utf8(source: Source) -> bool:
     with source.open() as file:
-        while sound_so_far and (block := file.read(_BLOCK_BYTES)):
-            try:
-                if decoder.getstate()[0] or not block.isascii():
-                    decoder.decode(block, final=len(block) < _BLOCK_BYTES)
-                offset += len(block)
-            except UnicodeDecodeError:
-                sound_so_far = False
-    return "utf-8" if sound_so_far else _guess(source, offset)
+        try:
+            for _ in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return False
+    return True
 
 
-def _guess(source: Source, offset: int) -> str:
-    """The encoding of a file that stops being UTF-8 in the block at `offset`."""
-    line, earlier_utf8 = 1, False
-    with source.open() as file:
-        for _ in range(offset // _BLOCK_BYTES):
-            block = file.read(_BLOCK_BYTES)
-            line += block.count(b"\n")
-            earlier_utf8 = earlier_utf8 or not block.isascii()
-        lines = (file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)).split(b"\n")
-    foreign = [(number, text) for number, text in enumerate(lines, line) if not text.isascii()]
-    broken = [(number, text) for number, text in foreign if _decoded(text, "utf-8") is None]
-    where = f"{source.name}, line {broken[0][0] if broken else line}"
-    if earlier_utf8 or len(broken) < 0.9 * len(foreign) or not broken:
-        raise InputError(f"{where} is not UTF-8, though other lines are. Mend that line.")
-
-    words = b" ".join(_FOREIGN_WORD.findall(b"\n".join(text for _, text in broken))[:2000])
-    encoding = _western(words) or _other(words)
-    if not encoding:
-        raise InputError(f"{where} is not UTF-8, and its encoding cannot be told. {_FIX}")
-    example = words.decode(encoding, "replace")[:40]
+def _guess_with_warning(source: Source) -> str:
+    """The likeliest encoding of the lines that are not UTF-8. Refuses a mix of encodings."""
+    invalid: dict[int, bytes] = {}
+    valid_count = invalid_count = 0
+    with open_text(source, "latin-1") as file:  # in which each byte is a character
+        for number, text in enumerate(bounded_lines(file, source.name), 1):
+            if text.isascii():
+                continue
+            line = text.encode("latin-1")
+            if line.decode(errors="ignore").encode() == line:
+                valid_count += 1
+            elif (invalid_count := invalid_count + 1) <= _SAMPLE_LINES:
+                invalid[number] = line
+    first, example = next(iter(invalid.items()))
+    place = f"{source.name}, line {first}"
+    if valid_count > invalid_count / 9:  # a few lines in any encoding are valid UTF-8 by chance
+        raise InputError(
+            f"{place} is not UTF-8, though other lines are. Correct the "
+            f"{plural(invalid_count, 'line')} in another encoding, or export the file again."
+        )
+    sample = b"".join(invalid.values())
+    encoding = _detect(sample, source.name)
+    only_accents = encoding in _WESTERN_PRIOR and not re.search(rb"[\x80-\xff]{3}", sample)
+    if not only_accents and sum(byte > 127 for byte in sample) < _ENOUGH_BYTES:
+        raise InputError(f"{place} is not UTF-8, and its encoding cannot be told. {_FIX}")
+    words = re.split(r"[\s,;|]", example.decode(encoding, "replace"))
     log.warning(
-        "%s is not UTF-8. Read as %s, it has %r. If that is wrong: %s",
-        *(where, encoding, example, _FIX.replace("Save", "save")),
+        "%s is not UTF-8. Read as %s, it has %r. If that is wrong, save it as UTF-8, or name a "
+        "log's encoding with --encoding.",
+        place,
+        encoding,
+        " ".join(word for word in words if not word.isascii())[:40],
     )
     return encoding
 
 
-def _western(words: bytes) -> str | None:
-    readings = ((name, _decoded(words, name)) for name in ("cp1252", "mac_roman"))
-    return next((name for name, text in readings if text and not _NOT_WESTERN.search(text)), None)
+def _detect(sample: bytes, name: str) -> str:
+    import chardet
 
-
-def _other(words: bytes) -> str | None:
-    from charset_normalizer import from_bytes
-
-    if len(words) < _ENOUGH_EVIDENCE_BYTES:
-        return None
-    best = from_bytes(words, cp_isolation=_OTHER_ENCODINGS).best()
-    return best.encoding if best else None
-
-
-def _decoded(data: bytes, encoding: str) -> str | None:
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        return None
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_LIKELY_ENCODINGS)
+    scores = {codecs.lookup(g["encoding"]).name: g["confidence"] for g in guesses if g["encoding"]}
+    if not scores:
+        raise InputError(
+            f"{name} is not a text file. Give CSV, JSON, Parquet or xlsx, and save an old or "
+            "password-protected workbook as plain xlsx."
+        )
+    return max(scores, key=lambda encoding: scores[encoding] + _WESTERN_PRIOR.get(encoding, 0))

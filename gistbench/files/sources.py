@@ -1,4 +1,4 @@
-"""Find the files in a path, and open them, whatever packing they came in."""
+"""Find the files in a path, and open them, compressed or in an archive."""
 
 import bz2
 import gzip
@@ -37,7 +37,7 @@ _READ_ERRORS = (
     tarfile.TarError,
 )
 # What file managers, Office and Spark leave beside the data.
-_LITTER = (".", "~$", "_SUCCESS", "_metadata", "_common_metadata", "__MACOSX")
+_NOT_DATA = (".", "~$", "_SUCCESS", "_metadata", "_common_metadata", "__MACOSX")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def find_sources(path: StrPath) -> list[Source]:
     if not root.is_dir():
         return list(_unpacked(Source.of(path)))
     files = (file for file in sorted(root.rglob("*")) if file.is_file())
-    kept = (file for file in files if not _is_litter(file.relative_to(root).as_posix()))
+    kept = (file for file in files if not _is_not_data(file.relative_to(root).as_posix()))
     return [source for file in kept for source in _unpacked(Source.of(file))]
 
 
@@ -111,12 +111,12 @@ def _open_bytes(file: Path) -> IO[bytes]:
     return file.open("rb")
 
 
-def _is_litter(name: str) -> bool:
-    return any(part.startswith(_LITTER) for part in PurePosixPath(name).parts)
+def _is_not_data(name: str) -> bool:
+    return any(part.startswith(_NOT_DATA) for part in PurePosixPath(name).parts)
 
 
 def _unpacked(source: Source, depth: int = 2) -> Iterator[Source]:
-    """Yelp ships a tar inside a zip. Nothing real goes deeper."""
+    """The files in an archive, or the file itself. Two levels, as Yelp ships a tar in a zip."""
     if not (depth and _ARCHIVE.search(source.name)):
         yield source
         return
@@ -129,7 +129,7 @@ def _unpacked(source: Source, depth: int = 2) -> Iterator[Source]:
             with tarfile.open(fileobj=file, mode="r:") as tar:
                 members = {m.name: partial(_tar_member, source, m) for m in tar if m.isfile()}
     for name in sorted(members):
-        if not _is_litter(name):
+        if not _is_not_data(name):
             yield from _unpacked(Source(f"{source.name}/{name}", members[name]), depth - 1)
 
 

@@ -1,32 +1,28 @@
-"""Read a table a row at a time, in whichever format it was saved."""
+"""Read a table in any format: CSV, JSON, Parquet or a workbook.
+
+Arrow is imported only when a table is read, because `--help` loads this module.
+"""
 
 import codecs
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from gistbench.errors import InputError
 from gistbench.files.cells import MAX_FIELD_CHARACTERS, cell_text, tidy, too_long
 from gistbench.files.columns import Record, Request, empty_file
-from gistbench.files.delimited import Delimited
 from gistbench.files.json_files import json_records
 from gistbench.files.locations import StrPath
-from gistbench.files.sources import SQLITE_HEADER, Source, find_sources
+from gistbench.files.sources import Source, find_sources
 from gistbench.files.workbooks import workbook_records
 from gistbench.text import listing
+
+if TYPE_CHECKING:
+    from gistbench.files.batches import Batch
 
 Format = Literal["parquet", "workbook", "json", "delimited"]
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", *_JSON_SUFFIXES)
-_FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    SQLITE_HEADER: "a database",
-    b"%PDF": "a PDF",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"<!DOCTYPE": "a web page",
-    b"<html": "a web page",
-    b"version https://git-lfs": "a Git LFS pointer, not the data",
-}
 
 
 def read_table(
@@ -74,57 +70,60 @@ def stream_tables(path: StrPath, request: Request) -> Iterator[Record]:
 
 
 def stream_records(source: Source, request: Request) -> Iterator[Record]:
+    """The rows of one table, one at a time."""
     match format_of(source):
         case "workbook":
             return workbook_records(source, request)
         case "json":
             return json_records(source, request)
+        case _:
+            return (row for batch in read_batches(source, request) for row in batch.records())
+
+
+def read_batches(source: Source, request: Request) -> Iterator["Batch"]:
+    """The rows of one table, many at a time. Columns are strings, but Parquet's keep their type."""
+    from gistbench.files.batches import batched
+    from gistbench.files.delimited import DelimitedFile
+
+    match format_of(source):
         case "delimited":
-            return Delimited(source, request).records()
+            return DelimitedFile(source, request).batches()
         case "parquet":
-            return _parquet_records(source, request)
+            return _parquet_batches(source, request)
+        case _:
+            return batched(stream_records(source, request))
 
 
 def format_of(source: Source) -> Format:
-    """The format that a file's content shows. Its suffix only settles a doubt."""
+    """The format of a file, by its first bytes. The suffix only settles a doubt."""
     head = source.head(256)
     if head.startswith(b"PAR1"):
         return "parquet"
     if head.startswith(b"PK\x03\x04"):
         return "workbook"
-    for mark, what in _FOREIGN.items():
-        if head.lower().startswith(mark.lower()):
-            raise InputError(f"{source.name} is {what}. Give CSV, JSON, Parquet or xlsx.")
     text = head.translate(None, b"\x00 \t\r\n").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16)
     marks = (b"{", b"[", b"//", b"```") if source.file_name.endswith(_JSON_SUFFIXES) else ()
     return "json" if text.startswith((b'{"', b"[{", *marks)) else "delimited"
 
 
-def parquet_batches(source: Source, request: Request) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    """The wanted Arrow columns of a Parquet file, some rows at a time, and all its names."""
+def _parquet_batches(source: Source, request: Request) -> Iterator["Batch"]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from gistbench.files.batches import Batch, numbered
+
     with source.open() as file:
         try:
-            parquet = pq.ParquetFile(file)
+            parquet, rows = pq.ParquetFile(file), range(1, 1)
             header = parquet.schema_arrow.empty_table().flatten().column_names
             request.check(header, source.name)
             stored = {n: header[at] for n, at in request.positions(header, source.name).items()}
             for batch in parquet.iter_batches(columns=sorted(set(stored.values()))):
                 table = pa.Table.from_batches([batch]).flatten()
-                yield {name: table[column] for name, column in stored.items()}, header
+                columns = {name: table[column] for name, column in stored.items()}
+                rows = range(rows.stop, rows.stop + len(batch))
+                yield Batch(columns, header, len(rows), numbered(f"{source.name}, row", rows))
         except pa.ArrowException as error:
             raise InputError(
                 f"{source.name} is not a whole Parquet file ({error}). Write or fetch it again."
             ) from None
-
-
-def _parquet_records(source: Source, request: Request) -> Iterator[Record]:
-    number = 0
-    for columns, header in parquet_batches(source, request):
-        for row in zip(*(column.to_pylist() for column in columns.values()), strict=True):
-            number += 1
-            yield Record(
-                f"{source.name}, row {number}", dict(zip(columns, row, strict=True)), header
-            )

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Read Excel workbooks."""
 
 import re
 import warnings
@@ -8,14 +8,7 @@ from typing import Any
 
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files.cells import EXACT_DIGITS, cell_text
-from gistbench.files.columns import (
-    HEADER_SEARCH_ROWS,
-    Record,
-    Request,
-    empty_file,
-    is_filler,
-    note_skipped,
-)
+from gistbench.files.columns import HEADER_SEARCH_ROWS, Record, Request, empty_file, is_filler
 from gistbench.files.sources import Source
 from gistbench.text import listing, name_key
 
@@ -42,11 +35,8 @@ def workbook_records(source: Source, request: Request) -> Iterator[Record]:
 def _records(book: Any, name: str, request: Request) -> Iterator[Record]:
     sheet, top = _choose_sheet(book, name, request)
     table = f"{name}, sheet {sheet.title!r}"
-    at = request.header_row(top)
+    at, positions = request.find_header(top, table)
     header = top[at]
-    request.check(header, table)
-    positions = request.positions(header, table)
-    note_skipped(table, top[:at])
     for number, row in islice(enumerate(_rows(sheet), 1), at + 1, None):
         if not is_filler(row, header):
             row += [""] * (len(header) - len(row))

@@ -7,36 +7,36 @@ from gistbench.records.engagement import SIGNALS
 from gistbench.text import listing, one_line, plural
 
 if TYPE_CHECKING:
-    from gistbench.data.catalogue import Listing
     from gistbench.data.conversion import Conversion
     from gistbench.data.inspection import Inspection, Spread
+    from gistbench.data.publishers.base import DatasetInfo
     from gistbench.data.synthesis import Shape, Synthesis
 
 
-def catalogue_text(listings: Iterable["Listing"]) -> str:
+def catalogue_text(datasets: Iterable["DatasetInfo"]) -> str:
     own = "For your own log, give -d a path or hf:owner/name. `gistbench inspect` checks one."
-    return _paragraphs(*map(_listing_lines, listings), [own])
+    return _paragraphs(*map(_dataset_lines, datasets), [own])
 
 
-def _listing_lines(listed: "Listing") -> list[str]:
-    name, to_convert = listed.name, listed.access == "convert"
+def _dataset_lines(dataset: "DatasetInfo") -> list[str]:
+    name, to_convert = dataset.name, dataset.access == "convert"
     use = f"convert {name} FOLDER -o {name}.parquet" if to_convert else f"run -d {name}"
     facts = {
-        "Signals": ", ".join(listed.config.signals) if listed.config else "",
-        "From": listed.url,
-        "Terms": listed.terms if listed.url else "",
-        "Files": listed.files,
+        "Signals": ", ".join(dataset.config.signals) if dataset.config else "",
+        "From": dataset.url,
+        "Terms": dataset.terms if dataset.url else "",
+        "Files": dataset.files,
         "Use": f"gistbench {use}",
     }
     return [
-        f"{name}: {listed.about}",
+        f"{name}: {dataset.about}",
         *(f"  {label:<8} {fact}" for label, fact in facts.items() if fact),
     ]
 
 
 def conversion_text(conversion: "Conversion", output: str) -> str:
-    read, written = conversion.tally.read, conversion.signals.total()
-    dropped = _counts(dict(conversion.tally.dropped.most_common()), read)
+    read, written = conversion.counts.read, conversion.signals.total()
+    dropped = _counts(dict(conversion.counts.dropped.most_common()), read)
     return _paragraphs(
         [f"Read {plural(read, 'row')} from {listing(conversion.files)}."],
         [f"Dropped {plural(read - written, 'row')}:", *dropped] if dropped else ["Dropped none."],
@@ -90,7 +90,7 @@ def synthesis_text(synthesis: "Synthesis", output: str) -> str:
             "(0 is the same, 1 disjoint)",
             f"Largest share of a history from one real user: {synthesis.largest_share:.1%}",
             f"Rows whose object only one real user engaged with: {rare:,}"
-            + " (--min-object-users 2 leaves them out)" * bool(rare),
+            + (" (--min-object-users 2 leaves them out)" if rare else ""),
         ],
     )
 

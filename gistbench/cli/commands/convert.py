@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from gistbench.data import Layout
 
 OWN_LOG = "log"
-KINDS = [*sorted(DATASET_CONFIGS.keys() - {"synthetic"}), OWN_LOG]
-_RATED = {"amazon_digital_music", "goodreads", "movielens", "yelp", OWN_LOG}
-_APPLIES_TO = {
-    **dict.fromkeys(["liked_from", "disliked_to"], _RATED),
-    **dict.fromkeys(["matrix", "rewatched_above", "watched_from", "skipped_below"], ("kuairec",)),
-    **dict.fromkeys(["encoding", "day_first"], KINDS),
-    "description_length": ("amazon_digital_music", "goodreads", "mind"),
-}
+_PUBLIC_SETS = sorted(DATASET_CONFIGS.keys() - {"synthetic"})
+_OPTIONS_OF_EVERY_KIND = ("encoding", "day_first")
+_HELP = f"""Convert a public dataset, or your own log.
+
+KIND is {", ".join(_PUBLIC_SETS)}, or {OWN_LOG} for your own.
+SOURCE is the publisher's folder or archive; `gistbench datasets` says where to get it.
+--liked-from and --disliked-to also apply to the public sets that have ratings.
+"""
 _PROGRESS_SECONDS = 10
 
 _users = functools.partial(option, group="Users", metavar="N", type=COUNT)
@@ -38,9 +38,12 @@ _ratio = functools.partial(_public, metavar="RATIO", type=Finite(min=0))
 @click.command(
     "convert",
     cls=Command,
+    help=_HELP,
     example="gistbench convert movielens ml-latest-small.zip -o movielens.parquet",
 )
-@click.argument("kind", type=click.Choice(KINDS, case_sensitive=False), metavar="KIND")
+@click.argument(
+    "kind", type=click.Choice([*_PUBLIC_SETS, OWN_LOG], case_sensitive=False), metavar="KIND"
+)
 @path_argument("source")
 @output_option
 @json_option
@@ -70,28 +73,25 @@ def command(
     layout: "Layout",
     **cut_offs: Any,
 ) -> None:
-    """Convert a public dataset, or your own log.
-
-    KIND is amazon_digital_music, goodreads, kuairec, mind, movielens, yelp, or log for your own.
-    SOURCE is the publisher's folder or archive; `gistbench datasets` says where to get it.
-    --liked-from and --disliked-to also apply to the public sets that have ratings.
-    """
-    from gistbench.data.conversion import UserFilter, convert_dataset, convert_release
-    from gistbench.data.publishers.base import CutOffs, Release
+    from gistbench.data.catalogue import CATALOGUE
+    from gistbench.data.conversion import UserFilter, convert_dataset, convert_public_set
+    from gistbench.data.publishers.base import CutOffs, PublisherFiles
     from gistbench.data.saving import check_output
     from gistbench.download import open_dataset
     from gistbench.files import check_writable
     from gistbench.report.datasets import conversion_text
 
-    _refuse_idle_options(kind, [*cut_offs, *dataclasses.asdict(layout)])
+    layout_names = dataclasses.asdict(layout).keys()
+    applicable = layout_names if kind == OWN_LOG else CATALOGUE[kind].options
+    _refuse_if_given({*cut_offs, *layout_names} - {*applicable, *_OPTIONS_OF_EVERY_KIND}, kind)
     keep = UserFilter(min_history, max_users, seed)
     check_output(output, [source, layout.items] if kind == OWN_LOG else [])
     if kind == OWN_LOG:
         conversion = convert_dataset(open_dataset(source, layout), output, keep)
     else:
         check_writable(output, [source])
-        release = Release(kind, source, layout, CutOffs(**cut_offs))
-        conversion = convert_release(release, output, keep, _progress())
+        files = PublisherFiles(CATALOGUE[kind], source, layout, CutOffs(**cut_offs))
+        conversion = convert_public_set(files, output, keep, _progress())
     if as_json:
         show_json(conversion.to_json())
     else:
@@ -99,12 +99,13 @@ def command(
         notice(f"Next: gistbench inspect {shlex.quote(output)}")
 
 
-def _refuse_idle_options(kind: str, names: list[str]) -> None:
+def _refuse_if_given(names: set[str], kind: str) -> None:
+    """Refuse the named options, which do not apply to this kind of dataset."""
     context = click.get_current_context()
     for parameter in context.command.params:
         name = parameter.name or ""
         given = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
-        if given and name in names and kind not in _APPLIES_TO.get(name, [OWN_LOG]):
+        if given and name in names:
             raise InputError(f"{parameter.opts[0]} does not apply to {kind}. Leave it out.")
 
 

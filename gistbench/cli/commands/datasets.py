@@ -15,6 +15,6 @@ def command(as_json: bool) -> None:
     from gistbench.report.datasets import catalogue_text
 
     if as_json:
-        show_json({"datasets": [listing.to_json() for listing in CATALOGUE.values()]})
+        show_json({"datasets": [dataset.to_json() for dataset in CATALOGUE.values()]})
     else:
         show(catalogue_text(CATALOGUE.values()))

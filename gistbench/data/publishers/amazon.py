@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gistbench.data.publishers.base import (
+    RATING_OPTIONS,
     UNCHANGED,
-    Publication,
-    Release,
+    Contents,
+    DatasetInfo,
+    PublisherFiles,
     distinct,
     item_text,
     plain,
@@ -28,23 +30,23 @@ _NO_DESCRIPTION = "No Description Available"
 _PAGE_SCRIPT = "getTime"  # some titles of 2018 hold the page's JavaScript
 
 
-def read(release: Release) -> Publication:
-    reviews = release.event_file(r"(?!meta).*\.jsonl?")
-    products = _products(release, release.one(r"meta.*\.jsonl?"))
+def read(files: PublisherFiles) -> Contents:
+    reviews = files.event_file(r"(?!meta).*\.jsonl?")
+    products = _products(files, files.one(r"meta.*\.jsonl?"))
     items = {
         id_text(product.get("parent_asin") or product.get("asin"), "asin", place): _text(
-            release, product
+            files, product
         )
         for place, product in products
     }
-    first = next(release.records(reviews, [], ["parent_asin"]))
+    first = next(files.records(reviews, [], ["parent_asin"]))
     names = _SINCE_2023 if first.values else _UNTIL_2018
-    batches = release.batches(reviews, names)
-    return Publication(items, (release.rated(batch, *names) for batch in batches))
+    batches = files.batches(reviews, names)
+    return Contents(items, (files.rating_events(batch, *names) for batch in batches))
 
 
-def _products(release: Release, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
-    for place, line in release.lines(source):
+def _products(files: PublisherFiles, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
+    for place, line in files.lines(source):
         check_nesting(line, place)
         try:
             product = _python_literal(line) if line.startswith("{'") else json.loads(line)
@@ -61,11 +63,11 @@ def _python_literal(line: str) -> object:
         return ast.literal_eval(line)
 
 
-def _text(release: Release, product: dict[str, Any]) -> str:
+def _text(files: PublisherFiles, product: dict[str, Any]) -> str:
     paths = _as_list(product.get("categories") or product.get("category"))
     names = (plain(name) for path in paths for name in _as_list(path))
     title = plain(product.get("title"))
-    description = release.short(product.get("description"))
+    description = files.shortened(product.get("description"))
     return item_text(
         "" if _PAGE_SCRIPT in title else title,
         _STORE_NOISE.sub("", plain(product.get("store") or product.get("brand"))),
@@ -76,3 +78,14 @@ def _text(release: Release, product: dict[str, Any]) -> str:
 
 def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+DATASET = DatasetInfo(
+    name="amazon_digital_music",
+    about="Amazon reviews of digital music (2014, 2018 or 2023)",
+    url="https://amazon-reviews-2023.github.io",
+    terms="The McAuley lab's terms",
+    files="a reviews file, and the meta_ file of the same year",
+    read=read,
+    options=(*RATING_OPTIONS, "description_length"),
+)

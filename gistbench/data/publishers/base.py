@@ -1,38 +1,69 @@
-"""What the publishers' readers share."""
+"""The record that describes a dataset, and what the readers of publishers' files share."""
 
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
-from gistbench.data.catalogue import CATALOGUE
-from gistbench.data.events import Events, Tally
-from gistbench.data.fields import PART_SEPARATOR, id_column, number_column
+import pandas as pd
+
+from gistbench.data.fields import PART_SEPARATOR, id_column, number_column, rating_labels
 from gistbench.data.layout import Layout
-from gistbench.data.signals import rating_labels
+from gistbench.data.rows import RowCounts, events
 from gistbench.data.times import time_column
 from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, shown, tidy
-from gistbench.files.batches import Batch, read_batches
+from gistbench.files.batches import Batch
 from gistbench.files.columns import Request
-from gistbench.files.delimited import bounded_lines
-from gistbench.files.reading import find_encoding, open_text
+from gistbench.files.reading import bounded_lines, find_encoding, open_text
 from gistbench.files.sources import Source, find_sources
-from gistbench.files.tables import stream_records
+from gistbench.files.tables import read_batches, stream_records
+from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
 from gistbench.text import listing, one_line, plural
 
 UNCHANGED = "Use the publisher's file as it came."
 TABLE = r"\.(csv|tsv|jsonl?|parquet|xlsx)"
 """The end of a file's name, in the publisher's format or saved in another."""
 
+RATING_OPTIONS = ("liked_from", "disliked_to")
+
 _TAG = re.compile(r"</?[A-Za-z][^<>]{0,200}>")
 
 
 @dataclass(frozen=True)
+class DatasetInfo:
+    """A dataset that gistbench knows by name.
+
+    `access` says whether it is fetched for you, shipped with the package, or converted by you. For
+    the last, `files` names what to download, `read` reads it, and `options` lists the options of
+    `convert` that apply to it.
+    """
+
+    name: str
+    about: str
+    url: str = ""
+    terms: str = "MIT"
+    access: Literal["hub", "bundled", "convert"] = "convert"
+    files: str = ""
+    read: Callable[["PublisherFiles"], "Contents"] | None = None
+    options: tuple[str, ...] = ()
+
+    @property
+    def config(self) -> DatasetConfig | None:
+        return DATASET_CONFIGS.get(self.name)
+
+    def to_json(self) -> dict[str, object]:
+        keys = ("name", "access", "about", "url", "terms", "files")
+        config = self.config and asdict(self.config)
+        return {key: getattr(self, key) for key in keys} | {"config": config}
+
+
+@dataclass(frozen=True)
 class CutOffs:
-    """Our choices about a public set. Those for ratings are in the layout."""
+    """The settings of `convert` for public sets. The cut-offs for ratings are in the layout."""
 
     description_length: int = 200
     matrix: str = "small"
@@ -49,24 +80,29 @@ class CutOffs:
 
 
 @dataclass(frozen=True)
-class Publication:
+class Contents:
     """A dataset's texts by object id, and its events, which are read as they are needed."""
 
     items: Mapping[str, str]
-    events: Iterable[Events]
+    events: Iterable[pd.DataFrame]
     timed: bool = True
 
 
 @dataclass
-class Release:
+class PublisherFiles:
     """A publisher's folder or archive, or one file of events with its item file beside it."""
 
-    kind: str
+    dataset: DatasetInfo
     path: StrPath
     layout: Layout = field(default_factory=Layout)
     cut_offs: CutOffs = field(default_factory=CutOffs)
-    tally: Tally = field(default_factory=Tally)
+    counts: RowCounts = field(default_factory=RowCounts)
     used: list[str] = field(default_factory=list)
+
+    def read(self) -> Contents:
+        if not self.dataset.read:
+            raise InputError(f"{self.dataset.name} needs no conversion. Give its name to -d.")
+        return self.dataset.read(self)
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -95,11 +131,10 @@ class Release:
     def all(self, pattern: str) -> list[Source]:
         """Every file that matches, of which there must be one at least."""
         if not (found := self.find(pattern)):
-            entry = CATALOGUE[self.kind]
             there = listing(Path(source.name).name for source in self.find(".*")) or "nothing"
             raise InputError(
-                f"{self.path} lacks a file: {self.kind} needs {entry.files}. Found: {there}. "
-                f"Get the set from {entry.url}."
+                f"{self.path} lacks a file: {self.dataset.name} needs {self.dataset.files}. "
+                f"Found: {there}. Get the set from {self.dataset.url}."
             )
         return found
 
@@ -115,6 +150,7 @@ class Release:
         return first
 
     def event_file(self, pattern: str) -> Source:
+        """The file that the path names, or else the only one that matches."""
         return self.named_file or self.one(pattern)
 
     def records(
@@ -136,7 +172,7 @@ class Release:
                 if line.strip():
                     yield f"{source.name}, line {number}", line.rstrip("\r\n")
 
-    def headless(self, source: Source, separator: str, names: Sequence[str]) -> Iterator[Record]:
+    def headerless(self, source: Source, separator: str, names: Sequence[str]) -> Iterator[Record]:
         """The first fields of each line of a file that has no header, and quotes nothing."""
         for place, line in self.lines(source):
             fields = line.split(separator)
@@ -147,16 +183,18 @@ class Release:
                 )
             yield Record(place, dict(zip(names, fields, strict=False)), names)
 
-    def rated(self, batch: Batch, user: str, item: str, rating: str, time: str) -> Events:
+    def rating_events(
+        self, batch: Batch, user: str, item: str, rating: str, time: str
+    ) -> pd.DataFrame:
         """The events of a table of ratings, given its names for the columns."""
-        return Events(
+        return events(
             id_column(batch, user),
             id_column(batch, item),
             rating_labels(number_column(batch, rating, UNCHANGED), self.layout),
             time_column(batch, time, self.layout.day_first),
         )
 
-    def short(self, description: object) -> str:
+    def shortened(self, description: object) -> str:
         """A description cut to length at the end of a word."""
         limit = self.cut_offs.description_length
         parts = description if isinstance(description, list) else [description]
@@ -172,9 +210,6 @@ class Release:
     def _note(self, source: Source) -> None:
         if source.name not in self.used:
             self.used.append(source.name)
-
-
-Reader = Callable[[Release], Publication]
 
 
 def plain(value: object) -> str:

@@ -6,20 +6,22 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gistbench.data.events import Events
-from gistbench.data.fields import id_column, number_column, tidy_column
+from gistbench.data.fields import id_column, number_column, rating_labels, tidy_column
+from gistbench.data.layout import TIME
 from gistbench.data.publishers.base import (
+    RATING_OPTIONS,
     TABLE,
     UNCHANGED,
-    Publication,
-    Release,
+    Contents,
+    DatasetInfo,
+    PublisherFiles,
     distinct,
     item_text,
     plain,
 )
-from gistbench.data.rows import Coded
-from gistbench.data.signals import rating_labels
+from gistbench.data.rows import categorical, events, for_each_value, map_values
 from gistbench.data.times import time_column
 from gistbench.files import cell_text, id_text, whole_number
 from gistbench.files.batches import Batch
@@ -36,54 +38,54 @@ _NOT_A_GENRE = re.compile(
 )
 
 
-def read(release: Release) -> Publication:
-    events = release.event_file(rf"(goodreads_interactions.*|ratings|.*library_export.*){TABLE}")
-    first = next(release.records(events, [], ["My Rating", "is_read"]), None)
+def read(files: PublisherFiles) -> Contents:
+    source = files.event_file(rf"(goodreads_interactions.*|ratings|.*library_export.*){TABLE}")
+    first = next(files.records(source, [], ["My Rating", "is_read"]), None)
     has = first.values if first else {}
     if "My Rating" in has:
-        return _library(release, events)
-    return _ucsd(release, events) if "is_read" in has else _goodbooks(release, events)
+        return _library(files, source)
+    return _ucsd(files, source) if "is_read" in has else _goodbooks(files, source)
 
 
-def _ucsd(release: Release, interactions: Source) -> Publication:
-    books = release.one(rf"goodreads_books.*{TABLE}")
-    authors = _lookup(release, f"goodreads_book_authors{TABLE}", "author_id", "name")
+def _ucsd(files: PublisherFiles, interactions: Source) -> Contents:
+    books = files.one(rf"goodreads_books.*{TABLE}")
+    authors = _lookup(files, f"goodreads_book_authors{TABLE}", "author_id", "name")
     items = {}
     details = ["authors", "popular_shelves", "description"]
-    for place, book, _ in release.records(books, ["book_id", "title"], details):
+    for place, book, _ in files.records(books, ["book_id", "title"], details):
         items[id_text(book["book_id"], "book_id", place)] = item_text(
             book["title"],
             distinct(map(authors.get, _each(book.get("authors"), "author_id")), 3),
             _genres(_each(book.get("popular_shelves"), "name")),
-            release.short(book.get("description")),
+            files.shortened(book.get("description")),
         )
     is_csv = interactions.file_name.endswith(".csv")  # which has no times, and ids of its own
     if is_csv:
-        release.all(f"book_id_map{TABLE}")
-    real_ids = _lookup(release, f"book_id_map{TABLE}", "book_id_csv", "book_id") if is_csv else {}
+        files.all(f"book_id_map{TABLE}")
+    real_ids = _lookup(files, f"book_id_map{TABLE}", "book_id_csv", "book_id") if is_csv else {}
 
-    def events(batch: Batch) -> Events:
+    def read_events(batch: Batch) -> pd.DataFrame:
         objects = id_column(batch, "book_id")
-        unread = tidy_column(batch, "is_read")
-        shelved = unread.matching("(?i)^(false|0)$")[unread.codes]
-        return Events(
+        is_read = tidy_column(batch, "is_read")
+        shelved = for_each_value(is_read, lambda value: value.lower() in ("false", "0"))
+        return events(
             id_column(batch, "user_id"),
-            objects.mapped(lambda id_: real_ids.get(id_, "")) if is_csv else objects,
-            rating_labels(number_column(batch, "rating", UNCHANGED), release.layout, shelved),
-            time_column(batch, "date_added", release.layout.day_first),
+            map_values(objects, lambda id_: real_ids.get(id_, "")) if is_csv else objects,
+            rating_labels(number_column(batch, "rating", UNCHANGED), files.layout, shelved),
+            time_column(batch, "date_added", files.layout.day_first),
         )
 
     names = ["user_id", "book_id", "is_read", "rating"]
-    batches = release.batches(interactions, names, ["date_added"])
-    return Publication(items, map(events, batches), timed=not is_csv)
+    batches = files.batches(interactions, names, ["date_added"])
+    return Contents(items, map(read_events, batches), timed=not is_csv)
 
 
-def _goodbooks(release: Release, ratings: Source) -> Publication:
-    books = release.one(f"books{TABLE}")
-    tags = _lookup(release, f"tags{TABLE}", "tag_id", "tag_name")
+def _goodbooks(files: PublisherFiles, ratings: Source) -> Contents:
+    books = files.one(f"books{TABLE}")
+    tags = _lookup(files, f"tags{TABLE}", "tag_id", "tag_name")
     shelves = defaultdict(list)
-    for source in release.find(f"book_tags{TABLE}"):
-        for _, tag, _ in release.records(source, ["goodreads_book_id", "tag_id", "count"]):
+    for source in files.find(f"book_tags{TABLE}"):
+        for _, tag, _ in files.records(source, ["goodreads_book_id", "tag_id", "count"]):
             entry = (-(whole_number(tag["count"]) or 0), tags.get(plain(tag["tag_id"]), ""))
             shelves[plain(tag["goodreads_book_id"])].append(entry)
     items = {
@@ -92,53 +94,49 @@ def _goodbooks(release: Release, ratings: Source) -> Publication:
             book["authors"],
             _genres(name for _, name in sorted(shelves[plain(book.get("goodreads_book_id"))])),
         )
-        for place, book, _ in release.records(
+        for place, book, _ in files.records(
             books, ["book_id", "title", "authors"], ["goodreads_book_id"]
         )
     }
 
-    def events() -> Iterator[Events]:
+    def read_events() -> Iterator[pd.DataFrame]:
         """The rows are oldest first, so a row's number serves as its time."""
         done = 0
-        for batch in release.batches(ratings, ["user_id", "book_id", "rating"]):
-            rated = release.rated(batch, "user_id", "book_id", "rating", "")
-            yield Events(
-                rated.users, rated.objects, rated.labels, done + np.arange(len(batch)) + 1.0
-            )
+        for batch in files.batches(ratings, ["user_id", "book_id", "rating"]):
+            rated = files.rating_events(batch, "user_id", "book_id", "rating", "")
+            yield rated.assign(**{TIME: done + np.arange(len(batch)) + 1.0})
             done += len(batch)
 
-    return Publication(items, events())
+    return Contents(items, read_events())
 
 
-def _library(release: Release, export: Source) -> Publication:
+def _library(files: PublisherFiles, export: Source) -> Contents:
     items = {
         id_text(book["Book Id"], "Book Id", place): item_text(
             book["Title"], book["Author"], _genres(plain(book.get("Bookshelves")).split(", "))
         )
-        for place, book, _ in release.records(
-            export, ["Book Id", "Title", "Author"], ["Bookshelves"]
-        )
+        for place, book, _ in files.records(export, ["Book Id", "Title", "Author"], ["Bookshelves"])
     }
 
-    def events(batch: Batch) -> Events:
+    def read_events(batch: Batch) -> pd.DataFrame:
         shelf = tidy_column(batch, "Exclusive Shelf")
-        shelved = ~shelf.matching("(?i)^read$")[shelf.codes]
-        finished, added = (time_column(batch, name, release.layout.day_first) for name in dates)
-        return Events(
-            Coded.of_strings([LIBRARY_OWNER] * len(batch)),
+        shelved = for_each_value(shelf, lambda value: value.lower() != "read")
+        finished, added = (time_column(batch, name, files.layout.day_first) for name in dates)
+        return events(
+            categorical([LIBRARY_OWNER] * len(batch)),
             id_column(batch, "Book Id"),
-            rating_labels(number_column(batch, "My Rating", UNCHANGED), release.layout, shelved),
+            rating_labels(number_column(batch, "My Rating", UNCHANGED), files.layout, shelved),
             np.where(np.isnan(finished), added, finished),
         )
 
     dates = ["Date Read", "Date Added"]
-    batches = release.batches(export, ["Book Id", "My Rating", "Exclusive Shelf"], dates)
-    return Publication(items, map(events, batches))
+    batches = files.batches(export, ["Book Id", "My Rating", "Exclusive Shelf"], dates)
+    return Contents(items, map(read_events, batches))
 
 
-def _lookup(release: Release, pattern: str, key: str, value: str) -> dict[str, str]:
+def _lookup(files: PublisherFiles, pattern: str, key: str, value: str) -> dict[str, str]:
     """One column by another, from a file that need not be there."""
-    rows = (row for file in release.find(pattern) for row in release.records(file, [key, value]))
+    rows = (row for file in files.find(pattern) for row in files.records(file, [key, value]))
     return {plain(row.values[key]): plain(row.values[value]) for row in rows}
 
 
@@ -152,3 +150,15 @@ def _each(entries: Any, key: str) -> Iterator[str]:
 def _genres(shelves: Iterable[str]) -> list[str]:
     genres = (shelf.replace("-", " ") for shelf in shelves if not _NOT_A_GENRE.search(shelf))
     return distinct(genres, _GENRES)
+
+
+DATASET = DatasetInfo(
+    name="goodreads",
+    about="Goodreads: UCSD's set, goodbooks-10k, or your own library export",
+    url="https://mengtingwan.github.io/data/goodreads.html",
+    terms="UCSD: its authors' terms; goodbooks-10k: CC BY-SA 4.0",
+    files="goodreads_interactions and goodreads_books files, or ratings.csv and books.csv, "
+    "or goodreads_library_export.csv",
+    read=read,
+    options=(*RATING_OPTIONS, "description_length"),
+)

@@ -1,17 +1,19 @@
-"""KuaiRec."""
+"""KuaiRec: how much of each short video a user watched."""
 
-from gistbench.data.events import Events
-from gistbench.data.fields import id_column, number_column
+import pandas as pd
+
+from gistbench.data.fields import first_label, id_column, number_column
 from gistbench.data.publishers.base import (
     TABLE,
     UNCHANGED,
-    Publication,
-    Release,
+    Contents,
+    DatasetInfo,
+    PublisherFiles,
     distinct,
     item_text,
     plain,
 )
-from gistbench.data.signals import labelled
+from gistbench.data.rows import events
 from gistbench.data.times import time_column
 from gistbench.files import id_text
 from gistbench.files.batches import Batch
@@ -21,13 +23,11 @@ _LEVELS = [f"{level}_level_category_name" for level in ("first", "second", "thir
 _ABSENT = {"UNKNOWN", "-124"}
 
 
-def read(release: Release) -> Publication:
-    matrix = release.event_file(f"{release.cut_offs.matrix}_matrix{TABLE}")
-    captions = release.one(f"kuairec_caption_category{TABLE}")
+def read(files: PublisherFiles) -> Contents:
+    matrix = files.event_file(f"{files.cut_offs.matrix}_matrix{TABLE}")
+    captions = files.one(f"kuairec_caption_category{TABLE}")
     items = {}
-    for place, video, _ in release.records(
-        captions, ["video_id", "caption", "topic_tag", *_LEVELS]
-    ):
+    for place, video, _ in files.records(captions, ["video_id", "caption", "topic_tag", *_LEVELS]):
         known = {
             name: text for name, value in video.items() if (text := plain(value)) not in _ABSENT
         }
@@ -36,12 +36,12 @@ def read(release: Release) -> Publication:
             distinct(known.get("topic_tag", "").strip("[]").split(",")),
             distinct(map(known.get, _LEVELS)),
         )
-    batches = release.batches(matrix, ["user_id", "video_id", "watch_ratio", "timestamp"])
-    return Publication(items, (_events(release, batch) for batch in batches))
+    batches = files.batches(matrix, ["user_id", "video_id", "watch_ratio", "timestamp"])
+    return Contents(items, (_events(files, batch) for batch in batches))
 
 
-def _events(release: Release, batch: Batch) -> Events:
-    ratio, cut = number_column(batch, "watch_ratio", UNCHANGED), release.cut_offs
+def _events(files: PublisherFiles, batch: Batch) -> pd.DataFrame:
+    ratio, cut = number_column(batch, "watch_ratio", UNCHANGED), files.cut_offs
     cases = {
         EXPLICIT_POSITIVE: ratio > cut.rewatched_above,
         IMPLICIT_POSITIVE: ratio >= cut.watched_from,
@@ -50,9 +50,20 @@ def _events(release: Release, batch: Batch) -> Events:
             ratio >= cut.skipped_below
         ),
     }
-    return Events(
+    return events(
         id_column(batch, "user_id"),
         id_column(batch, "video_id"),
-        labelled(cases, "there is no watch ratio"),
+        first_label(cases, "there is no watch ratio"),
         time_column(batch, "timestamp"),
     )
+
+
+DATASET = DatasetInfo(
+    name="kuairec",
+    about="KuaiRec: short videos, in Chinese",
+    url="https://kuairec.com",
+    terms="CC BY-SA 4.0",
+    files="small_matrix.csv (or big_matrix.csv) and kuairec_caption_category.csv",
+    read=read,
+    options=("matrix", "rewatched_above", "watched_from", "skipped_below"),
+)

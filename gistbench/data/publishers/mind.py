@@ -1,15 +1,21 @@
-"""MIND, in one split or several."""
+"""MIND: clicks on Microsoft News, in one split or several."""
 
 import logging
 from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
-from gistbench.data.events import Events
 from gistbench.data.fields import id_column
-from gistbench.data.publishers.base import Publication, Release, distinct, item_text
-from gistbench.data.rows import Coded
+from gistbench.data.publishers.base import (
+    Contents,
+    DatasetInfo,
+    PublisherFiles,
+    distinct,
+    item_text,
+)
+from gistbench.data.rows import categorical, events
 from gistbench.data.times import time_column
 from gistbench.files import Record
 from gistbench.files.batches import batched
@@ -26,31 +32,31 @@ _REPEATED = "an earlier impression gave the same history"
 _IMPRESSIONS_AT_A_TIME = 2000
 
 
-def read(release: Release) -> Publication:
-    behaviors = [release.named_file] if release.named_file else release.all(r"behaviors\.tsv")
+def read(files: PublisherFiles) -> Contents:
+    behaviors = [files.named_file] if files.named_file else files.all(r"behaviors\.tsv")
     items = {
         article["id"].strip(): item_text(
             distinct([article["category"], article["subcategory"]]),
             article["title"],
-            release.short(article["abstract"]),
+            files.shortened(article["abstract"]),
         )
-        for source in release.all(r"news\.tsv")
-        for _, article, _ in release.headless(source, "\t", _NEWS)
+        for source in files.all(r"news\.tsv")
+        for _, article, _ in files.headerless(source, "\t", _NEWS)
     }
-    return Publication(items, _all_events(release, behaviors))
+    return Contents(items, _all_events(files, behaviors))
 
 
-def _all_events(release: Release, sources: list[Source]) -> Iterator[Events]:
+def _all_events(files: PublisherFiles, sources: list[Source]) -> Iterator[pd.DataFrame]:
     histories: dict[str, str] = {}
     for source in sources:
-        records = release.headless(source, "\t", _BEHAVIORS)
+        records = files.headerless(source, "\t", _BEHAVIORS)
         while impressions := list(islice(records, _IMPRESSIONS_AT_A_TIME)):
             yield _events(impressions, histories)
-    if release.tally.dropped[_UNLABELLED]:
+    if files.counts.dropped[_UNLABELLED]:
         log.warning("Impressions without click labels, as in the test split, give only histories.")
 
 
-def _events(impressions: list[Record], histories: dict[str, str]) -> Events:
+def _events(impressions: list[Record], histories: dict[str, str]) -> pd.DataFrame:
     """`histories` holds the articles that each user's history has given so far.
 
     A history is listed oldest first, and has no times. Its rows are written newest first and left
@@ -61,7 +67,7 @@ def _events(impressions: list[Record], histories: dict[str, str]) -> Events:
     articles: list[str] = []
     labels: list[str] = []
     counts: list[int] = []
-    for user, (_, impression, _) in zip(users.strings(), impressions, strict=True):
+    for user, (_, impression, _) in zip(users, impressions, strict=True):
         history, given = impression["history"].split()[::-1], set(histories.get(user, "").split())
         histories[user] = " ".join(given.union(history))
         shown = [entry.partition("-") for entry in impression["shown"].split()]
@@ -69,9 +75,20 @@ def _events(impressions: list[Record], histories: dict[str, str]) -> Events:
         labels += [_REPEATED if article in given else EXPLICIT_POSITIVE for article in history]
         labels += [_CLICKS.get(click, _UNLABELLED) for _, _, click in shown]
         counts += [len(history), len(shown)]
-    return Events(
-        users.take(np.repeat(np.arange(len(counts)) // 2, counts)).compacted(),
-        Coded.of_strings(articles),
-        Coded.of_strings(labels),
+    return events(
+        users.take(np.repeat(np.arange(len(counts)) // 2, counts)),
+        categorical(articles),
+        categorical(labels),
         np.repeat(np.column_stack([np.full(len(times), np.nan), times]).ravel(), counts),
     )
+
+
+DATASET = DatasetInfo(
+    name="mind",
+    about="MIND: Microsoft News clicks",
+    url="https://msnews.github.io",
+    terms="Microsoft Research licence",
+    files="behaviors.tsv and news.tsv",
+    read=read,
+    options=("description_length",),
+)

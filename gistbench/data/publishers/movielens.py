@@ -1,6 +1,14 @@
 """MovieLens, in CSV or in the `::` files of the 1M and 10M sets. Users' tags are left out."""
 
-from gistbench.data.publishers.base import TABLE, Publication, Release, distinct, item_text
+from gistbench.data.publishers.base import (
+    RATING_OPTIONS,
+    TABLE,
+    Contents,
+    DatasetInfo,
+    PublisherFiles,
+    distinct,
+    item_text,
+)
 from gistbench.files import cell_text, id_text
 from gistbench.files.batches import batched
 
@@ -9,14 +17,14 @@ _MOVIES = ("movieId", "title", "genres")
 _NO_GENRES = "(no genres listed)"
 
 
-def read(release: Release) -> Publication:
-    ratings = release.event_file(rf"ratings({TABLE}|\.dat)")
-    movies = release.one(rf"movies({TABLE}|\.dat)")
+def read(files: PublisherFiles) -> Contents:
+    ratings = files.event_file(rf"ratings({TABLE}|\.dat)")
+    movies = files.one(rf"movies({TABLE}|\.dat)")
     if ratings.file_name.endswith(".dat"):
-        films = release.headless(movies, "::", _MOVIES)
-        batches = batched(release.headless(ratings, "::", _RATINGS))
+        films = files.headerless(movies, "::", _MOVIES)
+        batches = batched(files.headerless(ratings, "::", _RATINGS))
     else:
-        films, batches = release.records(movies, _MOVIES), release.batches(ratings, _RATINGS)
+        films, batches = files.records(movies, _MOVIES), files.batches(ratings, _RATINGS)
     items = {
         id_text(film["movieId"], "movieId", place): item_text(
             film["title"],
@@ -24,4 +32,15 @@ def read(release: Release) -> Publication:
         )
         for place, film, _ in films
     }
-    return Publication(items, (release.rated(batch, *_RATINGS) for batch in batches))
+    return Contents(items, (files.rating_events(batch, *_RATINGS) for batch in batches))
+
+
+DATASET = DatasetInfo(
+    name="movielens",
+    about="MovieLens film ratings",
+    url="https://grouplens.org/datasets/movielens/",
+    terms="GroupLens's licence, non-commercial",
+    files="ratings.csv and movies.csv (or ratings.dat and movies.dat)",
+    read=read,
+    options=RATING_OPTIONS,
+)

@@ -1,19 +1,37 @@
 """The Yelp Open Dataset."""
 
-from gistbench.data.publishers.base import TABLE, Publication, Release, item_text
+from gistbench.data.publishers.base import (
+    RATING_OPTIONS,
+    TABLE,
+    Contents,
+    DatasetInfo,
+    PublisherFiles,
+    item_text,
+)
 from gistbench.files import id_text
 
 _REVIEWS = ("user_id", "business_id", "stars", "date")
 
 
-def read(release: Release) -> Publication:
-    reviews = release.event_file(rf"(.*_)?reviews?{TABLE}")
-    businesses = release.one(rf"(.*_)?business(es)?{TABLE}")
+def read(files: PublisherFiles) -> Contents:
+    reviews = files.event_file(rf"(.*_)?reviews?{TABLE}")
+    businesses = files.one(rf"(.*_)?business(es)?{TABLE}")
     items = {
         id_text(shop["business_id"], "business_id", place): item_text(
             shop["name"], shop.get("categories")
         )
-        for place, shop, _ in release.records(businesses, ["business_id", "name"], ["categories"])
+        for place, shop, _ in files.records(businesses, ["business_id", "name"], ["categories"])
     }
-    batches = release.batches(reviews, _REVIEWS)
-    return Publication(items, (release.rated(batch, *_REVIEWS) for batch in batches))
+    batches = files.batches(reviews, _REVIEWS)
+    return Contents(items, (files.rating_events(batch, *_REVIEWS) for batch in batches))
+
+
+DATASET = DatasetInfo(
+    name="yelp",
+    about="The Yelp Open Dataset",
+    url="https://www.yelp.com/dataset",
+    terms="Yelp's dataset terms",
+    files="yelp_academic_dataset_review.json and yelp_academic_dataset_business.json",
+    read=read,
+    options=RATING_OPTIONS,
+)

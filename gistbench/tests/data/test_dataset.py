@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from gistbench.data import Dataset, load_dataset, sample_users, validate_dataset
+from gistbench.data.loading import Log
 from gistbench.schema import DATASET_CONFIGS, Engagement
 from gistbench.tests.data.logs import (
     HEADER,
@@ -114,6 +115,13 @@ def test_the_object_sample_ignores_row_order():
     assert everything == other.sample_objects(1000, 1) != sorted(everything)
     assert len(dict(everything)) == len(everything) == 40
     assert dict(everything)["103"] == "a second text"
+
+
+def test_a_selection_of_rows_is_a_dataset():
+    whole = load(csv_text())
+    part = Dataset(Log(whole.rows[whole.rows.object_id != "1"]), "part")
+    assert (part.user_ids, part.object_count) == (["007"], 2)
+    assert part.digest == load(csv_text([ROWS[1], ROWS[3]])).digest
 
 
 def test_a_dataset_survives_pickling():

@@ -92,6 +92,7 @@ def test_the_mock_is_three_users_of_videos():
 def test_datasets_says_where_to_get_each(cli):
     listed = {one["name"]: one for one in json.loads(cli("datasets", "--json").stdout)["datasets"]}
     text = cli("datasets").stdout
+    assert listed.keys() == {*DATASET_CONFIGS, "demo", "mock"}
     for name in DATASET_CONFIGS:
         assert listed[name]["url"].startswith("https://")
         assert listed[name]["url"] in text

@@ -1,4 +1,4 @@
-"""The shortcuts that large logs take read what a row-by-row reader would."""
+"""A log of many blocks is read as a row-by-row reader would read it."""
 
 import random
 
@@ -47,9 +47,7 @@ def test_one_odd_cell_among_regular_ones_is_kept(rows, column, odd_one):
     assert histories(rows) == by_hand(rows)
 
 
-def test_the_digest_does_not_depend_on_the_shortcuts(rows, monkeypatch):
+def test_the_digest_does_not_depend_on_the_size_of_a_block(rows, monkeypatch):
     digest = load(csv_text(rows)).digest
-    monkeypatch.setattr("gistbench.data.fields._serial_numbers", lambda ids: None)
-    monkeypatch.setattr("gistbench.data.rows.Coded._spells", lambda *_: False)
-    monkeypatch.setattr("gistbench.files.regular_csv.BLOCK_BYTES", 50_000)
+    monkeypatch.setattr("gistbench.files.delimited.BLOCK_BYTES", 50_000)
     assert load(csv_text(rows)).digest == digest

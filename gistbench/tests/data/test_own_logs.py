@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gistbench.data.rows import signal_counts
 from gistbench.download import open_dataset
 from gistbench.tests.data.logs import clean_digest, contents, csv_text, load, refusal, save
 
@@ -54,7 +55,7 @@ def test_ratings_and_an_item_table(caplog):
     ]
     assert "--signal 0=explicit_negative" in caplog.text
     moved = load(RATINGS, **RATED, liked_from=3.5, signals={"0": "explicit_negative"})
-    assert moved.rows.signal_counts == {
+    assert signal_counts(moved.rows) == {
         "explicit_positive": 2,
         "implicit_positive": 1,
         "explicit_negative": 2,
@@ -63,7 +64,7 @@ def test_ratings_and_an_item_table(caplog):
 
 def test_rows_without_an_item_are_counted_and_warned_of(caplog):
     save(FILMS[: FILMS.index("3,Up")], "films.csv")
-    assert load(RATINGS, **RATED).tally.dropped == {"its object is not in the item table": 3}
+    assert load(RATINGS, **RATED).counts.dropped == {"its object is not in the item table": 3}
     assert "ONLY 40.0% OF ROWS FOUND THEIR ITEM" in caplog.text
 
 

@@ -13,17 +13,13 @@ from datetime import datetime
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gistbench.data import Layout
 from gistbench.download import open_dataset
 from gistbench.errors import InputError
-from gistbench.files import regular_csv
-from gistbench.files.batches import read_batches
-from gistbench.files.columns import Request
-from gistbench.files.delimited import Delimited
-from gistbench.files.sources import Source
+from gistbench.files import delimited, read_records
 from gistbench.tests.data.logs import (
     HEADER,
     ROWS,
@@ -79,6 +75,8 @@ FORMS = {
     "index.csv": FRAME.to_csv(),
     "reversed.csv": FRAME[HEADER[::-1]].to_csv(index=False),
     "trailing-separator.csv": csv_text([[*row, ""] for row in ROWS]),
+    "header-separator.csv": csv_text(header=[*HEADER, ""]),
+    "mixed-line-ends.csv": CLEAN.replace("\n007", "\r007").replace("\nNA", "\r\nNA"),
     "guarded-ids.csv": CLEAN.replace("007", '="007"'),
     "log.CSV.GZ": gzip.compress(CLEAN.encode()),
     "log.csv.bz2": bz2.compress(CLEAN.encode()),
@@ -131,6 +129,24 @@ def test_a_stray_quote_never_swallows_rows():
     assert [row[2] for row in contents(load(TOP + lines))] == texts
 
 
+SWALLOWING = (
+    TOP + 'u,1,explicit_positive,"Orb\nu,2,explicit_positive,b\nu,3,explicit_positive,12"\n'
+)
+
+
+def test_two_stray_quotes_in_tsv_are_text(caplog):
+    assert [row[2] for row in contents(load(SWALLOWING.replace(",", "\t")))] == ['"Orb', "b", '12"']
+    assert "every quote as part of its text" in caplog.text
+
+
+def test_two_stray_quotes_that_make_valid_csv_are_named(caplog):
+    assert load(SWALLOWING).engagement_count == 1
+    assert "line 2 has a text in double quotes whose 3 lines look like rows" in caplog.text
+    caplog.clear()
+    load(CLEAN)
+    assert not caplog.text
+
+
 def test_a_carriage_return_inside_a_text_does_not_end_the_row():
     content = "user_id,object_text,object_id,interaction_type\nu,one\rtwo,1,explicit_positive\n"
     assert contents(load(content)) == [("u", "1", "one two", "explicit_positive")]
@@ -175,6 +191,11 @@ REFUSALS = {
     "open-quote.csv": (TOP + 'u,1,explicit_positive,"a, b\nu,2,x,y\n', "line 2 has a double quote"),
     "returns.csv": (CLEAN + "a\r" * 200_000, "line 7 has 1 field"),
     "inner-quotes.csv": (TOP + '"u","1","explicit_positive","a "b" c"\n', "line 2 has a double"),
+    "stray-among-quoted.csv": (CLEAN + 'u,1,"Orb,explicit_positive,\n', "line 7 has a double"),
+    "extra-field.csv": (
+        TOP + "u,1,explicit_positive,a,\nu,2,explicit_positive,b,c\n",
+        "line 3 has 5 fields, and the header has 4",
+    ),
     "twice.csv": (csv_text(header=[*HEADER[:4], "user_id"]), "2 columns that could be user_id"),
     "mixed.csv": (CLEAN.encode() + b"u,1,caf\xe9,explicit_positive,\n", "line 7 is not UTF-8"),
     "empty.csv": ("", "has no rows"),
@@ -220,31 +241,23 @@ def test_an_empty_text_is_kept_with_a_warning(caplog):
     assert "empty in 1 row (first: log.csv, line 3)" in caplog.text
 
 
-def test_a_late_fault_is_placed_after_many_fast_blocks(monkeypatch):
-    monkeypatch.setattr(regular_csv, "BLOCK_BYTES", 200)
+def test_a_late_fault_is_placed_after_many_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
     assert load(csv_text(ROWS * 50) + ",,,,\n" + csv_text()).engagement_count == 204
     with pytest.raises(InputError, match="line 252: interaction_type is 'like'"):
         open_dataset(save(csv_text([*ROWS * 50, ["u", "1", "t", "like", ""]])), Layout())
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.sampled_from([*'xy,"\n ', '"p,\nq"', "\r\n", "\r", "1,2\n", '""']), max_size=14))
-@example(['"\n",'])
-@example(["\u3000,\n1,2"])
-def test_the_fast_reader_agrees_with_the_careful_one(monkeypatch, pieces):
-    monkeypatch.setattr(regular_csv, "BLOCK_BYTES", 12)
-    source, request = Source.of(save("a,b\n" + "".join(pieces))), Request(["a", "b"])
+CELLS = st.text('xy," \n\r', max_size=5).map("a{}z".format)
 
-    def outcome(rows):
-        try:
-            return [[cell.strip() for cell in row] for row in rows]
-        except InputError as error:
-            return str(error)
 
-    fast = (
-        row
-        for batch in read_batches(source, request)
-        for row in zip(*(batch.text(name).to_pylist() for name in "ab"), strict=True)
-    )
-    careful = (record.values.values() for record in Delimited(source, request).records())
-    assert outcome(fast) == outcome(careful)
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=5), st.sampled_from(["\n", "\r\n"]))
+def test_what_a_csv_writer_wrote_is_read_back_with_its_lines(monkeypatch, rows, line_end):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 12)
+    written = [csv_text([], row, lineterminator="\r\n")[:-2] + line_end for row in rows]
+    heights = [len(row.splitlines()) for row in written]
+    records = read_records(save("a,b\n" + "".join(written)), ["a", "b"])
+    assert [(record.place, *record.values.values()) for record in records] == [
+        (f"log.csv, line {2 + sum(heights[:at])}", *row) for at, row in enumerate(rows)
+    ]

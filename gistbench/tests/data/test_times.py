@@ -63,6 +63,7 @@ def test_an_ambiguous_date_needs_a_flag():
         (["24-01-31"], "the year could be first or last"),
         (["2024-01-31", "yesterday"], "line 3: interaction_time is 'yesterday', not a date"),
         (["2024-02-30"], "not a date"),
+        (["2024-13-01"], "not a date"),
         (["March 2024"], "not a date"),
         (["14:05"], "not a date"),
         (["inf"], "not a date"),
@@ -78,3 +79,27 @@ def test_a_time_that_is_not_certain_is_refused(times, message):
 def test_an_unused_time_column_is_pointed_out(caplog):
     load(csv_text().replace("interaction_time", "created_at"))
     assert "--column 'interaction_time=created_at'" in caplog.text
+
+
+def test_a_thousands_mark_never_changes_the_order_in_silence(caplog):
+    assert "line 3: interaction_time is 1,000, which could be 1 or 1000" in refusal(
+        timed("999", "1,000")
+    )
+    assert load(timed("2", "1,125", "1,5")).digest == load(timed(2, 1.125, 1.5)).digest
+    assert not caplog.text
+    load(timed("999", "1.000"))
+    assert "which could be 1 or 1000" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("written", "iso"),
+    [
+        ("31/01/70 10:20:30.25", "1970-01-31 10:20:30.25"),
+        ("31/01/68", "2068-01-31"),
+        ("2024年2月1日 9:05", "2024-02-01 09:05"),
+        ("1. 2. 2024", "2024-02-01"),
+        ("Feb 1, 2024 12:20:30 AM +0530", "2024-01-31 18:50:30"),
+    ],
+)
+def test_a_date_is_read_as_written(written, iso):
+    assert load(timed(written)).digest == load(timed(iso)).digest
