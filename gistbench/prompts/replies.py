@@ -10,25 +10,34 @@ from gistbench.text import encodable
 
 _NUMBER = re.compile(r"\[?(?:item[_ ]?)?(\d{1,9})(?:\.0)?\]?", re.IGNORECASE)
 _FENCE = re.compile(r"```\w*")
+_LINE_CHARACTERS = 200  # of the text beside a value, enough to tell what the value is
+_TAG_END = re.compile(r"[^\w\s.,;:!?'\"()*`-]\Z")
+_NAMES_THE_ANSWER = re.compile(r"\b(answer|final\w*)\b[^.]*\Z", re.IGNORECASE)
+_CLOSING = re.compile(r"[\s`.*]*(?:<[^<>]{1,40}>\s*)*\Z")
+_BARE_ENDING = re.compile(
+    r"(?:^|[>\]▷]|answer:)[ \t]*((?:item_)?\d+(?: ?, ?(?:item_)?\d+)*|NONE)\.?\Z",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def read_interests(text: str) -> Extraction | None:
-    """The last array of interests in a reply. Of a truncated one, the whole interests are kept."""
-    arrays: list[Extraction] = []
+    """The last answer in a reply. Of a truncated one, the whole interests are kept."""
+    last: Extraction | None = None
     lone: list[Interest] = []  # some models write one object after another, without the array
-    empty = False
     for found in json_values(text):
         if interest := _interest(found.value):
             lone += [] if found.cut else [interest]
+            if lone and (last is None or not last.interests or _is_final(text, found)):
+                last = Extraction(lone)
             continue
-        for array in _arrays(found.value):
+        arrays = _arrays(found.value)
+        for array in arrays:
             if interests := [read for element in array if (read := _interest(element))]:
-                arrays.append(Extraction(interests, truncated=found.cut))
-            elif not array and not found.cut and _is_bare_or_only_array(array, found):
-                empty |= not _is_checkbox(text, found)
-    if arrays:
-        return arrays[-1]
-    return Extraction(lone) if lone or empty else None
+                last, lone = Extraction(interests, truncated=found.cut), []
+        is_empty = arrays == [[]] and not found.cut and "item_ids" not in found.value
+        if is_empty and not _is_checkbox(text, found) and (not last or _is_final(text, found)):
+            last = Extraction([])
+    return last
 
 
 def read_items(text: str, count: int) -> list[int] | None:
@@ -63,14 +72,29 @@ def _arrays(value: Any) -> list[list[Any]]:
     return [member for member in inside if isinstance(member, list)]
 
 
-def _is_bare_or_only_array(array: list[Any], found: Found) -> bool:
-    """False for the `item_ids` of a nameless interest, and the like."""
-    return _arrays(found.value) == [array] and "item_ids" not in found.value
+def _before(text: str, found: Found) -> str:
+    """What stands before a value on its line."""
+    line = text[max(found.start - _LINE_CHARACTERS, 0) : found.start].rpartition("\n")[2]
+    return _FENCE.sub("", line).strip()
 
 
 def _is_checkbox(text: str, found: Found) -> bool:
     """True for the `- [ ]` of a list in Markdown."""
-    return text[: found.start].rpartition("\n")[2].strip() in ("-", "*")
+    return _before(text, found) in ("-", "*")
+
+
+def _ends_reply(text: str, found: Found) -> bool:
+    return bool(_CLOSING.match(text, found.end))
+
+
+def _is_final(text: str, found: Found) -> bool:
+    """Whether a value replaces an earlier answer of another shape, which was then a draft.
+
+    It must end the reply, and either start its line, follow a tag or be called the answer.
+    """
+    before = _before(text, found)
+    is_set_apart = not before or _TAG_END.search(before) or _NAMES_THE_ANSWER.search(before)
+    return bool(is_set_apart) and _ends_reply(text, found)
 
 
 def _interest(value: Any) -> Interest | None:
@@ -112,25 +136,38 @@ def _bare_picks(text: str) -> list[int] | None:
 
 
 def _json_picks(text: str) -> list[int] | None:
-    """The last `{"items": [...]}`, else an array set apart from the prose.
+    """The last answer: `{"items": [...]}`, an array set apart from the prose, or bare numbers.
 
     An array inside a sentence, as in "item [3] does not fit", is a reference and not an answer.
+    Where it is unclear which of two is the answer, neither is.
     """
-    wrapped, bare = [], []
+    wrapped: list[Any] | None = None
+    bare: list[Found] = []  # since the last wrapped one
+    end = 0
     for found in json_values(text):
         if found.cut:
             return None
+        end = found.end
         if isinstance(found.value, dict):
-            arrays = _arrays(found.value.get("items", found.value))
-            wrapped += arrays if len(arrays) == 1 else []
+            if len(arrays := _arrays(found.value.get("items", found.value))) == 1:
+                wrapped, bare = arrays[0], []
         elif _stands_apart(text, found):
-            bare.append(found.value)
-    if wrapped:
-        return _numbers(wrapped[-1])
-    return _numbers(bare[0]) if len(bare) == 1 else None
+            bare.append(found)
+    if (wrapped is not None or bare) and (
+        ending := _BARE_ENDING.search(text[end:].rstrip()[-_LINE_CHARACTERS * 5 :])
+    ):
+        return _bare_picks(ending[1])
+    if bare and _is_final(text, bare[-1]):
+        is_in_a_column = len(bare) > 1 and not text[bare[-2].end : bare[-1].start].strip()
+        return None if is_in_a_column else _numbers(bare[-1].value)
+    if wrapped is not None:
+        return None if bare and _ends_reply(text, bare[-1]) else _numbers(wrapped)
+    return _numbers(bare[0].value) if len(bare) == 1 else None
 
 
 def _stands_apart(text: str, found: Found) -> bool:
-    before = _FENCE.sub("", text[: found.start].rpartition("\n")[2]).strip()
-    after = text[found.end :].partition("\n")[0].strip(" \r`.")
-    return not after and (not before or before.endswith(":") or len(found.value) > 1)
+    before = _before(text, found)
+    after = text[found.end : found.end + _LINE_CHARACTERS].partition("\n")[0].strip(" \r`.")
+    if after:
+        return _is_final(text, found)
+    return not before or before.endswith(":") or len(found.value) > 1 or _is_final(text, found)
