@@ -3,6 +3,8 @@
 python -m benchmarks.engine
 """
 
+import os
+
 from benchmarks.endpoint import busy_seconds, simulated_endpoint
 from benchmarks.official_shape import generate
 from benchmarks.timed_run import timed_run
@@ -15,7 +17,8 @@ REFERENCE_CALLS, REFERENCE_TOKENS = 565, 800_000
 
 def main() -> None:
     dataset = Dataset.from_frame(generate(USERS), "generated")
-    print(f"{USERS} users; {SLOTS} slots; {CALL_SECONDS * 1000:.0f} ms a call\n")
+    print(f"{USERS} users; {SLOTS} slots; {CALL_SECONDS * 1000:.0f} ms a call")
+    print(f"Load average at the start: {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores\n")
     print(f"{'':18}{'calls/s':>9}{'speed-up':>10}{'slot time':>11}{'CPU a call':>12}")
     baseline = None
     for concurrency, max_calls in [(1, BASELINE_CALLS), (SLOTS, None), (None, None)]:

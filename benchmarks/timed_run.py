@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import gistbench.client.http  # noqa: F401  (so that no run is charged for importing aiohttp)
+import gistbench.client.http  # noqa: F401  (so that no run is charged for importing the SDK)
 from gistbench.client.meter import BudgetError
 from gistbench.data import Dataset
 from gistbench.records.usage import Usage, total

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -9,13 +10,17 @@ import click
 from gistbench.cli.help import Decorator, option, options
 from gistbench.cli.options import COUNT, POSITIVE_INTEGER, POSITIVE_NUMBER, Finite
 
+_KEY_COMMAND = "command:"
+
 
 def json_object(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, Any]:
-    """The callback of `--extra-body`."""
+    """The callback of `--extra-body`. Any key in it is sent, and never stored."""
+    from gistbench.client.keys import hide_secrets
+
     try:
         body = json.loads(text or "{}")
         json.dumps(body, allow_nan=False)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise click.BadParameter(
             f"{error}. Give a JSON object, such as '{{\"top_k\": 1}}'."
         ) from None
@@ -23,7 +28,16 @@ def json_object(_: click.Context, __: click.Parameter, text: str | None) -> dict
         raise click.BadParameter("give a JSON object, such as '{\"top_k\": 1}'.")
     if reserved := sorted({"model", "messages", "stream"} & set(body)):
         raise click.BadParameter(f"gistbench sets {reserved[0]!r} itself. Leave it out.")
-    return body
+    return dict(hide_secrets(body))
+
+
+def _key(_: click.Context, __: click.Parameter, text: str | None) -> str | Callable[[], str] | None:
+    """The callback of `--api-key`. Only a flag can name a command, and no `.env` file can."""
+    from gistbench.client.keys import key_from_command
+
+    if text and text.startswith(_KEY_COMMAND):
+        return functools.partial(key_from_command, text.removeprefix(_KEY_COMMAND))
+    return text
 
 
 _endpoint = functools.partial(option, group="Endpoints")
@@ -39,7 +53,13 @@ endpoint_options = options(
         help="An OpenAI-compatible endpoint; by default OPENAI_BASE_URL, else OpenAI's. Repeat it "
         "for replicas.",
     ),
-    _endpoint("--api-key", metavar="KEY", help="Its key. By default OPENAI_API_KEY."),
+    _endpoint(
+        "--api-key",
+        metavar="KEY",
+        callback=_key,
+        help="Its key; by default OPENAI_API_KEY. For a token that expires, give "
+        "'command:CMD', where CMD prints one.",
+    ),
     _endpoint(
         "--judge-base-url",
         metavar="URL",
@@ -47,7 +67,10 @@ endpoint_options = options(
         help="The judge's endpoint, if it has its own. Repeat it for replicas.",
     ),
     _endpoint(
-        "--judge-api-key", metavar="KEY", help="Its key. By default GISTBENCH_JUDGE_API_KEY."
+        "--judge-api-key",
+        metavar="KEY",
+        callback=_key,
+        help="Its key, in the same forms; by default GISTBENCH_JUDGE_API_KEY.",
     ),
 )
 
@@ -96,6 +119,7 @@ engine_options = options(
         default=600.0,
         help="How long one attempt may take in all.",
     ),
+    _speed("--stream", is_flag=True, help="Stream replies, for a gateway that cuts idle calls."),
     _speed(
         "--retries",
         metavar="N",

@@ -2,16 +2,19 @@
 
 import base64
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
+from gistbench.client.keys import KeyProvider, checked_key
 from gistbench.errors import InputError
 
 OPENAI_URL = "https://api.openai.com/v1"
 _DEPLOYMENTS = "/openai/deployments/"
 _ENTRA_TOKEN = "eyJ"
+
+Key = str | KeyProvider | Callable[[], str] | None
 
 
 def ambient_headers() -> dict[str, str]:
@@ -27,7 +30,7 @@ def ambient_headers() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Address:
-    """A base URL, any further replicas' URLs, and their key.
+    """A base URL, any further replicas' URLs, and their key or its provider.
 
     `ambient` lets the `OPENAI_*` header variables go there too.
     """
@@ -36,6 +39,7 @@ class Address:
     key: str | None = field(default=None, repr=False)
     ambient: bool = False
     more_urls: tuple[str, ...] = field(default=(), repr=False)
+    key_provider: KeyProvider | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         try:
@@ -46,20 +50,23 @@ class Address:
             raise InputError(
                 "A base URL must look like http://localhost:8000/v1 or https://host/v1."
             )
-        if self.key and not (self.key.isascii() and self.key.isprintable()):
-            raise InputError("The API key holds a character that no key has. Copy it again.")
+        checked_key(self.key or "")
         if self.names_deployment and "api-version" not in self.query:
             raise InputError(f"Azure needs a version: add ?api-version=2024-10-21 to {self}.")
-        if self.more_urls and len({str(one) for one in self.replicas}) <= len(self.more_urls):
+        if self.more_urls and len(set(self.urls)) <= len(self.more_urls):
             raise InputError(f"A replica is given twice in {self}. Give each URL once.")
 
     @classmethod
-    def of(cls, urls: Sequence[str], key: str | None, *, ambient: bool = False) -> "Address":
+    def of(cls, urls: Sequence[str], key: Key, *, ambient: bool = False) -> "Address":
         first, *more = (url.strip() for url in urls)
+        if callable(key):
+            key = KeyProvider(key)
+        if isinstance(key, KeyProvider):
+            return cls(first, None, ambient, tuple(more), key)
         return cls(first, (key or "").strip() or None, ambient, tuple(more))
 
     @classmethod
-    def of_models(cls, urls: Sequence[str], key: str | None) -> "Address":
+    def of_models(cls, urls: Sequence[str], key: Key) -> "Address":
         """The models' endpoint, with the environment filling in for what was not given."""
         urls = urls or [os.environ.get("OPENAI_BASE_URL") or OPENAI_URL]
         if not key and cls.of(urls, None).is_azure:
@@ -69,13 +76,18 @@ class Address:
     def __str__(self) -> str:
         """The URLs without anything secret, fit to be stored, compared and shown."""
         if self.more_urls:
-            return " ".join(sorted(map(str, self.replicas)))
+            return " ".join(sorted(self.urls))
         version = self.query.get("api-version")
         return self._origin + self._path + (f"?api-version={version}" if version else "")
 
     @property
     def replicas(self) -> list["Address"]:
-        return [Address(url, self.key, self.ambient) for url in (self.url, *self.more_urls)]
+        return [replace(self, url=url, more_urls=()) for url in (self.url, *self.more_urls)]
+
+    @property
+    def urls(self) -> list[str]:
+        """Each replica's URL, without anything secret."""
+        return [str(replica) for replica in self.replicas]
 
     @cached_property
     def _parts(self) -> SplitResult:
@@ -97,17 +109,16 @@ class Address:
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(self._parts.query))
 
-    @property
-    def headers(self) -> dict[str, str]:
+    def headers(self, key: str | None) -> dict[str, str]:
         """What identifies the caller: the key, or a login written in the URL."""
         headers = ambient_headers() if self.ambient else {}
         if (user := self._parts.username) is not None:
             login = unquote(f"{user}:{self._parts.password or ''}")
             headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        elif self.key and self.is_dated_azure and not self.key.startswith(_ENTRA_TOKEN):
-            headers["api-key"] = self.key
-        elif self.key:
-            headers["Authorization"] = f"Bearer {self.key}"
+        elif key and self.is_dated_azure and not key.startswith(_ENTRA_TOKEN):
+            headers["api-key"] = key
+        elif key:
+            headers["Authorization"] = f"Bearer {key}"
         return headers
 
     @property
@@ -124,7 +135,7 @@ class Address:
         return _DEPLOYMENTS in self._path
 
     def require_key(self, remedy: str) -> None:
-        if not self.key and self.url == OPENAI_URL:
+        if not self.key and not self.key_provider and self.url == OPENAI_URL:
             raise InputError(f"There is no API key for {self}. {remedy}")
 
     def base_for(self, model: str) -> str:
@@ -136,11 +147,24 @@ class Address:
             return f"{root}/openai/v1"
         return self._origin + self._path
 
-    def redact(self, text: str) -> str:
-        """Remove this address's secrets from words that a server sent back."""
+    @property
+    def batch_base(self) -> str:
+        """The URL that `/files` and `/batches` are added to. At Azure they are in no deployment."""
+        if not self.is_dated_azure:
+            return self.base_for("")
+        return (
+            f"{self._origin}{self._path.partition(_DEPLOYMENTS)[0].removesuffix('/openai')}/openai"
+        )
+
+    @property
+    def deployment(self) -> str:
+        """The deployment that the URL names, if it does."""
+        return unquote(self._path.partition(_DEPLOYMENTS)[2])
+
+    @property
+    def secrets(self) -> list[str]:
+        """Everything in this address that no message may show."""
         in_query = [value for name, value in self.query.items() if name != "api-version"]
-        in_headers = [value.rpartition(" ")[2] for value in self.headers.values()]
-        for secret in (*in_headers, unquote(self._parts.password or ""), *in_query):
-            if len(secret) > 3:  # a shorter one is a placeholder, and a part of words
-                text = text.replace(secret, "[key]")
-        return text
+        in_headers = [value.rpartition(" ")[2] for value in self.headers(self.key).values()]
+        issued = self.key_provider.issued if self.key_provider else []
+        return [*in_headers, unquote(self._parts.password or ""), *in_query, *issued]

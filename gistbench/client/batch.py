@@ -3,22 +3,22 @@
 import asyncio
 import json
 import logging
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import replace
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
-import openai
 from openai.types import Batch
 
-from gistbench.client.address import Address, ambient_headers
 from gistbench.client.cache import CallCache, OpenBatch, call_key
-from gistbench.client.calls import Body, Failure, Fault, Reply
+from gistbench.client.calls import Body, Failure, Fault, Reply, Request
 from gistbench.client.dialect import Dialect
-from gistbench.client.http import STAGE_HEADER, failure_at, outcome_at
+from gistbench.client.http import Connection, RequestFailedError
+from gistbench.client.reasoning import json_answer
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 QUIET_SECONDS = 0.75
 FIRST_POLL_SECONDS = 0.5
@@ -31,80 +31,90 @@ _ENDED = ("completed", "failed", "expired", "cancelled")
 _PATH: Final = "/v1/chat/completions"
 
 
-class BatchApiError(Exception):
-    """A request to the Batch API itself failed."""
-
-    def __init__(self, failure: Failure, status: int | None = None) -> None:
-        self.failure = replace(failure, message=f"the Batch API: {failure.message}")
-        self.status = status
-
-
-def over_quota(batch: Batch) -> bool:
-    """Whether the batch failed because too many tokens were queued."""
-    errors = (batch.errors and batch.errors.data) or []
-    return any(error.code == "token_limit_exceeded" for error in errors)
-
-
-def input_line(custom_id: str, body: Body) -> bytes:
-    request = {"custom_id": custom_id, "method": "POST", "url": _PATH, "body": body}
-    return json.dumps(request).encode() + b"\n"
+_OVER_QUOTA = "token_limit_exceeded"
 
 
 class BatchApi:
-    """Every method raises `BatchApiError` when its request fails."""
+    """The requests of the Batch API. Each raises `RequestFailedError` when it fails."""
 
-    def __init__(self, address: Address, model: str, timeout_seconds: float) -> None:
-        self._address = address
-        self._sdk = openai.AsyncOpenAI(
-            api_key="unused",
-            base_url=address.base_for(model),
-            default_query=address.query,
-            max_retries=0,
-            timeout=timeout_seconds,
-            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
-        )
-        # The SDK sends the environment's secrets anywhere, unless each is removed by name.
-        removed = dict.fromkeys([*ambient_headers(), "Authorization"], openai.omit)
-        self._sent: dict[str, Any] = {
-            "extra_headers": {**removed, **address.headers, STAGE_HEADER: "batch"}
-        }
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._sdk = connection.sdk
+
+    def input_line(self, custom_id: str, body: Body) -> bytes:
+        body = {name: value for name, value in body.items() if name != "stream"}
+        body["model"] = self._connection.address.deployment or body["model"]
+        request = {"custom_id": custom_id, "method": "POST", "url": _PATH, "body": body}
+        return json.dumps(request).encode() + b"\n"
 
     async def upload(self, lines: bytes) -> str:
         """The id of a new input file."""
-        with self._requesting():
+
+        async def send(headers: dict[str, Any]) -> str:
             file = ("gistbench.jsonl", lines)
-            return (await self._sdk.files.create(file=file, purpose="batch", **self._sent)).id
+            made = await self._sdk.files.create(file=file, purpose="batch", extra_headers=headers)
+            return made.id
+
+        return await self._request(send)
 
     async def create(self, file_id: str) -> str:
         """The id of a new batch."""
-        with self._requesting():
+
+        async def send(headers: dict[str, Any]) -> str:
             batch = await self._sdk.batches.create(
-                input_file_id=file_id, endpoint=_PATH, completion_window="24h", **self._sent
+                input_file_id=file_id,
+                endpoint=_PATH,
+                completion_window="24h",
+                extra_headers=headers,
             )
             return batch.id
 
+        return await self._request(send)
+
     async def find(self, file_id: str) -> str | None:
         """The id of the batch that was made from this file, if one was."""
-        with self._requesting():
-            async for batch in self._sdk.batches.list(limit=100, **self._sent):
+
+        async def send(headers: dict[str, Any]) -> str | None:
+            async for batch in self._sdk.batches.list(limit=100, extra_headers=headers):
                 if batch.input_file_id == file_id:
                     return batch.id
-        return None
+            return None
+
+        return await self._request(send)
 
     async def ended(self, batch_id: str) -> Batch | None:
         """The batch, if it has ended."""
-        with self._requesting():
-            batch = await self._sdk.batches.retrieve(batch_id, **self._sent)
+
+        async def send(headers: dict[str, Any]) -> Batch | None:
+            batch = await self._sdk.batches.retrieve(batch_id, extra_headers=headers)
             return batch if batch.status in _ENDED else None
+
+        return await self._request(send)
+
+    async def sees(self, file_id: str) -> bool:
+        """Whether this key can read a file, and so belongs to the account that uploaded it."""
+
+        async def send(headers: dict[str, Any]) -> bool:
+            files = self._sdk.files.with_streaming_response
+            async with files.content(file_id, extra_headers=headers):
+                return True
+
+        try:
+            return await self._request(send)
+        except RequestFailedError:
+            return False
 
     async def outcomes(self, batch: Batch) -> dict[str, Reply | Failure]:
         """What an ended batch gave, by custom id. Its lines come in any order."""
-        found: dict[str, Reply | Failure] = {}
-        with self._requesting():
+
+        async def send(headers: dict[str, Any]) -> dict[str, Reply | Failure]:
+            found: dict[str, Reply | Failure] = {}
             for file_id in filter(None, (batch.error_file_id, batch.output_file_id)):
-                content = await self._sdk.files.content(file_id, **self._sent)
+                content = await self._sdk.files.content(file_id, extra_headers=headers)
                 found.update(self._read_lines(content.text))
-        return found
+            return found
+
+        return await self._request(send)
 
     def why_missing(self, batch: Batch) -> Failure:
         """The failure of the requests for which an ended batch has no line."""
@@ -112,15 +122,14 @@ class BatchApi:
         return self._line_failure(errors[0].to_dict() if errors else f"batch {batch.status}")
 
     async def close(self) -> None:
-        await self._sdk.close()
+        await self._connection.close()
 
     def _read_lines(self, text: str) -> Iterator[tuple[str, Reply | Failure]]:
         for line in filter(str.strip, text.split("\n")):
             result = json.loads(line)
             if response := result.get("response"):
-                outcome = outcome_at(
-                    self._address, response["status_code"], {}, json.dumps(response["body"])
-                )
+                text = json.dumps(response["body"])
+                outcome = self._connection.outcome(response["status_code"], {}, text)
             else:
                 outcome = self._line_failure(result.get("error"))
             yield (
@@ -130,24 +139,21 @@ class BatchApi:
 
     def _line_failure(self, error: object) -> Failure:
         """An error without a status is transient, unless its words say otherwise."""
-        failure = outcome_at(self._address, 200, {}, json.dumps({"error": error or "no response"}))
+        failure = self._connection.outcome(200, {}, json.dumps({"error": error or "no response"}))
         assert isinstance(failure, Failure)
-        return replace(failure, message=failure.message.removeprefix("HTTP 200: "))
+        return replace(failure, message=failure.message.removeprefix("HTTP 200: "), status=0)
 
-    @contextmanager
-    def _requesting(self) -> Iterator[None]:
+    async def _request(self, send: Callable[[dict[str, Any]], Awaitable[T]]) -> T:
         try:
-            yield
-        except openai.APIStatusError as error:
-            status, response = error.status_code, error.response
-            failure = outcome_at(self._address, status, response.headers, response.text)
-            assert isinstance(failure, Failure)
-            raise BatchApiError(failure, status) from None
-        except openai.APIConnectionError as error:
-            words = f"cannot connect: {error.__cause__ or error}"
-            raise BatchApiError(failure_at(self._address, Fault.UNREACHABLE, words)) from None
+            return await self._connection.request("batch", send)
+        except RequestFailedError as error:
+            failure = error.failure
         except (ValueError, LookupError, AttributeError):  # the SDK does not check a 200
-            raise BatchApiError(Failure(Fault.TRANSIENT, "a response made no sense")) from None
+            failure = Failure(Fault.TRANSIENT, "a response made no sense")
+        # No call was made, and no other form of a call would help.
+        fault = Fault.FATAL if failure.fault is Fault.REJECTED else failure.fault
+        message = f"the Batch API: {failure.message}"
+        raise RequestFailedError(replace(failure, fault=fault, message=message, billed=None))
 
 
 class BatchLink:
@@ -158,22 +164,24 @@ class BatchLink:
     is noted with it, or a run that quits after each round would never learn the server's quirks.
     """
 
-    def __init__(self, api: BatchApi, dialect: Dialect, cache: CallCache) -> None:
+    def __init__(self, api: BatchApi, dialect: Dialect, cache: CallCache, *, fresh: bool) -> None:
         cache.load_quirks(dialect)
         self._api, self._dialect, self._cache = api, dialect, cache
         self._model = dialect.model
         self._waiting: dict[str, asyncio.Future[Reply | Failure]] = {}
         self._lines: dict[str, bytes] = {}
         self._unwatched = cache.open_batches(self._model)
-        self._submitted = {key for batch in self._unwatched for key in batch.keys}
-        self._most_submitted = float("inf")  # lowered when the queued-token quota refuses a batch
+        self.is_resuming = bool(self._unwatched)
+        self._fresh = fresh
+        self._submitted = {key: 0 for batch in self._unwatched for key in batch.keys}  # bytes
+        self._most_queued_bytes = float("inf")  # stands for the quota of queued tokens
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_gathering = False
 
-    async def post(self, stage: str, body: Body) -> Reply | Failure:
-        key = call_key(self._model, body["messages"], self._dialect.sampling).hex()
+    async def post(self, request: Request, body: Body) -> Reply | Failure:
+        key = call_key(self._model, request.messages, self._dialect.sampling).hex()
         self._waiting[key] = asyncio.get_running_loop().create_future()
-        self._lines[key] = input_line(key, body)
+        self._lines[key] = self._api.input_line(key, body)
         self._gather()
         try:
             return await self._waiting[key]
@@ -185,6 +193,9 @@ class BatchLink:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._api.close()
+
+    def save_quirks(self) -> None:
+        self._cache.save_quirks(self._dialect)
 
     def _gather(self) -> None:
         if not self._is_gathering:
@@ -214,17 +225,17 @@ class BatchLink:
             log.info("Collecting an earlier batch of %s.", plural(len(batch.keys), "call"))
             self._start(self._watch(batch))
         while keys := self._next_wave():
-            self._submitted.update(keys)
+            self._submitted.update((key, len(self._lines[key])) for key in keys)
             self._start(self._submit(keys, b"".join(self._lines[key] for key in keys)))
 
     def _next_wave(self) -> list[str]:
-        room = min(MOST_REQUESTS, self._most_submitted - len(self._submitted))
+        room = min(MOST_BYTES, self._most_queued_bytes - sum(self._submitted.values()))
         keys: list[str] = []
         size = 0
         for key, line in self._lines.items():
             if key not in self._submitted and not self._waiting[key].done():
                 size += len(line)
-                if len(keys) >= room or (keys and size > MOST_BYTES):
+                if len(keys) >= MOST_REQUESTS or (size > room and (keys or self._submitted)):
                     break
                 keys.append(key)
         return keys
@@ -232,24 +243,26 @@ class BatchLink:
     async def _submit(self, keys: list[str], lines: bytes) -> None:
         try:
             batch = OpenBatch(await self._api.upload(lines), None, keys)
-        except BatchApiError as error:
+        except RequestFailedError as error:
             self._settle(keys, {}, error.failure)
             return
-        self._cache.save_quirks(self._dialect)
+        self.save_quirks()
         self._cache.save_batch(self._model, batch)
         try:
             batch = batch._replace(id=await self._api.create(batch.file_id))
-        except BatchApiError as error:
-            if error.status and error.status < 500:
+        except RequestFailedError as error:
+            if 0 < error.failure.status < 500:
                 self._cache.close_batch(batch)
-                self._settle(keys, {}, error.failure)
+                self._settle(keys, {}, self._allowing_for_quota(error.failure))
                 return
             # It may have been created all the same, which `_watch` finds out.
         else:
             self._cache.save_batch(self._model, batch)
             log.info(
                 "Submitted %s for %s as %s. You may quit: the same command collects it.",
-                *(plural(len(keys), "call"), self._model, batch.id),
+                plural(len(keys), "call"),
+                self._model,
+                batch.id,
             )
         await self._watch(batch)
 
@@ -260,12 +273,10 @@ class BatchLink:
                 if await self._collect(batch):
                     return
                 failures = 0
-            except BatchApiError as error:
+            except RequestFailedError as error:
                 failures += 1
-                if error.status == 404:
-                    log.warning("Batch %s is gone, so its calls are sent again.", batch.id)
-                    self._cache.close_batch(batch)
-                    self._settle(batch.keys, {}, Failure(Fault.TRANSIENT, "a batch was lost"))
+                if error.failure.status == 404:
+                    await self._lose(batch)
                     return
                 if error.failure.fault is Fault.FATAL or failures >= _FAILED_POLLS_IN_A_ROW:
                     # The batch stays open, and the run stops, so that nothing is submitted twice.
@@ -277,29 +288,61 @@ class BatchLink:
     async def _collect(self, batch: OpenBatch) -> bool:
         """If the batch has ended, cache its replies and give each call its outcome."""
         if not (batch_id := batch.id or await self._api.find(batch.file_id)):
-            self._cache.close_batch(batch)
-            self._settle(batch.keys, {}, Failure(Fault.TRANSIENT, "a batch could not be created"))
+            await self._lose(batch)
             return True
         if not (state := await self._api.ended(batch_id)):
             return False
         outcomes = await self._api.outcomes(state)
-        for key in batch.keys:
-            if isinstance(reply := outcomes.get(key), Reply) and reply.is_conclusive:
-                self._cache.put(bytes.fromhex(key), reply)
+        self._cache.put(
+            {
+                bytes.fromhex(key): replace(
+                    reply, text=json_answer(reply.text, truncated=reply.truncated)
+                )
+                for key in batch.keys
+                if isinstance(reply := outcomes.get(key), Reply) and self._is_final(reply)
+            }
+        )
         self._cache.close_batch(batch)
-        if over_quota(state) and len(self._submitted) > 1:
-            self._most_submitted = min(self._most_submitted, len(self._submitted) // 2)
-            log.info("The queue's quota refused a batch. Going on in smaller waves.")
-            self._settle(batch.keys, outcomes, Failure(Fault.REROUTED, "over the queue's quota"))
-        else:
-            self._settle(batch.keys, outcomes, self._api.why_missing(state))
+        if outcomes:
+            self._most_queued_bytes *= 2  # the quota may have been taken up by others
+        self._settle(batch.keys, outcomes, self._allowing_for_quota(self._api.why_missing(state)))
         return True
+
+    def _is_final(self, reply: Reply) -> bool:
+        """False for a reply that its call will ask for again: with more room, or with no schema."""
+        if reply.truncated:
+            return self._dialect.sampling.max_tokens is not None
+        return reply.refused or bool(reply.text.strip())
+
+    def _allowing_for_quota(self, failure: Failure) -> Failure:
+        """If a batch failed because too many tokens were queued, go on in smaller waves."""
+        if _OVER_QUOTA not in failure.message:
+            return failure
+        if len(self._submitted) == 1:
+            return replace(failure, fault=Fault.RATE_LIMITED)
+        if queued := sum(self._submitted.values()):  # an earlier run's batch has no known size
+            self._most_queued_bytes = min(self._most_queued_bytes, queued / 2)
+        log.info("The queue's quota refused a batch. Going on in smaller waves.")
+        return replace(failure, fault=Fault.REROUTED)
+
+    async def _lose(self, batch: OpenBatch) -> None:
+        """Send again the calls of a batch that is not found, unless another key might find it."""
+        if self._fresh or await self._api.sees(batch.file_id):
+            log.warning("A batch of %s is gone, so its calls are sent again.", self._model)
+            self._cache.close_batch(batch)
+            self._settle(batch.keys, {}, Failure(Fault.TRANSIENT, "a batch was lost"))
+            return
+        words = (
+            f"this key cannot see the open batch {batch.id or batch.file_id}. Use the key and URL "
+            "that submitted it, or give --fresh to abandon it"
+        )
+        self._settle(batch.keys, {}, Failure(Fault.FATAL, words))
 
     def _settle(
         self, keys: list[str], outcomes: dict[str, Reply | Failure], otherwise: Failure
     ) -> None:
-        self._submitted.difference_update(keys)
         for key in keys:
+            self._submitted.pop(key, None)
             if (waiter := self._waiting.get(key)) and not waiter.done():
                 waiter.set_result(outcomes.get(key, otherwise))
         self._gather()  # there is room for calls that were held back

@@ -1,19 +1,44 @@
 """The call cache: every paid reply, in a disposable SQLite file."""
 
+import asyncio
 import hashlib
 import json
+import logging
 import sqlite3
+import sys
+import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gistbench.client.calls import Messages, Reply
 from gistbench.client.dialect import Dialect, ServerQuirks
 from gistbench.errors import InputError
 from gistbench.files.database import BUSY_SECONDS, explaining, on_local_disk
 from gistbench.records.board import Sampling
+from gistbench.text import encodable
+
+if sys.platform != "win32":
+    import fcntl
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS replies (
+    key BLOB PRIMARY KEY, written REAL NOT NULL, reply TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS batches (
+    file_id TEXT PRIMARY KEY, id TEXT, keys TEXT NOT NULL, model TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS lessons (
+    key BLOB PRIMARY KEY, written REAL NOT NULL, lessons TEXT NOT NULL
+);
+"""
 
 
 def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
@@ -26,7 +51,8 @@ def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
     return key.digest()
 
 
-def _key_of(dialect: Dialect) -> bytes:
+def model_key(dialect: Dialect) -> bytes:
+    """Identifies a model with its sampling settings."""
     return call_key(dialect.model, [], dialect.sampling)
 
 
@@ -41,107 +67,168 @@ class OpenBatch(NamedTuple):
 class CallCache:
     """Replies by call. Without a path, they last as long as this object.
 
-    Only what was written `since` that time is found.
+    Only what was written `since` that time is found. On a disk that is known to be local, a commit
+    to the write-ahead log takes microseconds. Elsewhere each waits for the disk, so a thread
+    commits all the replies that have gathered meanwhile.
     """
 
     def __init__(self, path: Path | None = None, *, since: float = 0.0) -> None:
         self._name = str(path or "the temporary call cache")
         self._since = since
-        logged = path is not None and on_local_disk(path)
-        try:
-            with explaining(self._name):
-                if path:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                self._lock = Path(f"{path}.lock").open("ab") if logged else None  # noqa: SIM115
-            with self._writing():
-                self._db = sqlite3.connect(
-                    path or "", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-                )
-                self._db.executescript(
-                    f"""
-                    PRAGMA journal_mode = {"WAL" if logged else "DELETE"};
-                    PRAGMA synchronous = NORMAL;
-                    PRAGMA wal_autocheckpoint = 4000;
-                    CREATE TABLE IF NOT EXISTS replies (
-                        key BLOB PRIMARY KEY, written REAL NOT NULL, reply TEXT NOT NULL
-                    ) WITHOUT ROWID;
-                    CREATE TABLE IF NOT EXISTS batches (
-                        file_id TEXT PRIMARY KEY, id TEXT, keys TEXT NOT NULL, model TEXT NOT NULL
-                    );
-                    CREATE TABLE IF NOT EXISTS lessons (
-                        key BLOB PRIMARY KEY, written REAL NOT NULL, lessons TEXT NOT NULL
-                    );
-                    """
-                )
-        except sqlite3.DatabaseError as error:
-            raise self._damaged(error) from error
+        self._has_log = path is not None and on_local_disk(path)
+        self._thread = ThreadPoolExecutor(1) if path and not self._has_log else None
+        self._in_use = threading.Lock()
+        self._unwritten: dict[bytes, Reply] = {}
+        self._claimed: set[bytes] = set()
+        self._has_warned = False
+        with explaining(self._name):
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            self._lock_file = Path(f"{path}.lock").open("ab") if path else None  # noqa: SIM115
+        with self._writing():
+            self._db = sqlite3.connect(path or "", timeout=BUSY_SECONDS, check_same_thread=False)
+            self._db.text_factory = lambda data: data.decode(errors="surrogateescape")
+            self._db.executescript(
+                f"""
+                PRAGMA journal_mode = {"WAL" if self._has_log else "DELETE"};
+                PRAGMA synchronous = NORMAL;
+                PRAGMA wal_autocheckpoint = 4000;
+                {_SCHEMA}
+                """
+            )
 
     def get(self, key: bytes) -> Reply | None:
         query = "SELECT reply FROM replies WHERE key = ? AND written >= ?"
-        try:
-            with explaining(self._name):
-                row = self._db.execute(query, (key, self._since)).fetchone()
-        except sqlite3.DatabaseError as error:
-            raise self._damaged(error) from error
-        return Reply(**json.loads(row[0])) if row else None
+        rows = self._read(query, key, self._since)
+        return self._parse(Reply, rows[0][0]) if rows else None
 
-    def put(self, key: bytes, reply: Reply) -> None:
-        """Once this returns, the reply survives the death of the process."""
-        self._write(
-            "REPLACE INTO replies VALUES (?, ?, ?)", key, time.time(), json.dumps(vars(reply))
-        )
+    def put(self, replies: Mapping[bytes, Reply]) -> None:
+        """Once this returns, the replies survive the death of the process."""
+        rows = [(key, time.time(), json.dumps(vars(reply))) for key, reply in replies.items()]
+        self._write("REPLACE INTO replies VALUES (?, ?, ?)", *rows)
+
+    async def find(self, key: bytes) -> Reply | None:
+        """`get`, without holding up the event loop."""
+        if not self._thread:
+            return self.get(key)
+        return await asyncio.wrap_future(self._thread.submit(self.get, key))
+
+    async def keep(self, key: bytes, reply: Reply) -> None:
+        """`put`, without holding up the event loop."""
+        if not self._thread:
+            self.put({key: reply})
+            return
+        self._unwritten[key] = reply
+        await asyncio.wrap_future(self._thread.submit(self._flush))
 
     def drop(self, keys: Iterable[bytes]) -> None:
-        for key in keys:
-            self._write("DELETE FROM replies WHERE key = ?", key)
+        self._write("DELETE FROM replies WHERE key = ?", *((key,) for key in keys))
+
+    def claim(self, key: bytes) -> bool:
+        """Take a call for this process, or return False if another has it.
+
+        A claim is a lock on one byte of a file, so it ends when its process does, however it does.
+        """
+        if self._lock_file and sys.platform != "win32":
+            try:
+                fcntl.lockf(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _offset(key))
+            except (BlockingIOError, PermissionError):
+                return False
+            self._claimed.add(key)
+        return True
+
+    def release(self, key: bytes) -> None:
+        if self._lock_file and key in self._claimed:
+            self._claimed.remove(key)
+            fcntl.lockf(self._lock_file, fcntl.LOCK_UN, 1, _offset(key))
 
     def open_batches(self, model: str) -> list[OpenBatch]:
-        rows = self._db.execute("SELECT file_id, id, keys FROM batches WHERE model = ?", (model,))
+        rows = self._read("SELECT file_id, id, keys FROM batches WHERE model = ?", model)
         return [OpenBatch(file_id, id_, keys.split()) for file_id, id_, keys in rows]
 
     def save_batch(self, model: str, batch: OpenBatch) -> None:
         row = (batch.file_id, batch.id, " ".join(batch.keys), model)
-        self._write("REPLACE INTO batches VALUES (?, ?, ?, ?)", *row)
+        self._write("REPLACE INTO batches VALUES (?, ?, ?, ?)", row)
 
     def close_batch(self, batch: OpenBatch) -> None:
-        self._write("DELETE FROM batches WHERE file_id = ?", batch.file_id)
+        self._write("DELETE FROM batches WHERE file_id = ?", (batch.file_id,))
 
     def load_quirks(self, dialect: Dialect) -> None:
         query = "SELECT lessons FROM lessons WHERE key = ? AND written >= ?"
-        if row := self._db.execute(query, (_key_of(dialect), self._since)).fetchone():
-            dialect.quirks = ServerQuirks(**json.loads(row[0]))
+        if rows := self._read(query, model_key(dialect), self._since):
+            dialect.quirks = self._parse(ServerQuirks, rows[0][0]) or dialect.quirks
 
     def save_quirks(self, dialect: Dialect) -> None:
-        row = (_key_of(dialect), time.time(), json.dumps(vars(dialect.quirks)))
-        self._write("REPLACE INTO lessons VALUES (?, ?, ?)", *row)
+        row = (model_key(dialect), time.time(), json.dumps(vars(dialect.quirks)))
+        self._write("REPLACE INTO lessons VALUES (?, ?, ?)", row)
 
     def close(self) -> None:
-        with self._writing():
-            self._db.close()
-        if self._lock:
-            self._lock.close()
+        try:
+            if self._thread:
+                self._thread.shutdown()
+                self._flush()  # the replies of calls that were cancelled while they waited
+        finally:
+            with self._writing():
+                self._db.close()
+            if self._lock_file:
+                self._lock_file.close()
 
-    def _write(self, statement: str, *values: object) -> None:
-        with self._writing():
-            self._db.execute(statement, values)
+    def _flush(self) -> None:
+        if replies := self._unwritten.copy():
+            self.put(replies)
+            for key in replies:
+                del self._unwritten[key]
+
+    def _parse(self, record: Callable[..., T], text: str) -> T | None:
+        """A stored record, or None if it is damaged."""
+        with suppress(ValueError, TypeError, AttributeError, RecursionError):
+            fields = json.loads(text)
+            if all(_is_sound(name, value) for name, value in fields.items()):
+                return record(**fields)
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("%s has damaged entries. Their calls are made again.", self._name)
+        return None
+
+    def _read(self, query: str, *values: object) -> list[Any]:
+        with self._using():
+            return self._db.execute(query, values).fetchall()
+
+    def _write(self, statement: str, *rows: tuple[object, ...]) -> None:
+        with self._writing(), self._db:
+            self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            with self._in_use, explaining(self._name):
+                yield
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"The call cache {self._name} cannot be read: {error}. Delete it. Stored results "
+                "are not affected, but calls for unfinished users will be made again."
+            ) from error
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """SQLite before 3.51.3 can corrupt a write-ahead log that two processes write at once."""
-        with explaining(self._name):
-            if not self._lock:
+        with self._using():
+            if not (self._has_log and self._lock_file):
                 yield
                 return
-            import fcntl  # the log is used on Linux alone, where a local disk can be recognised
-
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            fcntl.flock(self._lock_file, fcntl.LOCK_EX)
             try:
                 yield
             finally:
-                fcntl.flock(self._lock, fcntl.LOCK_UN)
+                fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
-    def _damaged(self, error: Exception) -> InputError:
-        return InputError(
-            f"The call cache {self._name} cannot be read: {error}. Delete it. Stored results are "
-            "not affected, but calls for unfinished users will be made again."
-        )
+
+def _offset(key: bytes) -> int:
+    return int.from_bytes(key[:7], "big")
+
+
+def _is_sound(name: str, value: Any) -> bool:
+    """Whether a stored field can be used. A comparison raises TypeError for the wrong type."""
+    if name == "text":
+        return isinstance(value, str) and encodable(value) == value
+    return value is None or not name.endswith(("_tokens", "dollars")) or 0 <= value < 2**32

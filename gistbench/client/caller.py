@@ -5,10 +5,12 @@ import logging
 import random
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from gistbench.client.cache import CallCache, call_key
 from gistbench.client.calls import (
-    Body,
     CallFailedError,
     ContextOverflowError,
     Failure,
@@ -17,26 +19,39 @@ from gistbench.client.calls import (
     Reply,
     Request,
 )
-from gistbench.client.dialect import Dialect
-from gistbench.client.limiter import Limiter, Limits
+from gistbench.client.dialect import Dialect, Form, ServerQuirks
+from gistbench.client.limiter import Limiter
 from gistbench.client.meter import Meter, account, usage_of
+from gistbench.client.negotiation import Findings, Negotiation
 from gistbench.client.prices import Price
 from gistbench.errors import EndpointError, GistbenchError, IncompleteError
-from gistbench.records.board import Sampling
+
+if TYPE_CHECKING:
+    from gistbench.client.batch import BatchLink
 
 log = logging.getLogger(__name__)
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 30.0
 LONGEST_RATE_LIMIT_WAIT_SECONDS = 600.0
-"""The longest that one call waits out rate limits, in all."""
+QUOTA_REFILL_SECONDS = 70.0
+"""A quota that is still empty this long after the last reply is not one by the minute."""
 
 _FAILURES_BEFORE_FIRST_REPLY = 3
 _FAILED_CALLS_IN_A_ROW = 16
+_QUIET_RATE_LIMITS = 3
+_QUIET_WAIT_SECONDS = 5.0
+_NOTICE_SECONDS = 60.0
+_POLL_SECONDS = 0.1
+_RETRIED = (Fault.TRANSIENT, Fault.UNREACHABLE, Fault.OVERLOADED)
 
 
 class Caller:
-    """Gets one model's replies from one endpoint."""
+    """Gets one model's replies from one endpoint.
+
+    Calls go by the `batch` link if there is one. The plain `link` then only finds out what the
+    server accepts, where a batch would take a day to say.
+    """
 
     def __init__(
         self,
@@ -44,90 +59,170 @@ class Caller:
         where: str,
         *,
         link: Link,
+        batch: "BatchLink | None" = None,
         dialect: Dialect,
         limiter: Limiter,
-        limits: Limits,
         meter: Meter,
         price: Price | None,
     ) -> None:
         self.model = model
-        self.link = link
         self.dialect = dialect
         self.price = price
+        self.batch = batch
         self.served_models: set[str] = set()
         self.suspected_truncations = 0
         self._who = f"{model} at {where}"
+        self._link = link
         self._limiter = limiter
-        self._retries = limits.retries
         self._meter = meter
+        self._findings = Findings()
+        self._first_call = asyncio.Lock()
+        self._takes_plain_calls = True
         self._has_answered = False
         self._failed_in_a_row = 0
+        self._rate_limits_in_a_row = 0
+        self._noticed_at: dict[str, float] = {}
 
     async def call(self, request: Request) -> Reply | Failure:
         """The reply, or the failure of a prompt that a content filter turned away."""
-        failures, waited = 0, 0.0
-        while True:
-            sent, outcome, pause = await self._attempt(request, failures)
+        plain_reply = await self._before_batching(self.batch, request) if self.batch else None
+        outcome = plain_reply or await self._negotiate(request, self.batch or self._link)
+        if isinstance(outcome, Reply):
+            self._has_answered, self._failed_in_a_row = True, 0
+        elif outcome.fault is not Fault.FILTERED:
+            raise self._error(request.stage, outcome)
+        return outcome
+
+    async def close(self) -> None:
+        await self._link.close()
+        if self.batch:
+            await self.batch.close()
+
+    async def _before_batching(self, batch: "BatchLink", request: Request) -> Reply | None:
+        """Make a model's first call a plain one, so that no batch is built on a rejected form."""
+        quirks = self.dialect.quirks
+        async with self._first_call:
+            knows_schema = quirks.schema_works or "schema" in quirks.dropped
+            is_known = knows_schema if request.schema else quirks != ServerQuirks()
+            if is_known or not self._takes_plain_calls or batch.is_resuming:
+                return None
+            outcome = await self._negotiate(request, self._link)
             if isinstance(outcome, Reply):
-                self.dialect.learn_from_reply(sent, outcome)
-                if outcome.is_conclusive or self.dialect.body(request) == sent:
-                    return outcome
-                continue
-            log.debug("%s, %s: %s", self._who, request.stage, outcome.message)
-            if outcome.fault is Fault.FILTERED:
+                batch.save_quirks()
                 return outcome
-            self.dialect.learn_from_failure(sent, outcome)
-            if outcome.fault is Fault.REROUTED or self.dialect.body(request) != sent:
+            if outcome.fault not in (Fault.FILTERED, Fault.OVERFLOW):
+                self._takes_plain_calls = False  # as with Azure's deployments for batches
+            return None
+
+    async def _negotiate(self, request: Request, link: Link) -> Reply | Failure:
+        send = partial(self._send, link)
+        return await Negotiation(request, self.dialect, self._findings, send).outcome()
+
+    async def _send(
+        self, link: Link, request: Request, form: Form | None, *, trial: bool, retry: bool
+    ) -> tuple[Form, Reply | Failure]:
+        """Attempts with one form, until an outcome that another attempt would not change."""
+        link = self._link if trial and self._takes_plain_calls else link
+        failures, rate_limits, waited = 0, 0, 0.0
+        while True:
+            sent, outcome, pause = await self._attempt(link, request, form, failures + rate_limits)
+            if isinstance(outcome, Reply):
+                return sent, outcome
+            log.debug("%s, %s: %s", self._who, request.stage, outcome.message)
+            if outcome.fault is Fault.REROUTED:
                 continue
-            failures += 1
+            if outcome.fault is Fault.RATE_LIMITED:
+                rate_limits += 1
+            elif outcome.fault in _RETRIED and retry and failures < self._retries(outcome):
+                failures += 1
+            else:
+                return sent, outcome
             waited += max(pause, FIRST_BACKOFF_SECONDS)
-            self._raise_unless_worth_retrying(request.stage, outcome, failures, waited)
+            if waited > LONGEST_RATE_LIMIT_WAIT_SECONDS:
+                advice = f"That is a wait of {waited:,.0f} s or more. Run again later to go on."
+                said = self._said(request.stage, outcome)
+                raise self._meter.stop(IncompleteError(f"{said} {advice}"))
             self._meter.check()
             self._meter.retries += 1
             if outcome.fault is not Fault.RATE_LIMITED:
                 await asyncio.sleep(pause)
 
+    def _retries(self, failure: Failure) -> int:
+        retries = self._limiter.limits.retries
+        if failure.fault is Fault.UNREACHABLE and not self._has_answered:
+            return min(retries, _FAILURES_BEFORE_FIRST_REPLY - 1)
+        return retries
+
     async def _attempt(
-        self, request: Request, failures: int
-    ) -> tuple[Body, Reply | Failure, float]:
-        """The body sent, what came of it, and the seconds to pause before another attempt."""
+        self, link: Link, request: Request, form: Form | None, failures: int
+    ) -> tuple[Form, Reply | Failure, float]:
+        """The form sent, what came of it, and the seconds to pause before another attempt."""
         limiter, payer = self._limiter, account.get()
         await limiter.acquire((payer.priority if payer else 0) + request.yields_to)
         try:
             self._meter.check()
             window, began = limiter.per_replica.window, time.monotonic()
-            await limiter.tokens.take(request.estimated_tokens)
-            await limiter.calls.take(1)
-            body = self.dialect.body(request)
-            with self._meter.reserving(request, self.model, self.price):
-                outcome = await self.link.post(request.stage, body)
-            seconds = time.monotonic() - began
+            form = form or self.dialect.first_form(request)
+            await limiter.pace(request.estimated_tokens, form.cap)
+            with self._meter.reserving(request, self.model, self.price), limiter.awaiting_reply():
+                outcome = await link.post(request, self.dialect.body(request, form))
             if isinstance(outcome, Reply):
+                seconds = time.monotonic() - began
                 log.debug("%s, %s: answered in %.2f s", self._who, request.stage, seconds)
                 self._note_reply(request, outcome)
-                if limiter.crowded:
-                    limiter.per_replica.answered(window, seconds)
-                return body, outcome, 0.0
+                limiter.answered(window, seconds)
+                return form, outcome, 0.0
+            if outcome.billed:
+                self._note_abandoned(request, outcome.billed, outcome.message)
+            if outcome.fault is Fault.OUT_OF_QUOTA:
+                outcome = replace(outcome, fault=await self._quota_fault())
             if outcome.fault in (Fault.OVERLOADED, Fault.RATE_LIMITED):
                 limiter.per_replica.overloaded(window)
             pause = _pause_seconds(outcome, failures)
             if outcome.fault is Fault.RATE_LIMITED and pause <= LONGEST_RATE_LIMIT_WAIT_SECONDS:
+                self._rate_limits_in_a_row += 1
+                if self._rate_limits_in_a_row > _QUIET_RATE_LIMITS or pause >= _QUIET_WAIT_SECONDS:
+                    self._notice("Waiting for the rate limit of %s: %s", outcome.message)
                 await asyncio.sleep(
                     pause
                 )  # holding its slot, or the next call would meet the limit
-            return body, outcome, pause
+            return form, outcome, pause
         finally:
             limiter.release()
 
+    async def _quota_fault(self) -> Fault:
+        """One code means an empty account at OpenAI, and this minute's quota at Alibaba."""
+        limiter = self._limiter
+        while limiter.last_answered is None and limiter.awaited:
+            await asyncio.sleep(_POLL_SECONDS)
+        last = limiter.last_answered
+        is_recent = last is not None and time.monotonic() - last < QUOTA_REFILL_SECONDS
+        return Fault.RATE_LIMITED if is_recent else Fault.FATAL
+
+    def _note_abandoned(self, request: Request, billed: Reply, words: str) -> None:
+        self._meter.charge(request, billed, self.model, self.price)
+        self._notice(
+            "An attempt at %s ended without its reply, and is counted since it may be billed: %s. "
+            "If a gateway cuts idle connections, give --stream.",
+            words.rstrip("."),
+        )
+
+    def _notice(self, message: str, words: str) -> None:
+        """Say something at most once a minute."""
+        now = time.monotonic()
+        if now - self._noticed_at.get(message, -_NOTICE_SECONDS) >= _NOTICE_SECONDS:
+            self._noticed_at[message] = now
+            log.info(message, self._who, words)
+
     def _note_reply(self, request: Request, reply: Reply) -> None:
-        self._has_answered, self._failed_in_a_row = True, 0
+        self._rate_limits_in_a_row = 0
         self._meter.charge(request, reply, self.model, self.price)
         if reply.served_model:
             self.served_models.add(reply.served_model)
         if reply.input_tokens is None:
             return
         estimate = request.estimated_tokens
-        self._limiter.tokens.correct(reply.input_tokens + (reply.output_tokens or 0) - estimate)
+        self._limiter.correct(reply.input_tokens - estimate, reply.output_tokens or 0)
         if _looks_cut(estimate, reply.input_tokens):
             self.suspected_truncations += 1
             if self.suspected_truncations == 1:
@@ -135,36 +230,33 @@ class Caller:
                     "%s counted %d tokens in a prompt of about %d, so it may be cutting prompts "
                     "silently. Raise its context window (for Ollama, OLLAMA_CONTEXT_LENGTH) or "
                     "lower --chunk-size, then run with --fresh.",
-                    *(self._who, reply.input_tokens, estimate),
+                    self._who,
+                    reply.input_tokens,
+                    estimate,
                 )
 
-    def _raise_unless_worth_retrying(
-        self, stage: str, failure: Failure, failures: int, waited: float
-    ) -> None:
-        fault, said = failure.fault, f"{self._who}, stage {stage}: {failure.message.rstrip('.')}."
+    def _said(self, stage: str, failure: Failure) -> str:
+        return f"{self._who}, stage {stage}: {failure.message.rstrip('.')}."
+
+    def _error(self, stage: str, failure: Failure) -> GistbenchError:
+        """The error of a call that has failed for good. It stops the run if others would too."""
+        fault, said, stop = failure.fault, self._said(stage, failure), self._meter.stop
         if fault is Fault.OVERFLOW:
-            raise ContextOverflowError(said)
+            return ContextOverflowError(said)
         if fault is Fault.FATAL:
             advice = "Check the key, the model's name, the base URL and the account's quota."
-            raise self._meter.stop(EndpointError(f"{said} {advice}"))
-        if waited > LONGEST_RATE_LIMIT_WAIT_SECONDS:
-            advice = f"That is a wait of {waited:,.0f} s or more. Run again later to go on."
-            raise self._meter.stop(IncompleteError(f"{said} {advice}"))
+            return stop(EndpointError(f"{said} {advice}"))
         if fault is Fault.UNREACHABLE and not self._has_answered:
-            if failures >= min(_FAILURES_BEFORE_FIRST_REPLY, self._retries + 1):
-                advice = "Check the base URL, and that the server is running."
-                raise self._meter.stop(EndpointError(f"{said} {advice}"))
-        elif fault is Fault.REJECTED or (
-            fault is not Fault.RATE_LIMITED and failures > self._retries
-        ):
-            self._failed_in_a_row += 1
-            hopeless = fault is Fault.REJECTED and not self._has_answered
-            if hopeless and self._failed_in_a_row >= _FAILURES_BEFORE_FIRST_REPLY:
-                raise self._meter.stop(EndpointError(f"{said} It has accepted no request."))
-            if self._failed_in_a_row >= _FAILED_CALLS_IN_A_ROW:
-                advice = "Calls keep failing. Run again when the endpoint has recovered."
-                raise self._meter.stop(IncompleteError(f"{said} {advice}"))
-            raise CallFailedError(said)
+            advice = "Check the base URL and any proxy, and that the server is running."
+            return stop(EndpointError(f"{said} {advice}"))
+        self._failed_in_a_row += 1
+        hopeless = fault is Fault.REJECTED and not self._has_answered
+        if hopeless and self._failed_in_a_row >= _FAILURES_BEFORE_FIRST_REPLY:
+            return stop(EndpointError(f"{said} It has accepted no request."))
+        if self._failed_in_a_row >= _FAILED_CALLS_IN_A_ROW:
+            advice = "Calls keep failing. Run again when the endpoint has recovered."
+            return stop(IncompleteError(f"{said} {advice}"))
+        return CallFailedError(said)
 
 
 def _pause_seconds(failure: Failure, failures: int) -> float:
@@ -183,46 +275,62 @@ def _looks_cut(estimated_tokens: int, counted_tokens: int) -> bool:
 
 
 class CachedChat:
-    """A `Chat`. A request that is already in flight is waited for, not sent again."""
+    """A `Chat` whose replies are kept, so that no request is paid for twice.
 
-    def __init__(self, caller: Caller, sampling: Sampling, cache: CallCache, meter: Meter) -> None:
+    A request that is in flight, in this process or in another on the same cache, is waited for.
+    """
+
+    def __init__(self, caller: Caller, cache: CallCache, meter: Meter) -> None:
         self.name = caller.model
         self.caller = caller
-        self.sampling = sampling
+        self.sampling = caller.dialect.sampling
         self._cache = cache
         self._meter = meter
         self._in_flight: dict[bytes, asyncio.Event] = {}
+        self._has_waited = False
 
     async def ask(self, request: Request) -> Reply:
         key = call_key(self.name, request.messages, self.sampling)
         while duplicate := self._in_flight.get(key):
             await duplicate.wait()
-        if reply := self._cache.get(key):
-            self._meter.reused += 1
-        else:
-            outcome = await self._pay(key, request)
-            if isinstance(outcome, Failure):
-                return Reply("", refused=True)
-            reply = outcome
+        self._in_flight[key] = asyncio.Event()
+        try:
+            reply = await self._reuse_or_pay(key, request)
+        finally:
+            self._in_flight.pop(key).set()
+        if isinstance(reply, Failure):
+            return Reply("", refused=True)
         if payer := account.get():
             payer.usage[request.stage, self.name] += usage_of(reply, self.caller.price)
         return reply
 
-    async def _pay(self, key: bytes, request: Request) -> Reply | Failure:
-        self._in_flight[key] = asyncio.Event()
-        try:
-            outcome = await self.caller.call(request)
-            if isinstance(outcome, Reply):
-                self._keep(key, outcome)
-            return outcome
-        finally:
-            self._in_flight.pop(key).set()
-
-    def _keep(self, key: bytes, reply: Reply) -> None:
-        try:
-            self._cache.put(key, reply)
-        except GistbenchError as error:  # nothing more may be bought that cannot be kept
-            raise self._meter.stop(error) from None
-
     async def forget(self, requests: Sequence[Request]) -> None:
         self._cache.drop(call_key(self.name, r.messages, self.sampling) for r in requests)
+
+    async def _reuse_or_pay(self, key: bytes, request: Request) -> Reply | Failure:
+        if not self.caller.batch:  # whose link has claimed all the model's calls at once
+            await self._claim(key)
+        try:
+            if reply := await self._cache.find(key):
+                self._meter.reused += 1
+                return reply
+            outcome = await self.caller.call(request)
+            if isinstance(outcome, Reply):
+                await self._keep(key, outcome)
+            return outcome
+        finally:
+            self._cache.release(key)
+
+    async def _claim(self, key: bytes) -> None:
+        while not self._cache.claim(key):
+            if not self._has_waited:
+                self._has_waited = True
+                log.info("Another process is asking %s the same. Sharing its replies.", self.name)
+            self._meter.check()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _keep(self, key: bytes, reply: Reply) -> None:
+        try:
+            await self._cache.keep(key, reply)
+        except GistbenchError as error:  # nothing more may be bought that cannot be kept
+            raise self._meter.stop(error) from None

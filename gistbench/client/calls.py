@@ -18,7 +18,8 @@ class Request:
     """One question. `schema` is a JSON schema for the reply, used where the server takes one.
 
     A question that no other waits for can let `yields_to` later jobs go first. It then fills the
-    slots that those jobs leave idle between their stages.
+    slots that those jobs leave idle between their stages. Where the reply need not be JSON, prose
+    that was cut off is not taken for reasoning.
     """
 
     stage: str
@@ -26,6 +27,7 @@ class Request:
     schema: dict[str, Any] | None = None
     default_max_tokens: int = 4096
     yields_to: int = 0
+    expects_json: bool = True
 
     @property
     def estimated_tokens(self) -> int:
@@ -36,7 +38,9 @@ class Request:
 class Reply:
     """A final answer, without the reasoning that came first if the model `thought`.
 
-    Token counts are None where the server gave none.
+    It is `truncated` if it was cut off at the highest cap that it may have. The text is then the
+    start of the answer, or empty, and never a draft. It is `refused` by the model or by a content
+    filter. Token counts are None where the server gave none. The call cache stores these names.
     """
 
     text: str
@@ -49,11 +53,8 @@ class Reply:
     served_model: str = ""
     batched: bool = False
     thought: bool = False
-
-    @property
-    def is_conclusive(self) -> bool:
-        """False if the answer is empty, or was cut off after reasoning. A retry may succeed."""
-        return self.refused or bool(self.text.strip() and not (self.truncated and self.thought))
+    cache_write_tokens: int = 0
+    service_tier: str = ""
 
 
 class Fault(Enum):
@@ -64,6 +65,8 @@ class Fault(Enum):
     UNREACHABLE = auto()  # try again, but briefly if the endpoint has never answered
     OVERLOADED = auto()  # try again, with fewer calls in flight
     RATE_LIMITED = auto()  # likewise, for as long as it takes
+    OUT_OF_QUOTA = auto()  # a rate limit if the endpoint has just answered, else fatal
+    OVERSIZED = auto()  # the response was too large to read, and would be again
     REJECTED = auto()  # try again only with another request
     OVERFLOW = auto()  # the prompt is too long
     FILTERED = auto()  # this prompt will never be answered
@@ -72,12 +75,14 @@ class Fault(Enum):
 
 @dataclass(frozen=True)
 class Failure:
-    """A failed attempt, in the server's own words."""
+    """A failed attempt, in the server's own words. `billed` is its usage, if it may have any."""
 
     fault: Fault
     message: str
     parameter: str = ""
     retry_after_seconds: float | None = None
+    status: int = 0
+    billed: Reply | None = None
 
 
 class CallFailedError(GistbenchError):
@@ -91,7 +96,7 @@ class ContextOverflowError(GistbenchError):
 class Link(Protocol):
     """Makes one attempt at a call."""
 
-    async def post(self, stage: str, body: Body) -> Reply | Failure: ...
+    async def post(self, request: Request, body: Body) -> Reply | Failure: ...
 
     async def close(self) -> None: ...
 

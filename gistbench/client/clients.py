@@ -1,6 +1,7 @@
 """The synchronous clients of the public API, and the link that lets the engine call any of them."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Protocol, runtime_checkable
@@ -23,9 +24,15 @@ class OpenAIClient:
     """A model behind an OpenAI-compatible endpoint.
 
     The key and URL default to `OPENAI_API_KEY` and `OPENAI_BASE_URL`. With a URL, no key is needed.
+    `api_key` may be a function that returns one. It is called again when its key has expired.
     """
 
-    def __init__(self, model: str, api_key: str | None = None, base_url: str | None = None) -> None:
+    def __init__(
+        self,
+        model: str,
+        api_key: str | Callable[[], str] | None = None,
+        base_url: str | None = None,
+    ) -> None:
         self.model = model
         self.address = Address.of_models([base_url] if base_url else [], api_key)
         self.address.require_key("Pass api_key or base_url, or set OPENAI_API_KEY.")
@@ -38,7 +45,7 @@ class OpenAIClient:
         async def ask() -> Reply:
             async with Engine(EngineSettings()) as engine:
                 chat = engine.connect(self.model, self.address, Sampling(temperature, max_tokens))
-                return await chat.ask(Request("chat", messages))
+                return await chat.ask(Request("chat", messages, expects_json=False))
 
         return run_sync(ask()).text
 
@@ -50,7 +57,7 @@ class ClientLink:
         self._client = client
         self._threads = ThreadPoolExecutor(threads)
 
-    async def post(self, stage: str, body: Body) -> Reply | Failure:
+    async def post(self, request: Request, body: Body) -> Reply | Failure:
         sampling = {name: body[name] for name in ("temperature", "max_tokens") if name in body}
         call = partial(self._client.chat, body["messages"], **sampling)
         try:

@@ -1,109 +1,209 @@
-"""The request body that one model takes, learned from what its server rejects."""
+"""The request body that one model takes, and what has been learned about its server."""
 
 import logging
-import re
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from gistbench.client.calls import Body, Failure, Fault, Reply, Request
+from gistbench.client.calls import Body, Messages, Request
+from gistbench.client.keys import reveal_secrets
 from gistbench.records.board import Sampling
 
 log = logging.getLogger(__name__)
 
-HIGHEST_CAP = 32_768
-_CAP_GROWTH = 4
-_ABOUT_THE_CAP = re.compile(r"max_\w*tokens|in the (completion|output)|(completion|output) tokens")
-_ABOUT_THE_SCHEMA = re.compile("response_format|json_schema|grammar|structured output", re.I)
-# Some servers quote the whole request in an error, and so name parameters that they do not mind.
-_ECHOED_KEY = re.compile(r"""["']\w+\\?["']\s*:""")
+CHANGES = {
+    "schema_bounds": "rejects the bounds in a JSON schema, so they are left out",
+    "schema": "does not answer under a JSON schema, so plain replies are parsed",
+    "stream_options": "rejects stream_options, so its usage may be unknown",
+    "cap_parameter": "takes max_completion_tokens in place of max_tokens",
+    "system": "rejects a system message, so its text opens the user's message",
+    "top_p": "takes temperature 0 only with top_p 1, so that is sent",
+    "temperature": "rejects the temperature, so it samples at its own default",
+}
+"""The changes that can be made to a body, mildest first, each with the words that report it."""
+
+SCHEMA_CHANGES = ("schema_bounds", "schema")
+
+_BASIC_KEYWORDS = ("type", "properties", "items", "required", "additionalProperties")
+_CALLS_BEFORE_DROPPING_A_SCHEMA = 3
 
 
 @dataclass
 class ServerQuirks:
-    """What a server has shown so far. `adaptations` says it in words."""
+    """What a server has shown so far. The call cache stores it under these field names.
+
+    `dropped` and `accepted` hold names of `CHANGES`: those that are needed, and those that are
+    known not to be. A name that ends in `:stage` is for that stage alone. `least_cap` is for every
+    stage, and the other two caps are by stage. `adaptations` says it all in words.
+    """
 
     cap_parameter: str = "max_tokens"  # the only one that Ollama and DeepSeek obey
     least_cap: int = 0
     dropped: list[str] = field(default_factory=list)
     schema_works: bool = False
     adaptations: list[str] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    raised_caps: dict[str, int] = field(default_factory=dict)
+    lowered_caps: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to put a request: its output cap, if it has one, and the `CHANGES` made to it."""
+
+    cap: int | None
+    changes: frozenset[str] = frozenset()
+
+    def changed(self, *changes: str) -> "Form":
+        return replace(self, changes=self.changes.union(changes))
+
+    def capped(self, cap: int | None) -> "Form":
+        return replace(self, cap=cap)
 
 
 class Dialect:
-    """Builds bodies, and changes them when a response shows that it must.
+    """Builds one model's bodies. What it changes in them never reaches a cache key or a label."""
 
-    The changes never reach a cache key or a label.
-    """
-
-    def __init__(self, model: str, sampling: Sampling, host: str | None) -> None:
+    def __init__(
+        self,
+        model: str,
+        sampling: Sampling,
+        host: str | None,
+        *,
+        stream: bool = False,
+        batch: bool = False,
+    ) -> None:
         """`host` is None for a caller's own client, which takes no schema."""
         self.model = model
         self.sampling = sampling
         self.quirks = ServerQuirks(dropped=[] if host else ["schema"])
+        self._extra_body: Body = reveal_secrets(sampling.extra_body)
         self._is_openrouter = host == "openrouter.ai"
+        self._stream = stream and not batch
+        self._batch = batch
+        self._schema_failures: Counter[str] = Counter()
 
-    def body(self, request: Request) -> Body:
-        sampling, quirks = self.sampling, self.quirks
-        body: Body = {"model": self.model, "messages": request.messages}
-        if "temperature" not in quirks.dropped:
+    def first_form(self, request: Request) -> Form:
+        """The form that is most likely to be accepted."""
+        quirks, stage = self.quirks, request.stage
+        changes = {c for c in CHANGES if c in quirks.dropped or f"{c}:{stage}" in quirks.dropped}
+        if quirks.cap_parameter != "max_tokens":
+            changes.add("cap_parameter")
+        cap = max(request.default_max_tokens, quirks.least_cap, quirks.raised_caps.get(stage, 0))
+        cap = min(cap, quirks.lowered_caps.get(stage, cap))
+        chosen = None if "cap" in quirks.dropped else cap
+        return Form(self.sampling.max_tokens or chosen, frozenset(changes))
+
+    def body(self, request: Request, form: Form) -> Body:
+        sampling, changes = self.sampling, form.changes
+        messages = _folded(request.messages) if "system" in changes else request.messages
+        # Some gateways stream unless they are told not to.
+        body: Body = {"model": self.model, "messages": messages, "stream": self._stream}
+        if self._stream and "stream_options" not in changes:
+            body["stream_options"] = {"include_usage": True}
+        if "temperature" not in changes:
             body["temperature"] = sampling.temperature
-        if "cap" not in quirks.dropped:
-            chosen = max(request.default_max_tokens, quirks.least_cap)
-            body[quirks.cap_parameter] = sampling.max_tokens or chosen
+        if form.cap:
+            body["max_completion_tokens" if "cap_parameter" in changes else "max_tokens"] = form.cap
         if sampling.reasoning_effort:
             body["reasoning_effort"] = sampling.reasoning_effort
-        if request.schema and "schema" not in quirks.dropped:
-            shape = {"name": request.stage, "strict": True, "schema": request.schema}
+        if request.schema and "schema" not in changes:
+            schema = _unbounded(request.schema) if "schema_bounds" in changes else request.schema
+            shape = {"name": request.stage, "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         if self._is_openrouter:  # which would otherwise drop the middle of a long prompt
             body["plugins"] = [{"id": "context-compression", "enabled": False}]
-        return body | sampling.extra_body
+        body |= self._extra_body
+        if "top_p" in changes and body.get("temperature") == 0:  # where top_p has no effect
+            body["top_p"] = 1
+        return body
 
-    def learn_from_failure(self, sent: Body, failure: Failure) -> None:
-        if failure.fault not in (Fault.REJECTED, Fault.OVERFLOW):
-            return
-        words = f"{failure.parameter} {_ECHOED_KEY.sub('', failure.message)}"
-        rejected = failure.fault is Fault.REJECTED
-        unsupported = rejected and re.search("unsupported|not supported", words, re.I)
-        # Not every server says that the schema is what it minds.
-        schema_suspected = _ABOUT_THE_SCHEMA.search(words) or not self.quirks.schema_works
-        if unsupported and "max_tokens" in words and "max_tokens" in sent:
-            self.quirks.cap_parameter = "max_completion_tokens"
-            self._note("takes max_completion_tokens in place of max_tokens")
-        elif rejected and "temperature" in words.lower() and "temperature" in sent:
-            self._drop("temperature", "rejects the temperature, so it samples at its own default")
-        elif _ABOUT_THE_CAP.search(words) and self.sampling.max_tokens is None:
-            self._drop("cap", "cannot fit the output cap, so none is sent")
-        elif rejected and "response_format" in sent and schema_suspected:
-            self._drop("schema", "rejects JSON-schema output, so plain replies are parsed")
+    def possible_changes(self, request: Request, form: Form) -> list[str]:
+        """The changes that would give another body, mildest first."""
+        body = self.body(request, form)
+        return [change for change in CHANGES if self.body(request, form.changed(change)) != body]
 
-    def learn_from_reply(self, sent: Body, reply: Reply) -> None:
-        quirks = self.quirks
-        if reply.is_conclusive:
-            quirks.schema_works |= not reply.refused and "response_format" in sent
-        elif reply.truncated:
-            self._raise_cap(sent.get(quirks.cap_parameter, HIGHEST_CAP))
-        elif "response_format" in sent and not quirks.schema_works:
-            self._drop("schema", "answers nothing under a JSON schema, so plain replies are parsed")
+    def learn(self, request: Request, first: Form, accepted: Form) -> None:
+        """Remember the form that worked, for a call that began with the `first`."""
+        quirks, stage = self.quirks, request.stage
+        for change in sorted(accepted.changes - first.changes):
+            self._adopt(change, stage)
+        self._note_accepted(request, accepted)
+        if accepted.cap is None and first.cap and "cap" not in quirks.accepted:
+            _add(quirks.dropped, "cap")
+            self.report("cannot fit the output cap, so none is sent")
+        elif accepted.cap and first.cap and accepted.cap < first.cap:
+            quirks.lowered_caps[stage] = max(quirks.lowered_caps.get(stage, 0), accepted.cap)
+            self.report("cannot fit the output cap, so it is lowered")
 
-    def _raise_cap(self, spent: int) -> None:
-        if self.sampling.max_tokens is None and spent < HIGHEST_CAP:
-            cap = max(self.quirks.least_cap, min(spent * _CAP_GROWTH, HIGHEST_CAP))
-            self.quirks.least_cap = cap
-            self._note(f"spent its output cap on thinking, so it is now {cap:,} tokens")
-        else:
-            self._note(
-                "spent its output cap on thinking, and did not finish its answer. Raise "
-                "--max-tokens or lower --reasoning-effort (for a judge, the same flags after "
-                "--judge-)",
-                logging.WARNING,
-            )
+    def suspect(self, request: Request, change: str) -> None:
+        """Note a change that an error names. A run in batches may quit before it is proved."""
+        if self._batch and change not in SCHEMA_CHANGES:
+            self._adopt(change, request.stage)
 
-    def _drop(self, part: str, why: str) -> None:
-        if part not in self.quirks.dropped:
-            self.quirks.dropped.append(part)
-        self._note(why)
+    def learn_higher_cap(self, request: Request, cap: int, *, for_thinking: bool) -> None:
+        """Remember the cap with which a reply that was cut off is asked for again."""
+        quirks, stage = self.quirks, request.stage
+        if stage in quirks.lowered_caps:
+            quirks.lowered_caps[stage] = max(quirks.lowered_caps[stage], cap)
+        if for_thinking:
+            quirks.raised_caps[stage] = max(quirks.raised_caps.get(stage, 0), cap)
+            self.report(f"spent its output cap on thinking, so it is now {cap:,} tokens")
 
-    def _note(self, adaptation: str, level: int = logging.INFO) -> None:
+    def report(self, adaptation: str, level: int = logging.INFO) -> None:
         if adaptation not in self.quirks.adaptations:
             self.quirks.adaptations.append(adaptation)
             log.log(level, "%s %s.", self.model, adaptation)
+
+    def _adopt(self, change: str, stage: str) -> None:
+        self.report(CHANGES[change])
+        if change == "cap_parameter":
+            self.quirks.cap_parameter = "max_completion_tokens"
+        elif change in SCHEMA_CHANGES:
+            self._note_schema_failure(change, stage)
+        else:
+            _add(self.quirks.dropped, change)
+
+    def _note_accepted(self, request: Request, form: Form) -> None:
+        accepted = self.quirks.accepted
+        if form.cap:
+            _add(accepted, "cap")
+        for change in CHANGES.keys() - form.changes - set(SCHEMA_CHANGES):
+            _add(accepted, change)
+        if request.schema and "schema" not in form.changes:
+            self.quirks.schema_works = True
+            for change in set(SCHEMA_CHANGES) - form.changes:
+                _add(accepted, f"{change}:{request.stage}")
+
+    def _note_schema_failure(self, change: str, stage: str) -> None:
+        """One prompt can fail under a schema that suits the rest, so one failure proves little."""
+        if f"{change}:{stage}" in self.quirks.accepted:
+            return
+        is_general = change == "schema" and not self.quirks.schema_works
+        scope = change if is_general else f"{change}:{stage}"
+        self._schema_failures[scope] += 1
+        if self._schema_failures[scope] >= _CALLS_BEFORE_DROPPING_A_SCHEMA:
+            _add(self.quirks.dropped, scope)
+
+
+def _add(names: list[str], name: str) -> None:
+    if name not in names:
+        names.append(name)
+
+
+def _folded(messages: Messages) -> Messages:
+    """The messages with the system's text at the start of the user's."""
+    if len(messages) < 2 or messages[0]["role"] != "system":
+        return messages
+    system, user, *rest = messages
+    return [{**user, "content": f"{system['content']}\n\n{user['content']}"}, *rest]
+
+
+def _unbounded(schema: dict[str, Any]) -> dict[str, Any]:
+    """A schema's shape alone, without such keywords as `maxItems` and `enum`."""
+    shape = {keyword: value for keyword, value in schema.items() if keyword in _BASIC_KEYWORDS}
+    if "items" in shape:
+        shape["items"] = _unbounded(shape["items"])
+    if "properties" in shape:
+        shape["properties"] = {name: _unbounded(of) for name, of in shape["properties"].items()}
+    return shape

@@ -3,20 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gistbench.client.address import Address
-from gistbench.client.cache import CallCache
+from gistbench.client.cache import CallCache, model_key
 from gistbench.client.caller import CachedChat, Caller
 from gistbench.client.calls import Link
 from gistbench.client.clients import ClientLink, LLMClient
 from gistbench.client.dialect import Dialect
+from gistbench.client.keys import secrets_in
 from gistbench.client.limiter import Limiter, Limits
 from gistbench.client.meter import Budget, Meter
 from gistbench.client.prices import Price, list_price
 from gistbench.client.replicas import FleetLink
-from gistbench.errors import InputError
+from gistbench.errors import IncompleteError, InputError
 from gistbench.records.board import Sampling
+
+if TYPE_CHECKING:
+    from gistbench.client.batch import BatchLink
 
 Observations = dict[str, dict[str, Any]]
 
@@ -27,7 +31,8 @@ _NO_LIMIT = 10**9
 class EngineSettings:
     """How calls are made. None of this can change a score.
 
-    The price under "" is for any model. What was asked before `fresh_since` is asked again.
+    The bare price, under "", is for any model at `models_address`, or at any address if that is
+    None. What was asked before `fresh_since` is asked again.
     """
 
     limits: Limits = field(default_factory=Limits)
@@ -35,14 +40,26 @@ class EngineSettings:
     prices: Mapping[str, Price] = field(default_factory=dict)
     fresh_since: float = 0.0
     batch: bool = False
+    stream: bool = False
+    models_address: Address | None = None
 
     @property
     def fresh(self) -> bool:
         return bool(self.fresh_since)
 
     def price(self, model: str, address: Address | None) -> Price | None:
-        given = self.prices.get(model) or self.prices.get("")
-        return given or (list_price(model, str(address.replicas[0])) if address else None)
+        """Away from the models' address, a bare price is only the last resort.
+
+        So `--price 0,0` for one's own server does not make a paid judge look free.
+        """
+        if named := self.prices.get(model):
+            return named
+        bare, home = self.prices.get(""), self.models_address
+        is_elsewhere = address and home and not set(address.urls) & set(home.urls)
+        if bare and not is_elsewhere:
+            return bare
+        listed = list_price(model, address.urls[0]) if address else None
+        return listed or (replace(bare, source="the bare --price") if bare else None)
 
 
 class Engine:
@@ -64,7 +81,7 @@ class Engine:
 
     async def __aexit__(self, *error: object) -> None:
         for _, chat in self._chats:
-            await chat.caller.link.close()
+            await chat.caller.close()
         for cache in self._caches.values():
             cache.close()
 
@@ -104,19 +121,20 @@ class Engine:
         limits, cache = self.settings.limits, self._cache(self._cache_path)
         if self.settings.batch:
             limits = replace(limits, concurrency=_NO_LIMIT, rpm=None, tpm=None)
-        limiter = self._limiter([str(replica) for replica in address.replicas], limits)
-        dialect = Dialect(model, sampling, address.host)
+        limiter = self._limiter(address.urls, limits, meters_cap=address.is_azure)
+        stream, batch = self.settings.stream, self.settings.batch
+        dialect = Dialect(model, sampling, address.host, stream=stream, batch=batch)
         caller = Caller(
             name,
             str(address),
-            link=self._link(address, dialect, limiter, cache),
+            batch=self._batch_link(address, dialect, cache),
+            link=self._link(address, dialect, limiter),
             dialect=dialect,
             limiter=limiter,
-            limits=limits,
             meter=self.meter,
             price=price,
         )
-        return self._chat(address, caller, sampling, cache)
+        return self._chat(address, caller, cache)
 
     def adopt(
         self, model: str, client: LLMClient, sampling: Sampling, *, cached: bool
@@ -134,13 +152,10 @@ class Engine:
             link=ClientLink(client, threads),
             dialect=Dialect(model, sampling, None),
             limiter=self._limiter([""], limits),
-            limits=limits,
             meter=self.meter,
             price=self.settings.price(model, None),
         )
-        return self._chat(
-            client, caller, sampling, self._cache(self._cache_path if cached else None)
-        )
+        return self._chat(client, caller, self._cache(self._cache_path if cached else None))
 
     def observations(self) -> Observations:
         """By model: the names that its server reported, and what the engine adapted or suspects."""
@@ -157,38 +172,56 @@ class Engine:
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
 
-    def _link(self, address: Address, dialect: Dialect, limiter: Limiter, cache: CallCache) -> Link:
-        model, timeout = dialect.model, self.settings.limits.timeout_seconds
-        if self.settings.batch:
-            from gistbench.client.batch import BatchApi, BatchLink
+    def _link(self, address: Address, dialect: Dialect, limiter: Limiter) -> Link:
+        from gistbench.client.http import Connection, HttpLink
 
-            if address.more_urls:
-                raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
-            return BatchLink(BatchApi(address, model, timeout), dialect, cache)
-
-        from gistbench.client.http import HttpLink
-
-        for batch in cache.open_batches(model):
-            if not self.settings.fresh:
-                raise InputError(
-                    f"Calls to {model} are waiting in a batch, and would be paid for twice. "
-                    "Collect them with `run --batch`, or give --fresh to abandon them."
-                )
-            cache.close_batch(batch)
-        links = {str(replica): HttpLink(replica, model, timeout) for replica in address.replicas}
+        timeout = self.settings.limits.timeout_seconds
+        secrets = list(secrets_in(dialect.sampling.extra_body))
+        links = {
+            str(one): HttpLink(Connection(one, one.base_for(dialect.model), timeout, secrets))
+            for one in address.replicas
+        }
         return FleetLink(limiter.fleet, links) if address.more_urls else links[str(address)]
 
-    def _limiter(self, urls: list[str], limits: Limits) -> Limiter:
-        return self._limiters.setdefault(frozenset(urls), Limiter(limits, urls))
+    def _batch_link(
+        self, address: Address, dialect: Dialect, cache: CallCache
+    ) -> "BatchLink | None":
+        """The link of a run with `--batch`. A run without it must not buy an open batch again."""
+        if not self.settings.batch:
+            for batch in cache.open_batches(dialect.model):
+                if not self.settings.fresh:
+                    raise InputError(
+                        f"Calls to {dialect.model} are waiting in a batch, and would be paid for "
+                        "twice. Collect them with `run --batch`, or give --fresh to abandon them."
+                    )
+                cache.close_batch(batch)
+            return None
+
+        from gistbench.client.batch import BatchApi, BatchLink
+        from gistbench.client.http import Connection
+
+        if address.more_urls:
+            raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
+        if not cache.claim(model_key(dialect)):
+            raise IncompleteError(
+                f"Another process is sending {dialect.model}'s calls for this store in batches. "
+                "Run again when it has ended."
+            )
+        timeout = self.settings.limits.timeout_seconds
+        secrets = secrets_in(dialect.sampling.extra_body)
+        api = BatchApi(Connection(address, address.batch_base, timeout, secrets))
+        return BatchLink(api, dialect, cache, fresh=self.settings.fresh)
+
+    def _limiter(self, urls: list[str], limits: Limits, *, meters_cap: bool = False) -> Limiter:
+        limiter = Limiter(limits, urls, meters_cap=meters_cap)
+        return self._limiters.setdefault(frozenset(urls), limiter)
 
     def _cache(self, path: Path | None) -> CallCache:
         if path not in self._caches:
             self._caches[path] = CallCache(path, since=self.settings.fresh_since)
         return self._caches[path]
 
-    def _chat(
-        self, owner: object, caller: Caller, sampling: Sampling, cache: CallCache
-    ) -> CachedChat:
-        chat = CachedChat(caller, sampling, cache, self.meter)
+    def _chat(self, owner: object, caller: Caller, cache: CallCache) -> CachedChat:
+        chat = CachedChat(caller, cache, self.meter)
         self._chats.append((owner, chat))
         return chat

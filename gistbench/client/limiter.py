@@ -5,6 +5,8 @@ import heapq
 import itertools
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -55,13 +57,20 @@ class Limiter:
     """Slots for calls, given out lowest priority first, so that users finish in order.
 
     Each live replica adds `per_replica.limit` slots. The rates are for all together.
+    A service that `meters_cap`, as Azure does, counts a call's output cap and not its output.
     """
 
-    def __init__(self, limits: Limits, replica_urls: list[str]) -> None:
+    def __init__(
+        self, limits: Limits, replica_urls: list[str], *, meters_cap: bool = False
+    ) -> None:
+        self.limits = limits
         self.fleet = Fleet(replica_urls)
         self.per_replica = AdaptiveLimit(limits.concurrency, limits.timeout_seconds)
-        self.calls = Pace(limits.rpm)
-        self.tokens = Pace(limits.tpm)
+        self.awaited = 0
+        self.last_answered: float | None = None
+        self._calls = Pace(limits.rpm)
+        self._tokens = Pace(limits.tpm)
+        self._meters_cap = meters_cap
         self._in_flight = 0
         self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
@@ -86,6 +95,28 @@ class Limiter:
             if not turn.cancelled():  # the slot was given just before the cancellation
                 self.release()
             raise
+
+    async def pace(self, prompt_tokens: int, cap: int | None) -> None:
+        """Wait until the rates allow another call."""
+        await self._tokens.take(prompt_tokens + (cap if cap and self._meters_cap else 0))
+        await self._calls.take(1)
+
+    def correct(self, more_prompt_tokens: int, output_tokens: int) -> None:
+        """Account for what a call really used."""
+        self._tokens.correct(more_prompt_tokens + (0 if self._meters_cap else output_tokens))
+
+    @contextmanager
+    def awaiting_reply(self) -> Iterator[None]:
+        self.awaited += 1
+        try:
+            yield
+        finally:
+            self.awaited -= 1
+
+    def answered(self, window: int, seconds: float) -> None:
+        self.last_answered = time.monotonic()
+        if self.crowded:
+            self.per_replica.answered(window, seconds)
 
     def release(self) -> None:
         self._in_flight -= 1

@@ -45,6 +45,7 @@ class BudgetError(IncompleteError):
     """The run reached its budget."""
 
 
+_CALLS_BEFORE_PRICING_A_BATCH = 8
 _GO_ON = "Every reply is kept: run again to go on."
 
 
@@ -55,9 +56,8 @@ def usage_of(reply: Reply, price: Price | None) -> Usage:
     if given is None or written is None:
         return Usage(1, unmetered=1, dollars=dollars or 0.0, unpriced=int(dollars is None))
     if price and (dollars is None or price.source == Price.source):
-        dollars = price.of(given, written, reply.cached_tokens) * (
-            BATCH_SHARE if reply.batched else 1
-        )
+        share = BATCH_SHARE if reply.batched else price.share_in(reply.service_tier)
+        dollars = share * price.of(given, written, reply.cached_tokens, reply.cache_write_tokens)
     return Usage(1, given, reply.cached_tokens, written, 0, dollars or 0.0, int(dollars is None))
 
 
@@ -103,16 +103,18 @@ class Meter:
 
     def charge(self, request: Request, reply: Reply, model: str, price: Price | None) -> None:
         usage = usage_of(reply, price)
+        likely_cost = self._likely_cost(request, model, price) if usage.unpriced else 0.0
         self.spent[request.stage, model] += usage
         self._calls += 1
         self._dollars += usage.dollars
         if usage.unpriced and price:  # a server that reports no usage must not defeat the budget
             written = len(reply.text) / CHARACTERS_PER_TOKEN
-            self._dollars += price.of(request.estimated_tokens, written)
+            self._dollars += max(price.of(request.estimated_tokens, written), likely_cost)
 
     def _likely_cost(self, request: Request, model: str, price: Price | None) -> float:
         so_far = self.spent.get((request.stage, model))
-        if so_far and so_far.dollars:
+        fewest = _CALLS_BEFORE_PRICING_A_BATCH if self._batch else 1
+        if so_far and so_far.dollars and so_far.calls >= fewest:
             return so_far.dollars / (so_far.calls - so_far.unpriced)
         if not price:
             return 0.0

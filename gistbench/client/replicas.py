@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from gistbench.client.calls import Body, Failure, Fault, Link, Reply
+from gistbench.client.calls import Body, Failure, Fault, Link, Reply, Request
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +34,13 @@ class Fleet:
         """At least one: the last is never set aside, so that its failures are retried as usual."""
         return sum(not replica.cooldown_seconds for replica in self._replicas)
 
-    async def post(self, links: Mapping[str, Link], stage: str, body: Body) -> Reply | Failure:
+    async def post(
+        self, links: Mapping[str, Link], request: Request, body: Body
+    ) -> Reply | Failure:
         replica = self._choose()
         replica.in_flight += 1
         try:
-            outcome = await links[replica.url].post(stage, body)
+            outcome = await links[replica.url].post(request, body)
         finally:
             replica.in_flight -= 1
         if isinstance(outcome, Reply):
@@ -87,8 +89,8 @@ class FleetLink:
         self._fleet = fleet
         self._links = links
 
-    async def post(self, stage: str, body: Body) -> Reply | Failure:
-        return await self._fleet.post(self._links, stage, body)
+    async def post(self, request: Request, body: Body) -> Reply | Failure:
+        return await self._fleet.post(self._links, request, body)
 
     async def close(self) -> None:
         for link in self._links.values():

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Protocol
 
 from gistbench.client import LLMClient, OpenAIClient
-from gistbench.client.address import Address
+from gistbench.client.address import Address, Key
 from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine
 from gistbench.records.board import Sampling
@@ -43,7 +43,7 @@ class Endpoint:
     """
 
     base_urls: Sequence[str] = field(default=(), repr=False)
-    api_key: str | None = field(default=None, repr=False)
+    api_key: Key = field(default=None, repr=False)
     models: "Endpoint | None" = None
 
     is_named = True
@@ -55,11 +55,12 @@ class Endpoint:
             return Address.of_models(self.base_urls, self.api_key)
         shared = self.models.address
         if not self.base_urls:
-            return replace(shared, key=self.api_key or shared.key)
+            urls = [shared.url, *shared.more_urls]
+            return Address.of(urls, self.api_key, ambient=True) if self.api_key else shared
         own = Address.of(self.base_urls, self.api_key or os.getenv(JUDGE_KEY_VARIABLE))
-        if own.key or not set(map(str, own.replicas)) <= set(map(str, shared.replicas)):
+        if own.key or own.key_provider or not set(own.urls) <= set(shared.urls):
             return own
-        return replace(own, key=shared.key, ambient=True)
+        return replace(own, key=shared.key, key_provider=shared.key_provider, ambient=True)
 
     def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
         if self.models and self.address != self.models.address:

@@ -130,7 +130,7 @@ class RunSettings:
         model = model_settings(options, endpoint)
         if model.predictions and len(models) > 1:
             raise InputError("--predictions takes one -m: your own name for what made them.")
-        engine = engine_settings(options)
+        engine = engine_settings(options, endpoint)
         board = take_fields(options, Board, but=_field_names(cls))
         return cls([replace(model, name=name) for name in models], judge, board, engine, **options)
 
@@ -161,7 +161,8 @@ def judge_settings(options: Options, models: Endpoint) -> JudgeSettings:
     return JudgeSettings(options.pop("judge", None), sampling, Endpoint(urls, key, models))
 
 
-def engine_settings(options: Options) -> EngineSettings:
+def engine_settings(options: Options, models: Endpoint | None = None) -> EngineSettings:
+    """A bare price is for the endpoint of the `models`. With none, it is for the judge."""
     given_prices = options.pop("price", ())
     prices = dict(map(parse_price, given_prices))
     if len(prices) < len(given_prices):
@@ -172,6 +173,7 @@ def engine_settings(options: Options) -> EngineSettings:
         budget=Budget(options.pop("max_calls", None), options.pop("max_cost", None)),
         prices=prices,
         fresh_since=time.time() if options.pop("fresh", False) else 0.0,
+        models_address=models.address if models and "" in prices else None,
         **take_fields(options, EngineSettings),
     )
 

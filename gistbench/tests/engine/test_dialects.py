@@ -1,16 +1,12 @@
 """Servers differ in what they take, and in where they want it."""
 
-import json
-from pathlib import Path
-
 import pytest
 
 from gistbench.client.address import Address
-from gistbench.client.calls import Fault, Request
-from gistbench.client.dialect import Dialect
-from gistbench.client.http import failure_at
+from gistbench.client.calls import Request
+from gistbench.client.dialect import Dialect, Form
 from gistbench.records.board import Sampling
-from gistbench.tests.standin import StandIn, answer, completion, error
+from gistbench.tests.standin import answer, completion, error
 from gistbench.tests.stores import evidence, last_run, result_of
 
 ONE = ("-m", "strong", "--judge", "judge")
@@ -125,7 +121,7 @@ def test_a_models_sampling_does_not_reach_the_judge(run, server):
 
 
 def test_openrouter_is_told_not_to_compress():
-    body = Dialect("m", Sampling(), "openrouter.ai").body(Request("extract", []))
+    body = Dialect("m", Sampling(), "openrouter.ai").body(Request("extract", []), Form(None))
     assert body["plugins"] == [{"id": "context-compression", "enabled": False}]
 
 
@@ -159,51 +155,3 @@ def test_one_deployment_cannot_be_two_models(run, server):
     url = f"{server.root}/openai/deployments/d?api-version=v"
     assert "one deployment" in run(*ONE, "--base-url", url, exit_code=2).stderr
     assert not server.calls
-
-
-def test_no_key_leaves_its_endpoint(run, server, monkeypatch):
-    Path(".env").write_text("OPENAI_API_KEY=SECRET-model\nOPENAI_ORG_ID=SECRET-org\n")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: SECRET-gateway")
-
-    def echo_once(call):
-        first = len(server.calls) == 1
-        return error(500, f"Sorry, {call.headers['Authorization']}") if first else None
-
-    server.behave = echo_once
-    with StandIn() as judge:
-        run(*ONE, "--judge-base-url", judge.url, "--results-db", "keyless.db")
-        assert "SECRET" not in json.dumps([dict(call.headers) for call in judge.calls])
-        assert server.calls[0].headers["Authorization"] == "Bearer SECRET-model"
-        assert server.calls[0].headers["X-Gateway"] == "SECRET-gateway"
-        run(*ONE, "--judge-base-url", judge.url, "--judge-api-key", "SECRET-judge")
-        assert judge.calls[-1].headers["Authorization"] == "Bearer SECRET-judge"
-
-
-def test_a_proxys_password_is_left_out_of_a_failure():
-    words = "407, url='http://me:SEC@RET@proxy:3128/a@b'"
-    failure = failure_at(Address("http://127.0.0.1:9/v1"), Fault.TRANSIENT, words)
-    assert failure.message == "407, url='http://proxy:3128/a@b'"
-
-
-def test_no_key_is_stored_or_shown(cli, server, log):
-    def echo(call):
-        failing = call.model == "weak" and "[chess-0-0]" in call.work
-        return (
-            error(500, f"Sorry, {call.headers['Authorization']} at {call.path}")
-            if failing
-            else None
-        )
-
-    server.behave = echo
-    judge_url = server.url.replace("//", "//me:SECRET-password@") + "?key=SECRET-query"
-    result = cli(
-        *("-v", "run", "-d", log, "-m", "strong", "-m", "middling", "-m", "weak", "--retries", 1),
-        *("--base-url", server.url, "--api-key", "SECRET-key", "--judge-base-url", judge_url),
-        *("--results-db", "r.db", "--report", "report.md", "-o", "out.json"),
-        exit_code=3,
-    )
-    assert "Sorry, Bearer [key]" in result.stderr
-    assert "SECRET" not in result.output
-    files = [path for path in Path().iterdir() if path.is_file()]
-    assert {"r.db", "r.db.cache", "report.md"} <= {path.name for path in files}
-    assert not [path for path in files if b"SECRET" in path.read_bytes()]

@@ -1,6 +1,8 @@
 """What real services do when they fail, each over HTTP."""
 
 import asyncio
+import gzip
+import json
 import socket
 import time
 import zlib
@@ -10,7 +12,7 @@ import pytest
 from aiohttp import web
 
 from gistbench.client.responses import read_response
-from gistbench.tests.standin import completion, error
+from gistbench.tests.standin import answer, completion, error
 from gistbench.tests.stores import THREE, evidence, findings_of, last_run, query, result_of
 
 ONE = ("-m", "strong", "--judge", "judge")
@@ -43,6 +45,7 @@ TRANSIENT = [
     lambda call: error(408, "Timed out"),
     lambda call: error(500, "Context size has been exceeded."),
     lambda call: error(500, "Oops"),
+    lambda call: error(498, "Flex tier capacity exceeded"),
     lambda call: web.Response(status=502, text="<html>Bad gateway</html>"),
     lambda call: error(503, "Server busy"),
     lambda call: {"error": {"code": 429, "message": "Rate limited upstream"}},
@@ -80,8 +83,9 @@ def test_a_quarter_of_first_attempts_failing_changes_no_result(run, server):
         (429, "No credit left", {"code": "credit_balance_exhausted"}),
         (403, "Your account has been flagged for review", {}),
         (402, "Insufficient Balance", {}),
+        (429, "Budget has been exceeded!", {"type": "budget_exceeded"}),
+        (400, "Your credit balance is too low", {"type": "invalid_request_error"}),
         (200, "Unexpected endpoint or method. (POST /chat/completions)", {}),
-        (400, "Unknown field: reasoning_effort", {}),
     ],
 )
 def test_a_hopeless_endpoint_stops_the_run_in_its_own_words(run, server, status, words, fields):
@@ -145,6 +149,9 @@ def test_forms_of_retry_after(headers, seconds):
 FILTERS = [
     lambda call: error(400, "The prompt was filtered", code="content_filter"),
     lambda call: error(400, "Content Exists Risk"),
+    lambda call: error(400, "Input data may be unsuitable", code="data_inspection_failed"),
+    lambda call: error(400, "The input breaks our safety rules"),
+    lambda call: completion(call, "[]", finish="content_filter: RECITATION"),
     lambda call: error(403, "Your input was flagged by moderation"),
     lambda call: completion(call, None, finish="content_filter"),
     lambda call: {"choices": [{"message": {"content": None, "refusal": "I can't help."}}]},
@@ -203,3 +210,44 @@ def test_silent_truncation_is_reported(run, server):
     )
     assert "cutting prompts" in run(*ONE, exit_code=3).stderr
     assert last_run()["observations"]["judge"]["suspected_truncations"] > 0
+
+
+def test_a_quota_by_the_minute_is_waited_for_and_the_wait_is_explained(run, server, monkeypatch):
+    def out_of_quota():
+        return error(429, "Allocated quota exceeded", code="insufficient_quota")
+
+    server.behave = lambda call: out_of_quota() if 1 < len(server.calls) < 8 else None
+    printed = run(*ONE, "-n", 1, "--concurrency", 1, "--retries", 0).stderr
+    assert "Waiting for the rate limit" in printed
+    assert "Allocated quota exceeded" in printed
+    monkeypatch.setattr("gistbench.client.caller.QUOTA_REFILL_SECONDS", 0.2)
+    server.calls.clear()
+    server.behave = lambda call: out_of_quota() if len(server.calls) > 1 else None
+    assert "account's quota" in run(*ONE, exit_code=1).stderr
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_response_that_unpacks_beyond_the_limit_fails_only_its_call(run, server, status):
+    packed = gzip.compress(b" " * 20 * 2**20)
+    huge = {"body": packed, "status": status, "headers": {"Content-Encoding": "gzip"}}
+    server.behave = lambda call: web.Response(**huge) if "[chess-0-0]" in call.work else None
+    assert "limit of 4 MiB" in run(*ONE, exit_code=3).stderr
+    assert len(server.stages("extract")) == 4
+    assert query("SELECT COUNT(*) FROM results WHERE finished") == [(3,)]
+
+
+def test_ids_nested_beyond_the_limit_fail_only_their_reply(run, server):
+    nested = f'[{{"interest": "A", "item_ids": {"[" * 600}"1"{"]" * 600}}}]'
+    server.behave = lambda call: nested if "[chess-0-0]" in call.work else None
+    run(*ONE)
+    assert [len(result_of("strong", user).failures) for user in ("u0", "u1")] == [1, 0]
+
+
+def test_tens_of_thousands_of_citations_are_read(run, server):
+    def cite_much(call):
+        first, *_ = json.loads(answer(call))
+        return json.dumps([{**first, "item_ids": [*first["item_ids"], *map(str, range(40_000))]}])
+
+    server.behave = lambda call: cite_much(call) if call.stage == "extract" else None
+    run(*ONE, "-n", 1)
+    assert query("SELECT verified FROM interests") == [(1,)]

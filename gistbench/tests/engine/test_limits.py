@@ -110,3 +110,14 @@ def test_rates_are_capped(run, server, monkeypatch, flag, per_minute):
     assert least_minutes >= 10
     assert (clock.monotonic() - began) / 60 >= least_minutes
     assert clock.skipped_seconds / 60 <= 1.2 * least_minutes
+
+
+def test_azures_token_rate_counts_the_output_cap(run, server, monkeypatch):
+    clock = SkippingClock()
+    monkeypatch.setattr("gistbench.client.limiter.time", clock)
+    skipping = SimpleNamespace(**{**vars(asyncio), "sleep": clock.sleep})
+    monkeypatch.setattr("gistbench.client.limiter.asyncio", skipping)
+    azure = ("--base-url", f"{server.root}?api-version=v")
+    run("-m", "strong", "-n", 1, "--concurrency", 1, "--tpm", 100, *azure)
+    caps = sum(call.body["max_tokens"] for call in server.calls[:-1])
+    assert clock.skipped_seconds / 60 >= caps / 100

@@ -8,6 +8,8 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -158,4 +160,59 @@ def test_off_a_local_disk_the_cache_keeps_no_write_ahead_log(run, server, monkey
 
 def test_a_damaged_cache_is_named(run):
     Path("r.db.cache").write_text("not a database, by any means")
+    assert "Delete it" in run("-m", "strong", exit_code=2).stderr
+
+
+def test_the_same_command_twice_at_once_pays_once(run, server, start):
+    run(*THREE, "--results-db", "alone.db")
+    needed = len(server.calls)
+    server.calls.clear()
+    both_are_running = threading.Event()
+
+    async def hold(call):
+        while not both_are_running.is_set():
+            await asyncio.sleep(0.01)
+
+    server.behave = hold
+    processes = [start(*THREE), start(*THREE)]
+    while not server.calls and processes[0].poll() is None:
+        time.sleep(0.05)
+    while query("SELECT COUNT(*) FROM runs") != [(2,)]:
+        assert [process.poll() for process in processes] == [None, None]
+        time.sleep(0.05)
+    both_are_running.set()
+    printed = "".join(process.communicate()[1] for process in processes)
+    assert [process.returncode for process in processes] == [0, 0], printed
+    assert len(server.calls) == needed
+    assert evidence() == evidence("alone.db")
+
+
+def test_off_a_local_disk_replies_are_committed_off_the_event_loop(run, server, monkeypatch):
+    threads, put = set(), CallCache.put
+
+    def recording_put(cache, replies):
+        threads.add(threading.current_thread())
+        put(cache, replies)
+
+    monkeypatch.setattr("gistbench.client.cache.on_local_disk", lambda path: False)
+    monkeypatch.setattr(CallCache, "put", recording_put)
+    run("-m", "strong")
+    assert threading.current_thread() not in threads
+    assert query("SELECT COUNT(*) FROM replies", store="r.db.cache") == [(len(server.calls),)]
+
+
+@pytest.mark.parametrize(
+    "damaged", ['{"text": "[', "[]", '{"text": 5}', '{"text": "", "dollars": NaN}', b"\xff"]
+)
+def test_a_damaged_reply_is_asked_again(run, server, damaged):
+    run("-m", "strong", "-n", 1)
+    query("UPDATE replies SET reply = ?", damaged, store="r.db.cache")
+    assert "damaged" in run("-m", "strong", "-n", 1, "--judge", "other").stderr
+    assert len(server.stages("extract")) == 2
+
+
+def test_damaged_pages_in_the_cache_are_named(run):
+    run("-m", "strong", "-n", 1)
+    cache = Path("r.db.cache")
+    cache.write_bytes(cache.read_bytes()[:4096].ljust(cache.stat().st_size, b"\xff"))
     assert "Delete it" in run("-m", "strong", exit_code=2).stderr

@@ -10,7 +10,7 @@ from gistbench.client.meter import Budget, Meter
 from gistbench.client.prices import list_price, parse_price
 from gistbench.client.responses import read_response
 from gistbench.run.jobs import Progress
-from gistbench.tests.standin import answer, completion
+from gistbench.tests.standin import StandIn, answer, completion, error
 from gistbench.tests.stores import THREE, evidence, query
 
 USAGE = {
@@ -115,3 +115,52 @@ def test_progress_is_plain_lines_off_a_terminal(run, monkeypatch):
     printed = run(*THREE).stderr
     assert "/4 users" in printed
     assert "\x1b" not in printed
+
+
+WRITTEN_TO_CACHE = {**USAGE, "prompt_tokens_details": {"cache_write_tokens": 4000}}
+OWN_KEY = {**USAGE, "cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "price", "dollars"),
+    [
+        ({"usage": {**USAGE, "total_tokens": 5100}}, "2,10", 0.008 + 0.011),
+        ({"usage": WRITTEN_TO_CACHE}, "2,10", 0.010 + 0.001),
+        ({"usage": USAGE, "service_tier": "flex"}, "2,10", 0.0045),
+        ({"usage": USAGE, "service_tier": "priority"}, "2,10", 0.018),
+        ({"usage": OWN_KEY}, None, 0.21),
+    ],
+)
+def test_every_billed_token_is_priced(run, server, fields, price, dollars):
+    server.behave = lambda call: completion(call, answer(call), **fields)
+    run("-m", "strong", "-n", 1, *(("--price", price) if price else ()))
+    assert query(EXTRACT)[0][5] == pytest.approx(dollars)
+
+
+def test_a_list_price_has_its_own_tiers_and_cache_writes():
+    assert list_price("claude-sonnet-4-5", "http://127.0.0.1:8000/v1").cache_write == 3.75
+    price = list_price("gpt-5.5", "https://api.openai.com/v1")
+    assert (price.flex, price.priority) == (0.5, 2.5)
+
+
+@pytest.mark.parametrize("figure", [float("nan"), float("inf"), 2**64 - 1, -1, True, "9"])
+def test_usage_that_cannot_be_true_is_unknown(run, server, figure):
+    metered(server, {"prompt_tokens": figure, "completion_tokens": figure, "cost": figure})
+    run("-m", "strong", "-n", 1)
+    assert query(EXTRACT) == [(1, 0, 0, 0, 1, 0, 1)]
+
+
+def test_a_bare_price_does_not_make_a_listed_judge_elsewhere_free(run):
+    options = ("-m", "strong", "--judge", "gpt-4o-mini", "--price", "0,0", "--max-cost", 0.0001)
+    with StandIn() as judge:
+        elsewhere = ("--judge-base-url", judge.url)
+        assert "$0.15 in" in run(*options, *elsewhere, "--dry-run").stdout
+        assert "--max-cost" in run(*options, *elsewhere, exit_code=3).stderr
+    run(*options)
+
+
+def test_an_attempt_that_a_gateway_cut_counts_against_the_budget(run, server):
+    server.behave = lambda call: error(504, "Idle for 60 s")
+    assert "--stream" in run("-m", "strong", "--max-calls", 3, exit_code=3).stderr
+    assert len(server.calls) == 3
+    assert query(EXTRACT) == [(3, 0, 0, 0, 3, 0, 3)]

@@ -1,12 +1,16 @@
 """Reading replies."""
 
 import json
+import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gistbench.client.reasoning import final_answer
+from gistbench.client.calls import Reply
+from gistbench.client.reasoning import final_answer, json_answer
+from gistbench.client.responses import read_response
+from gistbench.prompts.loose_json import json_values
 from gistbench.prompts.replies import read_interests, read_items, read_mappings
 
 ONE = '{"interest": "Chess", "item_ids": ["1", "2"]}'
@@ -33,6 +37,9 @@ def named(text):
         f'Maybe [{{"interest": "Draft", "item_ids": []}}]?</think>\n[{ONE}]',
         f"<|channel|>analysis<|message|>[]<|end|><|channel|>final<|message|>[{ONE}]<|return|>",
         f"analysisWe need [].assistantfinal[{ONE}]",
+        f'[THINK][{{"interest": "Draft", "item_ids": []}}][/THINK]{ONE}',
+        f'Maybe [{{"interest": "Draft", "item_ids": []}}]. No.\n{ONE}',
+        f"[{ONE}]\nWith none, I would say [].",
         f"I would say [] if there were none, but: [{ONE}]",
     ],
 )
@@ -40,7 +47,9 @@ def test_forms_of_one_interest(text):
     assert named(text) == [("Chess", ["1", "2"])]
 
 
-@pytest.mark.parametrize("text", ["[]", "```json\n[ ]\n```", '{"interests": []}', "None: []"])
+@pytest.mark.parametrize(
+    "text", ["[]", "```json\n[ ]\n```", '{"interests": []}', "None: []", f"[{ONE}]? No.\n[]"]
+)
 def test_an_empty_array_is_valid(text):
     assert named(text) == []
 
@@ -118,6 +127,14 @@ def test_no_text_crashes_a_reader(text):
         ("[0], [2]", [0, 2]),
         ("[0, 2]", [0, 2]),
         ("The relevant ones are: [2]", [2]),
+        ('Maybe {"items": [0]}. No.\n[1, 2]', [1, 2]),
+        ('Maybe {"items": [0]}.</ponder>[1]', [1]),
+        ('Maybe {"items": [0]}. No.\n1, 2', [1, 2]),
+        ('Maybe {"items": [0]}. No.\nNONE', []),
+        ("Draft:\n[0]\nNo. The answer is [1].", [1]),
+        ('{"items": [0]}\nThat rules out item [1].', [0]),
+        ('{"items": [0]}\nLeft out: [1, 2]', None),
+        ("These:\n[0]\n[2]", None),
         ("NONE", []),
         ("None.", []),
         ("[]", []),
@@ -142,3 +159,81 @@ def test_only_valid_mappings_are_kept():
     text = json.dumps({"mappings": [{"interest": n, "category": id_} for n, id_ in pairs]})
     assert read_mappings(text, 3, {7, 31}) == {0: 31, 1: 7}
     assert read_mappings('{"mappings": [{"interest": 0, "category": 3', 1, {3, 31}) == {}
+
+
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | words
+)
+documents = st.recursive(
+    scalars, lambda inner: st.lists(inner) | st.dictionaries(words, inner), max_leaves=12
+)
+
+
+@given(st.lists(documents, max_size=3), st.sampled_from([None, 1]), st.booleans())
+def test_valid_json_is_read_as_the_standard_decoder_reads_it(document, indent, escaped):
+    text = json.dumps(document, indent=indent, ensure_ascii=escaped)
+    [found] = json_values(text)
+    assert (found.value, found.cut) == (json.loads(text, parse_int=str, parse_float=str), False)
+
+
+PIECES = [
+    *'[]{},:"\\ \n01-.e',
+    "```",
+    "null",
+    "<think>",
+    "</think>",
+    "[THINK]",
+    "<a>",
+    "</a>",
+    "\\ud800",
+    "NONE",
+    '"items"',
+    '"interest"',
+    '"item_ids"',
+    ONE,
+]
+
+
+def test_damaged_replies_crash_no_reader():
+    rng = random.Random(0)
+    for _ in range(5000):
+        text = rng.choice([f"[{ONE}, {ONE}]", '{"items": [0, 1]}', ""])
+        for _ in range(rng.randrange(1, 8)):
+            at = rng.randrange(len(text) + 1)
+            text = (
+                text[:at]
+                + rng.choice(PIECES) * rng.choice([1, 1, 50])
+                + text[at + rng.randrange(3) :]
+            )
+        text = json_answer(final_answer(text), truncated=rng.random() < 0.3)
+        extraction = read_interests(text)
+        for interest in extraction.interests if extraction else ():
+            "".join([interest.name, *interest.item_ids]).encode()
+        assert set(read_items(text, 2) or ()) <= {0, 1}
+        assert set(read_mappings(text, 2, {1}).values()) <= {1}
+
+
+FIELDS = (
+    "choices message content delta finish_reason usage error code metadata raw "
+    "prompt_tokens total_tokens cost type text"
+)
+
+
+def test_no_response_crashes_its_reader():
+    rng = random.Random(0)
+
+    def value(depth):
+        if depth and rng.random() < 0.8:
+            fields = {name: value(depth - 1) for name in rng.sample(FIELDS.split(), 4)}
+            return rng.choice([fields, fields, [fields]])
+        return rng.choice([None, True, -1, 7, 10**400, float("nan"), "", "²", "\ud800", "[", []])
+
+    for _ in range(1000):
+        body = rng.choice([value(3), {"choices": [{"message": value(2)}], "usage": value(1)}])
+        text = rng.choice(["", "data: "]) + json.dumps(body)
+        outcome = read_response(rng.choice([200, 200, 400]), {}, text)
+        (outcome.text if isinstance(outcome, Reply) else outcome.message).encode()

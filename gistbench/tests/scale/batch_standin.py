@@ -13,7 +13,7 @@ def stage_of(body):
 
 
 class BatchStandIn(StandIn):
-    """`billed` lists the calls answered. The other attributes make things go wrong."""
+    """`billed` lists the calls answered in batches. The other attributes make things go wrong."""
 
     def __init__(self):
         super().__init__()
@@ -23,15 +23,16 @@ class BatchStandIn(StandIn):
         self.reject = lambda call: None  # an error's JSON, for a request's line
         self.quota = None  # the most requests that may be queued
         self.creation_errors = []  # statuses to answer with, after creating the batch all the same
+        self.refuses_at_creation = False  # over the quota, as Azure does
 
     def routes(self):
         return [
             *super().routes(),
-            web.post("/v1/files", self._upload),
-            web.get("/v1/files/{id}/content", self._download),
-            web.post("/v1/batches", self._create),
-            web.get("/v1/batches", self._list),
-            web.get("/v1/batches/{id}", self._describe),
+            web.post("/{root:v1|openai}/files", self._upload),
+            web.get("/{root:v1|openai}/files/{id}/content", self._download),
+            web.post("/{root:v1|openai}/batches", self._create),
+            web.get("/{root:v1|openai}/batches", self._list),
+            web.get("/{root:v1|openai}/batches/{id}", self._describe),
         ]
 
     def lines(self, batch):
@@ -48,6 +49,8 @@ class BatchStandIn(StandIn):
             return web.json_response({"id": self._keep(file.read().decode())})
 
     async def _download(self, request):
+        if request.match_info["id"] not in self.files:
+            return error(404, "No such file")
         return web.Response(text=self.files[request.match_info["id"]])
 
     async def _create(self, request):
@@ -65,6 +68,8 @@ class BatchStandIn(StandIn):
         if self.quota and sum(len(self.lines(b)) for b in queued) > self.quota:
             errors = [{"code": "token_limit_exceeded", "message": "Enqueued token limit reached"}]
             batch.update(status="failed", errors={"data": errors})
+            if self.refuses_at_creation:
+                return error(400, **errors[0])
         if self.creation_errors:
             return error(self.creation_errors.pop(), "Oops")
         return web.json_response({**batch, "status": "validating"})

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from gistbench.tests.scale.batch_standin import BatchStandIn
+from gistbench.tests.standin import answer, completion, error
 from gistbench.tests.stores import THREE, evidence, query
 
 ONE = ("-m", "strong", "--judge", "judge")
@@ -22,6 +23,10 @@ def server(monkeypatch):
         yield standin
 
 
+def paid(server):
+    return len(server.billed) + len(server.calls)
+
+
 def test_unordered_and_expired_lines_give_a_plain_runs_results_at_half_price(run, server, plain):
     seen = []
 
@@ -32,39 +37,42 @@ def test_unordered_and_expired_lines_give_a_plain_runs_results_at_half_price(run
 
     server.expire = expire_every_third_once
     run(*THREE, "--batch", "--price", "2,2")
-    assert (evidence(), len(server.billed)) == plain
+    assert (evidence(), paid(server)) == plain
     assert len(seen) > len(server.billed)
-    assert not server.calls
+    assert sorted(call.model for call in server.calls) == ["judge", "middling", "strong", "weak"]
+    in_full = sum(sum(completion(call, answer(call))["usage"].values()) for call in server.calls)
     cost = "SELECT SUM(dollars) FROM spending"
-    assert query(cost)[0][0] == pytest.approx(query(cost, store="plain.db")[0][0] / 2)
+    expected = (query(cost, store="plain.db")[0][0] + in_full * 2e-6) / 2
+    assert query(cost)[0][0] == pytest.approx(expected)
 
 
-def test_a_quota_or_a_size_limit_means_waves(run, server, plain, monkeypatch):
+@pytest.mark.parametrize("at_creation", [False, True])
+def test_a_quota_or_a_size_limit_means_waves(run, server, plain, monkeypatch, at_creation):
     monkeypatch.setattr("gistbench.client.batch.MOST_REQUESTS", 15)
-    server.quota = 20
+    server.quota, server.refuses_at_creation = 20, at_creation
     assert "smaller waves" in run(*THREE, "--batch").stderr
-    assert (evidence(), len(server.billed)) == plain
+    assert (evidence(), paid(server)) == plain
     assert max(len(server.lines(batch)) for batch in server.batches.values()) == 15
 
 
 def test_a_creation_whose_answer_was_lost_is_not_repeated(run, server, plain):
     server.creation_errors = [500, 502]
     run(*THREE, "--batch")
-    assert (evidence(), len(server.billed)) == plain
-    assert sum(len(server.lines(batch)) for batch in server.batches.values()) == plain[1]
+    assert (evidence(), paid(server)) == plain
+    assert sum(len(server.lines(batch)) for batch in server.batches.values()) == len(server.billed)
 
 
 def test_a_rejected_parameter_is_adapted(run, server, plain):
     rejection = {"message": "Unsupported value", "param": "temperature"}
     server.reject = lambda call: rejection if "temperature" in call.body else None
     run(*THREE, "--batch")
-    assert (evidence(), len(server.billed)) == plain
+    assert (evidence(), paid(server)) == plain
 
 
 def test_what_a_round_taught_outlives_the_run(run, server):
     rejection = {"message": "Unsupported value", "param": "temperature"}
     server.reject = lambda call: rejection if "temperature" in call.body else None
-    run(*ONE, "--batch", "-n", 1)
+    run(*ONE, "--batch", "-n", 2)
     server.batches.clear()
     run(*ONE, "--batch")
     sent = [line["body"] for batch in server.batches.values() for line in server.lines(batch)]
@@ -86,7 +94,7 @@ def submitted(server, log):
 
 def test_running_again_collects_and_never_submits_twice(run, server, submitted):
     assert "would be paid for twice" in run(*ONE, exit_code=2).stderr
-    assert "Collecting an earlier batch of 4 calls" in run(*ONE, "--batch").stderr
+    assert "Collecting an earlier batch of 3 calls" in run(*ONE, "--batch").stderr
     ids = [line["custom_id"] for batch in server.batches.values() for line in server.lines(batch)]
     assert len(ids) == len(set(ids))
     assert query("SELECT COUNT(*) FROM results WHERE finished") == [(4,)]
@@ -106,15 +114,52 @@ def test_a_batch_that_is_gone_goes_back_to_pending(run, server, submitted):
 
 def test_a_budget_bounds_what_is_submitted(run, server):
     run(*THREE, "--batch", "--max-calls", 5, exit_code=3)
-    assert len(server.billed) == 5
+    assert paid(server) == 5
     assert query("SELECT COUNT(*) FROM replies", store="r.db.cache") == [(5,)]
 
 
 def test_a_cost_budget_allows_for_the_replies_of_a_first_batch(run, server):
-    run(*THREE, "--batch", "--price", "0,1000", "--max-cost", 5, exit_code=3)
+    run(*ONE, "--batch", "--price", "0,1000", "--max-cost", 5, exit_code=3)
     assert len(server.billed) == 2  # each may take 4,096 tokens, at half of $1 a thousand
 
 
 def test_an_endpoint_without_the_batch_api_says_so(run, server):
     url = f"{server.root}/elsewhere"
     assert "the Batch API: HTTP 404" in run(*ONE, "--batch", "--base-url", url, exit_code=1).stderr
+
+
+def test_waves_grow_again_once_the_quota_is_free(run, server, plain, monkeypatch):
+    def quota(_):
+        return 1 if len(server.batches) <= 2 else None  # others' batches fill the queue at first
+
+    monkeypatch.setattr(BatchStandIn, "quota", property(quota), raising=False)
+    assert "smaller waves" in run(*ONE, "--batch").stderr
+    assert len(server.batches) <= 20
+
+
+def test_one_plain_call_finds_what_the_server_rejects(run, server):
+    def picky(call):
+        rejected = [name for name in ("max_tokens", "temperature") if name in call.body]
+        return error(400, "Unsupported parameter", param=rejected[0]) if rejected else None
+
+    server.behave = picky
+    run(*ONE, "--batch")
+    sent = [line["body"] for batch in server.batches.values() for line in server.lines(batch)]
+    assert sent and not any({"max_tokens", "temperature", "stream"} & set(body) for body in sent)
+
+
+@pytest.mark.parametrize("path", ["", "/openai/deployments/strong"])
+def test_azures_dated_url_and_a_deployment_that_takes_only_batches(run, server, path):
+    server.behave = lambda call: error(400, "Not for this SKU", code="OperationNotSupported")
+    run("-m", "strong", "--batch", "--base-url", f"{server.root}{path}?api-version=v")
+    assert sum(call.stage == "extract" for call in server.billed) == 4
+
+
+def test_a_batch_that_another_key_cannot_see_is_not_bought_again(run, server, submitted):
+    theirs = server.batches, server.files
+    server.batches, server.files = {}, {}
+    assert "key and URL that submitted it" in run(*ONE, "--batch", exit_code=1).stderr
+    assert not any(call.stage == "extract" for call in server.billed)
+    server.batches, server.files = theirs
+    run(*ONE, "--batch")
+    assert sum(call.stage == "extract" for call in server.billed) == 3
