@@ -40,6 +40,7 @@ _NAMED_MONTH_OR_COMPACT = re.compile(
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d{8}t\d{4}"
 )
 _MINUTES_AND_SECONDS = re.compile(r"(?<=\d):([0-5]\d):([0-5]\d)(?:\.(\d+))?(?![\d,])", re.ASCII)
+_NEEDLESS_PM = re.compile(r"( (?:1[3-9]|2\d):[\d:]+) ?PM", re.IGNORECASE)  # as in 14:05 PM
 # dateutil would reverse the sign of GMT+0200, and JavaScript adds the zone's name in brackets.
 _ZONE_NOISE = re.compile(r"(?:GMT|UTC)(?=[-+]\d)| \([A-Za-z ]+\)$")
 _ZONE_HOURS = {
@@ -185,10 +186,11 @@ def _parse_whole_date(text: str, day_first: bool) -> datetime | None:
         text = f"{match[1]}-{match[2]}-{match[3]} {text[match.end() :]}"
     elif len(text) > 100 or not _NAMED_MONTH_OR_COMPACT.search(text.lower()):
         return None
+    text = _NEEDLESS_PM.sub(r"\1", _ZONE_NOISE.sub("", text))
     try:
         # What a text lacks is taken from the default, so only a whole date is the same with both.
         one, other = (
-            parser.parse(_ZONE_NOISE.sub("", text), default=default, tzinfos=_zone_offset)
+            parser.parse(text, default=default, tzinfos=_zone_offset)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
         return one.replace(tzinfo=one.tzinfo or timezone.utc) if one == other else None
