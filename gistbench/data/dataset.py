@@ -3,11 +3,14 @@
 import dataclasses
 import random
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER, Layout
@@ -110,7 +113,8 @@ class Dataset:
     def digest(self) -> str:
         """A hash of the histories, whichever file held them and however users were interleaved."""
         rows = self.rows.take(self._order)
-        strings = [_hash_strings(rows[name].array) for name in (TEXT, OBJECT, USER)]
+        with ThreadPoolExecutor() as pool:
+            strings = pool.map(_hash_strings, [rows[name].array for name in (TEXT, OBJECT, USER)])
         signals = rows[SIGNAL].array.codes.astype(np.int8)
         times = rows[TIME].fillna(-np.inf).to_numpy("<f8") + 0.0  # NaN and -0.0 have other bits
         return xxhash.xxh3_128(b"".join([*strings, signals.tobytes(), times.tobytes()])).hexdigest()
@@ -176,13 +180,14 @@ class Dataset:
 def _hash_strings(column: pd.Categorical) -> bytes:
     """A hash of a column's strings, which does not depend on the order of its categories."""
     codes, by_appearance = pd.factorize(column.codes)
-    values = column.categories.to_numpy()[by_appearance]
-    digest = xxhash.xxh3_128(np.array([len(codes), len(values)], "<i8").tobytes())
+    values = pa.array(column.categories.to_numpy(), pa.large_string())
+    digest = xxhash.xxh3_128(np.array([len(codes), len(by_appearance)], "<i8").tobytes())
     digest.update(codes.astype("<i4").tobytes())
-    for start in range(0, len(values), _BLOCK_ROWS):
-        block = [value.encode() for value in values[start : start + _BLOCK_ROWS]]
-        digest.update(np.array(list(map(len, block)), "<i8").tobytes())
-        digest.update(b"".join(block))
+    for start in range(0, len(by_appearance), _BLOCK_ROWS):
+        block = values.take(by_appearance[start : start + _BLOCK_ROWS])
+        lengths = pc.binary_length(block).to_numpy().astype("<i8")
+        digest.update(lengths.tobytes())
+        digest.update(memoryview(block.buffers()[2] or b"")[: lengths.sum()])  # as UTF-8
     return digest.digest()
 
 

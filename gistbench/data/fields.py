@@ -35,20 +35,24 @@ _USUAL_TOP_RATING = 5
 
 def tidy_column(batch: Batch, name: str) -> pd.Categorical:
     """A column as `tidy` text."""
-    return map_values(from_dictionary(batch.encoded(name)), tidy)
+    encoded = batch.encoded(name)
+    values = encoded.dictionary
+    is_plain = pc.all(pc.ascii_is_printable(values)).as_py()
+    if is_plain and values.equals(pc.ascii_trim_whitespace(values)):
+        return from_dictionary(encoded)
+    return map_values(from_dictionary(encoded), tidy)
 
 
 def id_column(batch: Batch, name: str) -> pd.Categorical:
     """A column of ids. Refuses an id that is empty, or that a spreadsheet has spoiled."""
-    column = from_dictionary(batch.encoded(name))
-    all_ids = "".join(column.categories.tolist())
-    if all_ids.isascii() and all_ids.isalnum() and "" not in column.categories:
-        return column  # the usual case, in which there is nothing to clean or to refuse
-    column = map_values(column, lambda id_: _KEPT_AS_TEXT.sub(r"\1", tidy(id_)))
+    column = tidy_column(batch, name)
+    if all(map(str.isalnum, column.categories.tolist())):  # nothing to clean or to refuse
+        return column
+    column = map_values(column, lambda id_: _KEPT_AS_TEXT.sub(r"\1", id_))
     if (unusable := for_each_value(column, _UNUSABLE_ID.match)).any():
         row = int(unusable.argmax())
         id_text(column[row], name, batch.place(row))  # raises the error that says why
-    if len(column) and all(map(_FLOAT_ID.fullmatch, column.categories)):
+    if all(map(_FLOAT_ID.fullmatch, column.categories)):
         log.info(
             "Every %s is written like %s, and is read like %s.", name, column[0], column[0][:-2]
         )

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,7 +86,7 @@ def file_log(path: StrPath, layout: Layout) -> Log:
         items = Path(layout.items).resolve()
         sources = [one for one in sources if not Path(one.name).resolve().is_relative_to(items)]
     read = batch_log(_read_whole(sources, log_request(layout), str(path)), str(path), layout)
-    pa.default_memory_pool().release_unused()  # the raw columns, which numpy cannot reuse
+    pa.default_memory_pool().release_unused()  # Arrow keeps the raw columns' memory otherwise
     return read
 
 
@@ -104,16 +105,18 @@ def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
     """Check and clean the columns that were read for `log_request(layout)`."""
     if not len(batch):
         raise InputError(f"{name} is empty. It needs a row for each engagement.")
-    users, objects = id_column(batch, layout.column(USER)), id_column(batch, layout.column(OBJECT))
-    if layout.rating_column:
-        labels = labels_of_ratings(batch, layout.rating_column, layout)
-    else:
-        labels = labels_of_events(batch, layout.column(SIGNAL), layout)
-    times = time_column(batch, layout.column(TIME), layout.day_first)
-    texts = _item_texts(layout.items, layout) if layout.items else _own_texts(batch, name, layout)
+    with ThreadPoolExecutor(1) as pool:  # the texts take longer than all the other columns
+        texts = pool.submit(_texts, batch, name, layout)
+        users = id_column(batch, layout.column(USER))
+        objects = id_column(batch, layout.column(OBJECT))
+        if layout.rating_column:
+            labels = labels_of_ratings(batch, layout.rating_column, layout)
+        else:
+            labels = labels_of_events(batch, layout.column(SIGNAL), layout)
+        times = time_column(batch, layout.column(TIME), layout.day_first)
 
     counts = RowCounts()
-    rows = with_texts(events(users, objects, labels, times), texts, counts)
+    rows = with_texts(events(users, objects, labels, times), texts.result(), counts)
     if rows.empty:
         raise InputError(f"No row of {name} is left. Dropped: {counts.describe()}.")
     if counts.dropped:
@@ -136,7 +139,10 @@ def _text_names(layout: Layout) -> tuple[str, ...]:
     return layout.text_columns or (layout.column(TEXT),)
 
 
-def _own_texts(batch: Batch, name: str, layout: Layout) -> pd.Categorical:
+def _texts(batch: Batch, name: str, layout: Layout) -> pd.Categorical | dict[str, str]:
+    """The log's column of texts, or the item table's texts by id."""
+    if layout.items:
+        return _item_texts(layout.items, layout)
     texts, columns = text_column(batch, _text_names(layout)), listing(_text_names(layout))
     empty = texts == ""
     if empty.all():

@@ -7,9 +7,11 @@ therefore first matched against the ways that programs quote, and refused if it 
 import csv
 import logging
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ from gistbench.text import plural
 log = logging.getLogger(__name__)
 
 BLOCK_BYTES = 4 << 20
+_BLOCKS_AT_ONCE = 3
 _SEPARATORS = ",\t;|"
 _LINE_END = r"\r\n|\r|\n"
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -89,21 +92,32 @@ class DelimitedFile:
     def batches(self) -> Iterator[Batch]:
         """The wanted columns of the rows below the header, as strings."""
         quoting = self._find_quoting()
-        for first_line, text in self._blocks(quoting):
-            table, lines = self._parse(text, first_line, quoting)
-            if not len(table):
-                continue
+        blocks = self._blocks(quoting)
+
+        def batch(block: tuple[int, str]) -> Batch:
+            table, lines = self._parse(*block, quoting)
             # The parser leaves gaps in its buffers, and a copy frees them.
-            columns = {
-                name: pa.concat_arrays(table.column(at).chunks)
-                for name, at in self.positions.items()
-            }
+            columns = {name: table[at].combine_chunks() for name, at in self.positions.items()}
             place = numbered(f"{self.source.name}, line", lines)
-            yield Batch(columns, self.header, len(table), place)
+            return Batch(columns, self.header, len(table), place)
+
+        with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:  # Arrow releases the GIL
+            parsing = deque(pool.submit(batch, block) for block in islice(blocks, _BLOCKS_AT_ONCE))
+            while parsing:
+                if len(parsed := parsing.popleft().result()):
+                    yield parsed
+                if block := next(blocks, None):
+                    parsing.append(pool.submit(batch, block))
 
     def _find_quoting(self) -> _Quoting:
         """The first way of quoting that every row follows."""
         standard = _Quoting(self._row_pattern(_QUOTED))
+        quotes_to_header = "".join(self._lines_to_header).count('"')
+        blocks = text_blocks(self.source, self.encoding)
+        quotes = accumulate(block.count('"') for block in blocks if '"' in block)
+        if all(count <= quotes_to_header for count in quotes):
+            return standard
+
         candidates = [standard, _Quoting(standard.row, backslash_escapes=True)]
         if '"' not in self._lines_to_header[-1]:
             unquoted = _Quoting(self._unquoted_row_pattern(), quotes_are_text=True)
@@ -185,7 +199,7 @@ class DelimitedFile:
         if rest:
             yield line, rest + "\n"
 
-    def _parse(self, text: str, first_line: int, quoting: _Quoting) -> tuple[Any, Any]:
+    def _parse(self, first_line: int, text: str, quoting: _Quoting) -> tuple[Any, Any]:
         """The rows of a block that hold data, as an Arrow table, and the line of each."""
         separator = self._separator_pattern
         quoted_field = rf"(?<![^{separator}\r\n]) *({_QUOTED})"
