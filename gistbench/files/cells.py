@@ -1,4 +1,4 @@
-"""Single values: as text, as ids and as numbers, whichever format held them."""
+"""Single values: read as text, ids or numbers, and written so that no spreadsheet runs them."""
 
 import datetime
 import json
@@ -25,6 +25,9 @@ _ODD_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\r": "\n", "\x00": Non
 _NUMBER_SIGNS = str.maketrans("−０１２３４５６７８９", "-0123456789")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([,. '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+
+# Apostrophes are skipped, so text that looks escaped is escaped again and comes back whole.
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 
 
 def cell_text(value: object) -> str:
@@ -109,3 +112,13 @@ def too_long(place: str) -> InputError:
         f"{place} has a field of more than {MAX_FIELD_CHARACTERS:,} characters, which is the "
         "limit. Shorten it, or close the quote that was left open."
     )
+
+
+def escape_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape_cell(cell: str) -> str:
+    """The text that `escape_cell` was given."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

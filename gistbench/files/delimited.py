@@ -23,15 +23,15 @@ from gistbench.errors import InputError
 from gistbench.files.batches import Batch, numbered
 from gistbench.files.cells import shown
 from gistbench.files.columns import HEADER_SEARCH_ROWS, Request, empty_file, is_filler
-from gistbench.files.reading import (
+from gistbench.files.sources import (
     MAX_LINE_CHARACTERS,
+    Source,
     bounded_lines,
     find_encoding,
     line_too_long,
     open_text,
     text_blocks,
 )
-from gistbench.files.sources import Source
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)

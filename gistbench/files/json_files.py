@@ -11,8 +11,7 @@ from gistbench.errors import InputError
 from gistbench.files.cells import shown
 from gistbench.files.columns import Record, Request, empty_file
 from gistbench.files.locations import StrPath
-from gistbench.files.reading import bounded_lines, find_encoding, open_text
-from gistbench.files.sources import Source
+from gistbench.files.sources import Source, bounded_lines, find_encoding, open_text
 
 MAX_NESTING = 100
 _KEY_SEARCH_RECORDS = 1000

@@ -14,7 +14,7 @@ from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderRe
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gistbench.files.spreadsheet_text import escape_cell
+from gistbench.files.cells import escape_cell
 from gistbench.text import one_line, printable
 
 _NARROWEST_TEXT = 19

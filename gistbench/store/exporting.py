@@ -9,7 +9,7 @@ from typing import Any
 
 from gistbench.errors import InputError
 from gistbench.files import StrPath, id_text, replacing
-from gistbench.files.spreadsheet_text import escape_cell
+from gistbench.files.cells import escape_cell
 from gistbench.records.evidence import Finding
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.taxonomy import NO_TAXONOMY

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from gistbench.errors import InputError
 from gistbench.files import cell_text, id_text, shown, tidy, whole_number
-from gistbench.files.cells import MISSING
+from gistbench.files.cells import MISSING, unescape_cell
 from gistbench.files.columns import Request, empty_file
-from gistbench.files.spreadsheet_text import unescape_cell
 from gistbench.files.tables import stream_tables
 from gistbench.records.evidence import Specificity
 from gistbench.store.read_only import is_database, is_store, read_only, table_names

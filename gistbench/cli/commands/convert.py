@@ -74,9 +74,13 @@ def command(
     **cut_offs: Any,
 ) -> None:
     from gistbench.data.catalogue import CATALOGUE
-    from gistbench.data.conversion import UserFilter, convert_dataset, convert_public_set
+    from gistbench.data.conversion import (
+        UserFilter,
+        check_output,
+        convert_dataset,
+        convert_public_set,
+    )
     from gistbench.data.publishers.base import CutOffs, PublisherFiles
-    from gistbench.data.saving import check_output
     from gistbench.download import open_dataset
     from gistbench.files import check_writable
     from gistbench.report.datasets import conversion_text

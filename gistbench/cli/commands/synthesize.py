@@ -67,7 +67,7 @@ def command(
     Each history is sampled from a cohort of similar users in FILE, with new ids and no times.
     This is aggregation, not a formal privacy guarantee.
     """
-    from gistbench.data.saving import check_output, save_rows
+    from gistbench.data.conversion import check_output, save_rows
     from gistbench.data.synthesis import Recipe, synthesize
     from gistbench.download import open_dataset
     from gistbench.report.datasets import synthesis_text

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from gistbench.analysis.leaderboard import build_leaderboard
-from gistbench.files.spreadsheet_text import escape_cell, unescape_cell
+from gistbench.files.cells import escape_cell, unescape_cell
 from gistbench.report.leaderboard import leaderboard_terminal
 from gistbench.report.numbers import percent
 from gistbench.report.tables import latex_text
