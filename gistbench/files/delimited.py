@@ -40,12 +40,13 @@ BLOCK_BYTES = 4 << 20
 _BLOCKS_AT_ONCE = 3
 _SEPARATORS = ",\t;|"
 _LINE_END = r"\r\n|\r|\n"
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 _QUOTED_ON_ONE_LINE = r'"[^"\r\n]*(?:""[^"\r\n]*)*"'
 
 
 class _StrayQuoteError(InputError):
-    pass
+    """A row does not follow the way of quoting that it was read with."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,6 @@ class DelimitedFile:
         self.header = rows[at]
         self._lines_to_header = top[: at + 1]
         self._has_warned = False
-
-        # Some programs end each row with a separator and not the header, or the other way round.
-        self._width = len(self.header)
-        first = next((row for row in rows[at + 1 :] if not is_filler(row, self.header)), [])
-        if first and not "".join(first[self._width :] + self.header[len(first) :]).strip():
-            self._width = len(first)
 
     def batches(self) -> Iterator[Batch]:
         """The wanted columns of the rows below the header, as strings."""
@@ -128,7 +123,8 @@ class DelimitedFile:
                 escaped = _Quoting(one_line, backslash_escapes=True)
                 candidates = [_Quoting(one_line), escaped, unquoted, *candidates[:2]]
 
-        quoting = next(filter(self._follows, candidates), standard)  # which names the bad line
+        # If none fits, reading with the standard one raises the error that names the line.
+        quoting = next(filter(self._follows, candidates), standard)
         if quoting.quotes_are_text:
             log.warning(
                 "%s has a double quote that is not closed where its field ends, so each line is "
@@ -145,11 +141,10 @@ class DelimitedFile:
     def _unquoted_row_pattern(self) -> str:
         """A blank line or one as wide as the header. Only TSV may have a whole field in quotes."""
         separator = self._separator_pattern
-        text, not_quote = rf"[^{separator}\r\n]*", rf'[^"{separator}\r\n]'
-        field = (
-            text if self.separator == "\t" else rf'(?:{not_quote}{text}|"(?:{text}{not_quote})?)?'
-        )
-        return rf"(?:{separator.join([field] * self._width)}|[ {separator}]*)[\r\n]"
+        text, not_quote = rf"[^{separator}\r\n]*", rf'[^" {separator}\r\n]'
+        not_in_quotes = rf' *(?:{not_quote}{text}|"(?:{text}{not_quote})? *)?'
+        field = text if self.separator == "\t" else not_in_quotes
+        return rf"(?:{separator.join([field] * len(self.header))})?[ {separator}]*[\r\n]"
 
     @property
     def _separator_pattern(self) -> str:
@@ -206,30 +201,50 @@ class DelimitedFile:
         quoted = '"' in text and not quoting.quotes_are_text
         if quoted and _has_padded_quote(text, separator):  # which Arrow would take for text
             text = re.sub(quoted_field, r"\1", text)
-        try:
-            table, lines = self._read_rows(text, first_line, quoted)
-        except InputError:
-            if not self._lines_to_header[-1].endswith("\n") or "\r" not in text:
-                raise
-            # Where rows end in line feeds, a lone carriage return may be part of a text.
-            text = re.sub(rf"{quoted_field}|\r(?!\n)", lambda match: match[1] or " ", text)
-            table, lines = self._read_rows(text, first_line, quoted)
+        if self._has_return_inside_row(text, quoted):
+            text = re.sub(
+                f"{quoted_field}|{_LONE_RETURN.pattern}", lambda match: match[1] or " ", text
+            )
+        table, lines = self._read_rows(text, first_line, quoted)
         if quoted and not self._has_warned:
             self._warn_of_swallowed_rows(text, first_line, lines)
         return self._without_filler(table, lines)
 
-    def _read_rows(self, text: str, first_line: int, quoted: bool) -> tuple[Any, Any]:
-        """Parse a block. A row with the wrong number of fields must be blank or the header."""
-        skipped: list[int] = []
-        invalid: list[Any] = []
+    def _has_return_inside_row(self, text: str, quoted: bool) -> bool:
+        """Whether lone carriage returns cut rows short, in a file whose lines end in line feeds."""
+        if not (self._lines_to_header[-1].endswith("\n") and _LONE_RETURN.search(text)):
+            return False
+        _, uneven = self._read_csv(text, quoted)
+        return any(row.actual_columns < row.expected_columns and row.text.strip() for row in uneven)
 
-        def on_wrong_width(row: Any) -> str:
-            skipped.append(row.number - 1)
-            if not invalid and not is_filler(_split(row.text, self.separator), self.header):
-                invalid.append(row)
+    def _read_rows(self, text: str, first_line: int, quoted: bool) -> tuple[Any, Any]:
+        """Every row of a block, as an Arrow table as wide as the header, and the line of each."""
+        table, uneven = self._read_csv(text, quoted)
+        uneven_at = np.array([row.number - 1 for row in uneven], np.int64)
+        even_at = np.delete(np.arange(len(table) + len(uneven)), uneven_at)
+
+        heights = np.ones(len(table) + len(uneven), np.int64)
+        if quoted and _count_lines(text) > len(heights):
+            heights[uneven_at] += np.array([_count_lines(row.text) for row in uneven], np.int64)
+            for column in table.columns:
+                heights[even_at] += pc.count_substring_regex(column, _LINE_END).to_numpy()
+        lines = first_line + heights.cumsum() - heights
+
+        if uneven:
+            evened = "".join(map(self._evened, uneven, lines[uneven_at]))
+            table = pa.concat_tables([table, self._read_csv(evened, quoted)[0]])
+            table = table.take(np.concatenate([even_at, uneven_at]).argsort())
+        return table, lines
+
+    def _read_csv(self, text: str, quoted: bool) -> tuple[Any, list[Any]]:
+        """The rows that are as wide as the header, as an Arrow table, and the other rows."""
+        uneven = []
+
+        def set_aside(row: Any) -> str:
+            uneven.append(row)
             return "skip"
 
-        names, data = [str(at) for at in range(self._width)], text.encode()
+        names, data = [str(at) for at in range(len(self.header))], text.encode()
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
@@ -240,28 +255,30 @@ class DelimitedFile:
                 quote_char='"' if quoted else False,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=on_wrong_width,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
             ),
         )
+        return table, uneven
 
-        heights = np.ones(len(table) + len(skipped), np.int64)
-        parsed = np.delete(np.arange(len(heights)), skipped)
-        if quoted and _count_lines(text) > len(heights):
-            for column in table.columns:
-                heights[parsed] += pc.count_substring_regex(column, _LINE_END).to_numpy()
-        lines = first_line + heights.cumsum() - heights
-        if invalid:
-            row = invalid[0]
-            raise self._wrong_width(lines[row.number - 1], row.actual_columns, row.text)
-        for column in table.columns[len(self.header) :]:
-            if (
-                at := pc.index(pc.not_equal(pc.utf8_trim_whitespace(column), ""), True).as_py()
-            ) >= 0:
-                raise self._wrong_width(lines[parsed[at]], self._width, column[at].as_py())
-        return table, lines[parsed]
+    def _evened(self, row: Any, line: int) -> str:
+        """A row at the header's width, if it only has extra empty fields or lacks unwanted ones."""
+        text: str = row.text
+        lacking: int = row.expected_columns - row.actual_columns
+        if not text.replace(self.separator, "").strip():
+            return "\n"
+        if lacking > 0 and row.actual_columns > max(self.positions.values(), default=0):
+            return text + self.separator * lacking + "\n"
+        kept, *extra = text.rsplit(self.separator, abs(lacking))
+        if lacking < 0 and not "".join(extra).strip():
+            return kept + "\n"
+        raise InputError(
+            f"{self._place(line)} has {plural(row.actual_columns, 'field')}, and the header has "
+            f"{len(self.header)}: {shown(text)}. Put a text that holds {self.separator!r} or a "
+            "line break in double quotes, and remove any line that is not data."
+        )
 
     def _without_filler(self, table: Any, lines: Any) -> tuple[Any, Any]:
         """Leave out blank rows and repeats of the header."""
@@ -283,7 +300,7 @@ class DelimitedFile:
         text_lines = re.split(_LINE_END, text) if len(tall_rows) else []
         for row in tall_rows:
             own_lines = text_lines[starts[row] : starts[row + 1]]
-            if all(line.count(self.separator) == self._width - 1 for line in own_lines):
+            if all(line.count(self.separator) == len(self.header) - 1 for line in own_lines):
                 log.warning(
                     "%s has a text in double quotes whose %d lines look like rows. It is read as "
                     "one row. If the quote is a stray one, remove it.",
@@ -292,13 +309,6 @@ class DelimitedFile:
                 )
                 self._has_warned = True
                 return
-
-    def _wrong_width(self, line: int, fields: int, text: str) -> InputError:
-        return InputError(
-            f"{self._place(line)} has {plural(fields, 'field')}, and the header has "
-            f"{len(self.header)}: {shown(text)}. Put a text that holds {self.separator!r} or a "
-            "line break in double quotes, and remove any line that is not data."
-        )
 
     def _place(self, line: int) -> str:
         return f"{self.source.name}, line {line}"
@@ -324,5 +334,5 @@ def _count_lines(text: str) -> int:
 
 def _split(line: str, separator: str) -> list[str]:
     """The fields of one line that may be a title or the header."""
-    start = re.split(_LINE_END, line[:100_000].replace("\0", ""))[:1]
-    return next(csv.reader(start, delimiter=separator, skipinitialspace=True), [])
+    start = line[:100_000].replace("\0", "")  # within what the csv module accepts
+    return next(csv.reader([start], delimiter=separator, skipinitialspace=True), [])

@@ -43,7 +43,6 @@ _READ_ERRORS = (
 # What file managers, Office and Spark leave beside the data.
 _NOT_DATA = (".", "~$", "_SUCCESS", "_metadata", "_common_metadata", "__MACOSX")
 
-
 MAX_LINE_CHARACTERS = 16_000_000
 _LIKELY_ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -55,7 +54,7 @@ _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WESTERN_PRIOR = {"cp1252": 0.05, "mac-roman": 0.04}
 _SAMPLE_LINES = 1000
 _ENOUGH_BYTES = 100  # that are not ASCII, to tell the encoding of more than a few accents
-_FIX = "Save it as UTF-8, or name a log's encoding with --encoding."
+_ENCODING_FIX = "Save it as UTF-8, or name a log's encoding with --encoding."
 
 
 @dataclass(frozen=True)
@@ -184,7 +183,9 @@ def open_text(
         try:
             yield io.TextIOWrapper(file, encoding, newline=newline)
         except UnicodeError:
-            raise InputError(f"{source.name} is not {encoding} text throughout. {_FIX}") from None
+            raise InputError(
+                f"{source.name} is not {encoding} text throughout. {_ENCODING_FIX}"
+            ) from None
 
 
 def text_blocks(source: Source, encoding: str, size: int = 1 << 20) -> Iterator[str]:
@@ -260,7 +261,7 @@ def _guess_with_warning(source: Source) -> str:
     encoding = _detect(sample, source.name)
     only_accents = encoding in _WESTERN_PRIOR and not re.search(rb"[\x80-\xff]{3}", sample)
     if not only_accents and sum(byte > 127 for byte in sample) < _ENOUGH_BYTES:
-        raise InputError(f"{place} is not UTF-8, and its encoding cannot be told. {_FIX}")
+        raise InputError(f"{place} is not UTF-8, and its encoding cannot be told. {_ENCODING_FIX}")
     words = re.split(r"[\s,;|]", example.decode(encoding, "replace"))
     log.warning(
         "%s is not UTF-8. Read as %s, it has %r. If that is wrong, save it as UTF-8, or name a "

@@ -75,7 +75,7 @@ def stream_records(source: Source, request: Request) -> Iterator[Record]:
     """The rows of one table, one at a time."""
     match format_of(source):
         case "workbook":
-            return workbook_records(source, request)
+            return _workbook_records(source, request)
         case "json":
             return json_records(source, request)
         case _:
@@ -131,7 +131,7 @@ def _parquet_batches(source: Source, request: Request) -> Iterator["Batch"]:
             ) from None
 
 
-def workbook_records(source: Source, request: Request) -> Iterator[Record]:
+def _workbook_records(source: Source, request: Request) -> Iterator[Record]:
     """The rows of the sheet that was asked for, else of the one that has the wanted columns."""
     import openpyxl
 
@@ -140,7 +140,7 @@ def workbook_records(source: Source, request: Request) -> Iterator[Record]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            yield from _records(book, source.name, request)
+            yield from _sheet_records(book, source.name, request)
         except GistbenchError:
             raise
         except Exception as error:  # openpyxl raises whatever its zip and XML parsers do
@@ -150,12 +150,12 @@ def workbook_records(source: Source, request: Request) -> Iterator[Record]:
             ) from None
 
 
-def _records(book: Any, name: str, request: Request) -> Iterator[Record]:
+def _sheet_records(book: Any, name: str, request: Request) -> Iterator[Record]:
     sheet, top = _choose_sheet(book, name, request)
     table = f"{name}, sheet {sheet.title!r}"
     at, positions = request.find_header(top, table)
     header = top[at]
-    for number, row in islice(enumerate(_rows(sheet), 1), at + 1, None):
+    for number, row in islice(enumerate(_sheet_rows(sheet), 1), at + 1, None):
         if not is_filler(row, header):
             row += [""] * (len(header) - len(row))
             values = {column: row[position] for column, position in positions.items()}
@@ -170,7 +170,7 @@ def _choose_sheet(book: Any, name: str, request: Request) -> tuple[Any, list[lis
             raise InputError(
                 f"{name} has no sheet {request.sheet!r}. It has: {listing(book.sheetnames)}."
             )
-    tops = {sheet: list(islice(_rows(sheet), HEADER_SEARCH_ROWS)) for sheet in sheets}
+    tops = {sheet: list(islice(_sheet_rows(sheet), HEADER_SEARCH_ROWS)) for sheet in sheets}
     headers = {sheet: top[request.header_row(top)] for sheet, top in tops.items() if top}
     if not headers:
         raise empty_file(name)
@@ -185,12 +185,12 @@ def _choose_sheet(book: Any, name: str, request: Request) -> tuple[Any, list[lis
     return best, tops[best]
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some writers state a size that is too small
-    return ([_text(cell) for cell in row] for row in sheet.iter_rows())
+    return ([_workbook_text(cell) for cell in row] for row in sheet.iter_rows())
 
 
-def _text(cell: Any) -> str:
+def _workbook_text(cell: Any) -> str:
     value = cell.value
     if type(value) is int:
         if abs(value) >= 10**EXACT_DIGITS:

@@ -75,6 +75,9 @@ FORMS = {
     "index.csv": FRAME.to_csv(),
     "reversed.csv": FRAME[HEADER[::-1]].to_csv(index=False),
     "trailing-separator.csv": csv_text([[*row, ""] for row in ROWS]),
+    "ragged.csv": csv_text(
+        [[*ROWS[0], "a note"], ROWS[1], [*ROWS[2], "", "", " "], ROWS[3]], [*HEADER, "notes"]
+    ),
     "header-separator.csv": csv_text(header=[*HEADER, ""]),
     "mixed-line-ends.csv": CLEAN.replace("\n007", "\r007").replace("\nNA", "\r\nNA"),
     "guarded-ids.csv": CLEAN.replace("007", '="007"'),
@@ -195,6 +198,10 @@ REFUSALS = {
     "extra-field.csv": (
         TOP + "u,1,explicit_positive,a,\nu,2,explicit_positive,b,c\n",
         "line 3 has 5 fields, and the header has 4",
+    ),
+    "after-short-rows.csv": (
+        csv_text([*ROWS, ["u", "1", "t", "like", "", ""]], [*HEADER, "notes"]),
+        "line 7: interaction_type is 'like'",
     ),
     "twice.csv": (csv_text(header=[*HEADER[:4], "user_id"]), "2 columns that could be user_id"),
     "mixed.csv": (CLEAN.encode() + b"u,1,caf\xe9,explicit_positive,\n", "line 7 is not UTF-8"),
