@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -19,6 +20,11 @@ from gistbench.client.keys import redact
 from gistbench.client.responses import UNKNOWN_USAGE, read_response
 from gistbench.errors import InputError
 from gistbench.text import one_line
+
+if sys.version_info >= (3, 11):
+    from asyncio import timeout
+else:
+    from async_timeout import timeout
 
 T = TypeVar("T")
 
@@ -61,8 +67,6 @@ class Connection:
         self.address = address
         self._timeout_seconds = timeout_seconds
         self._secrets = list(secrets)
-        # The SDK sends the environment's secrets anywhere, unless each is removed by name.
-        self._removed = dict.fromkeys([*ambient_headers(), "Authorization"], openai.omit)
         self._headers = address.headers(address.key)
         try:
             transport = openai.DefaultAioHttpClient(
@@ -84,6 +88,10 @@ class Connection:
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=transport,
         )
+        # Unless each is removed by name, the SDK sends the environment's secrets anywhere, along
+        # with a description of this machine.
+        about_us = [name for name in self.sdk.default_headers if name.startswith("X-Stainless")]
+        self._removed = dict.fromkeys([*ambient_headers(), "Authorization", *about_us], openai.omit)
         logging.getLogger("httpx2").addFilter(self._redact_record)  # it logs each URL's query
 
     async def request(
@@ -125,7 +133,8 @@ class Connection:
         headers = {**self._removed, **identity, STAGE_HEADER: stage}
         try:
             # The SDK's own timeout is for each read, so a trickle of blank lines would defeat it.
-            return await asyncio.wait_for(send(headers), self._timeout_seconds)
+            async with timeout(self._timeout_seconds):
+                return await send(headers)
         except _StatusError as error:
             response = error.response
             failure = self.outcome(response.status_code, response.headers, error.text, sent)
@@ -158,12 +167,13 @@ class HttpLink:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._url = f"{connection.sdk.base_url}chat/completions"
 
     async def post(self, request: Request, body: Body) -> Reply | Failure:
         async def send(headers: dict[str, Any]) -> Reply | Failure:
             # Raw both ways: the SDK's typed models would cost more CPU than all the stages.
             response = await self._connection.sdk.post(
-                "/chat/completions",
+                self._url,
                 cast_to=httpx2.Response,
                 content=_encode(body),
                 options={"headers": headers},

@@ -39,6 +39,7 @@ def test_no_key_leaves_its_endpoint(run, server, monkeypatch):
         assert "SECRET" not in json.dumps([dict(call.headers) for call in judge.calls])
         assert server.calls[0].headers["Authorization"] == "Bearer SECRET-model"
         assert server.calls[0].headers["X-Gateway"] == "SECRET-gateway"
+        assert "X-Stainless-OS" not in server.calls[0].headers
         run(*ONE, "--judge-base-url", judge.url, "--judge-api-key", "SECRET-judge")
         assert judge.calls[-1].headers["Authorization"] == "Bearer SECRET-judge"
 
