@@ -1,10 +1,11 @@
-"""The metrics and their formulas. Each lies between 0 and 1, and an empty case is 0."""
+"""The metrics and their formulas. Each lies from 0 to 1, and an empty case is 0 unless said."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from math import fsum
 from typing import NamedTuple
 
+from gistbench.records.holdout import FEWEST_PER_GROUP, GroupCount, HeldOutCounts
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
 
@@ -13,21 +14,27 @@ class Metric(NamedTuple):
     """One column of results.
 
     `field` is the attribute of `Scores` that holds it, and `heading` heads its column in a table.
-    The HTML report also shows `name`, or `short_name` on a narrow screen.
+    The HTML report also shows `name`, or `short_name` on a narrow screen. A `held_out` metric is
+    measured only on a board with `--holdout`.
     """
 
     field: str
     heading: str
     name: str
     short_name: str
+    needs_oracle: bool = False
+    held_out: bool = False
 
 
 METRICS = {
     "ig_precision": Metric("precision", "IG_P", "Precision", "Precision"),
-    "ig_recall": Metric("recall", "IG_R", "Recall", "Recall"),
-    "ig_f1": Metric("f1", "IG_F1", "Groundedness", "Grounded"),
+    "ig_recall": Metric("recall", "IG_R", "Recall", "Recall", needs_oracle=True),
+    "ig_f1": Metric("f1", "IG_F1", "Groundedness", "Grounded", needs_oracle=True),
     "is": Metric("specificity", "IS", "Specificity", "Specific"),
-    "score": Metric("score", "Score", "Score", "Score"),
+    "score": Metric("score", "Score", "Score", "Score", needs_oracle=True),
+    "taste_auc": Metric("taste_auc", "Taste AUC", "Taste", "Taste", held_out=True),
+    "identity_auc": Metric("identity_auc", "Identity AUC", "Identity", "Identity", held_out=True),
+    "coverage": Metric("coverage", "Coverage", "Coverage", "Coverage", held_out=True),
 }
 """Every metric by its JSON key. All output formats take their columns from here, in this order."""
 
@@ -43,20 +50,23 @@ class CategoryScore(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """A user's IG_P, IG_R, IG_F1, IS and score. The last two are None where not measured."""
+    """One entry's metrics for one user. None means not measured."""
 
     precision: float
-    recall: float
-    f1: float
+    recall: float | None = None
+    f1: float | None = None
     specificity: float | None = None
     score: float | None = None
+    taste_auc: float | None = None
+    identity_auc: float | None = None
+    coverage: float | None = None
 
     def value(self, metric: str) -> float | None:
         """The value of a metric, given its key in `METRICS`."""
         value: float | None = getattr(self, METRICS[metric].field)
         return value
 
-    def as_row(self, user_id: str, dataset: str, model: str, oracle_count: int) -> UserScore:
+    def as_row(self, user_id: str, dataset: str, model: str, oracle_count: int | None) -> UserScore:
         """These scores as the Python API and `-o` give them."""
         return UserScore(
             user_id=user_id,
@@ -68,6 +78,9 @@ class Scores(NamedTuple):
             oracle_count=oracle_count,
             ig_precision=self.precision,
             ig_recall=self.recall,
+            taste_auc=self.taste_auc,
+            identity_auc=self.identity_auc,
+            coverage=self.coverage,
         )
 
 
@@ -104,7 +117,8 @@ def verified_categories(categories: Mapping[Category, CategoryScore]) -> set[Cat
 
 def score_user(
     categories: Mapping[Category, CategoryScore],
-    oracle: Collection[Category] | int,
+    oracle: Collection[Category] | int | None,
+    held_out: HeldOutCounts | None = None,
     *,
     measure_specificity: bool = True,
 ) -> Scores:
@@ -114,23 +128,43 @@ def score_user(
         IG_F1 = HM(IG_P, IG_R)        IS   = mean(S_c for c with G_c > 0)
         score = HM(IG_F1, IS)
 
-    Where only the oracle's size is known, IG_R = sum(G_c) / size, capped at 1.
+    Where only the oracle's size is known, IG_R = sum(G_c) / size, capped at 1. Without an
+    oracle, only IG_P, IS and the held-out metrics are measured.
     """
     grounded = {c: scores for c, scores in categories.items() if scores.groundedness}
     found = fsum(scores.groundedness for scores in grounded.values())
     precision = _share(found, len(categories))
+    scores = Scores(precision)
+    if measure_specificity:
+        tested = [s.specificity for s in grounded.values() if s.specificity is not None]
+        scores = scores._replace(specificity=_mean(tested))
+    if held_out:
+        scores = scores._replace(
+            taste_auc=held_out_auc(held_out.liked, held_out.passed_over),
+            identity_auc=held_out_auc(held_out.liked, held_out.others),
+            coverage=_share(held_out.liked.selected, held_out.liked.shown),
+        )
+    if oracle is None:
+        return scores
     if isinstance(oracle, int):
         recall = min(_share(found, oracle), 1.0)
     else:
-        recall = _share(
-            fsum(s.groundedness for c, s in grounded.items() if c in oracle), len(oracle)
-        )
+        in_oracle = fsum(s.groundedness for c, s in grounded.items() if c in oracle)
+        recall = _share(in_oracle, len(oracle))
     f1 = harmonic_mean(precision, recall)
-    if not measure_specificity:
-        return Scores(precision=precision, recall=recall, f1=f1)
-    specificity = _mean([s.specificity for s in grounded.values() if s.specificity is not None])
-    score = harmonic_mean(f1, specificity)
-    return Scores(precision=precision, recall=recall, f1=f1, specificity=specificity, score=score)
+    score = None if scores.specificity is None else harmonic_mean(f1, scores.specificity)
+    return scores._replace(recall=recall, f1=f1, score=score)
+
+
+def held_out_auc(liked: GroupCount, rivals: GroupCount) -> float | None:
+    """0.5 + (c(liked) - c(rivals)) / 2, where c is the share of a group that a profile covers.
+
+    It is the chance that a liked item outranks a rival, with ties as half. So an empty profile gets
+    0.5, as does one that covers everything. It is None with fewer than 2 items in either group.
+    """
+    if min(liked.shown, rivals.shown) < FEWEST_PER_GROUP:
+        return None
+    return 0.5 + (liked.selected / liked.shown - rivals.selected / rivals.shown) / 2
 
 
 def _share(part: float, whole: int) -> float:

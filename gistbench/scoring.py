@@ -1,24 +1,28 @@
 """Derive the oracle and every user's scores from a board's stored verdicts."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
+from gistbench.errors import InputError
 from gistbench.metrics import (
+    METRICS,
     CategoryScore,
+    Metric,
     Scores,
     category_scores,
     retrieval_score,
     score_user,
     verified_categories,
 )
+from gistbench.records.holdout import HeldOutCounts
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
-from gistbench.store.queries import JudgedInterest, judged_profiles
+from gistbench.store.queries import JudgedInterest, held_out_results, judged_profiles
 
 BoardProfiles = dict[str, dict[str, dict[Category, CategoryScore]]]
 """G_c and S_c by entry label, user and category, for finished users."""
@@ -30,7 +34,8 @@ class BoardScores:
 
     `by_entry` has the scores by entry label and user. `oracle` has each scored user's categories,
     or only their number where the categories are not known. `models_finished` counts the distinct
-    models that have finished each user.
+    models that have finished each user. `early` has the metrics that need no oracle, for the
+    finished users who have none yet. `chosen_metric` is that of `--metric`.
     """
 
     stored: StoredBoard
@@ -40,6 +45,8 @@ class BoardScores:
     models_finished: dict[str, int]
     oracle: dict[str, set[Category] | int]
     by_entry: dict[str, dict[str, Scores]]
+    early: dict[str, dict[str, Scores]]
+    chosen_metric: str | None = None
 
     def oracle_size(self, user_id: str) -> int:
         oracle = self.oracle[user_id]
@@ -51,29 +58,76 @@ class BoardScores:
         sizes_or_ids = {u: o if isinstance(o, int) else sorted(o) for u, o in self.oracle.items()}
         return digest(sizes_or_ids)[:12]
 
+    def ranked_by(self, metric: str | None) -> "BoardScores":
+        """The same scores under `--metric`, which this board must be able to measure."""
+        if metric and metric not in self.metrics:
+            raise InputError(
+                f"Board {self.stored.id} has no {metric}. Run its models with --holdout 0.2."
+            )
+        if metric in ("is", "score") and not self.stored.board.use_judge:
+            raise InputError(f"Board {self.stored.id} has no {metric}: it was run with --no-judge.")
+        return replace(self, chosen_metric=metric)
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """Those of `METRICS` that have a column on this board."""
+        held_out = self.stored.board.holdout
+        return {key: one for key, one in METRICS.items() if held_out or not one.held_out}
+
     @property
     def metric(self) -> str:
-        """The key of the metric that entries are ranked by: `score`, or `ig_f1` without a judge."""
+        """The key of the metric that entries are ranked by.
+
+        Unless chosen, it is `score`; `ig_f1` without a judge; and `taste_auc` on a held-out board
+        where nobody has an oracle yet.
+        """
+        if self.chosen_metric:
+            return self.chosen_metric
+        if self.stored.board.holdout and not self.oracle:
+            return "taste_auc"
         return "score" if self.stored.board.use_judge else "ig_f1"
 
+    @property
+    def lists_early(self) -> bool:
+        """Whether entries and users without an oracle are listed among the scored ones."""
+        return bool(self.chosen_metric or self.stored.board.holdout)
+
+    @property
+    def ranked_users(self) -> list[str]:
+        """The users whom an entry must have finished, to be ranked."""
+        return list(self.oracle if METRICS[self.metric].needs_oracle else self.models_finished)
+
+    def of_entry(self, label: str) -> dict[str, Scores]:
+        """The scores that an entry's figures stand on, by user.
+
+        Those are its scored users, so that all its figures stand on the same ones. It is all its
+        finished users where it has no scored one, or where the ranking needs no oracle.
+        """
+        scored = self.by_entry[label]
+        if scored and METRICS[self.metric].needs_oracle:
+            return scored
+        return dict(sorted({**scored, **self.early[label]}.items()))
+
     def headlines(self, label: str) -> dict[str, float]:
-        """An entry's values of the metric that entries are ranked by, for each scored user."""
+        """An entry's values of the metric that entries are ranked by, by user."""
         return self.values(label, self.metric)
 
     def values(self, label: str, metric: str) -> dict[str, float]:
         """An entry's values of one of `METRICS`, for the users on whom it was measured."""
-        values = {user: scores.value(metric) for user, scores in self.by_entry[label].items()}
+        values = {user: scores.value(metric) for user, scores in self.of_entry(label).items()}
         return {user: value for user, value in values.items() if value is not None}
 
     def user_scores(self, dataset: str | None = None) -> list[UserScore]:
-        """A row per entry and scored user, ordered by user and then by entry."""
+        """A row per entry and listed user, ordered by user and then by entry."""
         name = self.stored.dataset if dataset is None else dataset
-        return [
-            scores.as_row(user, name, label, self.oracle_size(user))
-            for user in self.oracle
-            for label in sorted(self.by_entry)
-            if (scores := self.by_entry[label].get(user))
-        ]
+        rows = []
+        for user in self.models_finished:
+            for label in sorted(self.by_entry):
+                if scores := self.by_entry[label].get(user):
+                    rows.append(scores.as_row(user, name, label, self.oracle_size(user)))
+                elif self.lists_early and (scores := self.early[label].get(user)):
+                    rows.append(scores.as_row(user, name, label, None))
+        return rows
 
     def own_oracle(self) -> Oracle:
         """The scored users' oracle from the contributors alone, without any oracle file."""
@@ -85,6 +139,18 @@ class BoardScores:
             judge=board.judge_label,
             models=[self.stored.entries[label].model for label in self.contributors],
         )
+
+
+def score_board(
+    db: Database,
+    stored: StoredBoard,
+    given: GivenOracle | None,
+    user_ids: Collection[str] | None = None,
+) -> BoardScores:
+    """Load and score all of a board's finished users, or only those of `user_ids`."""
+    with db.transaction(writing=False):
+        profiles = load_profiles(db, stored, user_ids)
+        return score_profiles(stored, profiles, given, held_out=held_out_results(db, stored.id))
 
 
 def load_profiles(
@@ -120,6 +186,7 @@ def score_profiles(
     *,
     min_models: int = MIN_ORACLE_MODELS,
     contributors: Collection[str] | None = None,
+    held_out: Mapping[tuple[str, str], HeldOutCounts] | None = None,
 ) -> BoardScores:
     """Score each user whom `given` has, or whom `min_models` distinct contributors have finished.
 
@@ -148,15 +215,14 @@ def score_profiles(
         elif models_finished[user] >= min_models:
             oracle[user] = verified[user]
     measured = stored.board.use_judge
-    by_entry = {
-        label: {
-            user: score_user(by_user[user], oracle[user], measure_specificity=measured)
-            for user in oracle
-            if user in by_user
-        }
-        for label, by_user in profiles.items()
-    }
-    return BoardScores(stored, profiles, given, feeding, models_finished, oracle, by_entry)
+    by_entry: dict[str, dict[str, Scores]] = {label: {} for label in profiles}
+    early: dict[str, dict[str, Scores]] = {label: {} for label in profiles}
+    for label, by_user in profiles.items():
+        for user, categories in sorted(by_user.items()):
+            counts = held_out.get((label, user)) if held_out else None
+            scores = score_user(categories, oracle.get(user), counts, measure_specificity=measured)
+            (by_entry if user in oracle else early)[label][user] = scores
+    return BoardScores(stored, profiles, given, feeding, models_finished, oracle, by_entry, early)
 
 
 def _verified(profiles: BoardProfiles, labels: Collection[str]) -> defaultdict[str, set[Category]]:

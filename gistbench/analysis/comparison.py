@@ -86,8 +86,7 @@ def compare(scores: BoardScores, labels: Sequence[str], top: int = 5) -> Compari
 def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
     by_metric = {metric: _gaps(scores, a, b, metric) for metric in METRICS}
     if not (gaps := by_metric[scores.metric]):
-        advice = waiting_for(scores) or "Run both with the same -n and --seed."
-        raise InputError(f"No user is scored for both {a} and {b}. {advice}")
+        raise InputError(_why_not_comparable(scores, a, b))
     differences = [gap.difference for gap in gaps]
     unequal = [gap for gap in gaps if abs(gap.difference) > SAME]
     wins, p_value = sum(gap.difference > 0 for gap in unequal), paired_p_value(differences)
@@ -109,6 +108,19 @@ def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
             for metric, found in by_metric.items()
         },
         largest=sorted(unequal, key=lambda gap: -abs(gap.difference))[:top],
+    )
+
+
+def _why_not_comparable(scores: BoardScores, a: str, b: str) -> str:
+    same_users = "Run both with the same -n and --seed."
+    if not METRICS[scores.metric].needs_oracle:
+        return f"No user has {scores.metric} for both {a} and {b}. {same_users}"
+    if not (waiting := waiting_for(scores)):
+        return f"No user is scored for both {a} and {b}. {same_users}"
+    early = [key for key, metric in scores.metrics.items() if not metric.needs_oracle]
+    return (
+        f"No user is scored for both {a} and {b}. {waiting} Until then, --metric can compare "
+        f"{listing(early)}."
     )
 
 
@@ -151,9 +163,10 @@ def _has(stored: StoredBoard, model: str) -> bool:
 
 def _differences(a: StoredBoard, b: StoredBoard) -> list[str]:
     ours, theirs = a.board.settings, b.board.settings
-    differing = [name for name in ours if ours[name] != theirs[name]]
+    differing = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
     ours["data"], theirs["data"] = f"{a.dataset}@{ours['data']}", f"{b.dataset}@{theirs['data']}"
     return [
-        f"{'IS settings' if name == 'is' else name} ({ours[name]} vs {theirs[name]})"
+        f"{'IS settings' if name == 'is' else name} "
+        f"({ours.get(name, 'off')} vs {theirs.get(name, 'off')})"
         for name in differing
     ]

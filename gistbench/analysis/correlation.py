@@ -86,7 +86,8 @@ def correlate(
     metric = metric or scores.metric
     if not scores.oracle:
         raise InputError(f"No user is scored yet. {waiting_for(scores)}")
-    ours = {label: scores.values(label, metric) for label in labels or sorted(scores.by_entry)}
+    listed = sorted(label for label, own in scores.by_entry.items() if own or scores.lists_early)
+    ours = {label: scores.values(label, metric) for label in labels or listed}
     if not any(ours.values()) and any(scores.by_entry[label] for label in ours):
         raise InputError(f"This board has no judge, so {metric} is not measured. Try ig_f1.")
     by_model: defaultdict[str, dict[str | None, float]] = defaultdict(dict)

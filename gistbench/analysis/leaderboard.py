@@ -1,14 +1,14 @@
 """Rank a board's entries, with confidence intervals and paired significance tests."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import METRICS
 from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
-from gistbench.scoring import BoardScores, load_profiles, score_profiles
+from gistbench.scoring import BoardScores, score_board
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -22,47 +22,84 @@ from gistbench.stats import (
 from gistbench.store.boards import StoredBoard, board_oracle
 from gistbench.store.citation_ratings import citation_note, citation_quality
 from gistbench.store.database import Database
+from gistbench.store.queries import users_with_hidden_citations
 from gistbench.text import listing, plural
+
+TASTE = "taste_auc"
+TESTED_HELD_OUT = (TASTE, "identity_auc")
+"""The held-out metrics that always get an interval and paired tests, whatever the ranking is by."""
+
+
+class HeldOutFigure(NamedTuple):
+    """The `users` that a held-out metric stands on, its interval, and the entries that it ties."""
+
+    users: int
+    ci: Interval
+    tied_with: list[str]
 
 
 @dataclass(frozen=True)
-class Row:
-    """One entry's line of a leaderboard. `model` is its label.
+class EntrySummary:
+    """One entry's figures. `model` is its label.
 
     `metrics` has the mean or median of each of `METRICS` over the users on whom it was measured,
-    or None if there are none. `headline` is the one that entries are ranked by, and `ci` is its
-    interval. `tied_with` lists the entries that do not differ significantly from this one.
-    An entry that lacks some of the board's scored users is partial: it has no rank and no tests.
+    or None if there are none. `held_out` has those of `TESTED_HELD_OUT` that were measured.
     """
 
     model: str
-    rank: int | None
     control: bool
     users: int
     metrics: dict[str, float | None]
+    held_out: dict[str, HeldOutFigure]
+    totals: Totals
+    citation_quality: float | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "rank": None,
+            "users": self.users,
+            **{key: self.metrics[key] for key, one in METRICS.items() if not one.held_out},
+            "ci": None,
+            "tied_with": [],
+            "control": self.control,
+            "partial": False,
+            **self.totals.to_json(),
+            "citation_quality": self.citation_quality,
+            **self._held_out_json(),
+        }
+
+    def _held_out_json(self) -> dict[str, Any]:
+        document: dict[str, Any] = {
+            k: self.metrics[k] for k, one in METRICS.items() if one.held_out
+        }
+        for key in TESTED_HELD_OUT:
+            figure = self.held_out.get(key)
+            document[f"{key}_ci"] = list(figure.ci) if figure else None
+            document[f"{key}_users"] = figure.users if figure else 0
+        return document
+
+
+@dataclass(frozen=True)
+class Row(EntrySummary):
+    """An entry that has the metric that the board is ranked by: `headline`, with its interval `ci`.
+
+    `tied_with` lists the entries that do not differ significantly from this one.
+    An entry that lacks some of the board's users is partial: it has no rank and no tests.
+    """
+
+    rank: int | None
     headline: float
     ci: Interval
     tied_with: list[str]
-    totals: Totals
-    citation_quality: float | None
 
     @property
     def partial(self) -> bool:
         return self.rank is None
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "model": self.model,
-            "rank": self.rank,
-            "users": self.users,
-            **self.metrics,
-            "ci": list(self.ci),
-            "tied_with": self.tied_with,
-            "control": self.control,
-            "partial": self.partial,
-            **self.totals.to_json(),
-            "citation_quality": self.citation_quality,
-        }
+        ranking = {"rank": self.rank, "ci": list(self.ci), "tied_with": self.tied_with}
+        return {**super().to_json(), **ranking, "partial": self.partial}
 
 
 class Pair(NamedTuple):
@@ -80,13 +117,21 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """A board's rows, best first and partial entries last. They hold means, unless `median`."""
+    """A board's rows, best first and partial entries last. They hold means, unless `median`.
+
+    `unranked` has the entries that lack the ranking's metric, as for want of an oracle.
+    `held_out_pairs` has the tests of the ranked entries on each of `TESTED_HELD_OUT`, in the order
+    of `pairs`. `saw_future` counts, by entry, the users for whom it cites held-out objects.
+    """
 
     scores: BoardScores
     rows: list[Row]
     pairs: list[Pair]
     median: bool = False
     citation_note: str | None = None
+    unranked: list[EntrySummary] = field(default_factory=list)
+    held_out_pairs: dict[str, list[Pair]] = field(default_factory=dict)
+    saw_future: dict[str, int] = field(default_factory=dict)
 
     @property
     def statistic(self) -> str:
@@ -96,6 +141,21 @@ class Leaderboard:
     def caveats(self) -> list[str]:
         """The warnings that are shown wherever these scores appear."""
         return scoring_caveats(self.scores)
+
+    @property
+    def contradictions(self) -> list[Pair]:
+        """The pairs whose lower-ranked entry has a significantly higher `taste_auc`."""
+        ranks = {row.model: row.rank for row in self.rows}
+        return [
+            pair
+            for pair in self.held_out_pairs.get(TASTE, ())
+            if pair.distinct and pair.difference < 0 and ranks[pair.a] != ranks[pair.b]
+        ]
+
+    @property
+    def listed(self) -> list[EntrySummary]:
+        """The entries of `models` in JSON, and of the CSV file."""
+        return [*self.rows, *self.unranked] if self.scores.lists_early else list(self.rows)
 
     @property
     def unscored(self) -> list[str]:
@@ -111,12 +171,19 @@ class Leaderboard:
         return {
             **board_json(self.scores),
             "statistic": self.statistic,
-            "users": len(self.scores.oracle),
+            "users": len(self.scores.ranked_users),
             "waiting": self.waiting,
             "unscored": self.unscored,
             "citation_note": self.citation_note,
-            "models": [row.to_json() for row in self.rows],
+            "models": [entry.to_json() for entry in self.listed],
             "pairs": [pair._asdict() for pair in self.pairs],
+            "unranked": [] if self.scores.lists_early else [one.to_json() for one in self.unranked],
+            "held_out_pairs": {
+                key: [pair._asdict() for pair in pairs]
+                for key, pairs in self.held_out_pairs.items()
+            },
+            "contradictions": [pair._asdict() for pair in self.contradictions],
+            "saw_future": self.saw_future,
         }
 
 
@@ -189,8 +256,7 @@ def waiting_for(scores: BoardScores) -> str | None:
 
 def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:
     """Rank a board by its means, against the oracle file that it was run with, if any."""
-    profiles = load_profiles(db, stored)
-    return rank_entries(db, score_profiles(stored, profiles, board_oracle(db, stored.id)))
+    return rank_entries(db, score_board(db, stored, board_oracle(db, stored.id)))
 
 
 def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> Leaderboard:
@@ -202,40 +268,72 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         if (values := scores.headlines(label))
     }
     order = sorted(headlines, key=lambda label: -round(headlines[label], 12))
-    complete = [label for label in order if len(scores.by_entry[label]) == len(scores.oracle)]
-    pairs = _test_pairs(scores, {label: headlines[label] for label in complete}, median)
-    tied = {frozenset((pair.a, pair.b)) for pair in pairs if not pair.distinct}
+    everyone = len(scores.ranked_users)
+    complete = [label for label in order if len(scores.of_entry(label)) == everyone]
+    pairs = _test_pairs(scores, scores.metric, complete, median)
+    held_out_pairs = {
+        key: pairs if key == scores.metric else _test_pairs(scores, key, complete, median)
+        for key in TESTED_HELD_OUT
+        if key in scores.metrics
+    }
     quality = citation_quality(db, scores.stored.id)
     interval = median_interval if median else bootstrap_interval
 
-    def metric_average(label: str, metric: str) -> float | None:
-        values = scores.values(label, metric)
-        return average(values.values()) if values else None
-
-    def row(label: str) -> Row:
-        ahead = sum(headlines[other] > headlines[label] + SAME for other in complete)
-        return Row(
+    def summary(label: str) -> EntrySummary:
+        values = {key: list(scores.values(label, key).values()) for key in METRICS}
+        return EntrySummary(
             model=label,
-            rank=ahead + 1 if label in complete else None,
             control=scores.stored.entries[label].is_control,
-            users=len(scores.by_entry[label]),
-            metrics={metric: metric_average(label, metric) for metric in METRICS},
-            headline=headlines[label],
-            ci=interval(list(scores.headlines(label).values())),
-            tied_with=[other for other in complete if frozenset((label, other)) in tied],
+            users=len(scores.of_entry(label)),
+            metrics={key: average(found) if found else None for key, found in values.items()},
+            held_out={
+                key: HeldOutFigure(len(values[key]), interval(values[key]), _ties(label, tests))
+                for key, tests in held_out_pairs.items()
+                if values[key]
+            },
             totals=entry_totals(db, scores, label),
             citation_quality=quality.get(label),
         )
 
-    rows = sorted(map(row, order), key=lambda row: row.partial)
-    return Leaderboard(scores, rows, pairs, median, citation_note(db, scores.stored.id))
+    def row(label: str) -> Row:
+        ahead = sum(headlines[other] > headlines[label] + SAME for other in complete)
+        return Row(
+            **vars(summary(label)),
+            rank=ahead + 1 if label in complete else None,
+            headline=headlines[label],
+            ci=interval(list(scores.headlines(label).values())),
+            tied_with=_ties(label, pairs),
+        )
+
+    others = [label for label in sorted(scores.by_entry) if label not in headlines]
+    return Leaderboard(
+        scores,
+        sorted(map(row, order), key=lambda row: row.partial),
+        pairs,
+        median,
+        citation_note(db, scores.stored.id),
+        unranked=[summary(label) for label in others if scores.of_entry(label)],
+        held_out_pairs=held_out_pairs,
+        saw_future=users_with_hidden_citations(db, scores.stored.id),
+    )
 
 
-def _test_pairs(scores: BoardScores, ranking: dict[str, float], median: bool) -> list[Pair]:
+def _test_pairs(scores: BoardScores, metric: str, labels: list[str], median: bool) -> list[Pair]:
+    """Test each pair of entries on the users for whom both have the metric."""
+    average = statistics.median if median else statistics.fmean
     test = sign_p_value if median else paired_p_value
-    values = {label: scores.headlines(label) for label in ranking}
-    pairs = list(combinations(ranking, 2))
-    p_values = holm([test([values[a][u] - values[b][u] for u in scores.oracle]) for a, b in pairs])
-    return [
-        Pair(a, b, ranking[a] - ranking[b], p) for (a, b), p in zip(pairs, p_values, strict=True)
-    ]
+    values = {label: scores.values(label, metric) for label in labels}
+    uncorrected = []
+    for a, b in combinations(labels, 2):
+        if users := [user for user in values[a] if user in values[b]]:
+            first, second = [values[a][u] for u in users], [values[b][u] for u in users]
+            p_value = test([x - y for x, y in zip(first, second, strict=True)])
+            uncorrected.append(Pair(a, b, average(first) - average(second), p_value))
+    corrected = zip(uncorrected, holm([pair.p_value for pair in uncorrected]), strict=True)
+    return [pair._replace(p_value=p_value) for pair, p_value in corrected]
+
+
+def _ties(label: str, pairs: list[Pair]) -> list[str]:
+    """The entries that this one cannot be told apart from, in the order of the ranking."""
+    tied = (pair for pair in pairs if not pair.distinct and label in (pair.a, pair.b))
+    return [pair.b if pair.a == label else pair.a for pair in tied]

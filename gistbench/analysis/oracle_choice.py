@@ -8,9 +8,17 @@ from pathlib import Path
 from gistbench.errors import InputError
 from gistbench.records.oracle import MIN_ORACLE_MODELS, NO_ORACLE, GivenOracle, Oracle
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.scoring import BoardProfiles, BoardScores, load_profiles, score_profiles, users_of
+from gistbench.scoring import (
+    BoardProfiles,
+    BoardScores,
+    load_profiles,
+    score_board,
+    score_profiles,
+    users_of,
+)
 from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
 from gistbench.store.database import Database
+from gistbench.store.queries import held_out_results
 
 _COMMA_BETWEEN_LABELS = re.compile(r",(?![^\[]*\])")
 
@@ -53,7 +61,8 @@ class OracleChoice:
             raise InputError(f"{controls[0]} is a control, which never adds to an oracle.")
         profiles = load_profiles(db, stored)
         given = self._given(db, stored, profiles)
-        scores = score_profiles(stored, profiles, given)
+        held_out = held_out_results(db, stored.id)
+        scores = score_profiles(stored, profiles, given, held_out=held_out)
         if not labels or not scores.oracle:
             return scores
         # The choice changes the oracle, but scores no user whom the three-model rule holds back.
@@ -62,14 +71,15 @@ class OracleChoice:
             for label, by_user in profiles.items()
         }
         least = min(len({stored.entries[label].model for label in labels}), MIN_ORACLE_MODELS)
-        return score_profiles(stored, scored, given, min_models=least, contributors=labels)
+        return score_profiles(
+            stored, scored, given, min_models=least, contributors=labels, held_out=held_out
+        )
 
     def score_user(self, db: Database, stored: StoredBoard, user_id: str) -> BoardScores:
         """Score enough of the board to cover this user, since loading all of it takes seconds."""
         if self.oracle or self.freeze_oracle or self.needs_one_board:
             return self.score(db, stored)
-        profiles = load_profiles(db, stored, [user_id])
-        return score_profiles(stored, profiles, board_oracle(db, stored.id))
+        return score_board(db, stored, board_oracle(db, stored.id), [user_id])
 
     def _given(
         self, db: Database, stored: StoredBoard, profiles: BoardProfiles

@@ -64,8 +64,8 @@ def share(part: float, whole: float) -> float | None:
 
 
 def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
-    """The totals of an entry that has scored users."""
-    stored, scored = scores.stored, scores.by_entry[label]
+    """The totals over the users that an entry's figures stand on. It must have some."""
+    stored, scored = scores.stored, scores.of_entry(label)
     results = result_summaries(db, stored.id, label)
     counts = [vars(result.counters).values() for result in results if result.user_id in scored]
     extraction: list[Usage] = []

@@ -22,7 +22,7 @@ from gistbench.run.connections import ClientConnection, Connection, Endpoint
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.runner import execute
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings, engine_settings
-from gistbench.scoring import load_profiles, score_profiles
+from gistbench.scoring import score_board
 from gistbench.store.boards import stored_board
 from gistbench.store.database import IN_MEMORY, Database
 
@@ -55,6 +55,9 @@ def run_benchmark(
     concurrency: int | None = None,
     fresh: bool = False,
     protocol: int | None = None,
+    holdout: float | None = None,
+    is_sample: int | None = None,
+    taxonomy_client: LLMClient | str | None = None,
 ) -> list[UserScore]:
     """Evaluate one model on these users, and return the scores of those who can be scored.
 
@@ -66,16 +69,22 @@ def run_benchmark(
     `model`), so a name must stand for one model; `fresh` asks again. Your own clients are called
     one at a time, unless `concurrency` says otherwise. Users whose calls failed are left out, with
     a warning. `taxonomy_cache_path` has no effect, since the store keeps every mapping.
+
+    `protocol`, `holdout` and `is_sample` are the options of `run`, and `taxonomy_client` is its
+    `--mapper`. With `holdout`, users who have no oracle yet are returned too, with no score.
     """
     name, connection = name_and_connection(client, model_name)
     settings = RunSettings(
         models=[ModelSettings(name, connection, entry={"chunk_size": chunk_size})],
         judge=_judge(client, judge_client, judge_name),
+        mapper=None if taxonomy_client is None else _judge(client, taxonomy_client, ""),
         board={
             "test_set_size": test_set_size,
             "max_backing": max_backing,
             "pool_size": pool_size,
             "seed": seed,
+            "holdout": holdout,
+            "is_sample": is_sample,
         },
         engine=engine_settings({"concurrency": concurrency, "fresh": fresh}),
         protocol=protocol,
@@ -139,8 +148,7 @@ def _dataset(df: "pd.DataFrame", name: str) -> Dataset:
 def _scores(run: PreparedRun, db: Database, board_id: int) -> list[UserScore]:
     by_user = {}
     if stored := stored_board(db, board_id):
-        scores = score_profiles(stored, load_profiles(db, stored), run.oracle)
-        rows = scores.user_scores(run.plan.dataset.name)
+        rows = score_board(db, stored, run.oracle).user_scores(run.plan.dataset.name)
         by_user = {row.user_id: row for row in rows if row.model in run.plan.labels}
     if not by_user:
         log.warning("Nobody is scored yet: that takes an oracle, or three models in one store.")

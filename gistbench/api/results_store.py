@@ -5,9 +5,10 @@ import logging
 from gistbench.files import StrPath
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
 from gistbench.records.scores import UserScore
-from gistbench.scoring import load_profiles, score_profiles, users_of
+from gistbench.scoring import BoardProfiles, load_profiles, score_profiles, users_of
 from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards
 from gistbench.store.database import Database
+from gistbench.store.queries import held_out_results
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class ResultsStore:
         if not (stored := self._board_to_score(dataset)):
             return []
         profiles = load_profiles(self.database, stored)
-        return score_profiles(stored, profiles, None, min_models=min_models).user_scores()
+        return self._score(stored, profiles, None, min_models)
 
     def rescore_with_oracle(self, dataset: str, oracle: Oracle) -> list[UserScore]:
         """Score against this oracle alone. Users whom it lacks fall under the three-model rule."""
@@ -60,7 +61,18 @@ class ResultsStore:
             user_ids=users_of(profiles),
             frozen=True,
         )
-        return score_profiles(stored, profiles, given).user_scores()
+        return self._score(stored, profiles, given, MIN_ORACLE_MODELS)
+
+    def _score(
+        self,
+        stored: StoredBoard,
+        profiles: BoardProfiles,
+        given: GivenOracle | None,
+        min_models: int,
+    ) -> list[UserScore]:
+        held_out = held_out_results(self.database, stored.id)
+        scores = score_profiles(stored, profiles, given, min_models=min_models, held_out=held_out)
+        return scores.user_scores()
 
     def _board(self, dataset: str) -> StoredBoard | None:
         boards = list_boards(self.database, dataset)

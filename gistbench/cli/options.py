@@ -11,6 +11,7 @@ import click
 from gistbench.cli.help import Decorator, bundled, option, options
 from gistbench.errors import InputError
 from gistbench.judges.registry import BUILT_IN_JUDGES
+from gistbench.metrics import METRICS
 from gistbench.records.board import PROTOCOL_VERSION
 from gistbench.text import listing
 
@@ -61,6 +62,13 @@ dry_run_option: Decorator = option(
 median_option: Decorator = option(
     "--median", is_flag=True, help="Rank by the median over users, not the mean."
 )
+metric_option: Decorator = option(
+    "--metric",
+    metavar="KEY",
+    type=click.Choice(list(METRICS), case_sensitive=False),
+    help=f"Rank by this, not the score: {listing(METRICS)}. Only recall, ig_f1 and the score wait "
+    "for three models.",
+)
 keep_first_option: Decorator = option(
     "--keep-first",
     is_flag=True,
@@ -82,6 +90,9 @@ num_users_option = partial(
 seed_option = partial(option, "--seed", metavar="N", type=int, default=42)
 protocol_option = partial(
     option, "--protocol", metavar="1|2", type=click.IntRange(1, PROTOCOL_VERSION)
+)
+holdout_option = partial(
+    option, "--holdout", metavar="SHARE", type=Finite(0, 1, min_open=True, max_open=True)
 )
 taxonomy_option = partial(option, "--taxonomy", metavar="default|official|FILE")
 no_taxonomy_option = partial(

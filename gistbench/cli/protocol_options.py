@@ -11,6 +11,7 @@ from gistbench.cli.help import Decorator, bundled, option, options
 from gistbench.cli.options import (
     POSITIVE_INTEGER,
     Finite,
+    holdout_option,
     no_taxonomy_option,
     protocol_option,
     seed_option,
@@ -100,6 +101,19 @@ entry_options: Decorator = options(
 
 board_setting_options: Decorator = options(
     seed_option(group=_BOARD, help="For the users, the pool and the tests."),
+    holdout_option(
+        group=_BOARD,
+        help="Hide this newest share of each history, such as 0.2, and measure taste_auc on it.",
+    ),
+    _board(
+        "--is-sample", **_count, help="Measure IS on at most N categories a user, to spend less."
+    ),
+    _board(
+        "--mapper",
+        metavar="NAME",
+        help="Who maps names to categories, if not the judge: builtin:minilm, or a model at the "
+        "judge's endpoint.",
+    ),
     protocol_option(
         group=_BOARD,
         help="The prompts and sampling to use. By default 2, unless the store has a protocol 1 "

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gistbench.data import Dataset
-from gistbench.records.engagement import History
+from gistbench.records.engagement import History, Item
 from gistbench.records.evidence import Extraction
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import Taxonomy
+
+BACKGROUND_OBJECTS = 5000
 
 
 class Profiler(Protocol):
@@ -18,14 +20,16 @@ class Profiler(Protocol):
         """One extraction for each chunk of the history; just one if it was read whole."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ProfilerContext:
     """What a baseline or a control may know, besides the history that it is given.
 
-    With `lexical`, nothing is downloaded. Otherwise MiniLM may be used.
+    `dataset` has no held-out row, and `background` is a sample of its objects. With `lexical`,
+    nothing is downloaded. Otherwise MiniLM may be used.
     """
 
     dataset: Dataset
+    background: Sequence[Item]
     rule: EvidenceRule
     taxonomy: Taxonomy
     seed: int

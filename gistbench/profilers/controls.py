@@ -1,5 +1,6 @@
 """Profilers that understand nobody. Their scores show what a board gives away for free."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
@@ -8,12 +9,16 @@ from gistbench.profilers.base import Profiler, ProfilerContext
 from gistbench.profilers.baselines.methods import (
     INTERESTS_PER_ITEM,
     MAX_CITATIONS,
+    Candidate,
     Keywords,
     LocalProfiler,
+    citable,
     cite,
     liked,
+    liked_share,
     most_interests,
     signals,
+    strength,
 )
 from gistbench.profilers.baselines.phrases import Key
 from gistbench.records.engagement import History
@@ -24,6 +29,7 @@ _RANDOM_CITATIONS = 5
 _POPULAR_INTERESTS = 10
 _POLLED_USERS = 50
 _POLLED_ROWS = 200
+_PRIOR_ITEMS = 4
 
 
 class Random(LocalProfiler):
@@ -89,8 +95,36 @@ class Popular(LocalProfiler):
         return {key: names[key] for key, _ in votes.most_common(_POPULAR_INTERESTS)}
 
 
+class Everything(Keywords):
+    """Every topic that can meet the rule, liked or not, citing only its positives."""
+
+    def interests(self, history: History) -> list[Interest]:
+        return [interest for _, interest in citable(self.topics(history), self.context.rule)]
+
+
+class Opposite(Keywords):
+    """The least liked third of the topics of `control:everything`."""
+
+    def interests(self, history: History) -> list[Interest]:
+        usual = liked_share(history)
+
+        def liking(topic: Candidate) -> tuple[float, float]:
+            # Pulled towards the user's usual share, so that a few items do not make an extreme.
+            share = (len(liked(topic.items)) + _PRIOR_ITEMS * usual) / (
+                len(topic.items) + _PRIOR_ITEMS
+            )
+            return round(share, 9), strength(topic.items) / len(topic.items)
+
+        topics = sorted(
+            citable(self.topics(history), self.context.rule), key=lambda t: liking(t[0])
+        )
+        return [interest for _, interest in topics[: math.ceil(len(topics) / 3)]]
+
+
 CONTROLS: dict[str, Callable[[ProfilerContext], Profiler]] = {
     "control:random": Random,
     "control:shuffled": Shuffled,
     "control:popular": Popular,
+    "control:everything": Everything,
+    "control:opposite": Opposite,
 }

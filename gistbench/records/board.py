@@ -10,6 +10,7 @@ from typing import Any
 
 from gistbench.errors import InputError
 from gistbench.records.rule import EvidenceRule
+from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.seeds import digest
 
 PROTOCOL_VERSION = 2
@@ -112,7 +113,9 @@ class Board:
     """The settings that runs must share to be compared.
 
     `data` is the dataset's digest and `taxonomy` a taxonomy's signature. Without `use_judge`, the
-    judge only maps categories.
+    judge only maps categories. `holdout` is the share of each user's objects that is hidden,
+    `is_sample` the most categories that IS is measured on, and `mapper` who maps names to
+    categories where the judge does not.
     """
 
     data: str
@@ -126,6 +129,9 @@ class Board:
     pool_size: int = 1000
     seed: int = 42
     protocol: int = PROTOCOL_VERSION
+    holdout: float | None = None
+    is_sample: int | None = None
+    mapper: str | None = None
 
     def __post_init__(self) -> None:
         _require_positive(max_backing=self.max_backing, pool_size=self.pool_size)
@@ -134,6 +140,17 @@ class Board:
                 f"A test of {self.test_set_size} items with up to {self.max_backing} answers has "
                 "no room for distractors. Raise --test-set-size or lower --max-backing."
             )
+        if self.holdout is not None and not 0 < self.holdout < 1:
+            raise InputError(
+                f"--holdout is a share between 0 and 1, such as 0.2, not {self.holdout}."
+            )
+        if self.is_sample is not None:
+            _require_positive(is_sample=self.is_sample)
+        for flag, value in (("--holdout", self.holdout), ("--is-sample", self.is_sample)):
+            if value and not self.use_judge:
+                raise InputError(f"{flag} needs a judge. Leave out --no-judge.")
+        if self.mapper and self.taxonomy == NO_TAXONOMY:
+            raise InputError("--mapper has nothing to map under --no-taxonomy. Leave one out.")
         if self.protocol == 1 and self.later_settings:
             raise InputError(
                 f"--{next(iter(self.later_settings))} needs protocol 2. Leave out --protocol 1."
@@ -143,6 +160,11 @@ class Board:
     def later_settings(self) -> dict[str, str]:
         """The settings in use that protocol 1 does not have, by name."""
         return _other_departures(self, _SPELLED_IN_SIGNATURE)
+
+    @property
+    def visible_data(self) -> str:
+        """Identifies the histories that profilers see: the dataset's digest, and any holdout."""
+        return f"{self.data}@holdout={self.holdout}" if self.holdout else self.data
 
     @property
     def judge_label(self) -> str:
@@ -194,6 +216,8 @@ class Board:
                 f"Approximate: {self.judge} is an embedded judge. These scores are not comparable "
                 "with an LLM judge's."
             )
+        elif self.mapper and self.mapper.startswith(EMBEDDED_PREFIX):
+            caveats.append(f"Categories were mapped by {self.mapper}, which is approximate.")
         if self.judge == SELF_JUDGE:
             caveats.append("Self-judged: each model judged itself, so a lenient model gains.")
         if not self.use_judge:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gistbench.records.engagement import History
+from gistbench.records.holdout import HeldOutItem, HeldOutResult
 from gistbench.records.taxonomy import Category
 from gistbench.records.usage import Ledger, new_ledger
 
@@ -119,6 +120,7 @@ class UserResult:
     usage: Ledger = field(default_factory=new_ledger)
     finished: bool = True
     fingerprint: str = ""
+    held_out: HeldOutResult | None = None
 
 
 @dataclass
@@ -132,6 +134,7 @@ class UserOutcome:
     results: dict[str, UserResult] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     categories: dict[str, int] = field(default_factory=dict)
+    held_out_items: list[HeldOutItem] = field(default_factory=list)
 
 
 @dataclass

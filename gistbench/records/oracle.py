@@ -204,7 +204,10 @@ class GivenOracle:
 def need_models(have: int) -> str:
     """What users who have no oracle yet are waiting for."""
     least = MIN_ORACLE_MODELS
-    return f"Need {least} models to build oracle, have {have}. Run {least - have} more."
+    return (
+        f"Need {least} models to build oracle, have {have}. Run {least - have} more. A baseline "
+        "such as baseline:keywords counts as a model; two prompts of one model count once."
+    )
 
 
 def check_mergeable(oracle: Oracle, name: str, taxonomy: BoardTaxonomy) -> None:

@@ -22,7 +22,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         ["A", "B", "A - B", "95% CI", "p", "W/T/L"],
         [_summary_cells(contrast) for contrast in contrasts],
         [
-            *(_verdict(contrast, len(scores.oracle)) for contrast in contrasts),
+            *(_verdict(contrast, len(scores.ranked_users)) for contrast in contrasts),
             f"{method}. W/T/L: the users on whom A wins, ties and loses.",
             *provenance_notes(scores),
         ],
@@ -32,9 +32,9 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     )
     parts = Table(
         "A - B in each figure",
-        ["A", "B", *(metric.heading for metric in METRICS.values())],
+        ["A", "B", *(metric.heading for metric in scores.metrics.values())],
         [
-            [c.a, c.b, *(figure(c.by_metric[key], signed=True) for key in METRICS)]
+            [c.a, c.b, *(figure(c.by_metric[key], signed=True) for key in scores.metrics)]
             for c in contrasts
         ],
         keys=2,

@@ -1,14 +1,14 @@
 """What `score` prints: the ranking, failure rates and cost, and why interests failed."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
 from rich.console import RenderableType
 
 from gistbench.analysis.failures import ModelFailures
-from gistbench.analysis.leaderboard import Leaderboard, Row
+from gistbench.analysis.leaderboard import TESTED_HELD_OUT, EntrySummary, Leaderboard, Row
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import UNKNOWN, count_range, figure, interval, percent
@@ -21,6 +21,14 @@ from gistbench.text import listing, plural
 
 MISSED_SHOWN = 3
 DOMAINS_SHOWN = 3
+CONTRADICTIONS_SHOWN = 3
+
+HELD_OUT_MEANINGS = (
+    "Taste AUC: how much more the profile covers of what a user went on to like than of what they "
+    "passed over. It is the test of understanding, and 0.5 is chance.",
+    "Identity AUC: the same against what other users liked, so it also rewards mere exposure. "
+    "Coverage: the share of the liked items covered. n: the users with 2 items in both groups.",
+)
 
 _REASON_HEADINGS = ("Invented", "Too few", "Irrelevant", "Implicit-", "Explicit-")
 
@@ -37,52 +45,152 @@ def leaderboard_markdown(leaderboard: Leaderboard) -> str:
 def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """A CSV row for each entry."""
     statistic = {"statistic": leaderboard.statistic, "citation_note": leaderboard.citation_note}
-    rows = [{**row.to_json(), **statistic} for row in leaderboard.rows]
+    rows = [{**entry.to_json(), **statistic} for entry in leaderboard.listed]
     return with_provenance(leaderboard.scores, rows)
 
 
 def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
-    """The ranking table, then a table of failure rates and cost if any of them is known."""
-    scores, rows = leaderboard.scores, leaderboard.rows
+    """The ranking; any held-out figures; and failure rates and cost, if any of them is known."""
+    scores, entries = leaderboard.scores, [*leaderboard.rows, *leaderboard.unranked]
     title, signature = board_title(scores), scores.stored.board.signature
-    if not rows:
+    if not entries:
         stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
         notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
         return [Table(title, notes=notes, signature=signature)]
+    tables = [_ranking_table(leaderboard) if leaderboard.rows else _early_table(leaderboard)]
+    if leaderboard.rows and leaderboard.unranked:
+        tables.append(replace(_early_table(leaderboard), notes=[], signature=""))
+    if scores.stored.board.holdout:
+        tables.append(_held_out_table(leaderboard))
+    spent = [_spending_cells(entry) for entry in entries]
+    if any(cell != UNKNOWN for cells in spent for cell in cells[1:]):
+        headings = [
+            "Model",
+            "Bad format",
+            "Unjudged",
+            "Pool removed",
+            "Tokens",
+            "Cost",
+            "Judge cost",
+        ]
+        tables.append(Table(f"{title}: failure rates and cost", headings, spent))
+    return tables
+
+
+def _ranking_table(leaderboard: Leaderboard) -> Table:
+    scores, rows = leaderboard.scores, leaderboard.rows
+    metrics = [
+        key for key, metric in METRICS.items() if not metric.held_out or key == scores.metric
+    ]
     rated = any(row.citation_quality is not None for row in rows)
-    metric_headings = [metric.heading for metric in METRICS.values()]
-    headings = ["#", "Model", *metric_headings, "95% CI", "n", "Ties"]
+    headings = ["#", "Model", *(METRICS[key].heading for key in metrics), "95% CI", "n", "Ties"]
     if rated:
         headings.append("Cite")
-    ranks = {row.model: row.rank for row in rows if row.rank}
-    ranking = Table(
-        f"{title}: {leaderboard.statistic}s over {plural(len(scores.oracle), 'user')}",
+
+    def cells(row: Row) -> list[str]:
+        return [
+            str(row.rank or "-"),
+            f"{row.model} (partial)" if row.partial else row.model,
+            *(figure(row.metrics[key]) for key in metrics),
+            interval(row.ci),
+            f"{len(scores.headlines(row.model)):,}",
+            _ties(leaderboard, row.model, row.tied_with),
+            *([figure(row.citation_quality)] if rated else []),
+        ]
+
+    users = plural(len(scores.ranked_users), "user")
+    title = f"{board_title(scores)}: {leaderboard.statistic}s over {users}"
+    if scores.metric not in ("score", "ig_f1") or scores.chosen_metric:
+        title += f", ranked by {metric_name(scores.metric)}"
+    return Table(
+        title,
         headings,
-        [_ranking_cells(row, ranks, rated) for row in rows],
+        [cells(row) for row in rows],
         _notes(leaderboard),
-        signature,
+        scores.stored.board.signature,
         keys=2,
         text={1, headings.index("Ties")},
     )
-    spent = [_spending_cells(row) for row in rows]
-    if all(cell == UNKNOWN for cells in spent for cell in cells[1:]):
-        return [ranking]
-    headings = ["Model", "Bad format", "Unjudged", "Pool removed", "Tokens", "Cost", "Judge cost"]
-    return [ranking, Table(f"{title}: failure rates and cost", headings, spent)]
 
 
-def _ranking_cells(row: Row, ranks: dict[str, int], rated: bool) -> list[str]:
-    cells = [
-        str(row.rank or "-"),
-        f"{row.model} (partial)" if row.partial else row.model,
-        *(figure(row.metrics[metric]) for metric in METRICS),
-        interval(row.ci),
-        f"{row.users:,}",
-        _ranges(ranks[label] for label in row.tied_with) or (UNKNOWN if row.partial else "-"),
+def _early_table(leaderboard: Leaderboard) -> Table:
+    """The entries that are not ranked, with the figures that need no oracle."""
+    scores = leaderboard.scores
+    metrics = [key for key, one in METRICS.items() if not one.needs_oracle and not one.held_out]
+    rows = [
+        [entry.model, *(figure(entry.metrics[key]) for key in metrics), f"{entry.users:,}"]
+        for entry in leaderboard.unranked
     ]
-    if rated:
-        cells.append(figure(row.citation_quality))
-    return cells
+    notes = [leaderboard.waiting, "Until then, --metric ranks and compares by these figures."]
+    return Table(
+        f"{board_title(scores)}: not ranked yet",
+        ["Model", *(METRICS[key].heading for key in metrics), "n"],
+        rows,
+        [*(notes if leaderboard.waiting else []), *holdout_hint(scores), *provenance_notes(scores)],
+        scores.stored.board.signature,
+    )
+
+
+def _held_out_table(leaderboard: Leaderboard) -> Table:
+    scores = leaderboard.scores
+    ranks = {row.model: row.rank for row in leaderboard.rows}
+    headings = ["#", "Model"]
+    for key in TESTED_HELD_OUT:
+        headings += [METRICS[key].heading, "95% CI", "n", "Ties"]
+    rows = []
+    for entry in [*leaderboard.rows, *leaderboard.unranked]:
+        cells = [str(ranks.get(entry.model) or "-"), entry.model]
+        for key in TESTED_HELD_OUT:
+            if found := entry.held_out.get(key):
+                ties = _ties(leaderboard, entry.model, found.tied_with)
+                cells += [figure(entry.metrics[key]), interval(found.ci), f"{found.users:,}", ties]
+            else:
+                cells += [UNKNOWN, UNKNOWN, "0", UNKNOWN]
+        rows.append([*cells, figure(entry.metrics["coverage"])])
+    return Table(
+        f"{board_title(scores)}: the held-out {scores.stored.board.holdout or 0:.4g} of each history",
+        [*headings, METRICS["coverage"].heading],
+        rows,
+        [*HELD_OUT_MEANINGS, *held_out_warnings(leaderboard)],
+        keys=2,
+        text={1, *(at for at, heading in enumerate(headings) if heading == "Ties")},
+    )
+
+
+def holdout_hint(scores: BoardScores) -> list[str]:
+    """The line that a board without held-out figures gets."""
+    if scores.stored.board.holdout:
+        return []
+    return [
+        "The score cannot tell what a user likes from what they were shown. "
+        "`run --holdout 0.2` adds taste_auc, which can."
+    ]
+
+
+def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
+    """Where `taste_auc` contradicts the ranking, or a profile saw what was held out."""
+    warnings = []
+    if pairs := leaderboard.contradictions:
+        reversals = (
+            f"{pair.b} beats {pair.a} by {figure(-pair.difference)}"
+            for pair in sorted(pairs, key=lambda pair: pair.difference)
+        )
+        warnings.append(
+            f"Taste AUC contradicts the ranking (significantly, Holm-corrected): "
+            f"{listing(reversals, CONTRADICTIONS_SHOWN)}. --metric taste_auc ranks by it."
+        )
+    warnings += [
+        f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "
+        "so its held-out figures cannot be trusted."
+        for label, users in leaderboard.saw_future.items()
+    ]
+    return warnings
+
+
+def _ties(leaderboard: Leaderboard, label: str, tied_with: list[str]) -> str:
+    """The ranks of the entries that this one ties. An entry without a rank was not tested."""
+    ranks = {row.model: row.rank for row in leaderboard.rows if row.rank}
+    return (_ranges(ranks[other] for other in tied_with) or "-") if label in ranks else UNKNOWN
 
 
 def _ranges(numbers: Iterable[int]) -> str:
@@ -92,7 +200,7 @@ def _ranges(numbers: Iterable[int]) -> str:
     return ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
-def _spending_cells(row: Row) -> list[str]:
+def _spending_cells(row: EntrySummary) -> list[str]:
     totals = row.totals
     rates = (totals.format_failure_rate, totals.unjudged_rate, totals.pool_removed_rate)
     return [row.model, *map(percent, rates), *cost_cells(totals)]
@@ -113,13 +221,13 @@ def _notes(leaderboard: Leaderboard) -> list[str]:
             "A partial entry lacks some of the scored users, so it is not ranked. "
             "Run it on the rest, or use gistbench compare on the users it has."
         )
-    if leaderboard.unscored:
+    if leaderboard.unscored and scores.oracle:
         notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")
     if unfinished := [row for row in rows if row.totals.unfinished]:
         counts = (f"{plural(row.totals.unfinished, 'user')} of {row.model}" for row in unfinished)
         notes.append(f"Left unfinished by the judge: {listing(counts)}. Run again to go on.")
     notes += filter(None, [leaderboard.waiting, leaderboard.citation_note])
-    return [*notes, *provenance_notes(scores)]
+    return [*notes, *holdout_hint(scores), *provenance_notes(scores)]
 
 
 def failure_tables(scores: BoardScores, models: Sequence[ModelFailures]) -> list[Table]:

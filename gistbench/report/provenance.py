@@ -38,8 +38,8 @@ def with_provenance(scores: BoardScores, records: list[dict[str, Any]]) -> list[
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        if key == "ci":
-            flat["ci_low"], flat["ci_high"] = value or (None, None)
+        if key == "ci" or key.endswith("_ci"):
+            flat[f"{key}_low"], flat[f"{key}_high"] = value or (None, None)
         else:
             flat[key] = value
     return flat

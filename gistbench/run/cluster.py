@@ -232,7 +232,7 @@ class Worker:
         self._outbox: asyncio.Queue[RemoteCall | str] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
-        self._dataset = plan.dataset
+        self._dataset = plan.visible
         logging.getLogger("gistbench").addHandler(_WarningForwarder(self._outbox))
         try:
             self._pipeline = plan.build_pipeline(partial(_RelayedChat, self))

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from gistbench.client.calls import Chat
 from gistbench.data import Dataset
+from gistbench.data.holdout import Holdout
 from gistbench.errors import InputError
 from gistbench.judges.base import Judge
 from gistbench.judges.embedded import EmbeddedJudge
 from gistbench.judges.llm import LLMJudge
 from gistbench.judges.registry import LEXICAL, check_judge_name, make_judge
-from gistbench.profilers.base import Profiler, ProfilerContext
+from gistbench.profilers.base import BACKGROUND_OBJECTS, Profiler, ProfilerContext
 from gistbench.profilers.baselines import BASELINES
 from gistbench.profilers.controls import CONTROLS
 from gistbench.profilers.llm import LLMProfiler
@@ -22,6 +23,7 @@ from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
 from gistbench.records.engagement import Item
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
+from gistbench.sampling import draw_by_block
 from gistbench.steps.pipeline import ModelRun, Pipeline
 from gistbench.text import listing, suggestion
 
@@ -31,6 +33,7 @@ BUILT_IN_PROFILERS = {**BASELINES, **CONTROLS}
 class Role(Enum):
     MODEL = auto()
     JUDGE = auto()
+    MAPPER = auto()
 
 
 class ChatKey(NamedTuple):
@@ -63,8 +66,16 @@ class Plan:
         for entry in self.entries:
             self._check(entry)
         check_judge_name(self.board.judge)
-        if self.board.judge == NO_JUDGE and (self.board.use_judge or self.taxonomy):
+        if self.board.mapper:
+            self._check_mapper(self.board.mapper)
+        needs_judge = self.board.use_judge or (self.taxonomy and not self.board.mapper)
+        if self.board.judge == NO_JUDGE and needs_judge:
             raise InputError("To run without any judge, give --no-judge and --no-taxonomy.")
+
+    def _check_mapper(self, name: str) -> None:
+        if name in (SELF_JUDGE, NO_JUDGE):
+            raise InputError(f"--mapper cannot be {name}. Give a language model or builtin:minilm.")
+        check_judge_name(name)
 
     def _check(self, entry: Entry) -> None:
         model = entry.model
@@ -86,7 +97,21 @@ class Plan:
     def pool(self) -> list[Item]:
         """The objects that distractors are drawn from: the same for every user, model and shard."""
         size = self.board.pool_size if self.board.use_judge else 0
-        return self.dataset.sample_objects(size, self.board.seed)
+        return self._sample_objects(self.dataset, size)
+
+    @cached_property
+    def holdout(self) -> Holdout | None:
+        return Holdout(self.dataset, self.board.holdout) if self.board.holdout else None
+
+    @property
+    def visible(self) -> Dataset:
+        """All that a profiler may read: the dataset, without anybody's held-out rows."""
+        return self.holdout.visible if self.holdout else self.dataset
+
+    def _sample_objects(self, dataset: Dataset, n: int) -> list[Item]:
+        if self.board.protocol == 1:
+            return dataset.sample_objects(n, self.board.seed)
+        return dataset.objects_at(draw_by_block(dataset.object_hashes, n, "pool", self.board.seed))
 
     def is_prompted(self, entry: Entry) -> bool:
         """Whether this entry's profiles come from calls to a language model."""
@@ -99,14 +124,18 @@ class Plan:
     def build_pipeline(self, connect: Connect) -> Pipeline:
         """Load or connect every profiler and judge. No call is made yet."""
         shared_judge = self._shared_judge(connect)
+        mapper = None
+        if name := self.board.mapper:
+            key = ChatKey(Role.MAPPER, name, Sampling())
+            mapper = make_judge(name, self.board.protocol, lambda: connect(key))
         models = []
         for entry in self.entries:
             profiler, judge = self._profiler(entry, connect), shared_judge
             if self.board.judge == SELF_JUDGE:
                 chat = connect(ChatKey(Role.MODEL, entry.label, self.board.judge_sampling))
                 judge = LLMJudge(chat, self.board.protocol)
-            models.append(ModelRun(entry, profiler, judge))
-        return Pipeline(self.board, self.taxonomy, self.pool, models)
+            models.append(ModelRun(entry, profiler, judge, mapper or judge))
+        return Pipeline(self.board, self.taxonomy, self.pool, models, self.holdout)
 
     def _shared_judge(self, connect: Connect) -> Judge | None:
         name = self.board.judge
@@ -125,7 +154,15 @@ class Plan:
         if self.is_prompted(entry):
             chat = connect(ChatKey(Role.MODEL, entry.label, entry.sampling))
             return LLMProfiler(chat, entry, board, self.dataset.config.object_name)
-        taxonomy = self.taxonomy or load_default_taxonomy()
-        lexical = board.judge == LEXICAL
-        context = ProfilerContext(self.dataset, board.rule, taxonomy, board.seed, lexical)
-        return BUILT_IN_PROFILERS[entry.model](context)
+        return BUILT_IN_PROFILERS[entry.model](self._profiler_context)
+
+    @cached_property
+    def _profiler_context(self) -> ProfilerContext:
+        return ProfilerContext(
+            dataset=self.visible,
+            background=self._sample_objects(self.visible, BACKGROUND_OBJECTS),
+            rule=self.board.rule,
+            taxonomy=self.taxonomy or load_default_taxonomy(),
+            seed=self.board.seed,
+            lexical=self.board.judge == LEXICAL,
+        )

@@ -2,13 +2,18 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import product
 
-from gistbench.scoring import BoardScores, load_profiles, score_profiles
+from gistbench.records.oracle import MIN_ORACLE_MODELS
+from gistbench.run.plan import Plan
+from gistbench.scoring import BoardScores, score_board
 from gistbench.seeds import digest
 from gistbench.stats import bootstrap_interval
 from gistbench.store.boards import board_oracle, stored_board
 from gistbench.store.database import Database
+from gistbench.store.results import finished_results
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
@@ -16,23 +21,30 @@ log = logging.getLogger(__name__)
 MIN_USERS = 30
 SMALLEST_WAVE = 10
 
+Values = dict[tuple[str, str], list[float]]
+"""The values so far, by entry label and metric."""
+
 
 def waves(
-    db: Database,
-    board_id: int,
-    labels: Sequence[str],
-    user_ids: Sequence[str],
-    seed: int,
-    half_width: float,
+    db: Database, board_id: int, plan: Plan, user_ids: Sequence[str], half_width: float
 ) -> Iterator[list[str]]:
     """Yield the next users to evaluate. The caller stores them before it asks for more.
 
-    It ends once each label's interval has this half-width, the users run out, or more users would
-    not help, and logs which. Only the users yielded so far count, whatever else the store holds, so
-    a resumed run stops where an unbroken one does.
+    It ends once each entry's intervals have this half-width, the users run out, or more users would
+    not help, and logs which. The intervals are those of the score and of any `taste_auc`. Only the
+    users yielded so far count, whatever else the store holds, so a resumed run stops where an
+    unbroken one does.
     """
-    order = sorted(user_ids, key=lambda user: digest("precision", seed, user))
-    values: dict[str, list[float]] = {label: [] for label in labels}
+    board, labels = plan.board, plan.labels
+    metrics = ["score" if board.use_judge else "ig_f1"]
+    scorable = _scorable_users(db, board_id, plan, user_ids)
+    if board.holdout:
+        metrics = [*metrics, "taste_auc"] if scorable else ["taste_auc"]
+    if scorable and len(scorable) < len(user_ids):
+        others = plural(len(user_ids) - len(scorable), "user")
+        log.info("--precision leaves out %s, who lack the three models for a score.", others)
+    order = sorted(scorable or user_ids, key=lambda user: digest("precision", board.seed, user))
+    values: Values = defaultdict(list)
     taken, wanted = 0, MIN_USERS
     while wanted and (wave := order[taken : taken + wanted]):
         yield list(wave)
@@ -42,14 +54,29 @@ def waves(
             names = listing(stalled if scores else labels)
             _missed(half_width, f"none of the last {len(wave):,} users was finished for {names}")
             return
-        for label in labels:
-            values[label] += scores.headlines(label).values()
-        if not all(values.values()):
+        for label, metric in product(labels, metrics):
+            if found := scores.values(label, metric):
+                values[label, metric] += found.values()
+        if not all((label, metrics[0]) in values for label in labels):
             _missed(half_width, "no user can be scored without three models or an --oracle")
             return
         wanted = max(users_wanted(scored, half_width) for scored in values.values())
     if taken:
         _report(values, half_width, taken, reached=not wanted)
+
+
+def _scorable_users(db: Database, board_id: int, plan: Plan, user_ids: Sequence[str]) -> list[str]:
+    """The users who will have an oracle once this run has finished them."""
+    ours = {entry.model for entry in plan.entries if not entry.is_control}
+    models = {user: set(ours) for user in user_ids}
+    if stored := stored_board(db, board_id):
+        for user, label, _ in finished_results(db, board_id):
+            entry = stored.entries.get(label)
+            if entry and not entry.is_control and user in models:
+                models[user].add(entry.model)
+    given = board_oracle(db, board_id)
+    in_file = given.oracle.category_ids if given else {}
+    return [u for u in user_ids if u in in_file or len(models[u]) >= MIN_ORACLE_MODELS]
 
 
 def users_wanted(scores: Sequence[float], half_width: float) -> int:
@@ -69,18 +96,20 @@ def users_wanted(scores: Sequence[float], half_width: float) -> int:
 def _score(db: Database, board_id: int, user_ids: Collection[str]) -> BoardScores | None:
     if not (stored := stored_board(db, board_id)):
         return None
-    return score_profiles(stored, load_profiles(db, stored, user_ids), board_oracle(db, board_id))
+    return score_board(db, stored, board_oracle(db, board_id), user_ids)
 
 
-def _report(values: dict[str, list[float]], half_width: float, taken: int, reached: bool) -> None:
-    width, label = max((bootstrap_interval(v).half_width, label) for label, v in values.items())
-    widest = f"the widest interval is ±{width:.3g}, for {label}"
+def _report(values: Values, half_width: float, taken: int, reached: bool) -> None:
+    width, key = max((bootstrap_interval(found).half_width, key) for key, found in values.items())
+    label, metric = key
+    whose = f"the taste_auc of {label}" if metric == "taste_auc" else label
+    widest = f"the widest interval is ±{width:.3g}, for {whose}"
     if reached:
         log.info("Precision %g reached after %s: %s.", half_width, plural(taken, "user"), widest)
     elif (fewest := min(map(len, values.values()))) < MIN_USERS:
         _missed(half_width, f"it needs {MIN_USERS} scored users and has {fewest}; {widest}")
     else:
-        needed = len(values[label]) * (width / half_width) * (width / half_width)
+        needed = len(values[key]) * (width / half_width) * (width / half_width)
         _missed(
             half_width,
             f"the users ran out at {taken:,}, and {widest}. It would take about {needed:,.0f}",

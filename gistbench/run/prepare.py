@@ -59,8 +59,7 @@ class PreparedRun:
         """The users with anything left to ask, each with the labels of the entries concerned."""
         plan, settings = self.plan, self.settings
         since = settings.engine.fresh_since
-        connections = [settings.judge.connection, *(m.connection for m in settings.models)]
-        if not all(connection.is_named for connection in connections):
+        if not all(connection.is_named for connection in settings.connections):
             since = time.time()  # results stored under a class's name may be another client's
         board_id = board_id_of(db, plan.board) if db else None
         pending: dict[str, list[str]] = {user: [] for user in user_ids}
@@ -85,9 +84,9 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         if model.predictions
     }
     taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
-    judge = JudgeSettings(NO_JUDGE)
-    if taxonomy or not settings.no_judge:
-        judge = _judge(settings, dataset, entries, db)
+    judge, mapper = JudgeSettings(NO_JUDGE), settings.mapper
+    if not settings.no_judge or (taxonomy and not mapper):
+        judge, mapper = _judge_and_mapper(settings, dataset, entries, db)
     board = Board(
         data=dataset.digest,
         judge=judge.name or "",
@@ -95,6 +94,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         rule=EvidenceRule(dataset.config.signals, **settings.threshold),
         judge_sampling=judge.sampling,
         use_judge=not settings.no_judge,
+        mapper=mapper.name if mapper else None,
         **settings.board,
     )
     board = _with_protocol(board, settings.protocol, db)
@@ -103,7 +103,8 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
             "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
         )
     plan = Plan(dataset, board, taxonomy, entries, predictions)
-    settings = replace(settings, judge=judge, engine=_engine_to_resume_with(settings, plan, db))
+    engine = _engine_to_resume_with(settings, plan, db)
+    settings = replace(settings, judge=judge, mapper=mapper, engine=engine)
     return PreparedRun(
         settings, plan, settings.shard.of(users) if settings.shard else users, oracle
     )
@@ -186,8 +187,17 @@ def _taxonomy_and_oracle(
         oracle, name = Oracle.from_file(settings.oracle), path.name
 
     taxonomy = _taxonomy(settings, dataset, oracle, path)
+    held_out = settings.board.get("holdout")
+    if oracle and held_out:
+        log.warning(
+            "If the oracle %s was built from whole histories, it holds interests that only the "
+            "held-out rows show, which lowers recall.",
+            name,
+        )
     if dataset.official and settings.oracle is None:
-        if taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
+        if held_out:
+            log.info("The official oracle was built from whole histories, so it is not used.")
+        elif taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
             log.info("The official oracle needs the official taxonomy, so it is not used.")
         else:
             oracle = load_bundled_oracle()
@@ -241,23 +251,27 @@ def available_embedded_judge() -> str:
     return MINILM
 
 
-def _judge(
+def _judge_and_mapper(
     settings: RunSettings, dataset: Dataset, entries: list[Entry], db: Database | None
-) -> JudgeSettings:
-    """The one that was named; else that of this dataset's latest run; else the first model."""
-    judge, first = settings.judge, settings.models[0]
+) -> tuple[JudgeSettings, JudgeSettings | None]:
+    """Those that were named; else those of this dataset's latest run; else the first model."""
+    judge, mapper, first = settings.judge, settings.mapper, settings.models[0]
     if judge.name is None:
         if latest := latest_judged_run(db, dataset.digest) if db else None:
             board, run = latest
             judge = judge.or_that_of(board)
             _check_inherited_judge(judge, run, settings.models, entries)
             log.info("Judge: %s, as in this dataset's latest run.", board.judge_label)
+            if board.mapper and not mapper and not settings.no_taxonomy:
+                mapper = JudgeSettings(board.mapper, connection=judge.connection)
+                _check_inherited_judge(mapper, run, settings.models, entries)
+                log.info("Mapper: %s, likewise.", board.mapper)
         else:
             first_can_judge = is_llm(first.name) and not first.predictions
             judge = replace(judge, name=first.name if first_can_judge else MINILM)
-    if judge.makes_calls or judge.name == SELF_JUDGE:
-        return judge
-    return replace(judge, sampling=Sampling())
+    if not judge.makes_calls and judge.name != SELF_JUDGE:
+        judge = replace(judge, sampling=Sampling())
+    return judge, None if mapper and mapper.label == judge.label != SELF_JUDGE else mapper
 
 
 def _check_inherited_judge(

@@ -82,6 +82,8 @@ async def execute(
 def _connect(run: PreparedRun, engine: Engine, key: ChatKey) -> Chat:
     if key.role is Role.JUDGE:
         return run.settings.judge.connection.connect(engine, key.name, key.sampling)
+    if key.role is Role.MAPPER and run.settings.mapper:
+        return run.settings.mapper.connection.connect(engine, key.name, key.sampling)
     model = run.model(key.name)
     return model.connection.connect(engine, model.name, key.sampling)
 
@@ -95,6 +97,7 @@ class Runner:
         self._details = _describe(run)
         self._left_unjudged = False
         self._checked_judge = False
+        self._saw_future: set[str] = set()
         self._store_thread = ThreadPoolExecutor(1)
         plan, dataset = run.plan, run.plan.dataset
         size = (len(dataset.user_ids), dataset.object_count, dataset.engagement_count)
@@ -134,7 +137,7 @@ class Runner:
         plan, user_ids, precision = self._run.plan, self._run.user_ids, self._run.settings.precision
         if precision is None:
             return [user_ids]
-        return waves(self._db, self.board_id, plan.labels, user_ids, plan.board.seed, precision)
+        return waves(self._db, self.board_id, plan, user_ids, precision)
 
     async def evaluate_users(
         self, user_ids: Sequence[str], evaluate: Evaluate, fewest_at_once: int
@@ -146,7 +149,7 @@ class Runner:
         most_rows = ROWS_IN_BATCHES if self._engine.settings.batch else ROWS_IN_MEMORY
 
         async def evaluate_user(user_id: str) -> None:
-            history = plan.dataset.history(user_id)
+            history = plan.visible.history(user_id)
             saved = False
             while not saved:  # twice only if another process maps one of the same names meanwhile
                 known = await self._in_store_thread(
@@ -159,7 +162,7 @@ class Runner:
             self._count(outcome)
 
         def memory_share(user_id: str) -> float:
-            return plan.dataset.history_length(user_id) * len(pending[user_id]) / most_rows
+            return plan.visible.history_length(user_id) * len(pending[user_id]) / most_rows
 
         await run_jobs(self._engine, pending, evaluate_user, memory_share, fewest_at_once)
 
@@ -177,6 +180,16 @@ class Runner:
             self.progress.unfinished += 1
         if any(result.counters.unjudged for result in results):
             self._left_unjudged = True
+        for label, result in outcome.results.items():
+            if result.held_out and result.held_out.hidden_cited and label not in self._saw_future:
+                self._saw_future.add(label)
+                log.warning(
+                    "%s cites held-out objects (%s, for user %s), so its profile saw the future. "
+                    "They count as invented. Make profiles from `gistbench convert log --holdout`.",
+                    label,
+                    listing(result.held_out.hidden_cited, 3),
+                    outcome.history.user_id,
+                )
         for label, error in outcome.errors.items():
             context = f"User {outcome.history.user_id} is unfinished for {label}."
             self.progress.record_failure(error, context)
@@ -225,6 +238,7 @@ class Runner:
 def _describe(run: PreparedRun) -> runs.RunDetails:
     plan, settings, dataset = run.plan, run.settings, run.plan.dataset
     prompted = [run.model(entry.label) for entry in plan.entries if plan.is_prompted(entry)]
+    called = [one for one in (settings.judge, settings.mapper) if one and one.makes_calls]
     return runs.RunDetails(
         dataset=dataset.name,
         source=dataset.source,
@@ -232,7 +246,7 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         object_name=dataset.config.object_name,
         entries=plan.labels,
         model_url=url_of(prompted[0].connection) if prompted else None,
-        judge_url=url_of(settings.judge.connection) if settings.judge.makes_calls else None,
+        judge_url=url_of(called[0].connection) if called else None,
         shard=list(settings.shard) if settings.shard else None,
         fresh_since=settings.engine.fresh_since,
     )

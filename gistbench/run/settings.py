@@ -104,6 +104,7 @@ class RunSettings:
 
     models: Sequence[ModelSettings]
     judge: JudgeSettings = field(default_factory=JudgeSettings)
+    mapper: JudgeSettings | None = None
     board: Mapping[str, Any] = field(default_factory=dict)
     engine: EngineSettings = field(default_factory=EngineSettings)
 
@@ -127,12 +128,22 @@ class RunSettings:
         """The settings of `gistbench run`, where all models share one endpoint and its options."""
         endpoint = model_endpoint(options)
         judge = judge_settings(options, endpoint)
+        mapper_name = options.pop("mapper", None)
+        mapper = (
+            None if mapper_name is None else JudgeSettings(mapper_name, connection=judge.connection)
+        )
         model = model_settings(options, endpoint)
         if model.predictions and len(models) > 1:
             raise InputError("--predictions takes one -m: your own name for what made them.")
         engine = engine_settings(options, endpoint)
         board = take_fields(options, Board, but=_field_names(cls))
-        return cls([replace(model, name=name) for name in models], judge, board, engine, **options)
+        named = [replace(model, name=name) for name in models]
+        return cls(named, judge, mapper, board, engine, **options)
+
+    @property
+    def connections(self) -> list[Connection]:
+        judges = [self.judge, self.mapper] if self.mapper else [self.judge]
+        return [*(model.connection for model in self.models), *(one.connection for one in judges)]
 
     @property
     def files(self) -> list[str]:

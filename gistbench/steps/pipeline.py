@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from gistbench.client.calls import CallFailedError
 from gistbench.client.meter import billing
 from gistbench.client.tasks import together
+from gistbench.data.holdout import Holdout
 from gistbench.judges.base import Judge
 from gistbench.profilers.base import Profiler
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History, Item
 from gistbench.records.evidence import UserOutcome, UserResult
+from gistbench.records.holdout import HeldOutTest
 from gistbench.steps.extraction import extract
 from gistbench.steps.groundedness import verify
+from gistbench.steps.holdout import measure_holdout
 from gistbench.steps.scoring import can_be_scored
 from gistbench.steps.specificity import measure_specificity
 from gistbench.steps.taxonomy import Categorizer, Taxonomy
@@ -24,11 +27,12 @@ __all__ = ["ModelRun", "Pipeline", "run_benchmark"]
 
 
 class ModelRun(NamedTuple):
-    """An entry with its profiler and its judge. Only a run that needs no judge has none."""
+    """An entry with its profiler, its judge, and who maps its names, if the run needs them."""
 
     entry: Entry
     profiler: Profiler
     judge: Judge | None
+    mapper: Judge | None
 
 
 class Pipeline:
@@ -40,8 +44,10 @@ class Pipeline:
         taxonomy: Taxonomy | None,
         pool: Sequence[Item],
         models: Iterable[ModelRun],
+        holdout: Holdout | None = None,
     ) -> None:
         self._board, self._taxonomy, self._pool = board, taxonomy, pool
+        self._holdout = holdout
         self._models = {model.entry.label: model for model in models}
 
     async def evaluate(
@@ -49,11 +55,13 @@ class Pipeline:
     ) -> UserOutcome:
         """Evaluate one user for several entries at once. A failed call costs only its own entry."""
         categorizer = Categorizer(self._taxonomy, known_categories, labels)
+        test = self._holdout.test(history.user_id, self._board.seed) if self._holdout else None
         outcome = UserOutcome(history, categories=categorizer.newly_mapped)
+        outcome.held_out_items = test.items if test else []
 
         async def attempt(label: str) -> UserResult | None:
             try:
-                return await self._stages(self._models[label], history, categorizer)
+                return await self._stages(self._models[label], history, categorizer, test)
             except CallFailedError as error:
                 outcome.errors[label] = str(error)
                 return None
@@ -65,10 +73,10 @@ class Pipeline:
         return outcome
 
     async def _stages(
-        self, model: ModelRun, history: History, categorizer: Categorizer
+        self, model: ModelRun, history: History, categorizer: Categorizer, test: HeldOutTest | None
     ) -> UserResult:
         board = self._board
-        entry, profiler, judge = model
+        entry, profiler, judge, mapper = model
         checker = judge if board.use_judge else None
         result = UserResult()
 
@@ -81,7 +89,7 @@ class Pipeline:
             await together(
                 [
                     verify(findings, board.rule, checker, counters),
-                    categorizer.categorize(entry.label, findings, judge, counters),
+                    categorizer.categorize(entry.label, findings, mapper, counters),
                 ]
             )
 
@@ -91,7 +99,13 @@ class Pipeline:
                     findings, history.user_id, self._pool, board, checker, counters
                 )
 
-        # 5. Scores wait for the oracle, which needs other models, so the store derives them.
+            # Under --holdout, the names alone must cover what the user went on to like.
+            if checker and test:
+                result.held_out = await measure_holdout(
+                    findings, test, board.seed, checker, counters
+                )
+
+        # 5. Scores wait for the oracle, which needs other models, so `scoring.py` derives them later.
         result.finished = can_be_scored(findings, with_specificity=board.use_judge)
         return result
 

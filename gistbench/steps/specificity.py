@@ -2,17 +2,29 @@
 
 import random
 from collections.abc import Sequence
+from itertools import islice
 
 from gistbench.client.tasks import together
 from gistbench.judges.base import Judge
 from gistbench.records.board import Board
 from gistbench.records.engagement import Item
 from gistbench.records.evidence import Counters, Finding, RetrievalTest, Specificity
-from gistbench.seeds import seeded
+from gistbench.records.taxonomy import Category
+from gistbench.sampling import draw, id_hashes, shuffled, split_into_blocks
+from gistbench.seeds import digest, seeded
 from gistbench.text import name_key
 
-SHORTLIST_BLOCK = 200
 SHORTLIST_CHARACTERS = 200
+
+_BLOCK_SIZE, _LARGEST_BLOCK = 32, 200
+
+
+class _Distractors:
+    """Part of the pool, with the hashes that every test of one user draws from."""
+
+    def __init__(self, items: list[Item]) -> None:
+        self.items = items
+        self.hashes = id_hashes(item.object_id for item in items)
 
 
 async def measure_specificity(
@@ -29,16 +41,21 @@ async def measure_specificity(
     if not verified:
         return
     names = sorted((finding.name for finding in verified), key=name_key)
-    kept, removed = await _shortlist(names, pool, judge, counters)
-    categories = {finding.category for finding in verified}
+    kept, removed = await _shortlist(names, shortlist_blocks(pool, board), judge, counters)
+    categories = _tested_categories(verified, user_id, board)
 
     async def test(finding: Finding) -> None:
         if not finding.citations:
             finding.specificity = Specificity(0, 0, 0)
             return
         # The model is not in the seed: the same interest gets the same test, whoever named it.
-        rng = seeded("test", board.seed, user_id, name_key(finding.name))
-        items, answers = _build_test(finding, kept, removed, board, rng)
+        seed = ("test", board.seed, user_id, name_key(finding.name))
+        if board.protocol == 1:
+            items, answers = _protocol_1_test(
+                finding, kept.items, removed.items, board, seeded(*seed)
+            )
+        else:
+            items, answers = _build_test(finding, kept, removed, board, seed)
         chosen = await judge.retrieve(finding.name, [item.text for item in items], len(answers))
         counters.count_question(chosen)
         shown, picks = [item.object_id for item in items], None
@@ -50,11 +67,26 @@ async def measure_specificity(
     await together(test(finding) for finding in judged if finding.category in categories)
 
 
+def _tested_categories(verified: Sequence[Finding], user_id: str, board: Board) -> set[Category]:
+    """The verified categories, or under --is-sample the same few of them for every model."""
+    categories = {f.category for f in verified if f.category is not None}
+    order = sorted(categories, key=lambda one: digest("is-sample", board.seed, user_id, one))
+    return set(order[: board.is_sample])
+
+
+def shortlist_blocks(pool: Sequence[Item], board: Board) -> list[Sequence[Item]]:
+    """The pool, in the blocks that the judge is asked about."""
+    if board.protocol == 1:
+        return [pool[n : n + _LARGEST_BLOCK] for n in range(0, len(pool), _LARGEST_BLOCK)]
+    hashes = id_hashes(item.object_id for item in pool)
+    blocks = split_into_blocks(hashes, _BLOCK_SIZE, _LARGEST_BLOCK, "pool", board.seed)
+    return [[pool[at] for at in block] for block in blocks]
+
+
 async def _shortlist(
-    names: Sequence[str], pool: Sequence[Item], judge: Judge, counters: Counters
-) -> tuple[list[Item], list[Item]]:
+    names: Sequence[str], blocks: list[Sequence[Item]], judge: Judge, counters: Counters
+) -> tuple[_Distractors, _Distractors]:
     """Split the pool into the objects kept, and those removed for overlapping these interests."""
-    blocks = [pool[n : n + SHORTLIST_BLOCK] for n in range(0, len(pool), SHORTLIST_BLOCK)]
     answers = await together(
         judge.overlapping(names, [item.text[:SHORTLIST_CHARACTERS] for item in block])
         for block in blocks
@@ -66,14 +98,34 @@ async def _shortlist(
         overlapping = set(answer or ())
         for position, item in enumerate(block):
             (removed if position in overlapping else kept).append(item)
-    counters.pool_shown, counters.pool_removed = len(pool), len(removed)
-    return kept, removed
+    counters.pool_shown, counters.pool_removed = len(kept) + len(removed), len(removed)
+    return _Distractors(kept), _Distractors(removed)
 
 
 def _build_test(
-    finding: Finding, kept: list[Item], removed: list[Item], board: Board, rng: random.Random
+    finding: Finding,
+    kept: _Distractors,
+    removed: _Distractors,
+    board: Board,
+    seed: tuple[object, ...],
 ) -> tuple[list[Item], list[str]]:
     """The shuffled test, and the ids of the cited items in it."""
+    cited = {citation.object_id: citation.text for citation in finding.citations}
+    answers = draw(list(cited), board.max_backing, "answers", *seed)
+    texts = {id_: cited[id_] for id_ in answers}
+    for source in (kept, removed):  # removed objects return only where too few were kept
+        if room := board.test_set_size - len(texts):
+            drawn = (source.items[at] for at in shuffled(source.hashes, "distractors", *seed))
+            texts.update(islice((item for item in drawn if item.object_id not in cited), room))
+    # Another seed, since the distractors' hashes are the lowest, and would give the answers away.
+    order = draw(list(texts), len(texts), "order", *seed)
+    return [Item(id_, texts[id_]) for id_ in order], answers
+
+
+def _protocol_1_test(
+    finding: Finding, kept: list[Item], removed: list[Item], board: Board, rng: random.Random
+) -> tuple[list[Item], list[str]]:
+    """The same, drawn by position, so that any change to the pool changes every test."""
     cited = {citation.object_id: citation.text for citation in finding.citations}
     answers = rng.sample(list(cited), min(board.max_backing, len(cited)))
     items = [Item(id_, cited[id_]) for id_ in answers]

@@ -51,8 +51,8 @@ def add_board(
     with db.transaction():
         if board_id := board_id_of(db, board):
             return board_id
-        db.insert("datasets", [(None, board.data, *size)], verb="INSERT OR IGNORE")
-        dataset_id = db.value("SELECT id FROM datasets WHERE digest = ?", board.data)
+        db.insert("datasets", [(None, board.visible_data, *size)], verb="INSERT OR IGNORE")
+        dataset_id = db.value("SELECT id FROM datasets WHERE digest = ?", board.visible_data)
         row = (dataset_id, board.signature, board.to_json())
         board_id = db.execute("INSERT INTO boards VALUES (NULL, ?, ?, ?, NULL)", *row)
         if taxonomy:

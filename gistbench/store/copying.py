@@ -21,7 +21,7 @@ _IDENTITIES = {
 }
 _PARENTS = {"dataset_id": "datasets", "board_id": "boards", "entry_id": "entries", "run_id": "runs"}
 # Two results are the same if these agree. What they cost may differ.
-_VERDICT_TABLES = ("interests", "citations")
+_VERDICT_TABLES = ("interests", "citations", "holdout_results")
 _REFILED_CATEGORY = """COALESCE(
     (SELECT category FROM refiled WHERE result_id = s.result_id AND position = s.position),
     s.category
@@ -88,7 +88,7 @@ class _Copier:
         self._oracles()
         self._list_results()
         self._recategorize()
-        for table in ("categories", "pool", "mappings", "spending"):
+        for table in ("categories", "pool", "mappings", "holdout_items", "spending"):
             self._insert(table, f"source.{table} s", verb="INSERT OR IGNORE")
         self._compare_results()
         self._add_results()

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gistbench.records.evidence import REASONS, Counters
+from gistbench.records.holdout import HeldOutCounts
 from gistbench.records.taxonomy import Category
 from gistbench.records.usage import Usage
 from gistbench.store.database import Database
-from gistbench.store.results import COUNTER_COLUMNS
+from gistbench.store.results import COUNTER_COLUMNS, HOLDOUT_COUNTS, held_out_counts
 
 _RESULTS = "results JOIN entries ON entries.id = entry_id"
 _JUDGED = "category IS NOT NULL AND verified IS NOT NULL"
@@ -73,6 +74,28 @@ def judged_profiles(
         if user_ids is None or user_id in user_ids:
             rows = db.rows(interests, result_id)
             yield JudgedProfile(label, user_id, [JudgedInterest(*row) for row in rows])
+
+
+def held_out_results(db: Database, board_id: int) -> dict[tuple[str, str], HeldOutCounts]:
+    """The counts of each measured held-out test, by entry label and user."""
+    query = f"""
+        SELECT label, user_id, {HOLDOUT_COUNTS}
+        FROM {_RESULTS} JOIN holdout_results ON result_id = results.id WHERE board_id = ?
+    """
+    return {
+        (label, user_id): counts
+        for label, user_id, *columns in db.rows(query, board_id)
+        if (counts := held_out_counts(columns))
+    }
+
+
+def users_with_hidden_citations(db: Database, board_id: int) -> dict[str, int]:
+    """For each entry that cites held-out objects, the number of users for whom it does."""
+    query = f"""
+        SELECT label, COUNT(*) FROM {_RESULTS} JOIN holdout_results ON result_id = results.id
+        WHERE board_id = ? AND hidden_cited != '[]' GROUP BY label
+    """
+    return dict(db.rows(query, board_id))
 
 
 def board_users(db: Database, board_id: int) -> list[str]:

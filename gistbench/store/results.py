@@ -1,7 +1,8 @@
 """Write and read one user's evidence."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, fields
+from itertools import chain
 
 import orjson
 
@@ -16,10 +17,12 @@ from gistbench.records.evidence import (
     UserOutcome,
     UserResult,
 )
+from gistbench.records.holdout import GROUPS, GroupCount, HeldOutCounts, HeldOutItem, HeldOutResult
 from gistbench.records.usage import Usage
 from gistbench.store.database import Database, stored_time
 
 COUNTER_COLUMNS = ", ".join(field.name for field in fields(Counters))
+HOLDOUT_COUNTS = ", ".join(f"{group}, {group}_selected" for group in GROUPS)
 
 
 def known_categories(db: Database, board_id: int, user_id: str) -> dict[str, int]:
@@ -63,6 +66,8 @@ def save_outcome(db: Database, board_id: int, run_id: int, outcome: UserOutcome)
         db.insert("mappings", mappings, verb="INSERT OR IGNORE")
         if outcome.results:
             _save_history(db, board_id, history)
+            items = ((board_id, user_id, *item) for item in outcome.held_out_items)
+            db.insert("holdout_items", items, verb="INSERT OR IGNORE")
         for label, result in outcome.results.items():
             query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"
             place = (db.value(query, board_id, label), user_id)
@@ -122,6 +127,10 @@ def _save_result(
             for rank, cited in enumerate(finding.citations)
         ),
     )
+    if held_out := result.held_out:
+        counts = chain.from_iterable(held_out.counts) if held_out.counts else [None] * 6
+        ids = map(_to_json, (held_out.selected_ids, held_out.hidden_cited))
+        db.insert("holdout_results", [(id_, *counts, *ids)])
     db.insert("failures", ((id_, *failure) for failure in result.failures))
     db.insert("usage", ((id_, *key, *astuple(usage)) for key, usage in result.usage.items()))
 
@@ -157,7 +166,27 @@ def load_result(db: Database, board_id: int, label: str, history: History) -> Us
         )
         for _, stage, model, *usage in db.rows("SELECT * FROM usage WHERE result_id = ?", id_):
             result.usage[stage, model] = Usage(*usage)
+        query = f"SELECT {HOLDOUT_COUNTS}, selected_ids, hidden_cited FROM holdout_results"
+        for *counts, selected, cited in db.rows(f"{query} WHERE result_id = ?", id_):
+            ids = orjson.loads(selected), orjson.loads(cited)
+            result.held_out = HeldOutResult(held_out_counts(counts), *ids)
     return result
+
+
+def held_out_counts(columns: Sequence[int]) -> HeldOutCounts | None:
+    """The record for the columns `HOLDOUT_COUNTS`, which are all NULL where unmeasured."""
+    if None in columns:
+        return None
+    return HeldOutCounts(*map(GroupCount, columns[::2], columns[1::2]))
+
+
+def load_held_out_items(db: Database, board_id: int, user_id: str) -> list[HeldOutItem]:
+    """The user's held-out test. It is empty on a board without --holdout."""
+    query = """
+        SELECT object_id, text, kind FROM holdout_items
+        WHERE board_id = ? AND user_id = ? ORDER BY object_id
+    """
+    return [HeldOutItem(*row) for row in db.rows(query, board_id, user_id)]
 
 
 def _load_findings(db: Database, result_id: int, history: History) -> list[Finding]:

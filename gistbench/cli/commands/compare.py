@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import COUNT, board_options, format_options, results_db_option
+from gistbench.cli.options import (
+    COUNT,
+    board_options,
+    format_options,
+    metric_option,
+    results_db_option,
+)
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as
 from gistbench.errors import InputError
@@ -23,6 +29,7 @@ if TYPE_CHECKING:
 @results_db_option
 @board_options
 @format_options
+@metric_option
 @option(
     "--top",
     metavar="N",
@@ -38,6 +45,7 @@ def command(
     dataset: str | None,
     board_id: int | None,
     output_format: str,
+    metric: str | None,
     top: int,
     choice: "OracleChoice",
 ) -> None:
@@ -55,7 +63,7 @@ def command(
     with Database(results_db) as db:
         stored = shared_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
-        scores = choice.score(db, stored)
+        scores = choice.score(db, stored).ranked_by(metric)
     if len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
     result = compare(scores, labels, top)

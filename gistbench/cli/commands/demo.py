@@ -11,14 +11,15 @@ from gistbench.files import check_writable
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.text import listing
 
+HOLDOUT = 0.2
 NEXT = """
 Next:
   Open the report in a browser:
     {report}
   See the evidence behind one score:
-    gistbench explain --results-db {db} -m {model} --user {user}
+    gistbench explain --results-db {db} --board {board} -m {model} --user {user}
   Rank language models on your own log:
-    gistbench run -d log.csv -m A -m B -m C --judge JUDGE --results-db results.db"""
+    gistbench run -d log.csv -m A -m B -m C --judge JUDGE --holdout 0.2 --results-db results.db"""
 
 
 @click.command("demo", cls=Command, example="gistbench demo")
@@ -54,7 +55,7 @@ def command(results_db: str, judge: str | None) -> None:
     check_writable(report, [results_db])
     with existing_store(results_db) as db:
         settings = RunSettings.from_options(
-            list(BASELINES), judge=judge or available_embedded_judge()
+            list(BASELINES), judge=judge or available_embedded_judge(), holdout=HOLDOUT
         )
         run = prepare_run(settings, open_dataset("demo"), db)
     outcome = run_sync(execute(run, results_db, showing_progress))
@@ -63,4 +64,5 @@ def command(results_db: str, judge: str | None) -> None:
         show(leaderboard_terminal(leaderboard))
         write_report(db, leaderboard, report)
     best, user = leaderboard.rows[0].model, run.user_ids[0]
-    show(NEXT.format(report=report.absolute(), db=shlex.quote(results_db), model=best, user=user))
+    store = {"db": shlex.quote(results_db), "board": outcome.board_id}
+    show(NEXT.format(report=report.absolute(), **store, model=best, user=user))

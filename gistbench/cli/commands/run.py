@@ -27,11 +27,9 @@ from gistbench.cli.protocol_options import board_setting_options, entry_options,
 from gistbench.cli.terminal import notice, show, write_user_scores
 from gistbench.errors import IncompleteError
 from gistbench.files import check_writable, write_text
-from gistbench.records.oracle import need_models
 
 if TYPE_CHECKING:
     from gistbench.data import Layout
-    from gistbench.run.prepare import PreparedRun
     from gistbench.run.settings import Shard
     from gistbench.store.database import Database
 
@@ -63,7 +61,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
 @models_option(
     default=["gpt-4o-mini"],
     help="A model at the endpoint, baseline:keywords|clusters|categories or "
-    "control:random|shuffled|popular. Repeatable.",
+    "control:random|shuffled|popular|everything|opposite. Repeatable.",
 )
 @judge_option(
     "With `self`, each model judges itself. By default the judge of this dataset's latest run, "
@@ -149,33 +147,28 @@ def command(
             return
     outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
-        _present(db, outcome.board_id, run, output, report_file)
+        _present(db, outcome.board_id, output, report_file)
     if outcome.why_incomplete:
         raise IncompleteError(outcome.why_incomplete)
 
 
-def _present(
-    db: "Database", board_id: int, run: "PreparedRun", output: str | None, report: Path | None
-) -> None:
-    """Print the ranking, or else what the users are waiting for, and write the files asked for."""
+def _present(db: "Database", board_id: int, output: str | None, report: Path | None) -> None:
+    """Print the ranking, or else the early figures, and write the files asked for."""
     from gistbench.analysis.leaderboard import build_leaderboard
     from gistbench.report.leaderboard import leaderboard_markdown, leaderboard_terminal
     from gistbench.store.boards import stored_board
 
     stored = stored_board(db, board_id)
     leaderboard = build_leaderboard(db, stored) if stored else None
-    if leaderboard and leaderboard.rows:
+    if leaderboard and (leaderboard.rows or leaderboard.unranked):
         show(leaderboard_terminal(leaderboard))
-    elif leaderboard:
-        finished = leaderboard.scores.models_finished
-        if counts := [finished[user] for user in run.user_ids if user in finished]:
-            show(need_models(min(counts)))
-    if not leaderboard or not leaderboard.scores.oracle:
+    user_scores = leaderboard.scores.user_scores() if leaderboard else []
+    if not leaderboard or not user_scores:
         if output or report:
             notice("No user is scored yet, so no output file or report was written.")
         return
     if output:
-        write_user_scores(output, leaderboard.scores.user_scores())
+        write_user_scores(output, user_scores)
     if report:
         if is_html(report):
             from gistbench.report.html import write_report

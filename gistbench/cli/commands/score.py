@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, format_options, median_option, results_db_option
+from gistbench.cli.options import (
+    board_options,
+    format_options,
+    median_option,
+    metric_option,
+    results_db_option,
+)
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.files import check_writable
+from gistbench.metrics import METRICS
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
@@ -19,6 +26,7 @@ if TYPE_CHECKING:
 @board_options
 @format_options
 @option("--failures", is_flag=True, help="Also show why interests failed, and what was missed.")
+@metric_option
 @median_option
 @option("-o", "--output", metavar="FILE", help="Write each user's scores as JSON.")
 @scoring_options
@@ -29,6 +37,7 @@ def command(
     board_id: int | None,
     output_format: str,
     failures: bool,
+    metric: str | None,
     median: bool,
     output: str | None,
     choice: "OracleChoice",
@@ -53,14 +62,16 @@ def command(
             boards = [find_board(db, dataset, board_id, choice.contributors)]
         else:
             boards = find_boards(db, dataset, board_id)
+        if metric and METRICS[metric].held_out:  # where some boards have it, the rest are left out
+            boards = [stored for stored in boards if stored.board.holdout] or boards
         for stored in boards:
-            scores = choice.score(db, stored)
+            scores = choice.score(db, stored).ranked_by(metric)
             leaderboard = rank_entries(db, scores, median=median)
             documents.append(leaderboard.to_json())
             tables += leaderboard_tables(leaderboard)
             if failures:
                 by_label = failure_modes(db, scores, choice.taxonomy_of(db, stored))
-                modes = [by_label[row.model] for row in leaderboard.rows]
+                modes = [by_label[row.model] for row in leaderboard.rows if row.model in by_label]
                 documents[-1]["failure_modes"] = [model.to_json() for model in modes]
                 tables += failure_tables(scores, modes)
                 records += failure_records(scores, modes)

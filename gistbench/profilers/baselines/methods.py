@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gistbench.data.dataset import Dataset
 from gistbench.embeddings import Matrix, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
@@ -27,8 +27,8 @@ from gistbench.text import name_key, one_line, plural
 INTERESTS_PER_ITEM = 2
 MAX_CITATIONS = 10
 
-# The profilers of one run share a phrase finder, which lives no longer than its dataset.
-_PHRASE_FINDERS: WeakKeyDictionary[Dataset, dict[int, PhraseFinder]] = WeakKeyDictionary()
+# The profilers of one run share a phrase finder, which lives no longer than their context.
+_PHRASE_FINDERS: WeakKeyDictionary[ProfilerContext, PhraseFinder] = WeakKeyDictionary()
 
 MAX_OBJECTS = 5000
 """The newest objects that are clustered. Memory grows with the square of this."""
@@ -70,11 +70,26 @@ def most_interests(history: History) -> int:
 
 def choose(candidates: Iterable[Candidate], history: History, rule: EvidenceRule) -> list[Interest]:
     """The first candidates that meet the rule, are not mostly rejected, and repeat no other."""
-    objects = list(history.objects.values())
-    usual = len(liked(objects)) / (len(objects) or 1)
+    usual = liked_share(history)
+
+    def is_rejected(items: Sequence[Engagement]) -> bool:
+        return bool(rule.exceeded(signals(items))) and len(liked(items)) < usual * len(items)
+
+    wanted = (candidate for candidate in candidates if not is_rejected(candidate.items))
+    return [interest for _, interest in islice(citable(wanted, rule), most_interests(history))]
+
+
+def liked_share(history: History) -> float:
+    return len(liked(history.objects.values())) / (len(history.objects) or 1)
+
+
+def citable(
+    candidates: Iterable[Candidate], rule: EvidenceRule
+) -> Iterator[tuple[Candidate, Interest]]:
+    """Each candidate whose positives meet the rule and that repeats no other, citing only those."""
     uses: Counter[str] = Counter()
     covered: list[set[str]] = []
-    chosen: dict[str, Interest] = {}
+    chosen: set[str] = set()
     for candidate in candidates:
         positives = liked(candidate.items)
         ids = {item.object_id for item in positives}
@@ -83,7 +98,6 @@ def choose(candidates: Iterable[Candidate], history: History, rule: EvidenceRule
         if (
             not cited
             or name_key(candidate.name) in chosen
-            or (rule.exceeded(signals(candidate.items)) and len(ids) < usual * len(candidate.items))
             or any(len(ids & other) > 0.6 * len(ids | other) for other in covered)
         ):
             continue
@@ -93,10 +107,8 @@ def choose(candidates: Iterable[Candidate], history: History, rule: EvidenceRule
             f"{candidate.reason}: {plural(len(ids), 'item')} with a positive signal, "
             f"{len(candidate.items) - len(ids):,} with a negative one."
         )
-        chosen[name_key(candidate.name)] = cite(candidate.name, cited, rationale)
-        if len(chosen) == most_interests(history):
-            break
-    return list(chosen.values())
+        chosen.add(name_key(candidate.name))
+        yield candidate, cite(candidate.name, cited, rationale)
 
 
 def cite(name: str, items: Sequence[Engagement], rationale: str) -> Interest:
@@ -130,11 +142,9 @@ class LocalProfiler(ABC):
 
     @cached_property
     def phrase_finder(self) -> PhraseFinder:
-        dataset, seed = self.context.dataset, self.context.seed
-        by_seed = _PHRASE_FINDERS.setdefault(dataset, {})
-        if seed not in by_seed:
-            by_seed[seed] = PhraseFinder(dataset, seed)
-        return by_seed[seed]
+        if self.context not in _PHRASE_FINDERS:
+            _PHRASE_FINDERS[self.context] = PhraseFinder(self.context)
+        return _PHRASE_FINDERS[self.context]
 
 
 class EmbeddingProfiler(LocalProfiler):
@@ -155,13 +165,17 @@ class Keywords(LocalProfiler):
     """
 
     def interests(self, history: History) -> list[Interest]:
+        return choose(self.topics(history), history, self.context.rule)
+
+    def topics(self, history: History) -> Iterator[Candidate]:
+        """The phrases whose positives could meet the rule, the most telling first."""
         rule, finder = self.context.rule, self.phrase_finder
         objects = history.objects.values()
         recurring = [phrase for phrase in finder.phrases(objects) if len(phrase.items) > 1]
         phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
         positives = len(liked(objects))
         phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
-        return choose(self._candidates(phrases, recurring), history, rule)
+        return self._candidates(phrases, recurring)
 
     def _candidates(self, ranked: list[Phrase], recurring: list[Phrase]) -> Iterator[Candidate]:
         """Candidate interests. Each phrase is used once, so that no pair appears in both orders."""

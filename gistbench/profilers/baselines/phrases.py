@@ -21,13 +21,13 @@ from gistbench.embeddings.words import (
     words,
 )
 from gistbench.embeddings.worker import stop_if_abandoned
+from gistbench.profilers.base import BACKGROUND_OBJECTS, ProfilerContext
 from gistbench.records.engagement import Engagement
 from gistbench.records.taxonomy import load_default_taxonomy
 
 Key = tuple[str, ...]
 """A phrase's stems, which its spellings share."""
 
-BACKGROUND_OBJECTS = 5000
 _LONGEST_PHRASE = 4
 _LONGEST_WORD = 24
 _NOUNS = {
@@ -79,9 +79,9 @@ class Phrase:
 class PhraseFinder:
     """Finds phrases, knowing the words and frequencies of a seeded sample of the dataset."""
 
-    def __init__(self, dataset: Dataset, seed: int) -> None:
-        self.sample = [item.text for item in dataset.sample_objects(BACKGROUND_OBJECTS, seed)]
-        self.noun = noun_of(dataset)
+    def __init__(self, context: ProfilerContext) -> None:
+        self.sample = [item.text for item in context.background]
+        self.noun = noun_of(context.dataset)
         self._vocabulary = common_vocabulary() | vocabulary_of(self.sample)
         self._counts = Counter(
             key
