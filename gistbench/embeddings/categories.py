@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gistbench.embeddings.base import Encoder, Matrix
+from gistbench.embeddings.encoders import Encoder, Matrix
 from gistbench.embeddings.topics import LEXICAL, best_of, hints_of
 from gistbench.embeddings.words import alternatives, is_topical, stem, without, words
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy

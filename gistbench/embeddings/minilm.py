@@ -1,17 +1,19 @@
-"""all-MiniLM-L6-v2 under ONNX Runtime, downloaded on first use."""
+"""all-MiniLM-L6-v2 under ONNX Runtime, downloaded on first use, and the cache of its vectors."""
 
+import hashlib
 import json
 import logging
+import sqlite3
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from gistbench.embeddings.base import Matrix
-from gistbench.embeddings.cache import VectorCache
+from gistbench.embeddings.encoders import Matrix
 from gistbench.embeddings.words import plain_english
 from gistbench.embeddings.worker import stop_if_abandoned
 from gistbench.errors import DownloadError
@@ -31,6 +33,7 @@ _TEXTS_PER_SAVE = 512
 _TEXTS_IN_MEMORY = 30_000
 _BLAS_FROM_PAIRS = 200_000
 _PROBE_SECONDS = 5
+_LOCK_WAIT_SECONDS = 5
 _INSTEAD = "or use `--judge builtin:lexical`, which needs no download."
 
 
@@ -80,6 +83,64 @@ class Network:
             size = _BATCH_TOKENS // length
             for start in range(0, len(group), size):
                 yield dict(group[start : start + size])
+
+
+class VectorCache:
+    """Vectors by the digest of their text, in an SQLite file that processes can share.
+
+    The cache is disposable: no fault in it fails a run.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._warned = False
+
+    def get(self, texts: Iterable[str]) -> dict[str, bytes]:
+        """The vectors of those texts that have one."""
+        found = {}
+        with suppress(_Unusable), self._connection() as connection:
+            for text in texts:
+                query = "SELECT vector FROM vectors WHERE key = ?"
+                row = connection.execute(query, (_key(text),)).fetchone()
+                if row and isinstance(row[0], bytes):
+                    found[text] = row[0]
+        return found
+
+    def put(self, vectors: Mapping[str, bytes]) -> None:
+        rows = [(_key(text), vector) for text, vector in vectors.items()]
+        with suppress(_Unusable), self._connection() as connection:
+            connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with (
+                closing(sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECONDS)) as connection,
+                connection,
+            ):
+                connection.execute("PRAGMA synchronous = OFF")
+                connection.execute(
+                    "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
+                )
+                yield connection
+        except (sqlite3.Error, OSError) as error:
+            if type(error) is sqlite3.DatabaseError:  # a damaged file, so the next call starts anew
+                with suppress(OSError):
+                    self.path.unlink()
+            elif not self._warned:
+                self._warned = True
+                log.warning(
+                    "Cannot use the embedding cache %s (%s), so later runs will be slower. "
+                    "Set GISTBENCH_CACHE to a writable folder.",
+                    self.path,
+                    error,
+                )
+            raise _Unusable from error
+
+
+class _Unusable(Exception):
+    """The file failed this time, and the caller goes on without it."""
 
 
 class MiniLMEncoder:
@@ -160,6 +221,10 @@ def _fetch(name: str) -> Path:
             f"Cannot download {REPOSITORY} from Hugging Face ({type(error).__name__}). "
             f"Check the network and run again, {_INSTEAD}"
         ) from error
+
+
+def _key(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
 
 def _is_unit(vector: bytes) -> bool:

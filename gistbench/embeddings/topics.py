@@ -7,8 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from gistbench.embeddings.base import Encoder, Matrix
-from gistbench.embeddings.lexical import LexicalEncoder
+from gistbench.embeddings.encoders import Encoder, LexicalEncoder, Matrix
 from gistbench.embeddings.minilm import load_minilm
 from gistbench.embeddings.words import (
     alternatives,

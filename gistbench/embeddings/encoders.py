@@ -1,15 +1,15 @@
-"""Comparing texts by the words that they share. It needs no model and keeps no statistics."""
+"""The encoder interface, and the lexical encoder, which needs no model and keeps no statistics."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gistbench.embeddings.base import Matrix
 from gistbench.embeddings.words import (
     common_vocabulary,
     hashtags,
@@ -19,6 +19,8 @@ from gistbench.embeddings.words import (
     words,
 )
 
+Matrix = NDArray[np.float32]
+
 # Whole numbers, so that sums are exact in any order.
 _TOPICAL_WEIGHT, _WEAK_WEIGHT = 5, 1
 _EXACT_CREDIT, _NEAR_CREDIT = 4, 3
@@ -26,6 +28,17 @@ _EXACT_CREDIT, _NEAR_CREDIT = 4, 3
 _ENDING = re.compile(r"(?<=\w{4})(?:ing|ers?|ed|ists?|ism|ical|ic|al|ian|ion|ry|e|y)$")
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}")
 _SHORTEST_AFFIX = 4
+
+
+class Encoder(Protocol):
+    """Compares texts. It blocks, so async code calls it through `off_loop`."""
+
+    def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:
+        """A row for each query and a column for each text: near 0 if unrelated, 1 at most.
+
+        A value depends on its own pair alone, to the last bit: not on the other texts, their
+        order or earlier calls. It is 0 where either side holds nothing that can be read.
+        """
 
 
 class _Terms(NamedTuple):
