@@ -1,4 +1,4 @@
-"""Sorting interests' names, and items' texts, into a taxonomy."""
+"""Mapping interests' names, and items' texts, to a taxonomy's categories."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gistbench.embeddings.encoders import Encoder, Matrix
-from gistbench.embeddings.topics import LEXICAL, best_of, hints_of
+from gistbench.embeddings.topics import LEXICAL, best_share, hints_of
 from gistbench.embeddings.words import alternatives, is_topical, stem, without, words
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 from gistbench.text import name_key
 
 # What each kind of evidence adds to a name's score for a category.
-_IN_DESCRIPTION, _IN_NAME, _HOLDS_PHRASE, _IS_HINT = 0.5, 0.25, 0.25, 0.4
-_LIKE_DESCRIPTION, _LIKE_NAME = 1.2, 0.8
-_SAME_MEDIUM, _GLOSS = 0.25, 0.5
+_IN_DESCRIPTION, _IN_NAME, _CONTAINS_PHRASE, _IS_HINT = 0.5, 0.25, 0.25, 0.4
+_DESCRIPTION_COSINE, _NAME_COSINE = 1.2, 0.8
+_SAME_MEDIUM, _VIA_DEFAULT_TAXONOMY = 0.25, 0.5
 
 _MENTION_WEIGHT = 0.3
 _OTHER_MEDIUM = 0.7
@@ -81,25 +81,25 @@ class Sorter:
     def _name_scores(self, names: Sequence[str]) -> Matrix:
         scores = self._direct_scores(names)
         if not self._by_hint:
-            # Bare names say little, so the default taxonomy interprets: `NBA` is `Basketball`.
-            nearest = self._interpreter._direct_scores(names)
-            glosses = [self._interpreter.descriptions[best] for best in nearest.argmax(axis=1)]
+            # Bare names say little, so add the nearest default category: `Basketball` for `NBA`.
+            nearest = self._default_sorter._direct_scores(names)
+            expanded = [self._default_sorter.descriptions[best] for best in nearest.argmax(axis=1)]
             known = nearest.max(axis=1, keepdims=True) > 0
-            scores += _GLOSS * known * self._direct_scores(glosses)
+            scores += _VIA_DEFAULT_TAXONOMY * known * self._direct_scores(expanded)
         return scores
 
     def _direct_scores(self, names: Sequence[str]) -> Matrix:
         scores: Matrix = (
             _IN_DESCRIPTION * LEXICAL.similarities(names, self.descriptions)
             + _IN_NAME * LEXICAL.similarities(names, self.names)
-            + _HOLDS_PHRASE * best_of(self._phrases, names).T ** 2
+            + _CONTAINS_PHRASE * best_share(self._phrases, names).T ** 2
         )
         for row, name in zip(scores, names, strict=True):
             row[self._by_hint.get(_stems(name), [])] += _IS_HINT
             row[self._of_medium(name)] += _SAME_MEDIUM
         if self._meaning:
-            scores += _LIKE_DESCRIPTION * self._meaning.similarities(names, self.descriptions)
-            scores += _LIKE_NAME * self._meaning.similarities(names, self.names)
+            scores += _DESCRIPTION_COSINE * self._meaning.similarities(names, self.descriptions)
+            scores += _NAME_COSINE * self._meaning.similarities(names, self.names)
         return scores
 
     def _best(self, name: str, scores: Matrix) -> int:
@@ -115,7 +115,7 @@ class Sorter:
         return [_trigrams(description) for description in self.descriptions]
 
     @cached_property
-    def _interpreter(self) -> "Sorter":
+    def _default_sorter(self) -> "Sorter":
         return Sorter(load_default_taxonomy(), self._meaning)
 
 

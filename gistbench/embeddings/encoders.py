@@ -58,19 +58,19 @@ class LexicalEncoder:
 
 
 class _Index:
-    """Queries by the terms that they ask for."""
+    """An inverted index from terms to the queries that contain them."""
 
     def __init__(self, queries: Sequence[str]) -> None:
-        asked = [_weights(query) for query in queries]
-        totals = [_EXACT_CREDIT * sum(terms.values()) or 1 for terms in asked]
+        weights = [_weights(query) for query in queries]
+        totals = [_EXACT_CREDIT * sum(terms.values()) or 1 for terms in weights]
         self._totals = np.array(totals, dtype=np.float32)
-        self._askers = defaultdict(list)
+        self._queries_by_term = defaultdict(list)
         self._by_root = defaultdict(set)
-        for row, terms in enumerate(asked):
+        for row, terms in enumerate(weights):
             for term, weight in terms.items():
-                self._askers[term].append((row, weight))
+                self._queries_by_term[term].append((row, weight))
                 self._by_root[_root(term)].add(term)
-        self._roots, self._terms = frozenset(self._by_root), frozenset(self._askers)
+        self._roots, self._terms = frozenset(self._by_root), frozenset(self._queries_by_term)
 
     def shares(self, texts: Sequence[str]) -> Matrix:
         found = np.zeros((len(self._totals), len(texts)), dtype=np.float32)
@@ -80,7 +80,7 @@ class _Index:
             credits.update(dict.fromkeys(exact & self._terms, _EXACT_CREDIT))
             earned: dict[int, int] = defaultdict(int)
             for term, credit in credits.items():
-                for row, weight in self._askers[term]:
+                for row, weight in self._queries_by_term[term]:
                     earned[row] += weight * credit
             if earned:
                 found[list(earned), column] = list(earned.values())
@@ -88,7 +88,7 @@ class _Index:
         return found
 
 
-# A taxonomy's phrases, and a user's interests, are asked about again and again.
+# A taxonomy's phrases, and a user's interests, are queried many times.
 _index = lru_cache(maxsize=16)(_Index)
 
 
@@ -104,12 +104,12 @@ def _weights(query: str) -> dict[str, int]:
 
 @lru_cache(maxsize=10_000)
 def _terms(text: str) -> _Terms:
-    spoken = words(text)
+    tokens = words(text)
     tags = [tag.casefold() for tag in hashtags(text)]
-    exact = {term for word in spoken for term in _stems(word)}
+    exact = {term for word in tokens for term in _stems(word)}
     near = set(map(_root, exact))
-    exact.update(map(stem, tags), (stem(a + b) for a, b in pairwise(spoken)))
-    for tag in set(tags) & {word.casefold() for word in spoken}:
+    exact.update(map(stem, tags), (stem(a + b) for a, b in pairwise(tokens)))
+    for tag in set(tags) & {word.casefold() for word in tokens}:
         if stem(tag) not in common_vocabulary():
             near.update(_root(stem(affix)) for affix in _affixes(tag))
     return _Terms(frozenset(exact), frozenset(near))

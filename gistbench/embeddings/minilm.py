@@ -31,10 +31,10 @@ _SCALE = 2048
 _BATCH_TOKENS = 1024
 _TEXTS_PER_SAVE = 512
 _TEXTS_IN_MEMORY = 30_000
-_BLAS_FROM_PAIRS = 200_000
+_MIN_PAIRS_FOR_BLAS = 200_000
 _PROBE_SECONDS = 5
 _LOCK_WAIT_SECONDS = 5
-_INSTEAD = "or use `--judge builtin:lexical`, which needs no download."
+_LEXICAL_ADVICE = "or use `--judge builtin:lexical`, which needs no download."
 
 
 class Network:
@@ -98,7 +98,7 @@ class VectorCache:
     def get(self, texts: Iterable[str]) -> dict[str, bytes]:
         """The vectors of those texts that have one."""
         found = {}
-        with suppress(_Unusable), self._connection() as connection:
+        with suppress(_CacheError), self._connection() as connection:
             for text in texts:
                 query = "SELECT vector FROM vectors WHERE key = ?"
                 row = connection.execute(query, (_key(text),)).fetchone()
@@ -108,7 +108,7 @@ class VectorCache:
 
     def put(self, vectors: Mapping[str, bytes]) -> None:
         rows = [(_key(text), vector) for text, vector in vectors.items()]
-        with suppress(_Unusable), self._connection() as connection:
+        with suppress(_CacheError), self._connection() as connection:
             connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
 
     @contextmanager
@@ -136,11 +136,11 @@ class VectorCache:
                     self.path,
                     error,
                 )
-            raise _Unusable from error
+            raise _CacheError from error
 
 
-class _Unusable(Exception):
-    """The file failed this time, and the caller goes on without it."""
+class _CacheError(Exception):
+    """The cache file could not be used. The caller continues without it."""
 
 
 class MiniLMEncoder:
@@ -155,7 +155,7 @@ class MiniLMEncoder:
     def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:
         left, right = self.encode(queries), self.encode(texts)
         # BLAS wakes threads that go on spinning, which costs more than a small product does.
-        small = len(left) * len(right) < _BLAS_FROM_PAIRS
+        small = len(left) * len(right) < _MIN_PAIRS_FOR_BLAS
         cosines: Matrix = np.einsum("qd,td->qt", left, right) if small else left @ right.T
         return cosines
 
@@ -200,7 +200,7 @@ def _network() -> Network:
     except Exception as error:  # neither library has a base class for its errors
         raise DownloadError(
             f"Cannot load {REPOSITORY} ({error}). "
-            f"Delete {tokenizer_file.parents[2]} to download it again, {_INSTEAD}"
+            f"Delete {tokenizer_file.parents[2]} to download it again, {_LEXICAL_ADVICE}"
         ) from error
 
 
@@ -219,7 +219,7 @@ def _fetch(name: str) -> Path:
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         raise DownloadError(
             f"Cannot download {REPOSITORY} from Hugging Face ({type(error).__name__}). "
-            f"Check the network and run again, {_INSTEAD}"
+            f"Check the network and run again, {_LEXICAL_ADVICE}"
         ) from error
 
 

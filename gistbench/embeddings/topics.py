@@ -37,11 +37,11 @@ class Matcher:
 
     meaning: Encoder | None
     threshold: float
-    _known: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    _cached_discounts: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def encoder(self) -> Encoder:
-        """The best encoder at hand, to compare texts with each other."""
+        """The encoder for comparing texts with each other: MiniLM if there is one."""
         return self.meaning or LEXICAL
 
     def scores(self, topics: Sequence[str], texts: Sequence[str]) -> Matrix:
@@ -58,18 +58,18 @@ class Matcher:
         return scores
 
     def _discounts(self, texts: Sequence[str]) -> Matrix:
-        """Most of each text's cosine with its nearest stock topics, which a topic has to beat.
+        """Most of each text's cosine with its nearest default topics, to subtract from scores.
 
         No fixed cosine suits all texts. An album's list of genres is close to every genre, while a
         news abstract is not very close even to its own subject.
         """
-        if len(self._known) > _DISCOUNTS_IN_MEMORY:
-            self._known.clear()
-        if new := [text for text in texts if text not in self._known]:
-            ranked = np.sort(self.encoder.similarities(_stock_topics(), new), axis=0)
+        if len(self._cached_discounts) > _DISCOUNTS_IN_MEMORY:
+            self._cached_discounts.clear()
+        if new := [text for text in texts if text not in self._cached_discounts]:
+            ranked = np.sort(self.encoder.similarities(_default_topics(), new), axis=0)
             nearest = ranked[-_NEAREST_TOPICS:].mean(axis=0, dtype=np.float64)
-            self._known.update(zip(new, _DISCOUNT * nearest, strict=True))
-        return np.array([self._known[text] for text in texts], dtype=np.float32)
+            self._cached_discounts.update(zip(new, _DISCOUNT * nearest, strict=True))
+        return np.array([self._cached_discounts[text] for text in texts], dtype=np.float32)
 
 
 def lexical_matcher() -> Matcher:
@@ -85,8 +85,8 @@ def hints_of(taxonomy: Taxonomy, category: int) -> list[str]:
     return [hint.strip() for hint in taxonomy.hints.get(category, "").split(",") if hint.strip()]
 
 
-def best_of(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
-    """For each group of phrases, the most that a text holds of any one of them."""
+def best_share(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
+    """For each group of phrases and each text, the highest lexical share of any one phrase."""
     shares = LEXICAL.similarities([phrase for group in groups for phrase in group], texts)
     sizes = np.array([len(group) for group in groups], dtype=int)
     found = np.zeros((len(groups), len(texts)), dtype=np.float32)
@@ -95,18 +95,18 @@ def best_of(groups: Sequence[Sequence[str]], texts: Sequence[str]) -> Matrix:
 
 
 @cache
-def _stock_topics() -> list[str]:
+def _default_topics() -> list[str]:
     return sorted({subject(name) for name in load_default_taxonomy().id_to_name.values()})
 
 
 def _shared_words(subjects: Sequence[str], texts: Sequence[str]) -> Matrix:
-    """How much of a subject a text spells out. `NBA` goes most of the way for `Basketball`."""
+    """The share of a subject's words in a text. A hint (`NBA` for `Basketball`) counts 0.75."""
     parts = [alternatives(topic) for topic in subjects]
     hints = [
         [hint for part in group for hint in _thesaurus().get(_key(part), ())] for group in parts
     ]
-    shared = best_of(parts, texts)
-    shared[(best_of(hints, texts) == 1) & (shared < _HINT_CREDIT)] = _HINT_CREDIT
+    shared = best_share(parts, texts)
+    shared[(best_share(hints, texts) == 1) & (shared < _HINT_CREDIT)] = _HINT_CREDIT
     return shared
 
 

@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^\W_]+(?:['&][^\W_]+)*")
 _TAG = re.compile(r"#(\w+)")
 _LINK = re.compile(r"https?://\S+|www\.\S+|(?<!\w)@\w+")
 _BREAK = re.compile(r"[^\w\s'&-]|\s[-&]+\s(?<!&\s)|\n")
-_HUMP = re.compile(
+_CAMEL_CASE_BREAK = re.compile(
     r"_|(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=[A-Z][a-z]|[a-z]{3})"
     r"|(?<=[A-Z]{2})(?=\d)|(?<=\ds)(?=[a-z]{3})"
 )
@@ -31,7 +31,7 @@ _LONGEST_TAG = 40
 
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
-    """What a word shares with its plural, its possessive and its other spellings."""
+    """A word's stem, which it shares with its plural, its possessive and its other spellings."""
     letters = unicodedata.normalize("NFKD", word.casefold().removesuffix("'s"))
     key = "".join(letter for letter in letters if not unicodedata.combining(letter))
     if key in _NOT_PLURAL or key in GRAMMAR:
@@ -44,14 +44,14 @@ def stem(word: str) -> str:
     return key[:-2] + "y" if key.endswith("ie") and len(key) > 4 else key
 
 
-_SILENT = frozenset(map(stem, GRAMMAR | PLATFORM))
+_STOP_WORDS = frozenset(map(stem, GRAMMAR | PLATFORM))
 _MEDIA = frozenset(map(stem, MEDIA))
 _WEAK = _MEDIA | frozenset(map(stem, VAGUE))
 
 
 def is_silent(word: str) -> bool:
-    """Whether a word says nothing: grammar, a platform's jargon, a number or a year."""
-    return stem(word) in _SILENT or word.isdigit()
+    """Whether a word is a stop word: grammar, a platform's jargon, a number or a year."""
+    return stem(word) in _STOP_WORDS or word.isdigit()
 
 
 def is_medium(word: str) -> bool:
@@ -71,7 +71,7 @@ def words(text: str) -> list[str]:
 
 def runs(text: str, vocabulary: Vocabulary) -> list[list[str]]:
     """The stretches of words between punctuation marks. Each hashtag is one."""
-    parts = _TAG.split(_tidy(text))
+    parts = _TAG.split(_normalize(text))
     found = []
     for position, part in enumerate(parts):
         if position % 2:
@@ -82,7 +82,7 @@ def runs(text: str, vocabulary: Vocabulary) -> list[list[str]]:
 
 
 def hashtags(text: str) -> list[str]:
-    return _TAG.findall(_tidy(text))
+    return _TAG.findall(_normalize(text))
 
 
 def alternatives(name: str) -> list[str]:
@@ -98,7 +98,10 @@ def without(name: str, stems: Collection[str]) -> str:
 
 
 def subject(name: str) -> str:
-    """`Horror` for `Horror Films`: in a log of films, the word `films` fits every item."""
+    """A name without its medium: `Horror` for `Horror Films`.
+
+    In a log of films, the word `films` fits every item.
+    """
     return without(name, _MEDIA | {"video"})
 
 
@@ -106,8 +109,8 @@ def vocabulary_of(texts: Iterable[str]) -> Vocabulary:
     """The stems of the words that these texts set apart, with spaces or with capitals."""
     found: list[str] = []
     for text in texts:
-        found += _WORD.findall(_TAG.sub(" ", _tidy(text)))
-        for pieces in map(_HUMP.split, hashtags(text)):
+        found += _WORD.findall(_TAG.sub(" ", _normalize(text)))
+        for pieces in map(_CAMEL_CASE_BREAK.split, hashtags(text)):
             found += pieces if len(pieces) > 1 and pieces[0][:1].isupper() else []
     return frozenset(map(stem, found))
 
@@ -117,7 +120,9 @@ def common_vocabulary() -> Vocabulary:
     """The words of the default taxonomy and of the word lists."""
     taxonomy = load_default_taxonomy()
     return (
-        vocabulary_of([*taxonomy.id_to_name.values(), *taxonomy.hints.values()]) | _SILENT | _WEAK
+        vocabulary_of([*taxonomy.id_to_name.values(), *taxonomy.hints.values()])
+        | _STOP_WORDS
+        | _WEAK
     )
 
 
@@ -125,7 +130,7 @@ def common_vocabulary() -> Vocabulary:
 def plain_english(text: str) -> str:
     """The text for a model that knows only English: hashtags as words, and no other script."""
     spaced = _TAG.sub(
-        lambda tag: " " + " ".join(_split_tag(tag[1], common_vocabulary())), _tidy(text)
+        lambda tag: " " + " ".join(_split_tag(tag[1], common_vocabulary())), _normalize(text)
     )
     plain = " ".join(_OTHER_SCRIPT.sub(" ", spaced).split())
     return plain if any(map(str.isalpha, plain)) else ""
@@ -135,19 +140,22 @@ def is_foreign(text: str) -> bool:
     """Whether most of a text's letters are outside the Latin alphabet."""
     if text.isascii():
         return False
-    tidy = _tidy(text)
-    return 2 * sum(map(len, _OTHER_SCRIPT.findall(tidy))) > sum(map(str.isalpha, tidy))
+    normal = _normalize(text)
+    return 2 * sum(map(len, _OTHER_SCRIPT.findall(normal))) > sum(map(str.isalpha, normal))
 
 
-def _tidy(text: str) -> str:
+def _normalize(text: str) -> str:
     normal = unicodedata.normalize("NFKC", encodable(text[:_MAX_CHARACTERS]))
     return _LINK.sub(" ", normal.replace("’", "'"))
 
 
 @lru_cache(maxsize=50_000)
 def _split_tag(tag: str, vocabulary: Vocabulary) -> tuple[str, ...]:
-    """`CollegeFootball` at its capitals; `dogtraining` if known words make up all of it."""
-    pieces = tuple(filter(None, _HUMP.split(tag)))
+    """A hashtag's words.
+
+    `CollegeFootball` is split at its capitals, and `dogtraining` if known words make up all of it.
+    """
+    pieces = tuple(filter(None, _CAMEL_CASE_BREAK.split(tag)))
     if stem(tag) in common_vocabulary():
         return (tag,)
     if len(pieces) > 1 and all(stem(piece) in vocabulary for piece in pieces):
@@ -157,20 +165,20 @@ def _split_tag(tag: str, vocabulary: Vocabulary) -> tuple[str, ...]:
     )
 
 
-def _known_words(glued: str, vocabulary: Vocabulary) -> tuple[str, ...]:
-    """The fewest known words that spell `glued`, or none."""
-    if len(glued) > _LONGEST_TAG or (glued.istitle() and glued.isalpha()):
+def _known_words(joined: str, vocabulary: Vocabulary) -> tuple[str, ...]:
+    """The fewest known words that spell `joined`, or none."""
+    if len(joined) > _LONGEST_TAG or (joined.istitle() and joined.isalpha()):
         return ()
     best: dict[int, tuple[str, ...]] = {0: ()}
-    for end in range(2, len(glued) + 1):
+    for end in range(2, len(joined) + 1):
         ways = [
             (*head, word)
             for start, head in best.items()
-            if (len(word := glued[start:end]) > 2 or word.lower() in _SHORT_WORDS)
+            if (len(word := joined[start:end]) > 2 or word.lower() in _SHORT_WORDS)
             and stem(word) in vocabulary
         ]
         if ways:
             best[end] = min(ways, key=len)
-    found = best.get(len(glued), ())
+    found = best.get(len(joined), ())
     # Short pieces spell longer words by chance: car-pet, in-put.
-    return found if len(found) == 1 or len(glued) > 3 * len(found) else ()
+    return found if len(found) == 1 or len(joined) > 3 * len(found) else ()

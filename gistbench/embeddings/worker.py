@@ -27,6 +27,6 @@ async def off_loop(work: Callable[[], T]) -> T:
 
 
 def stop_if_abandoned() -> None:
-    """End a job that nobody awaits any more. Long jobs call this, so that Ctrl-C is prompt."""
+    """Raise CancelledError if the job's caller was cancelled. Long jobs call this, for Ctrl-C."""
     if hasattr(_job, "abandoned") and _job.abandoned.is_set():
         raise CancelledError
