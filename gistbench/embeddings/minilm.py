@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import sqlite3
 import threading
 from collections import OrderedDict, defaultdict
@@ -41,9 +42,12 @@ class Network:
     """The tokenizer and the model. It reads the first 128 tokens of a text."""
 
     def __init__(self, tokenizer_file: Path, model_file: Path) -> None:
+        # ONNX Runtime reads this on import, and may otherwise send usage reports to its maker.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
         from tokenizers import Tokenizer
 
+        onnxruntime.disable_telemetry_events()
         unpadded = {**json.loads(tokenizer_file.read_bytes()), "padding": None}
         tokenizer = Tokenizer.from_str(json.dumps(unpadded))
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

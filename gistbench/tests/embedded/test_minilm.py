@@ -7,6 +7,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -105,6 +107,36 @@ def test_a_failed_download_names_the_other_judge(tmp_path):
 @pytest.mark.minilm
 def test_a_downloaded_model_needs_no_network(minilm):
     assert load_without_a_hub().returncode == 0
+
+
+@pytest.mark.minilm
+def test_telemetry_is_off_before_onnxruntime_is_imported(minilm):
+    script = f"""
+import os, sys
+
+def report(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ["ORT_DISABLE_TELEMETRY"])
+
+sys.addaudithook(report)
+{LOAD}
+"""
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "true"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.split() == ["1"]
+
+
+@pytest.mark.minilm
+def test_telemetry_events_are_off_before_a_session_starts(minilm, monkeypatch):
+    calls = []
+    runtime = SimpleNamespace(
+        disable_telemetry_events=lambda: calls.append("disable"),
+        SessionOptions=Mock(),
+        InferenceSession=lambda *args, **kwargs: calls.append("session"),
+    )
+    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
+    module.Network(module._fetch("tokenizer.json"), module._fetch("onnx/model.onnx"))
+    assert calls == ["disable", "session"]
 
 
 @pytest.mark.minilm
