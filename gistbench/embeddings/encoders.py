@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -30,7 +30,7 @@ _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}")
 _SHORTEST_AFFIX = 4
 
 
-class Encoder(Protocol):
+class Encoder(Hashable, Protocol):
     """Compares texts. It blocks, so async code calls it through `off_loop`."""
 
     def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:

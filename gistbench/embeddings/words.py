@@ -85,10 +85,14 @@ def hashtags(text: str) -> list[str]:
     return _TAG.findall(_normalize(text))
 
 
+def listed(name: str) -> list[str]:
+    """The parts of a name between its commas and conjunctions."""
+    return [part.strip() for part in _ALTERNATIVE.split(name) if part.strip()]
+
+
 def alternatives(name: str) -> list[str]:
     """The topics that a name lists: `Knitting and Crochet` has two."""
-    parts = [part.strip() for part in _ALTERNATIVE.split(name)]
-    return [part for part in parts if any(map(is_topical, words(part)))] or [name]
+    return [part for part in listed(name) if any(map(is_topical, words(part)))] or [name]
 
 
 def without(name: str, stems: Collection[str]) -> str:

@@ -1,12 +1,14 @@
 """Judges that run in this process, with no key. Their verdicts are approximate."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from gistbench.embeddings import Matrix, off_loop
+from gistbench.embeddings import Matrix, load_minilm, off_loop
 from gistbench.embeddings.categories import Sorter
+from gistbench.embeddings.category_profiles import ProfileMatcher, ProfileSorter
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.embeddings.words import is_foreign
 from gistbench.records.taxonomy import Taxonomy
@@ -18,9 +20,12 @@ log = logging.getLogger(__name__)
 class EmbeddedJudge:
     """Answers every question from a matcher's scores, and leaves none unjudged."""
 
-    def __init__(self, name: str, matcher: Matcher) -> None:
+    def __init__(
+        self, name: str, matcher: Matcher, new_sorter: Callable[[Taxonomy], Sorter]
+    ) -> None:
         self._name = name
         self.matcher = matcher
+        self._new_sorter = new_sorter
         self._sorters: dict[Taxonomy, Sorter] = {}
         self._warned = False
 
@@ -50,7 +55,7 @@ class EmbeddedJudge:
 
     def _sorter(self, taxonomy: Taxonomy) -> Sorter:
         if taxonomy not in self._sorters:
-            self._sorters[taxonomy] = Sorter(taxonomy, self.matcher.meaning)
+            self._sorters[taxonomy] = self._new_sorter(taxonomy)
         return self._sorters[taxonomy]
 
     def warn_if_unreadable(self, texts: Sequence[str]) -> None:
@@ -67,8 +72,17 @@ class EmbeddedJudge:
 
 
 def minilm_judge(protocol: int) -> EmbeddedJudge:
-    return EmbeddedJudge("builtin:minilm", minilm_matcher())
+    """`builtin:minilm` under a protocol's rules. Raises DownloadError if it cannot be had."""
+    name, matcher, meaning = "builtin:minilm", minilm_matcher(), load_minilm()
+    if protocol == 1:
+        return EmbeddedJudge(name, matcher, partial(Sorter, meaning=meaning))
+    return EmbeddedJudge(
+        name, ProfileMatcher(meaning, matcher.threshold), partial(ProfileSorter, meaning=meaning)
+    )
 
 
 def lexical_judge(protocol: int) -> EmbeddedJudge:
-    return EmbeddedJudge("builtin:lexical", lexical_matcher())
+    """`builtin:lexical`, whose rules are the same under both protocols."""
+    return EmbeddedJudge("builtin:lexical", lexical_matcher(), partial(Sorter, meaning=None))
+
+

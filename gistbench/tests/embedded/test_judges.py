@@ -1,4 +1,4 @@
-"""The contract that both embedded judges keep."""
+"""The contract that both embedded judges keep, under each protocol."""
 
 import asyncio
 import threading
@@ -7,7 +7,7 @@ import pytest
 
 from gistbench.embeddings import LexicalEncoder, off_loop
 from gistbench.embeddings.worker import stop_if_abandoned
-from gistbench.judges.registry import built_in_judge
+from gistbench.judges.embedded import lexical_judge, minilm_judge
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 
 run = asyncio.run
@@ -21,9 +21,9 @@ TEXTS = [
 ]
 
 
-@pytest.fixture
-def judge(kind):
-    return built_in_judge(f"builtin:{kind}")
+@pytest.fixture(params=[1, 2], ids="protocol {}".format)
+def judge(kind, request):
+    return {"lexical": lexical_judge, "minilm": minilm_judge}[kind](request.param)
 
 
 def test_relevance_keeps_the_texts_on_the_topic(judge):

@@ -1,6 +1,6 @@
 import pytest
 
-from gistbench.embeddings.words import alternatives, stem, words
+from gistbench.embeddings.words import alternatives, listed, stem, words
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,4 @@ def test_forms_share_a_stem(forms):
 
 def test_a_name_lists_its_topics():
     assert alternatives("Skiing, Skating and More") == ["Skiing", "Skating"]
+    assert listed("Film, TV & Video,") == ["Film", "TV", "Video"]
