@@ -1,64 +1,84 @@
-"""How well the embedded judges agree with labels, and which threshold the labels favour.
+"""How well the embedded judges agree with labels, under each protocol.
 
-    python benchmarks/embedded_judges.py PAIRS.csv [MAPPINGS.csv TAXONOMY.csv]
+    python benchmarks/embedded_judges.py FOLDER [--taxonomy FILE]
 
-PAIRS has the columns interest, object_text and relevant (0 or 1). MAPPINGS has interest and
-category_id, in the ids of TAXONOMY.
+A CSV file in FOLDER with the columns interest, object_text and relevant (0 or 1) is scored by F1.
+One with interest and category_id is scored by the share of names mapped as labelled. The ids of
+`x-names.csv` are those of `x-taxonomy.csv`; without such a file, they are those of --taxonomy.
+
+A seeded hash of each text or name splits every file in two. Change the rules by the `tuning` half
+alone, so that the `held back` half stays a fair test.
 """
 
 import argparse
+import asyncio
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from sklearn.metrics import cohen_kappa_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score
 
-from gistbench.embeddings.categories import Sorter
-from gistbench.embeddings.topics import lexical_matcher, minilm_matcher
-from gistbench.files import ASSETS
+from gistbench.judges.embedded import EmbeddedJudge, lexical_judge, minilm_judge
 from gistbench.records.taxonomy import Taxonomy
-
-THRESHOLDS = np.arange(0.02, 0.8, 0.02)
-
-
-def best_threshold(scores, relevant):
-    verdicts = scores >= THRESHOLDS[:, None]
-    f1 = 2 * (verdicts & relevant).sum(axis=1) / (verdicts.sum(axis=1) + relevant.sum())
-    return THRESHOLDS[f1.argmax()]
+from gistbench.seeds import digest
 
 
-def held_out(scores, relevant, interests):
-    """Each interest's verdicts, at the threshold that suits all the other interests best."""
-    verdicts = np.zeros(len(scores), dtype=bool)
-    for interest in set(interests):
-        own = interests == interest
-        verdicts[own] = scores[own] >= best_threshold(scores[~own], relevant[~own])
-    return verdicts
+def half_of(text: str) -> str:
+    return "held back" if int(digest("judge-labels", 1, text), 16) % 2 else "tuning"
 
 
-def main():
+async def relevance_f1(judge: EmbeddedJudge, pairs: pd.DataFrame) -> float:
+    verdicts = [
+        bool(await judge.relevant(pair.interest, [pair.object_text])) for pair in pairs.itertuples()
+    ]
+    return float(f1_score(pairs.relevant == "1", verdicts))
+
+
+async def mapping_accuracy(judge: EmbeddedJudge, names: pd.DataFrame, taxonomy: Taxonomy) -> float:
+    found = await judge.categorize(list(names.interest), taxonomy)
+    return float(accuracy_score(names.category_id.astype(int), found))
+
+
+async def measure(folder: Path, other_taxonomy: Path | None) -> pd.DataFrame:
+    """A row for each half of each label file, and a column for each judge."""
+    judges = {
+        "minilm, protocol 2": minilm_judge(2),
+        "minilm, protocol 1": minilm_judge(1),
+        "lexical": lexical_judge(2),
+    }
+    rows = []
+    for file in sorted(folder.glob("*.csv")):
+        labels = pd.read_csv(file, dtype=str, keep_default_na=False)
+        if "interest" not in labels:
+            continue
+        taxonomy = None
+        if "relevant" not in labels:
+            own = file.with_name(f"{file.stem.removesuffix('-names')}-taxonomy.csv")
+            taxonomy_file = own if own.exists() else other_taxonomy
+            if taxonomy_file is None:
+                print(f"Skipped {file.name}: give --taxonomy the file that holds its ids.")
+                continue
+            taxonomy = Taxonomy.from_csv(taxonomy_file)
+        texts = labels.interest if taxonomy else labels.object_text
+        for half, part in labels.groupby(texts.map(half_of)):
+            row = {"file": file.stem, "half": half, "rows": len(part)}
+            for name, judge in judges.items():
+                if taxonomy:
+                    row[name] = await mapping_accuracy(judge, part, taxonomy)
+                else:
+                    row[name] = await relevance_f1(judge, part)
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("pairs")
-    parser.add_argument("mappings", nargs="?")
-    parser.add_argument("taxonomy", nargs="?", default=ASSETS / "taxonomy.csv")
-    files = parser.parse_args()
-    pairs = pd.read_csv(files.pairs)
-    relevant, interests = pairs.relevant.to_numpy(bool), pairs.interest.to_numpy()
-    for name, matcher in [("minilm", minilm_matcher()), ("lexical", lexical_matcher())]:
-        scores = np.array(
-            [matcher.scores([row.interest], [row.object_text]).item() for row in pairs.itertuples()]
-        )
-        verdicts = scores >= matcher.threshold
-        print(
-            f"builtin:{name}: F1 {f1_score(relevant, verdicts):.2f} and kappa "
-            f"{cohen_kappa_score(relevant, verdicts):.2f} at its threshold of {matcher.threshold}; "
-            f"the labels favour {best_threshold(scores, relevant):.2f}; F1 held out by interest "
-            f"{f1_score(relevant, held_out(scores, relevant, interests)):.2f}"
-        )
-        if files.mappings:
-            mappings = pd.read_csv(files.mappings)
-            sorter = Sorter(Taxonomy.from_csv(files.taxonomy), matcher.meaning)
-            right = mappings.category_id == sorter.categorize(list(mappings.interest))
-            print(f"  categories: {right.sum()} of {len(right)} as labelled")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--taxonomy", type=Path)
+    options = parser.parse_args()
+    table = asyncio.run(measure(options.folder, options.taxonomy))
+    if table.empty:
+        parser.error(f"{options.folder} has no label files.")
+    print(table.to_string(index=False, float_format="{:.3f}".format))
 
 
 if __name__ == "__main__":
