@@ -25,10 +25,11 @@ def id_hashes(ids: Iterable[str]) -> Hashes:
 
 def salted(hashes: Hashes, *seed: object) -> Hashes:
     """Other hashes of the same ids, independent for each `seed`. It is SplitMix64's finaliser."""
-    mixed = hashes ^ np.uint64(int(digest(*seed)[:16], 16))
+    mixed: Hashes = hashes ^ np.uint64(int(digest(*seed)[:16], 16))
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
 
 
 def shuffled(hashes: Hashes, *seed: object) -> list[int]:

@@ -61,6 +61,8 @@ def score_steps(lines: list[CategoryLine], scores: Scores, oracle_size: int) -> 
     """The arithmetic behind `scores`. Each step's value is copied from them, not recomputed."""
     precision, recall, f1 = scores.precision, scores.recall, scores.f1
     specificity, score = scores.specificity, scores.score
+    if recall is None or f1 is None:
+        return []
     grounded = [line for line in lines if line.groundedness]
     found = fsum(line.groundedness for line in grounded)
     recalled = fsum(line.groundedness for line in grounded if line.in_oracle is not False)

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from gistbench.data.holdout import Holdout
 from gistbench.data.dataset import Dataset, sample_ids
 from gistbench.data.layout import CONFIG, OBJECT, TEXT, TIME, USER
 from gistbench.data.loading import config_mark
@@ -95,10 +96,17 @@ def convert_public_set(
     return conversion
 
 
-def convert_dataset(dataset: Dataset, output: StrPath, keep: UserFilter) -> Conversion:
-    """Write a dataset in our layout, so that it runs without the options that read it."""
+def convert_dataset(
+    dataset: Dataset, output: StrPath, keep: UserFilter, holdout: float | None = None
+) -> Conversion:
+    """Write a dataset in our layout, so that it runs without the options that read it.
+
+    With `holdout`, only the visible part is written.
+    """
     conversion = Conversion(dataset.config, dataset.counts, [dataset.source])
-    _write([dataset.rows], has_times(dataset.rows), conversion, output, keep)
+    rows = Holdout(dataset, holdout).visible.rows if holdout else dataset.rows
+    conversion.counts.drop("held out", len(dataset.rows) - len(rows))
+    _write([rows], has_times(dataset.rows), conversion, output, keep)
     return conversion
 
 

@@ -20,6 +20,7 @@ from gistbench.errors import InputError
 from gistbench.files import StrPath
 from gistbench.files.sources import stem
 from gistbench.records.engagement import POSITIVE, DatasetConfig, Engagement, History, Item
+from gistbench.sampling import Hashes, id_hashes
 from gistbench.seeds import seeded
 from gistbench.text import listing
 
@@ -146,17 +147,28 @@ class Dataset:
         return sample_ids(self.user_ids, n, seed)
 
     def sample_objects(self, n: int, seed: int) -> list[Item]:
-        """Up to `n` distinct objects in random order, whatever the order of the rows.
-
-        An object that has several texts gets the one that sorts first.
-        """
-        ids = sorted(self.rows[OBJECT].cat.categories.tolist())
+        """Up to `n` distinct objects in random order, as protocol 1 draws them."""
+        ids = self.rows[OBJECT].cat.categories.tolist()
+        codes = sorted(range(len(ids)), key=ids.__getitem__)
         ranks = seeded("objects", seed).sample(range(len(ids)), max(0, min(n, len(ids))))
-        chosen = [ids[rank] for rank in ranks]
-        at = np.flatnonzero(self.rows[OBJECT].isin(chosen))
-        pairs = set(zip(self._values(OBJECT, at), self._values(TEXT, at), strict=True))
-        texts = dict(sorted(pairs, reverse=True))
-        return [Item(id_, texts[id_]) for id_ in chosen]
+        return self.objects_at(np.array([codes[rank] for rank in ranks], np.intp))
+
+    @cached_property
+    def object_hashes(self) -> Hashes:
+        """A hash of each object's id, for `gistbench.sampling`. Positions are `objects_at`'s."""
+        return id_hashes(self.rows[OBJECT].cat.categories.tolist())
+
+    def objects_at(self, codes: Array) -> list[Item]:
+        """The objects with these codes. One with several texts gets the one that sorts first."""
+        objects, texts = self.rows[OBJECT].array, self.rows[TEXT].array
+        wanted = np.zeros(self.object_count, bool)
+        wanted[codes] = True
+        at = np.flatnonzero(wanted[objects.codes])
+        pairs = objects.codes[at].astype(np.int64) * len(texts.categories) + texts.codes[at]
+        at = at[np.unique(pairs, return_index=True)[1]]
+        found = zip(self._values(OBJECT, at), self._values(TEXT, at), strict=True)
+        first_texts = dict(sorted(found, reverse=True))
+        return [Item(id_, first_texts[id_]) for id_ in objects.categories[codes].tolist()]
 
     def _values(self, column: str, positions: Array) -> list[str]:
         values: list[str] = self.rows[column].array[positions].to_numpy().tolist()

@@ -58,7 +58,7 @@ class Holdout:
         weights = self._times_liked.copy()
         weights[whole.rows[OBJECT].array.codes[positions]] = 0
         drawn = draw_weighted(whole.object_hashes, weights, MOST_PER_GROUP, "others", seed, user_id)
-        items += [HeldOutItem(*item, OTHERS) for item in sorted(whole.objects_at(drawn))]
+        items += [HeldOutItem(id_, text, OTHERS) for id_, text in sorted(whole.objects_at(drawn))]
         return HeldOutTest(items, frozenset(hidden))
 
     @cached_property

@@ -84,5 +84,3 @@ def minilm_judge(protocol: int) -> EmbeddedJudge:
 def lexical_judge(protocol: int) -> EmbeddedJudge:
     """`builtin:lexical`, whose rules are the same under both protocols."""
     return EmbeddedJudge("builtin:lexical", lexical_matcher(), partial(Sorter, meaning=None))
-
-

@@ -121,18 +121,20 @@ def _early_table(leaderboard: Leaderboard) -> Table:
         [entry.model, *(figure(entry.metrics[key]) for key in metrics), f"{entry.users:,}"]
         for entry in leaderboard.unranked
     ]
-    notes = [leaderboard.waiting, "Until then, --metric ranks and compares by these figures."]
+    notes = [*holdout_hint(scores), *provenance_notes(scores)]
+    if waiting := leaderboard.waiting:
+        notes = [waiting, "Until then, --metric ranks and compares by these figures.", *notes]
     return Table(
         f"{board_title(scores)}: not ranked yet",
         ["Model", *(METRICS[key].heading for key in metrics), "n"],
         rows,
-        [*(notes if leaderboard.waiting else []), *holdout_hint(scores), *provenance_notes(scores)],
+        notes,
         scores.stored.board.signature,
     )
 
 
 def _held_out_table(leaderboard: Leaderboard) -> Table:
-    scores = leaderboard.scores
+    scores, share = leaderboard.scores, leaderboard.scores.stored.board.holdout or 0
     ranks = {row.model: row.rank for row in leaderboard.rows}
     headings = ["#", "Model"]
     for key in TESTED_HELD_OUT:
@@ -148,7 +150,7 @@ def _held_out_table(leaderboard: Leaderboard) -> Table:
                 cells += [UNKNOWN, UNKNOWN, "0", UNKNOWN]
         rows.append([*cells, figure(entry.metrics["coverage"])])
     return Table(
-        f"{board_title(scores)}: the held-out {scores.stored.board.holdout or 0:.4g} of each history",
+        f"{board_title(scores)}: the held-out {100 * share:g}% of each history",
         [*headings, METRICS["coverage"].heading],
         rows,
         [*HELD_OUT_MEANINGS, *held_out_warnings(leaderboard)],

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 USAGE_HEADINGS = ["Stage", "Model", "Calls", "Tokens in", "(cached)", "Tokens out", "Cost"]
 
-_STAGE_ORDER = ("extract", "relevance", "categorize", "shortlist", "retrieve")
+_STAGE_ORDER = ("extract", "relevance", "categorize", "shortlist", "retrieve", "holdout")
 
 
 def money(usage: Usage) -> str:

@@ -105,7 +105,7 @@ class Pipeline:
                     findings, test, board.seed, checker, counters
                 )
 
-        # 5. Scores wait for the oracle, which needs other models, so `scoring.py` derives them later.
+        # 5. Scores wait for the oracle, which needs other models, so they are derived later.
         result.finished = can_be_scored(findings, with_specificity=board.use_judge)
         return result
 

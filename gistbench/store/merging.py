@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -124,7 +125,21 @@ def merge_stores(sources: Mapping[str, Path], target: str, *, keep_first: bool =
                 )
             log.warning("%s\nIn each, the earlier store was kept.", conflicts)
         boards = sorted(list_boards(draft), key=lambda stored: stored.id)
+    _warn_of_mixed_protocols(boards)
     return Merged(inputs, boards, [gap for stored in boards for gap in shard_gaps(stored)])
+
+
+def _warn_of_mixed_protocols(boards: list[StoredBoard]) -> None:
+    """Shards that ran before and after an upgrade land on two boards, which is easy to miss."""
+    for first, second in combinations(boards, 2):
+        ours, theirs = first.board.settings, second.board.settings
+        if {**ours, "protocol": theirs["protocol"]} == theirs:
+            log.warning(
+                "Boards %d and %d differ only in their protocol, so they stay apart. If they are "
+                "shards of one run, make them all with --protocol 1, or all with --protocol 2.",
+                first.id,
+                second.id,
+            )
 
 
 def _copy(draft: Database, path: Path, name: str, scratch: Path) -> Copied:

@@ -11,7 +11,7 @@ import click
 
 from gistbench.cli.data_options import layout_options, output_option
 from gistbench.cli.help import Command, option, path_argument
-from gistbench.cli.options import COUNT, Finite, json_option, seed_option
+from gistbench.cli.options import COUNT, Finite, holdout_option, json_option, seed_option
 from gistbench.cli.terminal import notice, show, show_json
 from gistbench.errors import InputError
 from gistbench.records.engagement import DATASET_CONFIGS
@@ -47,6 +47,10 @@ _ratio = functools.partial(_public, metavar="RATIO", type=Finite(min=0))
 @path_argument("source")
 @output_option
 @json_option
+@holdout_option(
+    help="Leave out this newest share of each history, as `run --holdout` hides it. For systems "
+    "that make --predictions."
+)
 @_users("--min-history", default=0, help="Leave out users with fewer rows.")
 @_users("--max-users", default=0, help="Keep a random sample of this many users. 0 keeps all.")
 @seed_option(group="Users", help="For that sample.")
@@ -67,6 +71,7 @@ def command(
     source: str,
     output: str,
     as_json: bool,
+    holdout: float | None,
     min_history: int,
     max_users: int,
     seed: int,
@@ -88,10 +93,15 @@ def command(
     layout_names = dataclasses.asdict(layout).keys()
     applicable = layout_names if kind == OWN_LOG else CATALOGUE[kind].options
     _refuse_if_given({*cut_offs, *layout_names} - {*applicable, *_OPTIONS_OF_EVERY_KIND}, kind)
+    if holdout and kind != OWN_LOG:
+        raise InputError(
+            f"--holdout applies to a converted file. Convert {kind} first, then run `gistbench "
+            "convert log FILE --holdout` on the result."
+        )
     keep = UserFilter(min_history, max_users, seed)
     check_output(output, [source, layout.items] if kind == OWN_LOG else [])
     if kind == OWN_LOG:
-        conversion = convert_dataset(open_dataset(source, layout), output, keep)
+        conversion = convert_dataset(open_dataset(source, layout), output, keep, holdout)
     else:
         check_writable(output, [source])
         files = PublisherFiles(CATALOGUE[kind], source, layout, CutOffs(**cut_offs))
@@ -100,6 +110,13 @@ def command(
         show_json(conversion.to_json())
     else:
         show(conversion_text(conversion, output))
+    if holdout:
+        notice(
+            f"Make your profiles from {output}. Then score them on the whole log, with any options "
+            f"that read it: gistbench run -d {shlex.quote(source)} --holdout {holdout} -m NAME "
+            "--predictions FILE --results-db DB"
+        )
+    elif not as_json:
         notice(f"Next: gistbench inspect {shlex.quote(output)}")
 
 

@@ -137,7 +137,9 @@ def _other_metrics(leaderboard: Leaderboard) -> dict[str, Metric]:
     left_out = {leaderboard.scores.metric}
     if not leaderboard.scores.stored.board.use_judge:
         left_out.add("score")
-    return {key: metric for key, metric in METRICS.items() if key not in left_out}
+    return {
+        key: metric for key, metric in leaderboard.scores.metrics.items() if key not in left_out
+    }
 
 
 def _plots(

@@ -6,7 +6,7 @@ import pytest
 from gistbench.data.dataset import Dataset
 from gistbench.embeddings import load_minilm
 from gistbench.errors import DownloadError
-from gistbench.profilers.base import ProfilerContext
+from gistbench.profilers.base import BACKGROUND_OBJECTS, ProfilerContext
 from gistbench.records.engagement import SIGNALS, DatasetConfig
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import load_default_taxonomy
@@ -48,4 +48,7 @@ def dataset_of(rows, noun="item"):
 
 def setting_of(dataset, kind="lexical", seed=42, **thresholds):
     rule = EvidenceRule(dataset.config.signals, **thresholds)
-    return ProfilerContext(dataset, rule, load_default_taxonomy(), seed, lexical=kind == "lexical")
+    background = dataset.sample_objects(BACKGROUND_OBJECTS, seed)
+    return ProfilerContext(
+        dataset, background, rule, load_default_taxonomy(), seed, lexical=kind == "lexical"
+    )

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from gistbench.embeddings.category_profiles import _FIELDS, ProfileMatcher, _profile, breadth_of
-from gistbench.judges.embedded import EMBEDDED_JUDGES, minilm_judge
+from gistbench.judges.embedded import minilm_judge
+from gistbench.judges.registry import built_in_judge
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 
 run = asyncio.run
@@ -127,6 +128,6 @@ def test_other_taxonomies_are_read_as_under_protocol_1(judge, taxonomy):
 
 @pytest.mark.minilm
 def test_protocol_1_keeps_its_verdicts(minilm):
-    for judge in (minilm_judge(1), EMBEDDED_JUDGES["builtin:minilm"]()):
+    for judge in (minilm_judge(1), built_in_judge("builtin:minilm", protocol=1)):
         assert [run(judge.relevant(topic, TEXTS)) for topic in POSTS] == [[], [], [], [], [4]]
         assert run(judge.categorize(["Bluegrass"], SECTIONS)) == [2]
