@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
 from gistbench.records.oracle import MIN_ORACLE_MODELS
-from gistbench.run.plan import Plan
+from gistbench.records.board import Board, Entry
 from gistbench.scoring import BoardScores, score_board
 from gistbench.seeds import digest
 from gistbench.stats import bootstrap_interval
@@ -26,7 +26,7 @@ Values = dict[tuple[str, str], list[float]]
 
 
 def waves(
-    db: Database, board_id: int, plan: Plan, user_ids: Sequence[str], half_width: float
+    db: Database, board_id: int, board: Board, entries: Sequence[Entry], user_ids: Sequence[str], half_width: float
 ) -> Iterator[list[str]]:
     """Yield the next users to evaluate. The caller stores them before it asks for more.
 
@@ -35,9 +35,9 @@ def waves(
     users yielded so far count, whatever else the store holds, so a resumed run stops where an
     unbroken one does.
     """
-    board, labels = plan.board, plan.labels
+    labels = [entry.label for entry in entries]
     metrics = ["score" if board.use_judge else "ig_f1"]
-    scorable = _scorable_users(db, board_id, plan, user_ids)
+    scorable = _scorable_users(db, board_id, entries, user_ids)
     if board.holdout:
         metrics = [*metrics, "taste_auc"] if scorable else ["taste_auc"]
     if scorable and len(scorable) < len(user_ids):
@@ -65,9 +65,9 @@ def waves(
         _report(values, half_width, taken, reached=not wanted)
 
 
-def _scorable_users(db: Database, board_id: int, plan: Plan, user_ids: Sequence[str]) -> list[str]:
+def _scorable_users(db: Database, board_id: int, entries: Sequence[Entry], user_ids: Sequence[str]) -> list[str]:
     """The users who will have an oracle once this run has finished them."""
-    ours = {entry.model for entry in plan.entries if not entry.is_control}
+    ours = {entry.model for entry in entries if not entry.is_control}
     models = {user: set(ours) for user in user_ids}
     if stored := stored_board(db, board_id):
         for user, label, _ in finished_results(db, board_id):

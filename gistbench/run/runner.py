@@ -137,7 +137,7 @@ class Runner:
         plan, user_ids, precision = self._run.plan, self._run.user_ids, self._run.settings.precision
         if precision is None:
             return [user_ids]
-        return waves(self._db, self.board_id, plan, user_ids, precision)
+        return waves(self._db, self.board_id, plan.board, plan.entries, user_ids, precision)
 
     async def evaluate_users(
         self, user_ids: Sequence[str], evaluate: Evaluate, fewest_at_once: int

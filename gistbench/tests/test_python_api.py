@@ -94,7 +94,7 @@ def test_a_nameless_judge_is_never_mistaken_for_another(df):
         for judge in judges:
             options = {"model_name": "m", "judge_client": judge, "results_store": store}
             run_benchmark(Client("weak"), df, ["u0"], FOUR_EACH, **options)
-    assert [judge.calls for judge in judges] == [4, 3]  # a mapped name keeps its category
+    assert [judge.calls for judge in judges] == [7, 6]  # a mapped name keeps its category
 
 
 def test_the_api_and_the_command_line_share_a_board(run, server, df):

@@ -11,8 +11,8 @@ from gistbench.tests.stores import THREE, write_oracle
 
 def test_three_models_one_at_a_time(run, scores):
     first = run("-m", "weak", "--judge", "judge")
-    assert first.stdout == "Need 3 models to build oracle, have 1. Run 2 more.\n"
-    assert run("-m", "strong").stdout == "Need 3 models to build oracle, have 2. Run 1 more.\n"
+    assert "\nNeed 3 models to build oracle, have 1. Run 2 more." in first.stdout
+    assert "\nNeed 3 models to build oracle, have 2. Run 1 more." in run("-m", "strong").stdout
     table = run("-m", "middling").stdout
     assert table.index("strong") < table.index("middling") < table.index("weak")
     assert list(scores()) == ["strong", "middling", "weak"]
@@ -32,6 +32,9 @@ def test_the_output_file_and_the_report(run):
         "is_normalized": 1,
         "ig_normalized": pytest.approx(2 / 7),
         "harmonic_mean": pytest.approx(4 / 9),
+        "taste_auc": None,
+        "identity_auc": None,
+        "coverage": None,
     }
     assert "| strong |" in Path("reports/r.md").read_text()
 

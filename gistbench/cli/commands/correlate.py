@@ -1,5 +1,6 @@
 """`gistbench correlate`: agreement with an outside measure."""
 
+from gistbench.text import listing
 from typing import TYPE_CHECKING
 
 import click
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 @models_option(help="Use only this entry. Repeatable.")
 @option(
     "--metric",
+    metavar="KEY",
     type=click.Choice(list(METRICS), case_sensitive=False),
-    help="Our figure. By default the one that the board is ranked by.",
+    help=f"Our figure: {listing(METRICS)}. By default the one that the board is ranked by.",
 )
 @format_options
 @scoring_options

@@ -1,3 +1,4 @@
+from gistbench.records.board import Board, Entry
 import logging
 from pathlib import Path
 
@@ -25,8 +26,9 @@ def notices(caplog):
 def evaluate(half_width, labels=tuple(PROFILES), users=USERS, seed=42, finishes=lambda *_: True):
     """Store each wave as a run would, and return the waves."""
     board_id, taken = write_board({}), []
+    board, entries = Board("data", "judge", "none", seed=seed), list(map(Entry, labels))
     with Database("r.db") as db:
-        for wave in waves(db, board_id, labels, users, seed, half_width):
+        for wave in waves(db, board_id, board, entries, users, half_width):
             taken.append(wave)
             write_board(
                 {
@@ -82,3 +84,14 @@ def test_it_spends_no_more_where_nobody_can_be_scored(caplog):
 def test_it_spends_no_more_once_an_entry_finishes_nobody(caplog):
     assert len(evaluate(0.01, finishes=lambda label, taken: label != "third" or not taken[1:])) == 2
     assert "was finished for third" in caplog.text
+
+
+def test_a_fourth_model_takes_only_users_who_can_be_scored(caplog):
+    write_board({label: {user: PROFILES[label][user] for user in USERS[:40]} for label in PROFILES})
+    board_id, taken = write_board({}), []
+    with Database("r.db") as db:
+        for wave in waves(db, board_id, Board("d", "j", "none"), [Entry("fourth")], USERS, 0.001):
+            taken += wave
+            write_board({"fourth": {user: PROFILES["noisy"][user] for user in wave}})
+    assert sorted(taken) == sorted(USERS[:40])
+    assert "leaves out 360 users" in caplog.text

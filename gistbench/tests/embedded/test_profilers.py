@@ -43,7 +43,8 @@ def test_answers_keep_to_the_task(name, kind, mock):
     for history in map(mock.history, mock.user_ids):
         interests = profile(profiler, history)
         uses = Counter(id_ for interest in interests for id_ in interest.item_ids)
-        assert len({interest.name.casefold() for interest in interests}) == len(interests) >= 3
+        assert len({interest.name.casefold() for interest in interests}) == len(interests)
+        assert len(interests) >= (1 if name == "control:opposite" else 3)  # which keeps a third
         assert uses.keys() <= history.objects.keys()
         assert max(uses.values()) <= 2
         for interest in interests:

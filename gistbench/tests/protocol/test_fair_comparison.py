@@ -183,7 +183,8 @@ def test_an_unjudged_question_is_left_out_and_asked_afresh(run, server, scores, 
     server.behave = mumble
     assert "unjudged" in run("-m", "strong", exit_code=3).stderr
     result = result_of("strong", "u0")
-    assert (result.finished, result.counters.unjudged) == (True, 1)
+    questions = 4 if stage == "shortlist" else 1  # the pool is asked about in four blocks
+    assert (result.finished, result.counters.unjudged) == (True, questions)
     assert scores()["strong"]["ig_precision"] == 1
     if stage == "shortlist":
         assert result.counters.pool_removed == 0

@@ -1,5 +1,7 @@
 """The formulas: hand-worked values, and properties that hold for any verdicts."""
 
+from gistbench.metrics import Scores
+from gistbench.records.holdout import GroupCount, HeldOutCounts
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +17,8 @@ oracles = st.sets(categories) | st.integers(0, 9)
 
 @given(interests, oracles)
 def test_every_figure_lies_between_zero_and_one(found, oracle):
-    assert all(0 <= figure <= 1 for figure in score_user(category_scores(found), oracle))
+    held_out = HeldOutCounts(GroupCount(2, 0), GroupCount(3, 3), GroupCount(2, 0))
+    assert all(0 <= figure <= 1 for figure in score_user(category_scores(found), oracle, held_out))
 
 
 @given(interests, oracles, st.randoms())
@@ -33,7 +36,7 @@ def test_an_unverified_interest_never_raises_groundedness(found, oracle):
 
 
 def test_no_interests_is_zero():
-    assert score_user({}, set()) == (0, 0, 0, 0, 0)
+    assert score_user({}, set()) == Scores(0, 0, 0, 0, 0)
 
 
 @pytest.mark.parametrize(("oracle_count", "f1"), [(3, 0.6), (1, 6 / 7)])

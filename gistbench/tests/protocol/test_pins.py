@@ -48,8 +48,9 @@ def test_a_new_setting_joins_the_signature_and_the_label_without_being_told_to()
 
 @pytest.mark.parametrize("setting", [one.name for one in fields(Board)])
 def test_every_setting_of_a_board_changes_its_signature(setting):
-    board = Board("a", "j", "none")
+    board = Board("a", "j", "default")
     others = {"rule": EvidenceRule(min_explicit=9), "judge_sampling": Sampling(max_tokens=9)}
+    others |= {"holdout": 0.5, "mapper": "m"}
     value = getattr(board, setting)
     if setting in others:
         other = others[setting]
@@ -58,5 +59,5 @@ def test_every_setting_of_a_board_changes_its_signature(setting):
     elif isinstance(value, str):
         other = f"{value}x"
     else:
-        other = value - 1 if value else 0.5
+        other = value - 1 if value else 1
     assert replace(board, **{setting: other}).signature != board.signature

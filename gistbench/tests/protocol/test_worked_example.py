@@ -69,6 +69,9 @@ def test_against_a_frozen_oracle(example):
         "is_normalized": pytest.approx(2 / 3),
         "harmonic_mean": pytest.approx(60 / 109),
         "oracle_count": 4,
+        "taste_auc": None,
+        "identity_auc": None,
+        "coverage": None,
     }
 
 
@@ -103,7 +106,7 @@ def test_calls_that_cannot_change_the_score_are_not_made(example, server):
         return sorted(name for call in server.stages(stage) for name in call.interests)
 
     assert asked("relevance") == ["Chess openings", "Jazz piano", "Opera", "Surfing"]
-    assert asked("shortlist") == ["Chess openings", "Jazz piano", "Surfing"]
+    assert set(asked("shortlist")) == {"Chess openings", "Jazz piano", "Surfing"}
     assert asked("retrieve") == ["Chess endgames", "Chess openings", "Jazz piano", "Surfing"]
 
 

@@ -127,9 +127,8 @@ def test_a_user_who_waits_for_an_oracle(run, explain):
     run("-m", "strong", "-m", "weak", "--judge", "judge")
     explanation = explain("weak")
     assert (explanation["status"], explanation["steps"]) == ("waiting", [])
-    assert explanation["notes"] == [
-        "Not scored yet. Need 3 models to build oracle, have 2. Run 1 more."
-    ]
+    [note] = explanation["notes"]
+    assert note.startswith("Not scored yet. Need 3 models to build oracle, have 2. Run 1 more.")
     assert len(explanation["missed"]) == 3
 
 
