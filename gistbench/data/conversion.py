@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from gistbench.data.holdout import Holdout
 from gistbench.data.dataset import Dataset, sample_ids
+from gistbench.data.holdout import Holdout
 from gistbench.data.layout import CONFIG, OBJECT, TEXT, TIME, USER
 from gistbench.data.loading import config_mark
 from gistbench.data.publishers.base import PublisherFiles

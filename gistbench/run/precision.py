@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
-from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.board import Board, Entry
+from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.scoring import BoardScores, score_board
 from gistbench.seeds import digest
 from gistbench.stats import bootstrap_interval
@@ -26,7 +26,12 @@ Values = dict[tuple[str, str], list[float]]
 
 
 def waves(
-    db: Database, board_id: int, board: Board, entries: Sequence[Entry], user_ids: Sequence[str], half_width: float
+    db: Database,
+    board_id: int,
+    board: Board,
+    entries: Sequence[Entry],
+    user_ids: Sequence[str],
+    half_width: float,
 ) -> Iterator[list[str]]:
     """Yield the next users to evaluate. The caller stores them before it asks for more.
 
@@ -65,7 +70,9 @@ def waves(
         _report(values, half_width, taken, reached=not wanted)
 
 
-def _scorable_users(db: Database, board_id: int, entries: Sequence[Entry], user_ids: Sequence[str]) -> list[str]:
+def _scorable_users(
+    db: Database, board_id: int, entries: Sequence[Entry], user_ids: Sequence[str]
+) -> list[str]:
     """The users who will have an oracle once this run has finished them."""
     ours = {entry.model for entry in entries if not entry.is_control}
     models = {user: set(ours) for user in user_ids}

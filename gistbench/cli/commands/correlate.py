@@ -1,6 +1,5 @@
 """`gistbench correlate`: agreement with an outside measure."""
 
-from gistbench.text import listing
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +9,7 @@ from gistbench.cli.options import board_options, format_options, models_option, 
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show_as
 from gistbench.metrics import METRICS
+from gistbench.text import listing
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice

@@ -1,10 +1,10 @@
-from gistbench.records.board import Board, Entry
 import logging
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from gistbench.records.board import Board, Entry
 from gistbench.run.precision import waves
 from gistbench.store.database import Database
 from gistbench.tests.analysis.boards import board_of, column, scoring, write_board

@@ -1,12 +1,11 @@
 """The formulas: hand-worked values, and properties that hold for any verdicts."""
 
-from gistbench.metrics import Scores
-from gistbench.records.holdout import GroupCount, HeldOutCounts
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gistbench.metrics import category_scores, score_user
+from gistbench.metrics import Scores, category_scores, score_user
+from gistbench.records.holdout import GroupCount, HeldOutCounts
 from gistbench.schema import IGResult, ISResult
 from gistbench.steps.scoring import compute_user_score
 

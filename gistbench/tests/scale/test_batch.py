@@ -163,3 +163,12 @@ def test_a_batch_that_another_key_cannot_see_is_not_bought_again(run, server, su
     server.batches, server.files = theirs
     run(*ONE, "--batch")
     assert sum(call.stage == "extract" for call in server.billed) == 3
+
+
+def test_held_out_figures_are_those_of_a_plain_run(run, server, scores):
+    run(*ONE, "--holdout", 0.4, "--results-db", "plain.db")
+    server.calls.clear()
+    run(*ONE, "--holdout", 0.4, "--batch")
+    assert not server.stages("holdout")
+    figures = [scores(store)["strong"]["identity_auc"] for store in ("r.db", "plain.db")]
+    assert figures[0] == figures[1] is not None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from gistbench.tests.standin import write_log
 from gistbench.tests.stores import THREE, evidence, query
 
 pytestmark = pytest.mark.skipif(
@@ -64,3 +65,11 @@ def test_baselines_and_an_embedded_judge_run_on_the_workers(start, run):
     assert (process.communicate()[1], process.returncode)[1] == 0
     run(*options, "--results-db", "plain.db")
     assert evidence() == evidence("plain.db")
+
+
+def test_held_out_figures_are_those_of_a_plain_run(start, run, scores):
+    write_log(users=8)
+    run(*THREE, "--holdout", "0.4", "--results-db", "plain.db")
+    assert start(*THREE, "--holdout", "0.4").wait() == 0
+    assert scores() == scores("plain.db")
+    assert scores()["strong"]["identity_auc_users"] == 8
