@@ -212,7 +212,8 @@ class DelimitedFile:
 
     def _has_return_inside_row(self, text: str, quoted: bool) -> bool:
         """Whether lone carriage returns cut rows short, in a file whose lines end in line feeds."""
-        if not (self._lines_to_header[-1].endswith("\n") and _LONE_RETURN.search(text)):
+        has_lone_return = "\r" in text and _LONE_RETURN.search(text)  # the first test is faster
+        if not (has_lone_return and self._lines_to_header[-1].endswith("\n")):
             return False
         _, uneven = self._read_csv(text, quoted)
         return any(row.actual_columns < row.expected_columns and row.text.strip() for row in uneven)
