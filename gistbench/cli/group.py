@@ -1,15 +1,16 @@
 """The `gistbench` command: finds its subcommands, and turns expected failures into exit codes."""
 
 import importlib
-import os
-import sys
+import io
+import json
+from pathlib import Path
 from typing import Any
 
 import click
 
 from gistbench import __version__
-from gistbench.cli.terminal import show_notices
-from gistbench.errors import GistbenchError, IncompleteError
+from gistbench.cli.terminal import guarded_streams, show_notices
+from gistbench.errors import GistbenchError, IncompleteError, InputError
 from gistbench.text import printable
 
 SECTIONS = {
@@ -40,15 +41,15 @@ class Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name, _load(name).get_short_help_str(80)) for name in names])
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with guarded_streams():
+            return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             error: GistbenchError = IncompleteError("Interrupted. Run the same command to go on.")
-        except BrokenPipeError:
-            # The reader, such as `head`, has had enough. Python would complain again on exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
         except GistbenchError as expected:
             error = expected
         label = "Incomplete" if isinstance(error, IncompleteError) else "Error"
@@ -67,9 +68,23 @@ class Commands(click.Group):
 def main(ctx: click.Context, verbose: bool) -> None:
     """Measure how well a language model understands a person from their engagement history.
 
-    Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 incomplete (run again to go on).
+    Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 incomplete (run again to go on), 4 a gate
+    was not met.
     """
+    ctx.with_resource(show_notices(verbose))
+    _load_dotenv()
+
+
+def _load_dotenv() -> None:
+    """Set the variables of the nearest `.env`, which PowerShell saves as UTF-16."""
     from dotenv import find_dotenv, load_dotenv
 
-    load_dotenv(find_dotenv(usecwd=True))
-    ctx.with_resource(show_notices(verbose))
+    if path := find_dotenv(usecwd=True):
+        try:
+            data = Path(path).read_bytes()
+            text = data.decode(json.detect_encoding(data), errors="replace")
+            load_dotenv(stream=io.StringIO(text, newline=None))
+        except (ValueError, OSError):  # the cause is not shown, since it may quote a key
+            raise InputError(
+                f"Cannot read {path}. Check its permissions, and save it as UTF-8."
+            ) from None

@@ -1,6 +1,8 @@
 """What commands are declared with: grouped options, an example, and completion of paths."""
 
 import functools
+import logging
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,8 @@ from click.shell_completion import CompletionItem
 
 if TYPE_CHECKING:
     from click.types import OptionHelpExtra
+
+log = logging.getLogger(__name__)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -77,6 +81,18 @@ class Command(click.Command):
     def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.example = example
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Warn of a single-valued flag that is repeated. No value is shown, as it may be a key."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, times in Counter(given).items():
+            takes_one = isinstance(parameter, click.Option) and not (
+                parameter.multiple or parameter.is_flag
+            )
+            if takes_one and times > 1 and not ctx.resilient_parsing:
+                flag = "/".join(parameter.opts)
+                log.warning("%s was given %d times, and only the last counts.", flag, times)
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}

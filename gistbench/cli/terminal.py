@@ -3,14 +3,16 @@
 Users' text stays text.
 """
 
+import io
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -22,6 +24,57 @@ if TYPE_CHECKING:
 
 _UNBOUNDED_WIDTH = 200
 _PADDING = re.compile(r"(?<! ) +$", re.MULTILINE)
+
+
+class GuardedStream:
+    """stdout or stderr, where a failed write does not stop the command's work.
+
+    What the encoding lacks is written as an escape. After a failure all output is discarded, and
+    `failure` holds the cause, unless that was only a reader, such as `head`, having had enough.
+    """
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self.failure: OSError | None = None
+        self._stream = stream or io.StringIO()  # None where the shell closed it
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._guarding():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._guarding():
+            self._stream.flush()
+
+    @contextmanager
+    def _guarding(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                self.failure = error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    """Guard stdout and stderr. Lost results are reported at the end, and turn exit 0 into 1."""
+    stdout: Any = GuardedStream(sys.stdout)
+    stderr: Any = GuardedStream(sys.stderr)
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        try:
+            yield
+        except SystemExit as ending:
+            stdout.flush()
+            if not stdout.failure:
+                raise
+            notice(f"Error: Cannot write to stdout: {stdout.failure.strerror}. Send it elsewhere.")
+            sys.exit(ending.code or 1)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -1,12 +1,14 @@
 """One voice: what holds for the flags of every command."""
 
 from collections import defaultdict
+from contextlib import suppress
 
 import click
 import pytest
 from click.shell_completion import ShellComplete
 
 from gistbench.cli import main
+from gistbench.errors import InputError
 from gistbench.tests.command_reference import contexts
 
 
@@ -76,3 +78,23 @@ def test_a_dry_run_on_a_store_reads_as_that_of_a_run(run, cli, server, command):
 )
 def test_a_flag_that_repeats_elsewhere_is_not_dropped_in_silence(cli, line):
     assert "takes only one" in cli(*line.split(), "--results-db", "r.db", exit_code=2).stderr
+
+
+def test_every_single_valued_flag_given_twice_is_warned_of(caplog):
+    for context in list(contexts())[1:]:
+        for option in context.command.params:
+            if isinstance(option, click.Option) and not option.is_flag:
+                caplog.clear()
+                with suppress(click.UsageError, InputError):
+                    twice = [option.opts[0], "1", f"{option.opts[-1]}=2"]
+                    context.command.make_context("gistbench", twice)
+                warning = f"{'/'.join(option.opts)} was given 2 times, and only the last counts."
+                assert caplog.messages == ([] if option.multiple else [warning])
+
+
+def test_the_last_of_a_repeated_flag_counts_and_no_value_is_shown(run, server):
+    keys = ("--api-key", "first-key", "--api-key", "second-key")
+    said = run("-m", "strong", "-n", 1, "-n", 2, *keys).stderr
+    assert "Warning: -n/--num-users was given 2 times" in said
+    assert "on 2 users" in said
+    assert "first-key" not in said
