@@ -1,11 +1,14 @@
 import functools
 import hashlib
 import json
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import datasets
+import huggingface_hub
 import pytest
 
 from gistbench import official
@@ -16,7 +19,7 @@ from gistbench.files import cache_folder
 from gistbench.schema import DATASET_CONFIGS
 from gistbench.tests.data.logs import clean_digest, csv_text, save
 
-COMMIT = "ab" * 20
+COMMIT, LATER = "ab" * 20, "cd" * 20
 CATEGORIES = b"category_id,category_name\n1,Jazz\n"
 
 
@@ -31,6 +34,9 @@ def hub(monkeypatch):
 
     monkeypatch.setattr(datasets, "load_dataset", load_from_folder)
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr(
+        huggingface_hub, "dataset_info", lambda *_, **__: SimpleNamespace(sha=COMMIT)
+    )
     files = [{"filename": f"cache/default/0.0.0/{COMMIT}/train.arrow"}]
     monkeypatch.setattr(datasets.Dataset, "cache_files", files)
     return asked
@@ -56,8 +62,50 @@ def test_a_csv_on_the_hub_keeps_its_ids(hub):
     dataset = open_dataset("hf:team/synthetic@v2")
     assert hub[0] == ("team/synthetic", "v2", None)
     assert (dataset.digest, dataset.official) == (clean_digest(), False)
-    with pytest.raises(DownloadError, match=f"the cache holds {COMMIT}"):
-        open_dataset("hf:team/synthetic@" + "cd" * 20)
+
+
+@pytest.fixture
+def commits(monkeypatch):
+    """The hub's commit for each revision. Without one, the library takes what it cached last."""
+    on_hub, cached = {}, []
+
+    def load(repository, revision, **_):
+        if commit := on_hub.get(revision):
+            row = {"user_id": commit, "object_id": "1", "object_text": "a"}
+            rows = datasets.Dataset.from_list([{**row, "interaction_type": "explicit_positive"}])
+            rows.save_to_disk(f"cached/{commit}")
+            cached.append(commit)
+        return datasets.load_from_disk(f"cached/{cached[-1]}")
+
+    def info(repository, revision, **_):
+        return SimpleNamespace(sha=on_hub[revision])
+
+    monkeypatch.setattr(datasets, "load_dataset", load)
+    monkeypatch.setattr(huggingface_hub, "dataset_info", info)
+    return on_hub
+
+
+@pytest.mark.parametrize(("name", "revision"), [("synthetic", None), ("hf:x/y@v1", "v1")])
+def test_a_revision_that_has_moved_is_warned_of(commits, cli, name, revision):
+    commits[revision] = COMMIT
+    assert "Warning" not in cli("download", "-d", name).stderr + cli("download", "-d", name).stderr
+    commits[revision] = LATER
+    warning = f"was revision {COMMIT} when last fetched, and is now {LATER}"
+    assert warning in cli("download", "-d", name).stderr
+
+
+def test_without_the_hub_no_other_revision_is_taken(commits):
+    commits.update(v1=COMMIT, v2=LATER)
+    open_dataset("hf:x/y@v1")
+    open_dataset("hf:x/y@v2")
+    commits.clear()
+    for revision, commit in (("v1", COMMIT), ("v2", LATER), (COMMIT, COMMIT)):
+        dataset = open_dataset(f"hf:x/y@{revision}")
+        assert (dataset.revision, dataset.user_ids) == (commit, [commit])
+    shutil.rmtree(f"cached/{COMMIT}")
+    for name in ("hf:x/y@v1", "hf:x/y@v3", "hf:x/y", f"hf:x/y@{COMMIT}"):
+        with pytest.raises(DownloadError, match=f"the cache holds {LATER}"):
+            open_dataset(name)
 
 
 def test_a_hub_failure_is_one_message(hub, cli):
