@@ -41,6 +41,9 @@ _LEXICAL_ADVICE = "or use `--judge builtin:lexical`, which needs no download."
 class Network:
     """The tokenizer and the model. It reads the first 128 tokens of a text."""
 
+    threads = 0
+    """How many threads a network that is loaded from now on will use. 0 is one for each core."""
+
     def __init__(self, tokenizer_file: Path, model_file: Path) -> None:
         # ONNX Runtime reads this on import, and may otherwise send usage reports to its maker.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -53,6 +56,7 @@ class Network:
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
+        options.intra_op_num_threads = self.threads
         # Idle threads that spin would take a core from the event loop.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from gistbench.client.calls import Chat, Reply, Request
 from gistbench.client.meter import Account, account
+from gistbench.embeddings.minilm import Network
 from gistbench.errors import GistbenchError, IncompleteError, InputError
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
@@ -31,6 +32,7 @@ LOCAL = "local"
 USERS_PER_WORKER = 2
 _MOST_LOSSES = 3
 _MOST_TASKS = 10_000  # on one worker; nearly all are waiting for replies
+_NO_USAGE_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
 
 
 class RemoteCall(NamedTuple):
@@ -51,7 +53,8 @@ async def ray_cluster(address: str, plan: Plan, connect: Connect) -> AsyncIterat
             with _environment(_kept_on_this_machine(stack.enter_context(socket.socket()))):
                 ray = _start_ray(address, include_dashboard=False)
         else:
-            ray = _start_ray(address)
+            with _environment(_NO_USAGE_STATISTICS):
+                ray = _start_ray(address)
         stack.callback(ray.shutdown)
         size = max(int(ray.cluster_resources().get("CPU", 0)), 1)
         cluster = Cluster(ray, plan, connect, size)
@@ -81,8 +84,8 @@ def _kept_on_this_machine(dead_end: socket.socket) -> dict[str, str]:
     """
     dead_end.bind(("127.0.0.1", 0))
     return {
+        **_NO_USAGE_STATISTICS,
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
         "http_proxy": f"http://127.0.0.1:{dead_end.getsockname()[1]}",
         "no_proxy": "127.0.0.1,localhost",
     }
@@ -233,6 +236,7 @@ class Worker:
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
         self._dataset = plan.visible
+        Network.threads = 1  # every core has a worker of its own
         logging.getLogger("gistbench").addHandler(_WarningForwarder(self._outbox))
         try:
             self._pipeline = plan.build_pipeline(partial(_RelayedChat, self))

@@ -2,14 +2,19 @@
 
 import asyncio
 import importlib.util
+import logging
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from gistbench.embeddings import minilm
+from gistbench.errors import DownloadError
+from gistbench.run.cluster import Worker
 from gistbench.tests.standin import write_log
 from gistbench.tests.stores import THREE, evidence, query
 
@@ -73,3 +78,23 @@ def test_held_out_figures_are_those_of_a_plain_run(start, run, scores):
     assert start(*THREE, "--holdout", "0.4").wait() == 0
     assert scores() == scores("plain.db")
     assert scores()["strong"]["identity_auc_users"] == 8
+
+
+@pytest.mark.parametrize("address", ["local", "auto", "127.0.0.1:9"])
+def test_usage_statistics_are_off_at_any_address(run, monkeypatch, address):
+    def init(*_, **__):
+        raise RuntimeError(f"statistics={os.environ['RAY_USAGE_STATS_ENABLED']}")
+
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init))
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "1")
+    assert "statistics=0" in run("-m", "strong", "--ray", address, exit_code=2).stderr
+
+
+@pytest.mark.minilm
+def test_a_worker_embeds_on_one_thread(monkeypatch):
+    monkeypatch.setattr(minilm.Network, "threads", 0)
+    monkeypatch.setattr(logging.getLogger("gistbench"), "handlers", [])
+    plan = SimpleNamespace(visible=None, build_pipeline=lambda _: minilm._network.__wrapped__())
+    if isinstance(error := asyncio.run((worker := Worker()).start(plan)), DownloadError):
+        pytest.skip(str(error))
+    assert worker._pipeline._session.get_session_options().intra_op_num_threads == 1
