@@ -1,10 +1,12 @@
 """What the SQLite files have in common: waiting for each other, and failing clearly."""
 
 import re
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gistbench.errors import GistbenchError, IncompleteError
 
@@ -13,6 +15,10 @@ BUSY_SECONDS = 600.0
 _NETWORK_FILE_SYSTEMS = re.compile(
     "nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|afs|9p|panfs|weka|virtiofs|fuse"
 )
+
+
+class ReadOnlyError(GistbenchError):
+    """A database file, or its folder, cannot be written."""
 
 
 def on_local_disk(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
@@ -24,6 +30,28 @@ def on_local_disk(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
     kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in table}
     kind = next((kinds[folder] for folder in path.resolve().parents if folder in kinds), None)
     return kind is not None and not _NETWORK_FILE_SYSTEMS.match(kind)
+
+
+@contextmanager
+def connect_read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    """Connect to a file, or to a recovered copy if its writer was killed in a transaction."""
+    with TemporaryDirectory() as folder, closing(_connect(path, Path(folder))) as connection:
+        yield connection
+
+
+def _connect(path: Path, folder: Path) -> sqlite3.Connection:
+    path = path.resolve()
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=BUSY_SECONDS, uri=True)
+    try:
+        connection.execute("PRAGMA schema_version")  # the first read meets the journal
+    except sqlite3.DatabaseError:
+        connection.close()
+        if not Path(f"{path}-journal").exists():
+            raise
+        for suffix in ("", "-journal"):  # rolling the journal back is a write
+            shutil.copyfile(f"{path}{suffix}", folder / f"recovered.db{suffix}")
+        return sqlite3.connect(folder / "recovered.db")
+    return connection
 
 
 @contextmanager
@@ -41,8 +69,8 @@ def explaining(path: Path | str) -> Iterator[None]:
             raise IncompleteError(
                 f"Another process is holding {path}. Run again when it has ended."
             ) from error
-        if re.search("readonly|unable to open|Permission", str(error)):
-            raise GistbenchError(
+        if re.search("readonly|Read-only|unable to open|Permission", str(error)):
+            raise ReadOnlyError(
                 f"Cannot write {path}: {error}. Check its folder and permissions."
             ) from error
         raise

@@ -1,5 +1,6 @@
 """Open a store, and bring it up to date."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,19 +10,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gistbench.errors import InputError, MissingFileError
+from gistbench.errors import GistbenchError, InputError, MissingFileError
 from gistbench.files import StrPath, check_writable
-from gistbench.files.database import BUSY_SECONDS, explaining
+from gistbench.files.database import BUSY_SECONDS, ReadOnlyError, connect_read_only, explaining
 
 APPLICATION_ID = 0x47495354  # "GIST"
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 IN_MEMORY = ":memory:"
 _MOST_VALUES = 999  # in one statement, before SQLite 3.32
+_DAMAGED = re.compile("Could not decode|unsupported file format|malformed")
 
 
 def cache_path_of(store: StrPath) -> Path | None:
     """The call cache that goes with a store."""
-    return None if str(store) == IN_MEMORY else Path(f"{store}.cache")
+    return None if str(store) == IN_MEMORY else Path(f"{store}.cache").absolute()
 
 
 class Database:
@@ -29,6 +31,9 @@ class Database:
 
     The store keeps SQLite's rollback journal. That is slower than a write-ahead log, but it is safe
     on a network file system, and the one file is always the whole store.
+
+    A store that cannot be written can still be read. If it needs migrating, a temporary copy is
+    read in its place, and every write is refused.
     """
 
     def __init__(self, path: StrPath, *, create: bool = False) -> None:
@@ -42,13 +47,15 @@ class Database:
             )
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.connection = sqlite3.connect(
-                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            # SQLite would take a relative name that starts with `file:` for a URI.
+            self.connection = _connect(path if self.in_memory else self.path.absolute())
         except (OSError, sqlite3.OperationalError) as error:
             raise InputError(f"Cannot open {path}: {error}. Check the path.") from error
         try:
-            self._prepare(create)
+            try:
+                self._prepare(create)
+            except ReadOnlyError:
+                self._prepare_copy()
         except BaseException:
             self.close()
             raise
@@ -56,8 +63,16 @@ class Database:
     def __enter__(self) -> "Database":
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Close the store. An unexpected error is put down to damage, if the store has any."""
+        from gistbench.store.damage import find_damage
+
+        try:
+            is_unexpected = isinstance(error, Exception) and not isinstance(error, GistbenchError)
+            if is_unexpected and not self.in_memory and (damage := find_damage(self)):
+                raise self._damaged(damage) from error
+        finally:
+            self.close()
 
     def close(self) -> None:
         self.connection.close()
@@ -105,13 +120,25 @@ class Database:
         try:
             with explaining(self.path):
                 yield
-        except sqlite3.DatabaseError as error:
-            if type(error) is not sqlite3.DatabaseError:
-                raise
-            raise InputError(
-                f"{self.path} is not a gistbench store, or is damaged ({error}). It was left as it "
-                "is. Give another --results-db."
-            ) from error
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            is_damage = type(error) in (sqlite3.DatabaseError, UnicodeDecodeError)
+            if is_damage or _DAMAGED.match(str(error)):
+                raise self._damaged(error) from error
+            raise
+
+    def _damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"{self.path} is not a gistbench store, or is damaged ({str(cause)[:100]}). Restore it "
+            "from a copy, or give another --results-db."
+        )
+
+    def _prepare_copy(self) -> None:
+        self.close()
+        self.connection = _connect("")  # a temporary file, which SQLite deletes
+        with self._explaining(), connect_read_only(self.path) as original:
+            original.backup(self.connection)
+        self._prepare(create=False)
+        self.execute("PRAGMA query_only = ON")
 
     def _prepare(self, create: bool) -> None:
         self.execute("PRAGMA foreign_keys = ON")
@@ -155,6 +182,12 @@ def existing_store(path: StrPath) -> AbstractContextManager[Database | None]:
         return Database(path, create=True)
     check_writable(path)
     return nullcontext()
+
+
+def _connect(path: StrPath) -> sqlite3.Connection:
+    return sqlite3.connect(
+        path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Read SQLite files that must not change by a byte."""
 
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gistbench.errors import InputError
-from gistbench.files.database import BUSY_SECONDS
+from gistbench.files.database import connect_read_only
 from gistbench.files.sources import SQLITE_HEADER, Source
 from gistbench.store.database import APPLICATION_ID, MIGRATIONS, Database
 
@@ -27,9 +26,9 @@ def is_store(connection: sqlite3.Connection) -> bool:
 
 @contextmanager
 def read_only(path: Path) -> Iterator[sqlite3.Connection]:
-    """Connect to a file, or to a recovered copy if its writer was killed in a transaction."""
+    """Connect to an input, whose damage is reported as that input's."""
     try:
-        with TemporaryDirectory() as folder, closing(_connect(path, Path(folder))) as connection:
+        with connect_read_only(path) as connection:
             yield connection
     except sqlite3.DatabaseError as error:
         raise unreadable(path, error) from error
@@ -37,21 +36,6 @@ def read_only(path: Path) -> Iterator[sqlite3.Connection]:
 
 def unreadable(path: Path, cause: object) -> InputError:
     return InputError(f"Cannot read {path} ({cause}). Copy it again, or leave it out.")
-
-
-def _connect(path: Path, folder: Path) -> sqlite3.Connection:
-    path = path.resolve()
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=BUSY_SECONDS, uri=True)
-    try:
-        table_names(connection)
-    except sqlite3.DatabaseError:
-        connection.close()
-        if not Path(f"{path}-journal").exists():
-            raise
-        for suffix in ("", "-journal"):  # rolling the journal back is a write
-            shutil.copyfile(f"{path}{suffix}", folder / f"recovered.db{suffix}")
-        return sqlite3.connect(folder / "recovered.db")
-    return connection
 
 
 @contextmanager

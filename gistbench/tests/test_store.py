@@ -1,5 +1,6 @@
 """Opening, migrating and protecting a store."""
 
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -80,3 +81,54 @@ def test_an_unfinished_result_does_not_replace_a_finished_one(run, server):
     server.behave = lambda call: "Pardon?" if call.stage == "relevance" else None
     run(*THREE, "--fresh", exit_code=3)
     assert evidence() == before
+
+
+def test_a_name_that_looks_like_a_uri_is_a_name(run, scores):
+    run(*THREE, "--results-db", "file:s.db?mode=ro")
+    assert len(scores("file:s.db?mode=ro")) == 3
+    assert not list(Path().glob("s.db*"))
+
+
+def test_a_released_store_that_cannot_be_written_is_read_from_a_copy(cli, monkeypatch):
+    for name in ("r.db", "writable.db"):
+        shutil.copy(Path(__file__).parent / "release/fixtures/results.db", name)
+    before, connect = Path("r.db").read_bytes(), sqlite3.connect
+
+    def read_only(path, **settings):  # permissions would not stop root
+        if path == Path("r.db").absolute():
+            return connect(f"{path.as_uri()}?mode=ro", uri=True, **settings)
+        return connect(path, **settings)
+
+    monkeypatch.setattr(sqlite3, "connect", read_only)
+    score = ("score", "--json", "--results-db")
+    assert cli(*score, "r.db").stdout == cli(*score, "writable.db").stdout
+    refused = cli("merge", "writable.db", "--results-db", "r.db", exit_code=1)
+    assert "Cannot write r.db" in refused.stderr
+    assert Path("r.db").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        ("UPDATE boards SET settings = '{\"data'", "boards.settings"),
+        ("UPDATE boards SET oracle = '[]'", "boards.oracle"),
+        ("UPDATE entries SET settings = '{}'", "entries.settings"),
+        ("UPDATE runs SET details = '7'", "runs.details"),
+        ("UPDATE evidence SET invented_ids = '['", "evidence.invented_ids"),
+        ("UPDATE interests SET name = CAST(x'ff' AS TEXT)", "Could not decode"),
+        ("DROP TABLE citations", "no such table: citations"),
+        ("DELETE FROM runs", "belongs to nothing"),
+    ],
+)
+def test_damage_is_named(run, cli, damage, words):
+    run(*THREE, "-n", 1)
+    query(damage)
+    said = cli("report", "--results-db", "r.db", "-o", "r.html", exit_code=2).stderr
+    assert "damaged" in said
+    assert words in said
+
+
+def test_a_fault_of_ours_is_not_put_down_to_the_store(run):
+    run(*THREE, "-n", 1, "--holdout", 0.4)
+    with pytest.raises(KeyError), Database("r.db"):
+        raise KeyError
