@@ -93,6 +93,15 @@ class BoardScores:
         return bool(self.chosen_metric or self.stored.board.holdout)
 
     @property
+    def listed(self) -> list[str]:
+        """The labels of the entries that have a scored user, or under `lists_early` any user."""
+        return sorted(
+            label
+            for label, scored in self.by_entry.items()
+            if scored or (self.lists_early and self.early[label])
+        )
+
+    @property
     def ranked_users(self) -> list[str]:
         """The users whom an entry must have finished, to be ranked."""
         return list(self.oracle if METRICS[self.metric].needs_oracle else self.models_finished)

@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from gistbench.analysis.leaderboard import board_json, waiting_for
+from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasured
 from gistbench.errors import InputError
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
@@ -113,6 +113,8 @@ def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
 
 def _why_not_comparable(scores: BoardScores, a: str, b: str) -> str:
     same_users = "Run both with the same -n and --seed."
+    if METRICS[scores.metric].held_out and not (scores.headlines(a) or scores.headlines(b)):
+        return why_unmeasured(scores.metric)
     if not METRICS[scores.metric].needs_oracle:
         return f"No user has {scores.metric} for both {a} and {b}. {same_users}"
     if not (waiting := waiting_for(scores)):

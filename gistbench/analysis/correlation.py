@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from gistbench.analysis.leaderboard import board_json, waiting_for
+from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasured
 from gistbench.analysis.measures import Measure
 from gistbench.errors import InputError
+from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
 from gistbench.stats import Interval, spearman, spearman_interval
 from gistbench.text import listing, name_key, plural
@@ -84,10 +85,13 @@ def correlate(
     `labels` limits the entries. Without them, a measure by user leaves out the controls.
     """
     metric = metric or scores.metric
-    if not scores.oracle:
+    if METRICS[metric].held_out or not scores.oracle:
+        scores = scores.ranked_by(metric)
+    if not scores.ranked_users:
         raise InputError(f"No user is scored yet. {waiting_for(scores)}")
-    listed = sorted(label for label, own in scores.by_entry.items() if own or scores.lists_early)
-    ours = {label: scores.values(label, metric) for label in labels or listed}
+    ours = {label: scores.values(label, metric) for label in labels or scores.listed}
+    if not any(ours.values()) and METRICS[metric].held_out:
+        raise InputError(why_unmeasured(metric))
     if not any(ours.values()) and any(scores.by_entry[label] for label in ours):
         raise InputError(f"This board has no judge, so {metric} is not measured. Try ig_f1.")
     by_model: defaultdict[str, dict[str | None, float]] = defaultdict(dict)
@@ -131,7 +135,7 @@ def _match(scores: BoardScores, names: Mapping[str, object]) -> dict[str, str]:
 
 def _note_strangers(scores: BoardScores, measure: Measure) -> None:
     users = {user_id for _, user_id in measure.values if user_id}
-    if (strangers := sorted(users - set(scores.oracle))) and len(strangers) < len(users):
+    if (strangers := sorted(users - set(scores.ranked_users))) and len(strangers) < len(users):
         count = plural(len(strangers), "user")
         log.warning("Left out %s with no score: %s.", count, listing(strangers, 5))
 
@@ -169,7 +173,7 @@ def _too_few(scores: BoardScores, measure: Measure, matched: int) -> InputError:
     if model:
         here.append(f"the entries {listing(scores.by_entry)}")
     if user_id:
-        here.append(f"the users {listing(scores.oracle, 3)}")
+        here.append(f"the users {listing(scores.ranked_users, 3)}")
     return InputError(
         f"A correlation needs {MIN_POINTS} {'users' if user_id else 'models'} with both a score "
         f"and a value, and {measure.path} gives {matched}. It has "

@@ -3,13 +3,26 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from math import fsum
 from typing import Any
 
+from gistbench.analysis.arithmetic import (
+    CategoryLine,
+    Step,
+    early_steps,
+    held_out_steps,
+    score_steps,
+)
 from gistbench.analysis.verdicts import ExplainedInterest, explain_finding
 from gistbench.errors import InputError
 from gistbench.metrics import CategoryScore, Scores
 from gistbench.records.evidence import UserResult
+from gistbench.records.holdout import (
+    FEWEST_PER_GROUP,
+    GROUPS,
+    HeldOutItem,
+    HeldOutResult,
+    HeldOutTest,
+)
 from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
 from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.scoring import BoardScores
@@ -17,7 +30,7 @@ from gistbench.store.boards import board_pool, board_taxonomy
 from gistbench.store.citation_ratings import citation_rater, load_citation_ratings
 from gistbench.store.database import Database
 from gistbench.store.queries import board_users
-from gistbench.store.results import load_history, load_result
+from gistbench.store.results import load_held_out_items, load_history, load_result
 from gistbench.text import listing, plural, suggestion
 
 SCORED, WAITING, UNFINISHED, MISSING = "scored", "waiting", "unfinished", "missing"
@@ -30,64 +43,6 @@ _UNFINISHED_NOTE = (
     "Unfinished, which is not a zero: the judge's failures leave nothing to score. Run the same "
     "command to ask again."
 )
-
-
-@dataclass(frozen=True)
-class CategoryLine:
-    """One category of a profile, with its G_c and S_c.
-
-    `in_oracle` is None where the oracle's categories are not known.
-    """
-
-    name: str
-    interests: int
-    verified: int
-    groundedness: float
-    specificity: float | None
-    in_oracle: bool | None
-
-
-@dataclass(frozen=True)
-class Step:
-    """A line of arithmetic: `name = formula = working = value`. Unmeasured, `value` is None."""
-
-    name: str
-    formula: str
-    working: str
-    value: float | None
-
-
-def score_steps(lines: list[CategoryLine], scores: Scores, oracle_size: int) -> list[Step]:
-    """The arithmetic behind `scores`. Each step's value is copied from them, not recomputed."""
-    precision, recall, f1 = scores.precision, scores.recall, scores.f1
-    specificity, score = scores.specificity, scores.score
-    if recall is None or f1 is None:
-        return []
-    grounded = [line for line in lines if line.groundedness]
-    found = fsum(line.groundedness for line in grounded)
-    recalled = fsum(line.groundedness for line in grounded if line.in_oracle is not False)
-    recall_formula = "sum of G_c in the oracle / the oracle's categories"
-    if any(line.in_oracle is None for line in lines):
-        recall_formula = "sum of G_c / the oracle's size, at most 1"
-    tested = [line.specificity for line in grounded if line.specificity is not None]
-    mean, final = "not measured", "not measured"
-    if specificity is not None:
-        mean, final = _ratio(fsum(tested), len(tested)), _harmonic(f1, specificity)
-    return [
-        Step("IG_P", "sum of G_c / categories named", _ratio(found, len(lines)), precision),
-        Step("IG_R", recall_formula, _ratio(recalled, oracle_size), recall),
-        Step("IG_F1", "harmonic mean of IG_P and IG_R", _harmonic(precision, recall), f1),
-        Step("IS", "mean S_c where G_c > 0", mean, specificity),
-        Step("Score", "harmonic mean of IG_F1 and IS", final, score),
-    ]
-
-
-def _ratio(part: float, whole: int) -> str:
-    return f"{round(part, 3):g} / {whole}" if whole else "no category"
-
-
-def _harmonic(a: float, b: float) -> str:
-    return f"HM({a:.3f}, {b:.3f})"
 
 
 @dataclass(frozen=True)
@@ -113,11 +68,41 @@ class UserMissedCategory:
 
 
 @dataclass(frozen=True)
+class CoveredItem:
+    """A held-out item, and whether it is about any interest of the profile (None if unmeasured)."""
+
+    object_id: str
+    text: str
+    covered: bool | None
+
+
+@dataclass(frozen=True)
+class HeldOutGroup:
+    """The items of one of `GROUPS`, and how many of them the profile covers."""
+
+    group: str
+    name: str
+    covered: int | None
+    items: list[CoveredItem]
+
+
+@dataclass(frozen=True)
+class ExplainedHoldout:
+    """A profile's held-out test. Where it is unmeasured, it has no `steps`, and `notes` say why."""
+
+    groups: list[HeldOutGroup]
+    steps: list[Step]
+    hidden_cited: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class Explanation:
     """How one entry's result for one user came about.
 
     `status` is scored, waiting (for an oracle), unfinished or missing, and `notes` say why. Only a
-    scored one has `steps`.
+    scored one has `steps`, and only a waiting one `early_steps`. Both have `held_out`, on a board
+    with `--holdout`.
     """
 
     model: str
@@ -129,6 +114,8 @@ class Explanation:
     missed: list[UserMissedCategory] = field(default_factory=list)
     categories: list[CategoryLine] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    early_steps: list[Step] = field(default_factory=list)
+    held_out: ExplainedHoldout | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -156,9 +143,18 @@ class Explainer:
                 for label in stored.entries
                 if (result := load_result(db, stored.id, label, history))
             }
-            return {label: self._explain(label, user_id, results) for label in stored.entries}
+            items = load_held_out_items(db, stored.id, user_id)
+            return {
+                label: self._explain(label, user_id, results, items) for label in stored.entries
+            }
 
-    def _explain(self, label: str, user_id: str, results: Mapping[str, UserResult]) -> Explanation:
+    def _explain(
+        self,
+        label: str,
+        user_id: str,
+        results: Mapping[str, UserResult],
+        held_out_items: list[HeldOutItem],
+    ) -> Explanation:
         if (result := results.get(label)) is None:
             return Explanation(label, user_id, MISSING, [_MISSING_NOTE])
         scores, notes = self._scores, _result_notes(result, self._stored.board.imported)
@@ -173,6 +169,10 @@ class Explainer:
         status_notes = (
             _oracle_notes(label, user_id, scores) if values else [self._waiting(finished)]
         )
+        early, sample = scores.early[label].get(user_id), self._stored.board.is_sample
+        held_out = None
+        if result.held_out and (measured := values or early):
+            held_out = _explain_holdout(held_out_items, result.held_out, measured)
         return Explanation(
             label,
             user_id,
@@ -182,12 +182,15 @@ class Explainer:
             interests,
             self._missed(result, finished, oracle),
             lines,
-            score_steps(lines, values, scores.oracle_size(user_id)) if values else [],
+            score_steps(lines, values, scores.oracle_size(user_id), sample) if values else [],
+            early_steps(lines, early, sample) if early else [],
+            held_out,
         )
 
     def _interests(self, label: str, user_id: str, result: UserResult) -> list[ExplainedInterest]:
         board, place = self._stored.board, (self._stored.id, label, user_id)
         ratings = load_citation_ratings(self._db, *place) if self._rated else {}
+        verified = {finding.category for finding in result.findings if finding.verified}
         return [
             explain_finding(
                 finding,
@@ -195,6 +198,7 @@ class Explainer:
                 board,
                 self._pool,
                 ratings.get(position),
+                category_verified=finding.category in verified,
             )
             for position, finding in enumerate(result.findings)
         ]
@@ -267,6 +271,39 @@ def require_users(db: Database, board_id: int, user_ids: Iterable[str]) -> None:
                 f"{suggestion(user_id, known)} It has {plural(len(known), 'user')}: "
                 f"{listing(known)}."
             )
+
+
+def _explain_holdout(
+    items: list[HeldOutItem], result: HeldOutResult, scores: Scores
+) -> ExplainedHoldout:
+    counts, selected = result.counts, set(result.selected_ids)
+    groups = []
+    for group, name in GROUPS.items():
+        own = [
+            CoveredItem(item.object_id, item.text, item.object_id in selected if counts else None)
+            for item in items
+            if item.group == group
+        ]
+        covered = getattr(counts, group).selected if counts else None
+        groups.append(HeldOutGroup(group, name, covered, own))
+    notes = []
+    if not HeldOutTest(items, frozenset()).is_measurable:
+        notes.append(
+            f"The held-out figures are not measured: they need {FEWEST_PER_GROUP} liked items, and "
+            f"{FEWEST_PER_GROUP} in another group."
+        )
+    elif not counts:
+        notes.append(
+            "The held-out figures are not measured: the judge gave no usable answer. Run the same "
+            "command to ask again."
+        )
+    if result.hidden_cited:
+        notes.append(
+            f"This profile saw the future: it cites held-out objects "
+            f"({listing(result.hidden_cited)}), so its held-out figures cannot be trusted."
+        )
+    steps = held_out_steps(counts, scores) if counts else []
+    return ExplainedHoldout(groups, steps, result.hidden_cited, notes)
 
 
 def _result_notes(result: UserResult, imported: bool) -> list[str]:

@@ -61,12 +61,12 @@ class DomainSlice:
 
 @dataclass(frozen=True)
 class ModelFailures:
-    """One entry, over its scored users. `interests` leaves out the unjudged, as scores do.
+    """One entry, over the users that its figures stand on. `interests` leaves out the unjudged.
 
     `reasons` counts the unverified interests under every key of `REASONS`. `missed` has the most
     missed category first, and `by_domain` the oracle's largest domain. Every entry of a board has
     the same slices in the same order. None is unknown: an imported board has no reasons or history
-    lengths, an oracle of sizes names no categories, and a taxonomy may have no domains.
+    lengths, the oracle may be absent or have only sizes, and a taxonomy may have no domains.
     """
 
     model: str
@@ -95,13 +95,13 @@ class ModelFailures:
 def failure_modes(
     db: Database, scores: BoardScores, taxonomy: Taxonomy | None = None
 ) -> dict[str, ModelFailures]:
-    """Analyse the failures of each entry that has a scored user, by label.
+    """Analyse the failures of each entry that the leaderboard lists, by label.
 
     `taxonomy` names the categories of an imported board.
     """
     taxonomy = taxonomy or board_taxonomy(db, scores.stored.id)
     all_lengths = history_lengths(db, scores.stored.id)
-    lengths = {user: length for user, length in all_lengths.items() if user in scores.oracle}
+    lengths = {user: all_lengths[user] for user in scores.ranked_users if user in all_lengths}
     slices = _length_slices(lengths)
     oracle = {user: found for user, found in scores.oracle.items() if not isinstance(found, int)}
     domains = taxonomy.domains if taxonomy else {}
@@ -115,14 +115,14 @@ def failure_modes(
             by_domain=_by_domain(scores, label, oracle, domains) if domains else None,
         )
 
-    return {label: of_entry(label) for label, by_user in scores.by_entry.items() if by_user}
+    return {label: of_entry(label) for label in scores.listed}
 
 
 def _count_reasons(
     db: Database, scores: BoardScores, label: str
 ) -> tuple[int, int, dict[str, int] | None]:
     by_user = verdict_counts(db, scores.stored.id, label)
-    scored = [counts for user, counts in by_user.items() if user in scores.by_entry[label]]
+    scored = [by_user[user] for user in scores.of_entry(label) if user in by_user]
     interests = sum(counts.interests for counts in scored)
     verified = sum(counts.verified for counts in scored)
     if scores.stored.board.imported:
@@ -183,7 +183,7 @@ def _by_domain(
 ) -> list[DomainSlice]:
     predicted: defaultdict[str | None, list[float]] = defaultdict(list)
     recalled: defaultdict[str | None, list[float]] = defaultdict(list)
-    for user in scores.by_entry[label]:
+    for user in scores.of_entry(label):
         profile = scores.profiles[label][user]
         for category, found in profile.items():
             predicted[domains.get(category)].append(found.groundedness)

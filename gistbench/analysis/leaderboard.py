@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import METRICS
+from gistbench.records.holdout import FEWEST_PER_GROUP
 from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
 from gistbench.scoring import BoardScores, score_board
 from gistbench.stats import (
@@ -153,9 +154,14 @@ class Leaderboard:
         ]
 
     @property
+    def entries(self) -> list[EntrySummary]:
+        """Every entry that has finished a user, the ranked ones first."""
+        return [*self.rows, *self.unranked]
+
+    @property
     def listed(self) -> list[EntrySummary]:
         """The entries of `models` in JSON, and of the CSV file."""
-        return [*self.rows, *self.unranked] if self.scores.lists_early else list(self.rows)
+        return self.entries if self.scores.lists_early else list(self.rows)
 
     @property
     def unscored(self) -> list[str]:
@@ -252,6 +258,23 @@ def waiting_for(scores: BoardScores) -> str | None:
     if not counts:
         return None
     return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
+
+
+def why_unmeasured(metric: str) -> str:
+    """What to say where no user has this held-out metric."""
+    rivals = {TASTE: "that they passed over", "identity_auc": "that only others liked"}
+    advice = " On a log with no negative signal, use identity_auc." if metric == TASTE else ""
+    return (
+        f"No user has {metric}. It needs the judge's verdicts on {FEWEST_PER_GROUP} held-out items "
+        f"that a user liked, and on {FEWEST_PER_GROUP} {rivals.get(metric, 'of another group')}."
+        + advice
+    )
+
+
+def boards_with(metric: str | None, boards: list[StoredBoard]) -> list[StoredBoard]:
+    """For a held-out metric, the boards that have it, if any do. Otherwise all of them."""
+    held_out = [stored for stored in boards if stored.board.holdout]
+    return held_out if held_out and metric and METRICS[metric].held_out else boards
 
 
 def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:

@@ -96,8 +96,14 @@ def explain_finding(
     board: Board,
     pool: Mapping[str, str],
     rated: CitationRating | None,
+    *,
+    category_verified: bool,
 ) -> ExplainedInterest:
-    """Put a stored finding into words. `pool` has the distractors' texts by id."""
+    """Put a stored finding into words.
+
+    `pool` has the distractors' texts by id. `category_verified` is whether the profile has any
+    verified interest in this one's category.
+    """
     test = finding.test
     retrieved = {}
     if test and test.picks is not None:
@@ -116,7 +122,7 @@ def explain_finding(
         checks=rule_checks(finding.counts, board.rule) if counted else [],
         items=[CitedItem(*cited, retrieved.get(cited.object_id)) for cited in finding.citations],
         invented_ids=finding.invented_ids,
-        retrieval=_retrieval(finding, board, pool),
+        retrieval=_retrieval(finding, board, pool, category_verified),
         citation_rating=rated.rating if rated else None,
         edits=[
             ExplainedEdit("add" if edit.adds else "remove", edit.kind, edit.phrase, *edit[1:])
@@ -176,10 +182,12 @@ def _counting_note(finding: Finding, board: Board) -> str | None:
     return "The judge was not asked: these would be too few even if all were relevant."
 
 
-def _retrieval(finding: Finding, board: Board, pool: Mapping[str, str]) -> Retrieval:
+def _retrieval(
+    finding: Finding, board: Board, pool: Mapping[str, str], category_verified: bool
+) -> Retrieval:
     test, result = finding.test, finding.specificity
     if result is None:
-        return Retrieval(_why_untested(finding, board), None, [])
+        return Retrieval(_why_untested(finding, board, category_verified), None, [])
     score = retrieval_score(result.correct, result.backing)
     if not result.backing:
         return Retrieval("There is no valid citation to find, which scores 0.", score, [])
@@ -190,7 +198,7 @@ def _retrieval(finding: Finding, board: Board, pool: Mapping[str, str]) -> Retri
     return Retrieval(f"{summary} in a test of {len(test.items)}.", score, wrong)
 
 
-def _why_untested(finding: Finding, board: Board) -> str:
+def _why_untested(finding: Finding, board: Board, category_verified: bool) -> str:
     if not board.use_judge:
         return "Not measured on this board."
     if finding.left_out:
@@ -199,4 +207,6 @@ def _why_untested(finding: Finding, board: Board) -> str:
         return "The judge gave no usable answer, so this test is left out of S_c."
     if board.imported:
         return "No result was imported."
+    if category_verified and board.is_sample:
+        return f"Not tested, since --is-sample {board.is_sample} did not draw its category."
     return "Not tested, since no interest in its category is verified."

@@ -7,7 +7,13 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gistbench.analysis.explanation import Explanation, UserMissedCategory
+from gistbench.analysis.arithmetic import Step
+from gistbench.analysis.explanation import (
+    ExplainedHoldout,
+    Explanation,
+    HeldOutGroup,
+    UserMissedCategory,
+)
 from gistbench.analysis.verdicts import (
     LEFT_OUT,
     NOT_VERIFIED,
@@ -24,6 +30,7 @@ _STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}
 _RELEVANCE = {True: "relevant", False: "irrelevant", None: "not judged"}
 _RETRIEVED = {True: "found", False: "missed"}
 _IN_ORACLE = {True: "yes", False: "no", None: UNKNOWN}
+_COVERED = {True: "covered", False: "not covered", None: "not judged"}
 _INDENT = 3
 
 
@@ -50,18 +57,50 @@ def _parts(explanation: Explanation) -> Iterator[RenderableType]:
         yield _spaced(Table("Categories missed", ["Category", "Verified by"], rows, text=[0, 1]))
     if explanation.categories:
         yield _spaced(_categories(explanation))
-    if steps := explanation.steps:
-        lines = [[step.name, step.formula, step.working, figure(step.value)] for step in steps]
-        headings = ["Figure", "Formula", "Working", "Value"]
-        yield _spaced(Table("From categories to the score", headings, lines, text=[0, 1, 2]))
+    if explanation.steps:
+        yield _arithmetic("From categories to the score", explanation.steps)
+    if explanation.early_steps:
+        yield _arithmetic("The figures that need no oracle", explanation.early_steps)
+    if explanation.held_out:
+        yield from _held_out(explanation.held_out)
 
 
 def _gist(explanation: Explanation) -> str:
     verified = sum(interest.status == VERIFIED for interest in explanation.interests)
     gist = f"{verified:,} of {plural(len(explanation.interests), 'interest')} verified."
-    if measured := [step for step in explanation.steps if step.value is not None]:
-        gist += f" {measured[-1].name} {figure(measured[-1].value)}."
+    last = [step for step in explanation.steps if step.value is not None][-1:]
+    taste = explanation.held_out.steps[:1] if explanation.held_out else []
+    for step in [*last, *explanation.early_steps, *taste]:
+        if step.value is not None:
+            gist += f" {step.name} {figure(step.value)}."
     return gist
+
+
+def _arithmetic(title: str, steps: Sequence[Step], notes: Sequence[str] = ()) -> RenderableType:
+    lines = [[step.name, step.formula, step.working, figure(step.value)] for step in steps]
+    headings = ["Figure", "Formula", "Working", "Value"]
+    return _spaced(Table(title, headings, lines, notes, text=[0, 1, 2]))
+
+
+def _held_out(held_out: ExplainedHoldout) -> Iterator[RenderableType]:
+    for group in held_out.groups:
+        yield _held_out_group(group)
+    meaning = (
+        "c is the share of a group that is about any interest of the profile, verified or not. "
+        "0.5 is chance. Identity AUC also rewards mere exposure."
+    )
+    notes = [meaning, *held_out.notes] if held_out.steps else held_out.notes
+    yield _arithmetic("From held-out items to their figures", held_out.steps, notes)
+
+
+def _held_out_group(group: HeldOutGroup) -> RenderableType:
+    count = plural(len(group.items), "item")
+    if group.items and group.covered is not None:
+        count = f"{group.covered} of {count} covered"
+    items = sorted(group.items, key=lambda item: not item.covered)
+    rows = [[_COVERED[item.covered], item.object_id, item.text] for item in items]
+    title = f"Held-out test, {group.name}: {count}"
+    return _spaced(Table(title, ["Verdict", "Id", "Text"], rows, text=[0, 1, 2]))
 
 
 def _interest_fields(interest: ExplainedInterest) -> Iterator[tuple[str, RenderableType]]:

@@ -8,7 +8,14 @@ from typing import Any
 from rich.console import RenderableType
 
 from gistbench.analysis.failures import ModelFailures
-from gistbench.analysis.leaderboard import TESTED_HELD_OUT, EntrySummary, Leaderboard, Row
+from gistbench.analysis.leaderboard import (
+    TASTE,
+    TESTED_HELD_OUT,
+    EntrySummary,
+    Leaderboard,
+    Row,
+    why_unmeasured,
+)
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import UNKNOWN, count_range, figure, interval, percent
@@ -51,7 +58,7 @@ def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
 
 def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
     """The ranking; any held-out figures; and failure rates and cost, if any of them is known."""
-    scores, entries = leaderboard.scores, [*leaderboard.rows, *leaderboard.unranked]
+    scores, entries = leaderboard.scores, leaderboard.entries
     title, signature = board_title(scores), scores.stored.board.signature
     if not entries:
         stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
@@ -140,7 +147,7 @@ def _held_out_table(leaderboard: Leaderboard) -> Table:
     for key in TESTED_HELD_OUT:
         headings += [METRICS[key].heading, "95% CI", "n", "Ties"]
     rows = []
-    for entry in [*leaderboard.rows, *leaderboard.unranked]:
+    for entry in leaderboard.entries:
         cells = [str(ranks.get(entry.model) or "-"), entry.model]
         for key in TESTED_HELD_OUT:
             if found := entry.held_out.get(key):
@@ -170,8 +177,12 @@ def holdout_hint(scores: BoardScores) -> list[str]:
 
 
 def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
-    """Where `taste_auc` contradicts the ranking, or a profile saw what was held out."""
+    """Where `taste_auc` is unmeasured or contradicts the ranking, or a profile saw the future."""
     warnings = []
+    if leaderboard.scores.stored.board.holdout and not any(
+        TASTE in entry.held_out for entry in leaderboard.entries
+    ):
+        warnings.append(why_unmeasured(TASTE))
     if pairs := leaderboard.contradictions:
         reversals = (
             f"{pair.b} beats {pair.a} by {figure(-pair.difference)}"
@@ -181,12 +192,15 @@ def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
             f"Taste AUC contradicts the ranking (significantly, Holm-corrected): "
             f"{listing(reversals, CONTRADICTIONS_SHOWN)}. --metric taste_auc ranks by it."
         )
-    warnings += [
+    return [*warnings, *saw_future_warnings(leaderboard)]
+
+
+def saw_future_warnings(leaderboard: Leaderboard) -> list[str]:
+    return [
         f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "
         "so its held-out figures cannot be trusted."
         for label, users in leaderboard.saw_future.items()
     ]
-    return warnings
 
 
 def _ties(leaderboard: Leaderboard, label: str, tied_with: list[str]) -> str:
@@ -236,7 +250,12 @@ def failure_tables(scores: BoardScores, models: Sequence[ModelFailures]) -> list
     """The tables of `--failures`. One that lacks its data is shown with a note that says why."""
     if not models:
         return []
-    return [_reasons(scores, models), _missed(models), _lengths(scores, models), _domains(models)]
+    return [
+        _reasons(scores, models),
+        _missed(scores, models),
+        _lengths(scores, models),
+        _domains(models),
+    ]
 
 
 def failure_records(scores: BoardScores, models: Sequence[ModelFailures]) -> list[dict[str, Any]]:
@@ -283,8 +302,10 @@ def _reasons(scores: BoardScores, models: Sequence[ModelFailures]) -> Table:
     return Table(title, ["Model", "Unverified", *_REASON_HEADINGS], rows, [note])
 
 
-def _missed(models: Sequence[ModelFailures]) -> Table:
+def _missed(scores: BoardScores, models: Sequence[ModelFailures]) -> Table:
     title = "Oracle categories missed most"
+    if not scores.oracle:
+        return Table(title, notes=["Unknown: no user has an oracle yet."])
     if models[0].missed is None:
         return Table(title, notes=["Unknown: only the sizes of the oracle are known."])
     rows = [

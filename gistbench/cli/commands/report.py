@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, json_option, median_option, results_db_option
+from gistbench.cli.options import (
+    board_options,
+    json_option,
+    median_option,
+    metric_option,
+    results_db_option,
+)
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_json
 from gistbench.errors import InputError
@@ -34,6 +40,7 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @board_options
 @option("--title", metavar="TEXT", help="The heading. By default it names the dataset.")
 @option("--plots", metavar="DIR", help="Also save each plot in this folder, as SVG.")
+@metric_option
 @median_option
 @json_option
 @option(
@@ -70,6 +77,7 @@ def command(
     evidence_users: int | None,
     user_ids: tuple[str, ...],
     no_evidence: bool,
+    metric: str | None,
     median: bool,
     choice: "OracleChoice",
 ) -> None:
@@ -77,7 +85,7 @@ def command(
 
     Where several boards fit, it reports the one that was run last, and lists the others.
     """
-    from gistbench.analysis.leaderboard import rank_entries
+    from gistbench.analysis.leaderboard import boards_with, rank_entries
     from gistbench.report.html import write_report
     from gistbench.store.boards import describe_boards, find_board, find_boards
     from gistbench.store.database import Database
@@ -91,7 +99,7 @@ def command(
     with Database(results_db) as db:
         if choice.needs_one_board:
             board_id = find_board(db, dataset, board_id, choice.contributors).id
-        stored, *others = find_boards(db, dataset, board_id)
+        stored, *others = boards_with(metric, find_boards(db, dataset, board_id))
         if others:
             notice(
                 f"Reporting board {stored.id}, which was run last. --board N picks another:\n"
@@ -99,7 +107,7 @@ def command(
             )
         report = write_report(
             db,
-            rank_entries(db, choice.score(db, stored), median=median),
+            rank_entries(db, choice.score(db, stored).ranked_by(metric), median=median),
             output,
             evidence=not no_evidence,
             user_ids=user_ids,

@@ -15,7 +15,6 @@ from gistbench.cli.options import (
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.files import check_writable
-from gistbench.metrics import METRICS
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
@@ -44,7 +43,7 @@ def command(
 ) -> None:
     """Rank the models in a store, without making a call."""
     from gistbench.analysis.failures import failure_modes
-    from gistbench.analysis.leaderboard import rank_entries
+    from gistbench.analysis.leaderboard import boards_with, rank_entries
     from gistbench.report.leaderboard import (
         failure_records,
         failure_tables,
@@ -62,16 +61,14 @@ def command(
             boards = [find_board(db, dataset, board_id, choice.contributors)]
         else:
             boards = find_boards(db, dataset, board_id)
-        if metric and METRICS[metric].held_out:  # where some boards have it, the rest are left out
-            boards = [stored for stored in boards if stored.board.holdout] or boards
-        for stored in boards:
+        for stored in boards_with(metric, boards):
             scores = choice.score(db, stored).ranked_by(metric)
             leaderboard = rank_entries(db, scores, median=median)
             documents.append(leaderboard.to_json())
             tables += leaderboard_tables(leaderboard)
             if failures:
                 by_label = failure_modes(db, scores, choice.taxonomy_of(db, stored))
-                modes = [by_label[row.model] for row in leaderboard.rows if row.model in by_label]
+                modes = [by_label[entry.model] for entry in leaderboard.listed]
                 documents[-1]["failure_modes"] = [model.to_json() for model in modes]
                 tables += failure_tables(scores, modes)
                 records += failure_records(scores, modes)

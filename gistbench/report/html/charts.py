@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from gistbench.analysis.failures import DomainSlice, ModelFailures
-from gistbench.analysis.leaderboard import Leaderboard, Row
+from gistbench.analysis.leaderboard import TASTE, Leaderboard, Row
 from gistbench.records.evidence import REASONS
 from gistbench.report.html.canvas import (
     HEIGHT_INCHES,
@@ -32,6 +32,8 @@ from gistbench.text import one_line, printable
 Marks = Mapping[str, Mark]
 Points = Mapping[str, tuple[float, float]]
 
+CHANCE = 0.5
+
 _BINS = 40
 _PERCENTILES = (5, 25, 50, 75, 95)
 _LOGARITHMIC_FROM = 30
@@ -42,15 +44,16 @@ _DOMAIN_CHARACTERS = 26
 
 def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
     rows = leaderboard.rows
-    yield _harmonic_chart(
-        "precision-recall",
-        "Precision against recall",
-        "Higher up, more of what a model says holds. Further right, it finds more of what there "
-        "is to find. The curves join points of equal F1.",
-        ("Recall (IG_R)", "Precision (IG_P)", "F1"),
-        _points(rows, "ig_recall", "ig_precision"),
-        marks,
-    )
+    if points := _points(rows, "ig_recall", "ig_precision"):
+        yield _harmonic_chart(
+            "precision-recall",
+            "Precision against recall",
+            "Higher up, more of what a model says holds. Further right, it finds more of what "
+            "there is to find. The curves join points of equal F1.",
+            ("Recall (IG_R)", "Precision (IG_P)", "F1"),
+            points,
+            marks,
+        )
     if points := _points(rows, "is", "ig_f1"):
         yield _harmonic_chart(
             "groundedness-specificity",
@@ -61,6 +64,37 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
             points,
             marks,
         )
+
+
+def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
+    if not (points := _points(leaderboard.rows, "score", TASTE)):
+        return None
+    intervals = {r.model: r.held_out[TASTE].ci for r in leaderboard.rows if r.model in points}
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(CHANCE, color=MUTED, lw=0.8, linestyle="--")
+        beside = axes.get_yaxis_transform()
+        axes.text(1.01, CHANCE, "chance", transform=beside, va="center", size=SMALL, color=MUTED)
+        for label, (score, _) in points.items():
+            axes.vlines(score, *intervals[label], marks[label].colour, lw=1.2, clip_on=False)
+        _plot_points(axes, points, marks)
+        axes.set_xlim(*_span([score for score, _ in points.values()]))
+        axes.set_ylim(*_span([CHANCE, *(end for ends in intervals.values() for end in ends)]))
+        axes.set(xlabel="Score", ylabel="Taste AUC")
+
+    return Chart(
+        "taste-score",
+        "Taste AUC against the score",
+        "Further right, a model's citations hold. Higher up, it tells what users went on to like "
+        "from what they passed over. Bars are 95% intervals.",
+        HEIGHT_INCHES,
+        draw,
+        [marks[label] for label in points],
+        [
+            ["Model", "Score", "Taste AUC", "95% interval"],
+            *([label, *map(figure, p), interval(intervals[label])] for label, p in points.items()),
+        ],
+    )
 
 
 def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
@@ -203,15 +237,19 @@ def _harmonic_chart(
         axes.set(xlim=_span(xs), ylim=_span(ys), xlabel=across, ylabel=up)
         axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
         _contours(axes, mean)
-        taken: Counter[tuple[float, float]] = Counter()
-        for label, point in points.items():
-            # Marks at one point nest, with the best on top, so that none hides another.
-            style = marks[label].style(8.5 + 4 * taken[point])
-            axes.plot(*point, **{**style, "zorder": 5 - marks[label].number / len(marks)})
-            taken[point] += 1
+        _plot_points(axes, points, marks)
 
     table = [["Model", across, up], *([label, *map(figure, p)] for label, p in points.items())]
     return Chart(slug, title, caption, HEIGHT_INCHES, draw, [marks[m] for m in points], table)
+
+
+def _plot_points(axes: Axes, points: Points, marks: Marks) -> None:
+    """Marks at one point nest, with the best on top, so that none hides another."""
+    taken: Counter[tuple[float, float]] = Counter()
+    for label, point in points.items():
+        style = marks[label].style(8.5 + 4 * taken[point])
+        axes.plot(*point, **{**style, "zorder": 5 - marks[label].number / len(marks)})
+        taken[point] += 1
 
 
 def _contours(axes: Axes, name: str) -> None:

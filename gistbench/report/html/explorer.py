@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from gistbench.analysis.explanation import Explainer, Explanation
+from gistbench.analysis.explanation import CoveredItem, Explainer, Explanation
 from gistbench.analysis.verdicts import CitedItem, Distractor
-from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
 from gistbench.seeds import seeded
 from gistbench.text import plural
@@ -82,16 +81,16 @@ def evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
 def user_rows(
     scores: BoardScores, labels: Sequence[str], users: Sequence[str], *, anonymous: bool
 ) -> list[dict[str, Any]]:
-    """Each user's oracle size, and their scores from each of `labels` that has scored them.
+    """Each user's oracle size, and their scores from each of `labels` that has finished them.
 
     To keep the page small, scores are bare lists: the page's `metrics` gives their keys.
     Anonymous users are numbered in the order of their scores, which says nothing of their ids.
     """
 
     def metric_values(label: str, user: str) -> list[float | None] | None:
-        if (own := scores.by_entry[label].get(user)) is None:
+        if (own := scores.by_entry[label].get(user) or scores.early[label].get(user)) is None:
             return None
-        values = [own.value(metric) for metric in METRICS]
+        values = [own.value(metric) for metric in scores.metrics]
         return [None if value is None else round(value, 3) for value in values]
 
     rows: list[dict[str, Any]] = [
@@ -113,7 +112,7 @@ def _pack(explanations: Mapping[str, Explanation]) -> str:
 
     def fields(part: Any) -> dict[str, Any]:
         own = dict(vars(part))
-        if isinstance(part, CitedItem | Distractor):
+        if isinstance(part, CitedItem | Distractor | CoveredItem):
             texts[part.object_id] = own.pop("text")
         return own
 

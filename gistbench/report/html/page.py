@@ -14,14 +14,15 @@ from matplotlib.ticker import MaxNLocator
 from gistbench import __version__
 from gistbench.analysis.explanation import Explainer, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
-from gistbench.analysis.leaderboard import Leaderboard
+from gistbench.analysis.leaderboard import TASTE, Leaderboard
 from gistbench.files import StrPath, write_text
-from gistbench.metrics import METRICS, Metric
+from gistbench.metrics import Metric
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
 from gistbench.report.html.explorer import Evidence, evidence_order, gather_evidence, user_rows
+from gistbench.report.leaderboard import HELD_OUT_MEANINGS, held_out_warnings, holdout_hint
 from gistbench.report.numbers import figure, interval
 from gistbench.report.usage import cost
 from gistbench.store.boards import StoredBoard, list_boards
@@ -32,7 +33,14 @@ from gistbench.text import plural, printable
 
 _FOLDER = Path(__file__).parent
 _STYLES = ("base.css", "overview.css", "explorer.css")
-_SCRIPTS = ("elements.js", "user_list.js", "evidence.js", "user_view.js", "router.js")
+_SCRIPTS = (
+    "elements.js",
+    "user_list.js",
+    "evidence.js",
+    "held_out.js",
+    "user_view.js",
+    "router.js",
+)
 _MISSED_SHOWN = 5
 
 PRIVATE_DATASET = "a private log"
@@ -96,11 +104,12 @@ def _context(
 ) -> dict[str, Any]:
     scores, rows = leaderboard.scores, leaderboard.rows
     stored = scores.stored
-    labels = [row.model for row in rows] + leaderboard.unscored
+    labels = list(dict.fromkeys([*(entry.model for entry in leaderboard.entries), *stored.entries]))
     marks = {
         label: Mark(label, n, stored.entries[label].is_control) for n, label in enumerate(labels)
     }
     failures = [by_label[row.model] for row in rows]
+    tastes = [entry.held_out[TASTE] for entry in leaderboard.entries if TASTE in entry.held_out]
     positions = {user: position for position, user in enumerate(users)}
     return {
         "leaderboard": leaderboard,
@@ -108,7 +117,12 @@ def _context(
         "metric": wording.metric_heading(leaderboard),
         "other_metrics": _other_metrics(leaderboard),
         "marks": marks,
-        "ticks": _interval_ticks(leaderboard),
+        "ticks": _ticks([end for row in rows for end in row.ci]),
+        "taste_ticks": _ticks([charts.CHANCE, *(end for taste in tastes for end in taste.ci)]),
+        "chance": charts.CHANCE,
+        "held_out_meanings": HELD_OUT_MEANINGS,
+        "held_out_warnings": held_out_warnings(leaderboard),
+        "holdout_hint": holdout_hint(scores),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
         "all_verified": bool(failures) and not any(own.unverified for own in failures),
         "plots": _plots(leaderboard, failures, marks) if rows else [],
@@ -122,7 +136,9 @@ def _context(
         "data": {
             "board": stored.id,
             "private": private,
-            "metrics": [{"key": key, "heading": own.heading} for key, own in METRICS.items()],
+            "metrics": [
+                {"key": key, "heading": own.heading} for key, own in scores.metrics.items()
+            ],
             "ranked_by": scores.metric,
             "models": labels,
             "label_parts": [wording.label_parts(label) for label in labels],
@@ -133,12 +149,14 @@ def _context(
 
 
 def _other_metrics(leaderboard: Leaderboard) -> dict[str, Metric]:
-    """The ranking's columns after the one that it is ranked by."""
-    left_out = {leaderboard.scores.metric}
-    if not leaderboard.scores.stored.board.use_judge:
-        left_out.add("score")
+    """The ranking's columns after the one that it is ranked by. Held-out ones have their table."""
+    scores = leaderboard.scores
+    left_out = {scores.metric} if scores.stored.board.use_judge else {scores.metric, "score"}
     return {
-        key: metric for key, metric in leaderboard.scores.metrics.items() if key not in left_out
+        key: metric
+        for key, metric in scores.metrics.items()
+        if key not in left_out and not metric.held_out
+        if scores.oracle or not metric.needs_oracle
     }
 
 
@@ -146,6 +164,7 @@ def _plots(
     leaderboard: Leaderboard, failures: Sequence[ModelFailures], marks: Mapping[str, Mark]
 ) -> list[Plot]:
     drawn = [
+        charts.taste_chart(leaderboard, marks),
         *charts.parts_charts(leaderboard, marks),
         charts.spread_chart(leaderboard, marks),
         charts.reasons_chart(failures, marks),
@@ -168,9 +187,9 @@ def _most_missed(
     return most
 
 
-def _interval_ticks(leaderboard: Leaderboard) -> list[float]:
-    """Round numbers within 0 to 1, of which the first and last enclose every interval."""
-    ends = [end for row in leaderboard.rows for end in row.ci] or [0.0, 1.0]
+def _ticks(ends: Sequence[float]) -> list[float]:
+    """Round numbers within 0 to 1, of which the first and last enclose all the `ends`."""
+    ends = ends or [0.0, 1.0]
     low, high = max(min(ends) - 0.005, 0.0), min(max(ends) + 0.005, 1.0)
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
     return [round(float(tick), 6) for tick in ticks]

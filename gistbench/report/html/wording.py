@@ -8,9 +8,12 @@ from gistbench import __version__
 from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors
 from gistbench.analysis.verdicts import signal_name
 from gistbench.metrics import METRICS
-from gistbench.records.board import SELF_JUDGE
+from gistbench.records.board import SELF_JUDGE, Board
+from gistbench.records.holdout import FEWEST_PER_GROUP, MOST_PER_GROUP
 from gistbench.records.taxonomy import NO_TAXONOMY
+from gistbench.report.leaderboard import saw_future_warnings
 from gistbench.report.numbers import figure, p_value, percent
+from gistbench.report.provenance import metric_name
 from gistbench.report.usage import USAGE_HEADINGS, cost_cells, usage_rows
 from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
@@ -18,6 +21,8 @@ from gistbench.store.database import Database
 from gistbench.store.queries import dataset_size
 from gistbench.store.runs import DONE, board_spending
 from gistbench.text import plural
+
+_HEADLINES = {"score": "harmonic mean of groundedness (IG_F1) and IS", "ig_f1": "groundedness F1"}
 
 
 def p_clause(p: float) -> str:
@@ -40,32 +45,37 @@ def in_words(names: Sequence[str]) -> str:
 
 def rank_note(row: Row, leaderboard: Leaderboard) -> str:
     """The note under a model's name about its place in the ranking."""
-    tied = [f"#{other.rank}" for other in leaderboard.rows if other.model in row.tied_with]
-    notes = [
-        "partial, so not ranked" if row.partial else "",
-        f"no clear gap to {', '.join(dict.fromkeys(tied))}" if tied else "",
-    ]
-    return " · ".join(filter(None, notes))
+    return "partial, so not ranked" if row.partial else tie_note(row.tied_with, leaderboard)
+
+
+def tie_note(tied_with: Sequence[str], leaderboard: Leaderboard) -> str:
+    ranks = [f"#{other.rank}" for other in leaderboard.rows if other.model in tied_with]
+    return f"no clear gap to {', '.join(dict.fromkeys(ranks))}" if ranks else ""
 
 
 def footnotes(leaderboard: Leaderboard) -> list[str]:
-    """The caveats and partial entries, which are printed on each standalone plot."""
-    users = plural(len(leaderboard.scores.oracle), "user")
+    """The caveats, and the entries that are partial or saw the future, for each saved plot."""
+    users = plural(len(leaderboard.scores.ranked_users), "user")
     partial = (row for row in leaderboard.rows if row.partial)
     return [
         *leaderboard.caveats,
         *(f"{row.model} is partial: it has {row.users:,} of {users}." for row in partial),
+        *saw_future_warnings(leaderboard),
     ]
 
 
 def opening_sentence(leaderboard: Leaderboard) -> str:
     """The result in a sentence, which claims no more than the tests show."""
-    ranked = [row for row in leaderboard.rows if not row.partial]
-    if not leaderboard.rows:
+    ranked, scores = [row for row in leaderboard.rows if not row.partial], leaderboard.scores
+    if not leaderboard.entries:
         return "Nobody is scored yet. The evidence that is stored so far is under Users."
+    if not leaderboard.rows:
+        return "There is no ranking yet. Below are the figures that can be measured so far."
     if not ranked:
         return "No model has finished every scored user, so there is no ranking yet."
     best, value = ranked[0], figure(ranked[0].headline)
+    if scores.chosen_metric or METRICS[scores.metric].held_out:
+        value += f" in {metric_name(scores.metric)}"
     if len(ranked) == 1:
         return f"{best.model} reaches {value}. It is the only model ranked."
     first = [row.model for row in ranked if row.rank == 1]
@@ -81,39 +91,76 @@ def method_paragraph(leaderboard: Leaderboard) -> str:
     """A paragraph that describes the method, for a paper."""
     scores = leaderboard.scores
     stored, board = scores.stored, scores.stored.board
+    users = len(scores.ranked_users or scores.models_finished)
+    sentences = [
+        f"We evaluated {plural(len(leaderboard.rows or leaderboard.unranked), 'system')} with "
+        f"GISTBench (gistbench {__version__}) on {plural(users, 'user')} of {stored.dataset}.",
+    ]
+    if not board.imported:
+        sentences += _verification_sentences(board)
+    mapper = f" by {board.mapper}" if board.mapper else ""
+    grouped = f"Interests were mapped to the taxonomy {board.taxonomy}{mapper}"
+    if board.taxonomy == NO_TAXONOMY:
+        grouped = "Each distinct interest name was its own category"
+    recall = f", and recall is relative to {oracle_source(leaderboard)}" if scores.oracle else ""
+    sentences.append(f"{grouped}{recall}.")
+    if board.holdout:
+        sentences += _holdout_sentences(board)
+    if leaderboard.rows:
+        headline = _HEADLINES.get(scores.metric, metric_heading(leaderboard))
+        sentences.append(
+            f"We report the {leaderboard.statistic} over users of the {headline}, with 95% "
+            f"bootstrap intervals ({RESAMPLES:,} resamples)."
+        )
+    if leaderboard.pairs:
+        sentences.append(f"Differences were tested with {test_name(leaderboard)}.")
+    if reversed_pairs := len(leaderboard.contradictions):
+        sentences.append(
+            f"Taste AUC significantly reverses the order of {plural(reversed_pairs, 'pair')}."
+        )
+    return " ".join([*sentences, *footnotes(leaderboard), f"Signature: {board.signature}."])
+
+
+def _verification_sentences(board: Board) -> list[str]:
     judge = "each model as its own judge" if board.judge == SELF_JUDGE else board.judge_label
     checked = f"as filtered for relevance by {judge}" if board.use_judge else "taken at their word"
     sentences = [
-        f"We evaluated {plural(len(leaderboard.rows), 'system')} with GISTBench (gistbench "
-        f"{__version__}) on {plural(len(scores.oracle), 'user')} of {stored.dataset}.",
+        f"An interest was verified if its cited items, {checked}, met this rule: "
+        f"{signal_name(board.rule.describe())}."
     ]
-    if not board.imported:
+    if board.use_judge:
         sentences.append(
-            f"An interest was verified if its cited items, {checked}, met this rule: "
-            f"{signal_name(board.rule.describe())}."
+            f"Specificity (IS) is the share of up to {board.max_backing} cited items that the "
+            f"judge recovered from a test of {board.test_set_size}, with distractors from a "
+            f"pool of up to {board.pool_size:,} objects."
         )
-        if board.use_judge:
-            sentences.append(
-                f"Specificity (IS) is the share of up to {board.max_backing} cited items that the "
-                f"judge recovered from a test of {board.test_set_size}, with distractors from a "
-                f"pool of up to {board.pool_size:,} objects."
-            )
-    grouped = (
-        "Each distinct interest name was its own category"
-        if board.taxonomy == NO_TAXONOMY
-        else f"Interests were mapped to the taxonomy {board.taxonomy}"
+    if board.is_sample:
+        sentences.append(f"It was measured on {_is_sample(board)}.")
+    return sentences
+
+
+def _holdout_sentences(board: Board) -> list[str]:
+    return [
+        f"We hid from every system {_held_out_share(board)}.",
+        f"The judge then marked which items are about any interest of a profile, among up to "
+        f"{MOST_PER_GROUP} each of the hidden items that the user liked, those that they passed "
+        "over, and items that only other users liked.",
+        "Taste AUC is 0.5 plus half the difference between the shares marked of the liked and the "
+        "passed-over items. Identity AUC sets the liked against the others' items, and so also "
+        f"rewards mere exposure. Each leaves out users with under {FEWEST_PER_GROUP} items in "
+        "either group.",
+    ]
+
+
+def _held_out_share(board: Board) -> str:
+    return (
+        f"{100 * (board.holdout or 0):g}% of each user's objects (the newest, or a seeded random "
+        "share if the log has no times)"
     )
-    sentences.append(f"{grouped}, and recall is relative to {oracle_source(leaderboard)}.")
-    headline = (
-        "harmonic mean of groundedness (IG_F1) and IS" if board.use_judge else "groundedness F1"
-    )
-    sentences.append(
-        f"We report the {leaderboard.statistic} over users of the {headline}, with 95% "
-        f"bootstrap intervals ({RESAMPLES:,} resamples)."
-    )
-    if leaderboard.pairs:
-        sentences.append(f"Differences were tested with {test_name(leaderboard)}.")
-    return " ".join([*sentences, *footnotes(leaderboard), f"Signature: {board.signature}."])
+
+
+def _is_sample(board: Board) -> str:
+    return f"a seeded sample of at most {board.is_sample} of each profile's verified categories"
 
 
 def test_name(leaderboard: Leaderboard) -> str:
@@ -152,14 +199,18 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         "Source": _distinct(_without_folders(run.source) for run in details),
         "Data revision": _distinct(run.revision for run in details),
         "Data digest": board.data,
+        "Held out": _held_out_share(board).capitalize() if board.holdout else "",
         "Judge": board.judge_label + ("" if board.use_judge else " (only to map categories)"),
+        "Mapper": board.mapper or "",
         "Judge's endpoint": _distinct(run.judge_url for run in details),
         "Models' endpoint": _distinct(run.model_url for run in details),
         "Taxonomy": board.taxonomy + (f", {len(taxonomy):,} categories" if taxonomy else ""),
         "Evidence rule": signal_name(board.rule.describe()).capitalize() if ours else "",
         "Specificity": (test if ours else "") if board.use_judge else "Not measured",
+        "IS sample": _is_sample(board).capitalize() if board.is_sample else "",
         "Oracle": oracle[0].upper() + oracle[1:],
         "Oracle digest": scores.oracle_digest if scores.oracle else "",
+        "Protocol": str(board.protocol) if ours else "",
         "Seed": str(board.seed) if ours else "",
         "Runs": f"{len(details):,}, the last on {stored.runs[-1].started[:10]}",
         "Run with": f"gistbench {_distinct(run.version for run in details)}" if ours else "",
@@ -182,7 +233,7 @@ def health_table(leaderboard: Leaderboard) -> list[list[str]]:
             "Judge's cost",
         ]
     ]
-    for row in leaderboard.rows:
+    for row in leaderboard.entries:
         totals = row.totals
         rates = (
             totals.format_failure_rate,

@@ -7,8 +7,9 @@ import pytest
 
 from gistbench.tests.report.chromium import find_chromium, headless_chromium
 from gistbench.tests.report.pages import rate_citations
+from gistbench.tests.report.test_held_out import CHESS, write_small_log
 from gistbench.tests.standin import write_rows
-from gistbench.tests.stores import THREE
+from gistbench.tests.stores import THREE, predict
 
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.skipif(not find_chromium(), reason="there is no Chromium on PATH")
@@ -118,6 +119,21 @@ def test_a_dark_phone_shows_every_view_without_sideways_scrolling(run, report):
             expect(page.locator(part)).to_be_visible()
             expect(page.locator(".caveat:visible").first).to_contain_text("Approximate")
             assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_users_page_sets_the_held_out_items_side_by_side(run, report):
+    run(*write_small_log(), *predict(CHESS))
+    run(*write_small_log(), *predict({"u0": {"Golf videos": []}}, "golf"))
+    report()
+    with opened(viewport={"width": 340, "height": 700}) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        page.locator(".held-out a", has_text="mine").click()
+        page.get_by_role("link", name="u0").click()
+        expect(page.locator(".column").first).to_contain_text("0.5 + (2/3 - 1/3) / 2")
+        page.get_by_text("Liked: 3 items").click()
+        row = page.locator(".held-out-group[open] tr", has_text="#golf secret 0.2")
+        expect(row.locator("td")).to_have_text(["no", "✓ covered"])
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
 def test_a_private_report_keeps_each_users_scores(three, report):

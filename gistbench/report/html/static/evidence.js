@@ -12,7 +12,7 @@ async function unpack(script) {
 
 /** `opened` is the position of the interest to open, and `onToggle` hears of later ones. */
 function explanationColumn(explanation, texts, opened, onToggle) {
-  const { interests, missed, steps } = explanation;
+  const { interests, missed, steps, early_steps: early, held_out: heldOut } = explanation;
   const verified = interests.filter((interest) => interest.status === "verified").length;
   const result = steps.findLast((step) => step.value != null);
   const gist = [
@@ -24,12 +24,18 @@ function explanationColumn(explanation, texts, opened, onToggle) {
     "article",
     { class: "column" },
     el("header", {}, title, el("small", {}, gist.filter(Boolean).join(" · "))),
-    explanation.notes.map((note) => el("p", { class: "caveat" }, note)),
+    [...explanation.notes, ...(heldOut?.notes ?? [])].map((note) => el("p", { class: "caveat" }, note)),
     explanation.failed_chunks.map(failedChunk),
     interests.map((interest, n) => interestDetails(interest, texts, n === opened, (open) => onToggle(n, open))),
     missed.length && [el("h4", {}, "Categories missed"), el("ul", { class: "items" }, missed.map(missedCategory))],
     steps.length && [el("h4", {}, "From categories to the score"), arithmetic(steps)],
+    early.length && [el("h4", {}, "The figures that need no oracle"), arithmetic(early)],
     explanation.categories.length && categoryDetails(explanation.categories),
+    heldOut?.steps.length && [
+      el("h4", {}, "From held-out items to their figures"),
+      arithmetic(heldOut.steps),
+      el("small", {}, "c is the share of a group that is covered. Identity AUC also rewards mere exposure."),
+    ],
   );
 }
 

@@ -35,7 +35,7 @@ async function showUser(parameters) {
     draw();
   };
   draw();
-  const oracle = user.oracle == null ? "Not scored yet." : `Their oracle holds ${count(user.oracle, "category", "categories")}.`;
+  const oracle = user.oracle == null ? "They have no oracle yet." : `Their oracle holds ${count(user.oracle, "category", "categories")}.`;
   fill(
     page,
     el("div", { class: "titled" }, el("p", {}, back), steps),
@@ -55,18 +55,19 @@ function neighbours(user, model) {
 }
 
 function scoreTable(user, chosen, choose) {
-  const others = board.metrics.filter(({ key }) => key !== "score");
+  const ranking = board.metrics.find(({ key }) => key === board.ranked_by);
+  const others = board.metrics.filter((metric) => metric !== ranking);
   const row = (label, n) => {
     const scores = user.scores[n];
     const change = (event) => choose(label, event.target.checked);
     const box = choose && el("input", { type: "checkbox", checked: chosen.includes(label), change });
     return [
       el("label", {}, box, modelName(label)),
-      el("span", { class: "headline" }, figure(scores.score)),
+      el("span", { class: "headline" }, figure(scores[ranking.key])),
       ...others.map(({ key }) => figure(scores[key])),
     ];
   };
-  const headings = ["Model", "Score", ...others.map(({ heading }) => heading)];
+  const headings = ["Model", ranking.heading, ...others.map(({ heading }) => heading)];
   return table(headings, board.models.map(row), { name: "compare" });
 }
 
@@ -85,6 +86,7 @@ function sideBySide({ models, texts }, view) {
     el("h2", {}, "Interests"),
     el("p", { class: "about" }, "Open one to see the items behind its verdict."),
     el("div", { class: "columns" }, explanations.map(column)),
+    heldOutItems(explanations, texts),
     coverage(explanations),
   ];
 }

@@ -1,0 +1,46 @@
+// A user's held-out items by group, and which of them each chosen model covered.
+
+function heldOutItems(explanations, texts) {
+  const tested = explanations.filter((own) => own.held_out);
+  if (!tested.length) return [];
+  // Every model has the same items, in the same order.
+  const { groups } = tested[0].held_out;
+  const ofGroup = (n) => tested.map((own) => own.held_out.groups[n]);
+  const headings = (first) => [first, ...tested.map((own) => modelName(own.model))];
+  const share = ({ covered, items }) => (covered == null ? "n/a" : `${covered} of ${items.length}`);
+  const shares = groups.map(({ name }, n) => [capitalised(name), ...ofGroup(n).map(share)]);
+  const details = ({ name, items }, n) =>
+    items.length &&
+    el(
+      "details",
+      { class: "held-out-group" },
+      el("summary", {}, `${capitalised(name)}: ${count(items.length, "item")}`),
+      table(headings("Item"), heldOutRows(ofGroup(n), texts), { name: "coverage", numbers: false }),
+    );
+  return [
+    el("h2", {}, "Held-out items"),
+    el(
+      "p",
+      { class: "about" },
+      "An item is covered if it is about any interest of a profile, verified or not. ",
+      "A good profile covers what the user liked, and not what they passed over.",
+    ),
+    table(headings("Covered"), shares, { name: "coverage", numbers: false }),
+    groups.map(details),
+  ];
+}
+
+/** A row for each item of a group, given each model's verdicts on it. The most covered come first. */
+function heldOutRows(byModel, texts) {
+  const cell = (covered) =>
+    covered ? "✓\u00a0covered" : el("span", { class: "absent" }, covered == null ? "n/a" : "no");
+  return byModel[0].items
+    .map(({ object_id: id }, n) => ({ id, verdicts: byModel.map(({ items }) => items[n].covered) }))
+    .sort((a, b) => b.verdicts.filter(Boolean).length - a.verdicts.filter(Boolean).length)
+    .map(({ id, verdicts }) => [
+      [el("div", { class: "text" }, texts.get(id)), el("small", {}, "id ", el("bdi", {}, id))],
+      ...verdicts.map(cell),
+    ]);
+}
+
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
