@@ -1,9 +1,10 @@
 """What an entry's results took: chunks, questions, tokens and money."""
 
+from gistbench.store.results import failed_chunks
 from dataclasses import dataclass
 
-from gistbench.records.board import BASELINE_PREFIX, CONTROL_PREFIX
-from gistbench.records.evidence import Counters
+from gistbench.records.board import is_llm
+from gistbench.records.evidence import REFUSED, Counters
 from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
 from gistbench.store.database import Database
@@ -23,11 +24,17 @@ class Totals:
     model_usage: Usage | None
     judge_usage: Usage | None
     unfinished: int
+    filtered_chunks: int = 0
 
     @property
     def format_failure_rate(self) -> float | None:
-        """The share of chunks whose extraction was unusable after a re-ask."""
-        return share(self.counters.failed_chunks, self.counters.chunks)
+        """The share of chunks whose extraction was unusable after a re-ask, refusals apart."""
+        return share(self.counters.failed_chunks - self.filtered_chunks, self.counters.chunks)
+
+    @property
+    def filtered_rate(self) -> float | None:
+        """The share of chunks that the model, or a filter in front of it, refused."""
+        return share(self.filtered_chunks, self.counters.chunks)
 
     @property
     def truncation_rate(self) -> float | None:
@@ -56,6 +63,7 @@ class Totals:
             "tokens": model.tokens if model else None,
             "judge_cost": judge.cost if judge else None,
             "judge_tokens": judge.tokens if judge else None,
+            "filtered_rate": self.filtered_rate,
         }
 
 
@@ -79,11 +87,13 @@ def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
             judging.append(usage)
     imported = stored.board.imported
     from_file = any(result.from_file for result in results)
-    makes_no_calls = label.startswith((BASELINE_PREFIX, CONTROL_PREFIX))
+    makes_no_calls = not is_llm(stored.entries[label].model)
     known = not imported and not from_file and (extraction or makes_no_calls)
+    refused = failed_chunks(db, stored.id, label, REFUSED)
     return Totals(
         counters=Counters(*map(sum, zip(*counts, strict=True))),
         model_usage=total(extraction) if known else None,
         judge_usage=None if imported else total(judging),
         unfinished=sum(not result.finished for result in results),
+        filtered_chunks=sum(count for user, count in refused.items() if user in scored),
     )

@@ -45,7 +45,7 @@ async def showing_progress(progress: Progress, meter: Meter) -> AsyncIterator[No
     async def tick(show: Callable[[str], None], period: float) -> None:
         while True:
             await asyncio.sleep(period)
-            show(status_line(progress, meter, time.monotonic() - began))
+            show(status_line(progress.overall(), meter, time.monotonic() - began))
 
     try:
         with _display(progress) as (show, period):
@@ -73,6 +73,7 @@ def _display(progress: Progress) -> Iterator[tuple[Callable[[str], None], float]
     with Live(console=terminal, transient=True, auto_refresh=False, redirect_stdout=False) as live:
 
         def show(line: str) -> None:
-            live.update(Group(line, ProgressBar(progress.total, progress.done, 60)), refresh=True)
+            now = progress.overall()
+            live.update(Group(line, ProgressBar(now.total, now.done, 60)), refresh=True)
 
         yield show, LIVE_SECONDS

@@ -84,12 +84,16 @@ scoring_options: Decorator = bundled(
 )
 
 entry_options: Decorator = options(
+    _entry("--label", metavar="NAME", help="What to call the entry, in place of its settings."),
+    _entry(
+        "--repeats", **_count, default=1, help="Sample each model this often, as separate entries."
+    ),
     _entry("--max-history", **_count, help="Show only the newest N engagements."),
     _entry("--chunk-size", **_count, default=Entry.chunk_size, help="Engagements in each call."),
     _entry(
         "--prompt",
         metavar="FILE",
-        help="Your own instructions, which may hold {rule}, {signals} and {object_name}.",
+        help="Your own instructions. `gistbench prompt` prints the default ones.",
     ),
     _entry("--temperature", metavar="T", type=Finite(min=0), default=0.0, help="For extraction."),
     _entry("--max-tokens", **_count, help="The output cap. By default 4096, raised for thinking."),

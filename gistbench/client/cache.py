@@ -97,9 +97,9 @@ class CallCache:
                 """
             )
 
-    def get(self, key: bytes) -> Reply | None:
+    def get(self, key: bytes, since: float = 0.0) -> Reply | None:
         query = "SELECT reply FROM replies WHERE key = ? AND written >= ?"
-        rows = self._read(query, key, self._since)
+        rows = self._read(query, key, max(since, self._since))
         return self._parse(Reply, rows[0][0]) if rows else None
 
     def put(self, replies: Mapping[bytes, Reply]) -> None:
@@ -107,11 +107,11 @@ class CallCache:
         rows = [(key, time.time(), json.dumps(vars(reply))) for key, reply in replies.items()]
         self._write("REPLACE INTO replies VALUES (?, ?, ?)", *rows)
 
-    async def find(self, key: bytes) -> Reply | None:
+    async def find(self, key: bytes, since: float = 0.0) -> Reply | None:
         """`get`, without holding up the event loop."""
         if not self._thread:
-            return self.get(key)
-        return await asyncio.wrap_future(self._thread.submit(self.get, key))
+            return self.get(key, since)
+        return await asyncio.wrap_future(self._thread.submit(self.get, key, since))
 
     async def keep(self, key: bytes, reply: Reply) -> None:
         """`put`, without holding up the event loop."""

@@ -1,5 +1,8 @@
 """One call to a model: the cache first, then attempts until one succeeds. The only retry layer."""
 
+from collections.abc import Collection
+from gistbench.errors import EndpointError
+from gistbench.text import listing
 import asyncio
 import logging
 import random
@@ -69,7 +72,6 @@ class Caller:
         self.dialect = dialect
         self.price = price
         self.batch = batch
-        self.served_models: set[str] = set()
         self.suspected_truncations = 0
         self._who = f"{model} at {where}"
         self._link = link
@@ -217,8 +219,6 @@ class Caller:
     def _note_reply(self, request: Request, reply: Reply) -> None:
         self._rate_limits_in_a_row = 0
         self._meter.charge(request, reply, self.model, self.price)
-        if reply.served_model:
-            self.served_models.add(reply.served_model)
         if reply.input_tokens is None:
             return
         estimate = request.estimated_tokens
@@ -288,6 +288,18 @@ class CachedChat:
         self._meter = meter
         self._in_flight: dict[bytes, asyncio.Event] = {}
         self._has_waited = False
+        self.served_as: set[str] = set()
+        self._must_be_served_as: set[str] | None = None
+        self._since = 0.0
+
+    def continue_from(self, served_as: Collection[str] | None, since: float) -> None:
+        """Use no cached reply from before `since`, and no reply of another served model.
+
+        Where `served_as` is empty, the first cached reply says which model it is. None takes any.
+        """
+        self._since = max(self._since, since)
+        if served_as is not None:
+            self._must_be_served_as = {*(self._must_be_served_as or ()), *served_as}
 
     async def ask(self, request: Request) -> Reply:
         key = call_key(self.name, request.messages, self.sampling)
@@ -311,15 +323,51 @@ class CachedChat:
         if not self.caller.batch:  # whose link has claimed all the model's calls at once
             await self._claim(key)
         try:
-            if reply := await self._cache.find(key):
+            reply = await self._cache.find(key, self._since)
+            if reply and self._may_reuse(reply.served_model):
                 self._meter.reused += 1
                 return reply
             outcome = await self.caller.call(request)
             if isinstance(outcome, Reply):
+                self._check_served_model(outcome.served_model)
                 await self._keep(key, outcome)
             return outcome
         finally:
             self._cache.release(key)
+
+    def _may_reuse(self, served: str) -> bool:
+        """Whether a cached reply came from the model that the other replies do."""
+        if not served:
+            return True
+        if self._must_be_served_as is not None:
+            if (known := self._must_be_served_as or self.served_as) and served not in known:
+                return False
+            if not known:
+                self._must_be_served_as.add(served)
+        self.served_as.add(served)
+        return True
+
+    def _check_served_model(self, served: str) -> None:
+        """Stop at a reply of another model than the earlier ones. It must not reach the cache."""
+        if not served or served in self.served_as:
+            return
+        if self._must_be_served_as and served not in self._must_be_served_as:
+            earlier = listing(sorted(self._must_be_served_as))
+            raise self._meter.stop(
+                EndpointError(
+                    f"{self.name} is now served as {served}, but its earlier replies came from "
+                    f"{earlier}. Go back to that server, give --fresh to replace the earlier "
+                    "results, or give --same-model if the two names are one model."
+                )
+            )
+        if self._must_be_served_as == set() and len(self.served_as) == 1:
+            log.warning(
+                "%s is served as both %s and %s. If those differ, its results mix two models.",
+                self.name,
+                *self.served_as,
+                served,
+            )
+        self.served_as.add(served)
 
     async def _claim(self, key: bytes) -> None:
         while not self._cache.claim(key):

@@ -96,11 +96,12 @@ class Engine:
         return any(limiter.crowded for limiter in self._limiters.values())
 
     def connect(
-        self, model: str, address: Address, sampling: Sampling, *, alias: str = ""
+        self, model: str, address: Address, sampling: Sampling, *, alias: str = "", limits: Limits | None = None
     ) -> CachedChat:
         """A model behind an OpenAI-compatible endpoint.
 
         An `alias` is its name in the cache and the accounts, where `model` does not identify it.
+        `limits` replace the engine's for this endpoint.
         """
         name = alias or model
         neighbours = [chat for owner, chat in self._chats if owner == address]
@@ -118,7 +119,7 @@ class Engine:
                 f"--max-cost needs the price of {model}, which is not listed. Add --price "
                 f"{model}=INPUT,OUTPUT in dollars per million tokens."
             )
-        limits, cache = self.settings.limits, self._cache(self._cache_path)
+        limits, cache = limits or self.settings.limits, self._cache(self._cache_path)
         if self.settings.batch:
             limits = replace(limits, concurrency=_NO_LIMIT, rpm=None, tpm=None)
         limiter = self._limiter(address.urls, limits, meters_cap=address.is_azure)
@@ -128,7 +129,7 @@ class Engine:
             name,
             str(address),
             batch=self._batch_link(address, dialect, cache),
-            link=self._link(address, dialect, limiter),
+            link=self._link(address, dialect, limiter, limits.timeout_seconds),
             dialect=dialect,
             limiter=limiter,
             meter=self.meter,
@@ -165,17 +166,16 @@ class Engine:
             notes = seen.setdefault(
                 chat.name, {"served_as": [], "adaptations": [], "suspected_truncations": 0}
             )
-            notes["served_as"] = sorted({*notes["served_as"], *caller.served_models})
+            notes["served_as"] = sorted({*notes["served_as"], *chat.served_as})
             adaptations = caller.dialect.quirks.adaptations
             notes["adaptations"] = sorted({*notes["adaptations"], *adaptations})
             notes["suspected_truncations"] += caller.suspected_truncations
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
 
-    def _link(self, address: Address, dialect: Dialect, limiter: Limiter) -> Link:
+    def _link(self, address: Address, dialect: Dialect, limiter: Limiter, timeout: float) -> Link:
         from gistbench.client.http import Connection, HttpLink
 
-        timeout = self.settings.limits.timeout_seconds
         secrets = list(secrets_in(dialect.sampling.extra_body))
         links = {
             str(one): HttpLink(Connection(one, one.base_for(dialect.model), timeout, secrets))

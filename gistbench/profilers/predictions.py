@@ -1,6 +1,6 @@
 """Profiles that were made elsewhere, read from a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 
 from gistbench.errors import InputError
@@ -16,9 +16,13 @@ _SHAPE = (
 
 
 class PredictionsProfiler:
-    """Answers with the interests that a file gives for each user."""
+    """Answers with ready interests for each user.
 
-    def __init__(self, interests: Mapping[str, Sequence[Interest]]) -> None:
+    Unless it `is_complete`, a user whom it lacks was not asked about, rather than left out.
+    """
+
+    def __init__(self, interests: Mapping[str, Sequence[Interest]], *, is_complete: bool = True) -> None:
+        self.is_complete = is_complete
         self._interests = dict(interests)
         self.user_ids = set(interests)
 
@@ -35,10 +39,7 @@ class PredictionsProfiler:
                     "Put all of a user's interests on one line."
                 )
             places[user] = place
-            given = _list(values["interests"], "interests", place)
-            interests[user] = [
-                _interest(one, f"{place}, interest {number}") for number, one in enumerate(given, 1)
-            ]
+            interests[user] = checked_interests(values["interests"], place)
         return cls(interests)
 
     def fingerprint(self, user_id: str) -> str:
@@ -52,7 +53,15 @@ class PredictionsProfiler:
         return [Extraction(self._interests[history.user_id])]
 
 
+def checked_interests(given: object, place: str) -> list[Interest]:
+    """A list of interests, from the objects of a file or of a Python caller."""
+    listed = _list(given, "interests", place)
+    return [_interest(one, f"{place}, interest {number}") for number, one in enumerate(listed, 1)]
+
+
 def _interest(value: object, place: str) -> Interest:
+    if isinstance(value, Interest):
+        value = {**vars(value), "interest": value.name}
     if not isinstance(value, dict):
         raise InputError(f"{place} is {shown(value)}, not an object. {_SHAPE}")
     fields = {column_key(key): held for key, held in value.items()}
@@ -69,7 +78,7 @@ def _interest(value: object, place: str) -> Interest:
 
 
 def _list(value: object, name: str, place: str) -> list[object]:
-    if not isinstance(value, list):
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         found = "missing" if value is None else shown(value)
         raise InputError(f"{place}: {name} is {found}. It must be a list, even if empty. {_SHAPE}")
-    return value
+    return list(value)

@@ -3,9 +3,10 @@
 The names of these records' fields are a file format: stores hold them as JSON.
 """
 
+from gistbench.text import one_line
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from gistbench.errors import InputError
@@ -24,7 +25,7 @@ CONTROL_PREFIX = "control:"
 
 # The fields that have a short spelling of their own in a label or a signature.
 _SPELLED_IN_SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "extra_body")
-_SPELLED_IN_LABEL = ("model", "chunk_size", "max_history", "prompt", "prompt_name", "sampling")
+_SPELLED_IN_LABEL = ("model", "chunk_size", "max_history", "prompt", "prompt_name", "sampling", "repeat", "given_label")
 _SPELLED_IN_SIGNATURE = (
     "data",
     "judge",
@@ -48,12 +49,16 @@ def is_llm(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Sampling:
-    """How a model is asked. Without `max_tokens`, the engine chooses the cap and may adapt it."""
+    """How a model is asked. Without `max_tokens`, the engine chooses the cap and may adapt it.
+
+    `draw` is never sent. It only keeps one sample's replies apart from another's in the call cache.
+    """
 
     temperature: float = 0.0
     max_tokens: int | None = None
     reasoning_effort: str | None = None
     extra_body: dict[str, Any] = field(default_factory=dict, hash=False)
+    draw: str = ""
 
     @property
     def departures(self) -> list[str]:
@@ -70,7 +75,10 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Entry:
-    """A model with its own settings. Entries of one model count once towards the oracle's three."""
+    """A model with its own settings. Entries of one model count once towards the oracle's three.
+
+    `repeat` numbers the samples of `--repeats`, and `given_label` is that of `--label`.
+    """
 
     model: str
     chunk_size: int = 100
@@ -78,12 +86,24 @@ class Entry:
     prompt: str | None = None
     prompt_name: str = "custom"
     sampling: Sampling = field(default_factory=Sampling)
+    repeat: int = 1
+    given_label: str | None = None
 
     def __post_init__(self) -> None:
         _require_positive(chunk_size=self.chunk_size)
+        label = self.given_label
+        if label is not None and (not label.strip() or label != one_line(label)):
+            raise InputError(f"The label {label!r} must be one line of text, with single spaces.")
 
     @property
     def label(self) -> str:
+        """What the entry is called on its board."""
+        if self.given_label:
+            return _labelled(self.given_label, self._repeat_part)
+        return self.default_label
+
+    @property
+    def default_label(self) -> str:
         """The model's name and what differs from the defaults: `gpt-5.4[history=200]`."""
         settings = {
             "history": self.max_history,
@@ -92,7 +112,20 @@ class Entry:
             **_other_departures(self, _SPELLED_IN_LABEL),
         }
         own = [f"{name}={value}" for name, value in settings.items() if value is not None]
-        return _labelled(self.model, own + self.sampling.departures)
+        return _labelled(self.model, own + self.sampling.departures + self._repeat_part)
+
+    @property
+    def _repeat_part(self) -> list[str]:
+        return [f"repeat={self.repeat}"] if self.repeat > 1 else []
+
+    @property
+    def uses_object_name(self) -> bool:
+        """Whether what the dataset calls an object reaches this entry's prompt or names."""
+        return not self.prompt or "{object_name}" in self.prompt
+
+    def is_like(self, other: "Entry") -> bool:
+        """Whether the two have the same model and settings, whatever they are called."""
+        return self.default_label == other.default_label
 
     @property
     def is_control(self) -> bool:
@@ -226,6 +259,16 @@ class Board:
                 "and models are ranked by IG_F1."
             )
         return caveats
+
+    def sampling_of(self, entry: Entry) -> Sampling:
+        """How the entry's model is asked on this board.
+
+        Each repeat, and each seed above temperature 0, is a sample that reuses no other's replies.
+        """
+        sampling = entry.sampling
+        if self.protocol == 1 or not (sampling.temperature or entry.repeat > 1):
+            return sampling
+        return replace(sampling, draw=f"seed {self.seed}, repeat {entry.repeat}")
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)

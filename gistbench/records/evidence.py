@@ -25,6 +25,9 @@ REASONS = {
 }
 """Why an interest was not verified, in the order in which the reasons are tried."""
 
+REFUSED = "refused or filtered"
+"""The failure of a chunk that the model, or a filter in front of it, would not answer."""
+
 
 class Citation(NamedTuple):
     """A cited object of the history. `relevant` is None where the judge gave no verdict on it."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Usage:
             self.dollars + other.dollars,
             self.unpriced + other.unpriced,
         )
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*(ours - theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
 
     @property
     def tokens(self) -> int | None:

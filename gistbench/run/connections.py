@@ -1,5 +1,6 @@
 """Where a language model is: at an endpoint, or behind a client that a Python caller passed."""
 
+from gistbench.errors import InputError
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,8 @@ from typing import Protocol
 
 from gistbench.client import LLMClient, OpenAIClient
 from gistbench.client.address import Address, Key
-from gistbench.client.calls import Chat
+from gistbench.client.caller import CachedChat
+from gistbench.client.limiter import Limits
 from gistbench.client.engine import Engine
 from gistbench.records.board import Sampling
 
@@ -26,7 +28,7 @@ class Connection(Protocol):
     def is_named(self) -> bool:
         """Whether the model's name identifies it, so that its stored results may be reused."""
 
-    def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
+    def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
         """The model, with its calls going through `engine`. No call is made yet."""
 
 
@@ -40,17 +42,24 @@ class Endpoint:
     """An OpenAI-compatible endpoint, as given: the URLs of its replicas, and its key.
 
     The environment fills in what is missing. A judge's endpoint falls back on that of the `models`.
+    One that `stands_alone`, as each of a study's does, has no key but that in its `key_variable`.
     """
 
     base_urls: Sequence[str] = field(default=(), repr=False)
     api_key: Key = field(default=None, repr=False)
     models: "Endpoint | None" = None
+    limits: Limits | None = None
+    key_variable: str | None = None
+    stands_alone: bool = False
 
     is_named = True
 
     @cached_property
     def address(self) -> Address:
         """A key goes only to the URL that it came with."""
+        if self.key_variable or (self.stands_alone and self.base_urls):
+            key = os.getenv(self.key_variable) if self.key_variable else None
+            return Address.of(self.base_urls or Address.of_models((), None).urls, key)
         if not self.models:
             return Address.of_models(self.base_urls, self.api_key)
         shared = self.models.address
@@ -62,7 +71,9 @@ class Endpoint:
             return own
         return replace(own, key=shared.key, key_provider=shared.key_provider, ambient=True)
 
-    def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
+    def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
+        if self.key_variable and not self.address.key:
+            raise InputError(f"{self.key_variable} is not set. Put the key for {model} in it.")
         if self.models and self.address != self.models.address:
             self.address.require_key(f"Give --judge-api-key, or set {JUDGE_KEY_VARIABLE}.")
         else:
@@ -70,7 +81,7 @@ class Endpoint:
                 "Set OPENAI_API_KEY, or give --api-key or --base-url. To try gistbench without a "
                 "key, run `gistbench demo`."
             )
-        return engine.connect(model, self.address, sampling)
+        return engine.connect(model, self.address, sampling, limits=self.limits)
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,7 @@ class ClientConnection:
     def address(self) -> Address | None:
         return self._plain_client.address if self._plain_client else None
 
-    def connect(self, engine: Engine, model: str, sampling: Sampling) -> Chat:
+    def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
         if plain := self._plain_client:
             return engine.connect(plain.model, plain.address, sampling, alias=model)
         return engine.adopt(model, self.client, sampling, cached=self.is_named)

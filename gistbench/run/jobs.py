@@ -1,7 +1,7 @@
 """What `run`, `cite` and `audit` share: a count of progress, an estimate, and why work is left."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -45,7 +45,8 @@ class Unjudged(NamedTuple):
 class Progress:
     """How far a command has come, in jobs that are called `noun`.
 
-    Of those `done`, `earlier` were in the store already, and `unfinished` must be tried again.
+    Of those `done`, `earlier` were in the store already, and `unfinished` must be tried again. A
+    study has a part for each of its runs.
     """
 
     noun: str
@@ -55,6 +56,17 @@ class Progress:
     unfinished: int = 0
     failed_calls: int = 0
     last_error: str = ""
+    parts: Sequence["Progress"] = ()
+
+    def overall(self) -> "Progress":
+        """The jobs so far, with those of all the parts."""
+        parts = [self, *self.parts]
+        return Progress(
+            self.noun,
+            total=sum(part.total for part in parts),
+            done=sum(part.done for part in parts),
+            earlier=sum(part.earlier for part in parts),
+        )
 
     def add_jobs(self, total: int, pending: int) -> None:
         """Take on `total` more jobs, of which all but `pending` were done earlier."""

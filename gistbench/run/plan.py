@@ -51,7 +51,8 @@ Connect = Callable[[ChatKey], Chat]
 class Plan:
     """The entries to evaluate on one board. It holds no URL or key, so Ray can send it anywhere.
 
-    `predictions` has, by label, the entries whose profiles were made elsewhere.
+    `predictions` has, by label, the entries whose profiles were made elsewhere. `holdout` is the
+    dataset as the board's `holdout` splits it.
     """
 
     dataset: Dataset
@@ -59,6 +60,7 @@ class Plan:
     taxonomy: Taxonomy | None
     entries: Sequence[Entry]
     predictions: Mapping[str, PredictionsProfiler] = field(default_factory=dict)
+    holdout: Holdout | None = None
 
     def __post_init__(self) -> None:
         if twice := [label for label, n in Counter(self.labels).items() if n > 1]:
@@ -98,10 +100,6 @@ class Plan:
         """The objects that distractors are drawn from: the same for every user, model and shard."""
         size = self.board.pool_size if self.board.use_judge else 0
         return self._sample_objects(self.dataset, size)
-
-    @cached_property
-    def holdout(self) -> Holdout | None:
-        return Holdout(self.dataset, self.board.holdout) if self.board.holdout else None
 
     @property
     def visible(self) -> Dataset:
@@ -152,7 +150,7 @@ class Plan:
         if entry.label in self.predictions:
             return self.predictions[entry.label]
         if self.is_prompted(entry):
-            chat = connect(ChatKey(Role.MODEL, entry.label, entry.sampling))
+            chat = connect(ChatKey(Role.MODEL, entry.label, board.sampling_of(entry)))
             return LLMProfiler(chat, entry, board, self.dataset.config.object_name)
         return BUILT_IN_PROFILERS[entry.model](self._profiler_context)
 

@@ -1,5 +1,6 @@
 """The stopping rule of `run --precision`: evaluate users until every interval is narrow enough."""
 
+from gistbench.records.oracle import GivenOracle
 import logging
 import math
 from collections import defaultdict
@@ -32,6 +33,7 @@ def waves(
     entries: Sequence[Entry],
     user_ids: Sequence[str],
     half_width: float,
+    given: GivenOracle | None = None,
 ) -> Iterator[list[str]]:
     """Yield the next users to evaluate. The caller stores them before it asks for more.
 
@@ -42,7 +44,7 @@ def waves(
     """
     labels = [entry.label for entry in entries]
     metrics = ["score" if board.use_judge else "ig_f1"]
-    scorable = _scorable_users(db, board_id, entries, user_ids)
+    scorable = _scorable_users(db, board_id, entries, user_ids, given)
     if board.holdout:
         metrics = [*metrics, "taste_auc"] if scorable else ["taste_auc"]
     if scorable and len(scorable) < len(user_ids):
@@ -54,7 +56,7 @@ def waves(
     while wanted and (wave := order[taken : taken + wanted]):
         yield list(wave)
         taken += len(wave)
-        scores = _score(db, board_id, set(wave))
+        scores = _score(db, board_id, given, set(wave))
         if not scores or (stalled := [name for name in labels if not scores.profiles.get(name)]):
             names = listing(stalled if scores else labels)
             _missed(half_width, f"none of the last {len(wave):,} users was finished for {names}")
@@ -71,7 +73,7 @@ def waves(
 
 
 def _scorable_users(
-    db: Database, board_id: int, entries: Sequence[Entry], user_ids: Sequence[str]
+    db: Database, board_id: int, entries: Sequence[Entry], user_ids: Sequence[str], given: GivenOracle | None
 ) -> list[str]:
     """The users who will have an oracle once this run has finished them."""
     ours = {entry.model for entry in entries if not entry.is_control}
@@ -81,7 +83,6 @@ def _scorable_users(
             entry = stored.entries.get(label)
             if entry and not entry.is_control and user in models:
                 models[user].add(entry.model)
-    given = board_oracle(db, board_id)
     in_file = given.oracle.category_ids if given else {}
     return [u for u in user_ids if u in in_file or len(models[u]) >= MIN_ORACLE_MODELS]
 
@@ -100,10 +101,10 @@ def users_wanted(scores: Sequence[float], half_width: float) -> int:
     return max(round(lacking / 2), SMALLEST_WAVE)
 
 
-def _score(db: Database, board_id: int, user_ids: Collection[str]) -> BoardScores | None:
+def _score(db: Database, board_id: int, given: GivenOracle | None, user_ids: Collection[str]) -> BoardScores | None:
     if not (stored := stored_board(db, board_id)):
         return None
-    return score_board(db, stored, board_oracle(db, board_id), user_ids)
+    return score_board(db, stored, given, user_ids)
 
 
 def _report(values: Values, half_width: float, taken: int, reached: bool) -> None:

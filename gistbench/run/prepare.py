@@ -1,8 +1,10 @@
 """From a run's settings to its plan. All that can be checked without a call is checked here."""
 
+from gistbench.data.holdout import Holdout
+from gistbench.run.origins import Continuation, check_origins
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,7 +32,7 @@ from gistbench.records.taxonomy import (
     Taxonomy,
     load_default_taxonomy,
 )
-from gistbench.run.connections import url_of
+from gistbench.run.connections import ClientConnection, url_of
 from gistbench.run.plan import Plan
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
 from gistbench.store.boards import board_id_of, latest_judged_run
@@ -50,6 +52,7 @@ class PreparedRun:
     plan: Plan
     user_ids: list[str]
     oracle: GivenOracle | None
+    continuations: Mapping[str, Continuation]
 
     def model(self, label: str) -> ModelSettings:
         """The settings that the entry with this label was made from."""
@@ -78,11 +81,6 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
     """
     users = _users(settings, dataset)
     entries = [_entry(model) for model in settings.models]
-    predictions = {
-        entry.label: _predictions(model.predictions, dataset, users)
-        for entry, model in zip(entries, settings.models, strict=True)
-        if model.predictions
-    }
     taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
     judge, mapper = JudgeSettings(NO_JUDGE), settings.mapper
     if not settings.no_judge or (taxonomy and not mapper):
@@ -102,12 +100,19 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         log.warning(
             "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
         )
-    plan = Plan(dataset, board, taxonomy, entries, predictions)
+    if board.protocol == 1 and any(entry.repeat > 1 for entry in entries):
+        raise InputError("--repeats needs protocol 2. Give --protocol 2.")
+    holdout = Holdout(dataset, board.holdout) if board.holdout else None
+    predictions = {
+        entry.label: _predictions(model, holdout.visible if holdout else dataset, users)
+        for entry, model in zip(entries, settings.models, strict=True)
+        if model.predictions
+    }
+    plan = Plan(dataset, board, taxonomy, entries, predictions, holdout)
     engine = _engine_to_resume_with(settings, plan, db)
     settings = replace(settings, judge=judge, mapper=mapper, engine=engine)
-    return PreparedRun(
-        settings, plan, settings.shard.of(users) if settings.shard else users, oracle
-    )
+    own_users = settings.shard.of(users) if settings.shard else users
+    return PreparedRun(settings, plan, own_users, oracle, check_origins(settings, plan, db))
 
 
 def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
@@ -150,7 +155,7 @@ def _entry(model: ModelSettings) -> Entry:
         raise InputError("--max-history cannot apply to --predictions, which are already made.")
     if is_llm(model.name) and not model.predictions:
         return entry
-    plain = Entry(model.name, max_history=entry.max_history)
+    plain = Entry(model.name, max_history=entry.max_history, given_label=entry.given_label)
     if plain != entry:
         log.info(
             "%s makes no LLM call, so prompt and sampling options are ignored for it.", model.name
@@ -158,8 +163,12 @@ def _entry(model: ModelSettings) -> Entry:
     return plain
 
 
-def _predictions(path: str, dataset: Dataset, users: list[str]) -> PredictionsProfiler:
-    predictions = PredictionsProfiler.from_file(path)
+def _predictions(model: ModelSettings, dataset: Dataset, users: list[str]) -> PredictionsProfiler:
+    if callable(model.predictions):
+        path, predictions = model.name, model.predictions(dataset, users)
+    else:
+        path = str(model.predictions)
+        predictions = PredictionsProfiler.from_file(path)
     if predictions.user_ids.isdisjoint(users):
         raise InputError(
             f"{path} has none of this run's users. It has "
@@ -259,7 +268,7 @@ def _judge_and_mapper(
     if judge.name is None:
         if latest := latest_judged_run(db, dataset.digest) if db else None:
             board, run = latest
-            judge = judge.or_that_of(board)
+            judge = _at_its_models_client(judge.or_that_of(board), settings.models)
             _check_inherited_judge(judge, run, settings.models, entries)
             log.info("Judge: %s, as in this dataset's latest run.", board.judge_label)
             if board.mapper and not mapper and not settings.no_taxonomy:
@@ -269,9 +278,18 @@ def _judge_and_mapper(
         else:
             first_can_judge = is_llm(first.name) and not first.predictions
             judge = replace(judge, name=first.name if first_can_judge else MINILM)
+            judge = _at_its_models_client(judge, settings.models)
     if not judge.makes_calls and judge.name != SELF_JUDGE:
         judge = replace(judge, sampling=Sampling())
     return judge, None if mapper and mapper.label == judge.label != SELF_JUDGE else mapper
+
+
+def _at_its_models_client(judge: JudgeSettings, models: Sequence[ModelSettings]) -> JudgeSettings:
+    """A default judge that is one of a Python caller's clients is reached through that client."""
+    for model in models:
+        if model.name == judge.name and isinstance(model.connection, ClientConnection):
+            return replace(judge, connection=model.connection)
+    return judge
 
 
 def _check_inherited_judge(
@@ -312,8 +330,8 @@ def _engine_to_resume_with(
         log.info("Going on with the --fresh run of %s, which did not end.", when)
         return replace(settings.engine, fresh_since=since)
     log.warning(
-        "The --fresh run of %s did not end, so old and new replies may be mixed. Give --fresh to "
-        "finish it.",
+        "The --fresh run of %s did not end, so the users whom it did not reach may be missing. Give "
+        "--fresh to finish it.",
         when,
     )
     return settings.engine

@@ -1,5 +1,11 @@
 """The runner: takes a prepared run's users through the pipeline, and stores each as it ends."""
 
+from gistbench.records.evidence import REFUSED
+from gistbench.run.monitor import Refusals, ResultWarnings
+from gistbench.run.origins import Continuation, outdated_users
+from gistbench.steps.pipeline import Pipeline
+from gistbench.store.origins import count_stale, has_answered, mark_stale
+from gistbench.run.reproduction import options_to_repeat
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +23,7 @@ from gistbench.records.board import SELF_JUDGE
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserOutcome
 from gistbench.records.oracle import NO_ORACLE
-from gistbench.records.usage import Ledger
+from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import url_of
 from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
@@ -51,53 +57,74 @@ class RunOutcome(NamedTuple):
 async def execute(
     run: PreparedRun, store: Database | StrPath, show_progress: ShowProgress = show_nothing
 ) -> RunOutcome:
-    """Evaluate and store every user who has anything left to ask.
+    """Evaluate and store every user who has anything left to ask."""
+    [outcome] = await execute_all([run], store, show_progress)
+    return outcome
 
-    A store that is given by its path is made only once every model has been found.
+
+async def execute_all(
+    prepared: Sequence[PreparedRun],
+    store: Database | StrPath,
+    show_progress: ShowProgress = show_nothing,
+    first: Callable[[Pipeline], Awaitable[None]] | None = None,
+) -> list[RunOutcome]:
+    """Execute runs in turn, with one engine: one budget, call cache and progress display.
+
+    Every model is found before a store that is given by its path is made, and before any call.
+    `first` is then given the first run's pipeline.
     """
-    settings = run.settings
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
     async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(Engine(settings.engine, cache_path))
-        connect = partial(_connect, run, engine)
-        evaluate: Evaluate = run.plan.build_pipeline(connect).evaluate
-        fewest_at_once = 0
-        if settings.ray:
-            cluster = await stack.enter_async_context(ray_cluster(settings.ray, run.plan, connect))
-            evaluate, fewest_at_once = cluster.evaluate, cluster.users_at_once
+        engine = await stack.enter_async_context(Engine(prepared[0].settings.engine, cache_path))
+        pipelines = [run.plan.build_pipeline(partial(_connect, run, engine)) for run in prepared]
         if not isinstance(store, Database):
             store = stack.enter_context(Database(store, create=True))
+        parts = [Progress("user", total=len(run.user_ids)) for run in prepared]
+        await stack.enter_async_context(show_progress(Progress("user", parts=parts), engine.meter))
 
-        runner = Runner(run, store, engine)
-        with runner.recording():
-            _announce(run)
-            runner.keep_oracle()
-            async with show_progress(runner.progress, engine.meter):
-                for user_ids in runner.waves():
-                    await runner.evaluate_users(user_ids, evaluate, fewest_at_once)
-            _report_skipped_users(run, runner.progress)
-        return RunOutcome(runner.board_id, runner.progress, runner.why_incomplete())
+        outcomes: list[RunOutcome] = []
+        spent_before = new_ledger()
+        for run, pipeline, progress in zip(prepared, pipelines, parts, strict=True):
+            runner = Runner(run, store, engine, progress, spent_before)
+            with runner.recording():
+                if first and not outcomes:
+                    await first(pipeline)
+                await runner.evaluate_all(pipeline)
+            outcomes.append(RunOutcome(runner.board_id, progress, runner.why_incomplete()))
+            spent_before = engine.meter.spent.copy()
+        return outcomes
 
 
 def _connect(run: PreparedRun, engine: Engine, key: ChatKey) -> Chat:
+    settings = run.settings
     if key.role is Role.JUDGE:
-        return run.settings.judge.connection.connect(engine, key.name, key.sampling)
-    if key.role is Role.MAPPER and run.settings.mapper:
-        return run.settings.mapper.connection.connect(engine, key.name, key.sampling)
+        return settings.judge.connection.connect(engine, key.name, key.sampling)
+    if key.role is Role.MAPPER and settings.mapper:
+        return settings.mapper.connection.connect(engine, key.name, key.sampling)
     model = run.model(key.name)
-    return model.connection.connect(engine, model.name, key.sampling)
+    chat = model.connection.connect(engine, model.name, key.sampling)
+    served_as, since = run.continuations.get(key.name, Continuation(set(), 0.0))
+    chat.continue_from(None if settings.same_model else served_as, since)
+    return chat
 
 
 class Runner:
-    """One run under way. Making it adds its board, entries and record to the store."""
+    """One run under way. Making it adds its board, entries and record to the store.
 
-    def __init__(self, run: PreparedRun, db: Database, engine: Engine) -> None:
-        self.progress = Progress("user")
+    Nothing that could change a score is written until the run has a result to store, or has ended
+    well. `spent_before` is what the engine had paid for other runs.
+    """
+
+    def __init__(
+        self, run: PreparedRun, db: Database, engine: Engine, progress: Progress, spent_before: Ledger
+    ) -> None:
         self._run, self._db, self._engine = run, db, engine
+        self._progress, self._spent_before = progress, spent_before
         self._details = _describe(run)
+        self._warnings = ResultWarnings()
+        self._begun: set[str] = set()
         self._left_unjudged = False
         self._checked_judge = False
-        self._saw_future: set[str] = set()
         self._store_thread = ThreadPoolExecutor(1)
         plan, dataset = run.plan, run.plan.dataset
         size = (len(dataset.user_ids), dataset.object_count, dataset.engagement_count)
@@ -106,6 +133,8 @@ class Runner:
             for entry in plan.entries:
                 add_entry(db, self.board_id, entry)
             self._run_id = runs.start_run(db, self.board_id, self._details)
+        answered = [one for one in plan.labels if has_answered(db, self.board_id, one, REFUSED)]
+        self._refusals = Refusals([] if run.settings.engine.fresh else answered)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -114,7 +143,7 @@ class Runner:
         try:
             with _collecting_warnings(self._details.warnings), self._store_thread:
                 yield
-            self._details.reached_end = not self.progress.unfinished
+            self._details.reached_end = not self._progress.unfinished
             status = runs.INCOMPLETE if self.why_incomplete() else runs.DONE
         except Exception as error:
             status = runs.INCOMPLETE if isinstance(error, IncompleteError) else runs.FAILED
@@ -122,30 +151,57 @@ class Runner:
         finally:
             self._record(status, *self._engine_state())
 
-    def keep_oracle(self) -> None:
-        """Keep the run's oracle file with the board, so that it is scored so from now on."""
+    async def evaluate_all(self, pipeline: Pipeline) -> None:
+        """Take every user through the pipeline, here or on Ray."""
         run = self._run
-        if not run.settings.keep_oracle:
-            return
-        if run.oracle or run.settings.oracle == NO_ORACLE:
-            set_board_oracle(self._db, self.board_id, run.oracle)
-        elif kept := board_oracle(self._db, self.board_id):
-            log.info("Oracle: %s, as before on this board (--oracle none drops it).", kept.name)
+        async with AsyncExitStack() as stack:
+            evaluate: Evaluate = pipeline.evaluate
+            fewest_at_once = 0
+            if run.settings.ray:
+                connect = partial(_connect, run, self._engine)
+                cluster = await stack.enter_async_context(ray_cluster(run.settings.ray, run.plan, connect))
+                evaluate, fewest_at_once = cluster.evaluate, cluster.users_at_once
+            _announce(run)
+            self._progress.total = 0  # each wave adds its own
+            for user_ids in self._waves():
+                await self._evaluate_users(user_ids, evaluate, fewest_at_once)
+        self._refusals.check(at_end=True)
+        if not self._progress.unfinished:
+            self._begin(run.plan.labels)
+        self._warnings.warn_of_cut_replies()
+        self._report_users_left_out()
 
-    def waves(self) -> Iterable[list[str]]:
+    def why_incomplete(self) -> str | None:
+        """Why the run must be made again. All stored users count, so resuming changes nothing."""
+        if not self._left_unjudged:
+            return self._progress.why_incomplete()
+        counts = unjudged_questions(self._db, self.board_id, self._run.plan.labels)
+        return self._progress.why_incomplete([Unjudged(*counts)])
+
+    @property
+    def _changes_oracle(self) -> bool:
+        settings = self._run.settings
+        return settings.keep_oracle and bool(self._run.oracle or settings.oracle == NO_ORACLE)
+
+    def _waves(self) -> Iterable[list[str]]:
         """The users to evaluate: all at once, or under --precision a few more at a time."""
-        plan, user_ids, precision = self._run.plan, self._run.user_ids, self._run.settings.precision
-        if precision is None:
-            return [user_ids]
-        return waves(self._db, self.board_id, plan.board, plan.entries, user_ids, precision)
+        run, plan = self._run, self._run.plan
+        oracle = run.oracle
+        if run.settings.keep_oracle and not self._changes_oracle:
+            oracle = board_oracle(self._db, self.board_id)
+            if oracle:
+                log.info("Oracle: %s, as before on this board (--oracle none drops it).", oracle.name)
+        if (precision := run.settings.precision) is None:
+            return [run.user_ids]
+        return waves(self._db, self.board_id, plan.board, plan.entries, run.user_ids, precision, oracle)
 
-    async def evaluate_users(
+    async def _evaluate_users(
         self, user_ids: Sequence[str], evaluate: Evaluate, fewest_at_once: int
     ) -> None:
         """Evaluate and store whichever of these users have anything left to ask."""
         plan = self._run.plan
         pending = self._run.pending(self._db, user_ids)
-        self.progress.add_jobs(len(user_ids), len(pending))
+        self._progress.add_jobs(len(user_ids), len(pending))
         most_rows = ROWS_IN_BATCHES if self._engine.settings.batch else ROWS_IN_MEMORY
 
         async def evaluate_user(user_id: str) -> None:
@@ -155,57 +211,83 @@ class Runner:
                 known = await self._in_store_thread(
                     known_categories, self._db, self.board_id, user_id
                 )
-                outcome = await evaluate(history, pending[user_id], known)
-                for label, result in outcome.results.items():
-                    result.fingerprint = plan.fingerprint(label, user_id)
-                saved = await self._in_store_thread(self._save, outcome, *self._engine_state())
+                evaluated = await evaluate(history, pending[user_id], known)
+                outcome, held_back = self._refusals.screen(evaluated)
+                for one in (*held_back, outcome):
+                    saved = await self._in_store_thread(self._save, one, *self._engine_state())
             self._count(outcome)
+            self._refusals.check(at_end=False)
 
         def memory_share(user_id: str) -> float:
             return plan.visible.history_length(user_id) * len(pending[user_id]) / most_rows
 
         await run_jobs(self._engine, pending, evaluate_user, memory_share, fewest_at_once)
 
-    def why_incomplete(self) -> str | None:
-        """Why the run must be made again. All stored users count, so resuming changes nothing."""
-        if not self._left_unjudged:
-            return self.progress.why_incomplete()
-        counts = unjudged_questions(self._db, self.board_id, self._run.plan.labels)
-        return self.progress.why_incomplete([Unjudged(*counts)])
-
     def _count(self, outcome: UserOutcome) -> None:
         results = outcome.results.values()
-        self.progress.done += 1
+        self._progress.done += 1
         if outcome.errors or not all(result.finished for result in results):
-            self.progress.unfinished += 1
+            self._progress.unfinished += 1
         if any(result.counters.unjudged for result in results):
             self._left_unjudged = True
-        for label, result in outcome.results.items():
-            if result.held_out and result.held_out.hidden_cited and label not in self._saw_future:
-                self._saw_future.add(label)
-                log.warning(
-                    "%s cites held-out objects (%s, for user %s), so its profile saw the future. "
-                    "They count as invented. Make profiles from `gistbench convert log --holdout`.",
-                    label,
-                    listing(result.held_out.hidden_cited, 3),
-                    outcome.history.user_id,
-                )
+        self._warnings.note(outcome)
         for label, error in outcome.errors.items():
             context = f"User {outcome.history.user_id} is unfinished for {label}."
-            self.progress.record_failure(error, context)
+            self._progress.record_failure(error, context)
+
+    def _report_users_left_out(self) -> None:
+        run, progress = self._run, self._progress
+        if progress.earlier:
+            hint = "" if run.settings.engine.fresh else " (--fresh asks again)"
+            log.info("%s had been finished already%s.", plural(progress.earlier, "user"), hint)
+        if run.settings.precision:
+            spared, users = len(run.user_ids) - progress.total, plural(len(run.user_ids), "user")
+            log.info("--precision spared %s of %s.", f"{spared:,}", users)
+        for label in run.plan.labels:
+            if stale := count_stale(self._db, self.board_id, label):
+                log.warning(
+                    "%s has moved on since it was run on %s, who count as missing until it is run "
+                    "on them again.",
+                    label,
+                    plural(stale, "other user"),
+                )
 
     async def _in_store_thread(self, function: Callable[..., T], *arguments: object) -> T:
         """Use the store on its own thread, so that a slow disk or a lock holds up no call."""
         return await asyncio.wrap_future(self._store_thread.submit(function, *arguments))
 
     def _engine_state(self) -> tuple[Observations, Ledger]:
-        """Copies of what the engine has noticed and spent, which another thread may read."""
-        return self._engine.observations(), self._engine.meter.spent.copy()
+        """Copies of what the engine has noticed, and spent on this run, for the store's thread."""
+        spent = new_ledger()
+        for line, usage in self._engine.meter.spent.items():
+            if usage != (before := self._spent_before.get(line, Usage())):
+                spent[line] = usage - before
+        return self._engine.observations(), spent
 
     def _save(self, outcome: UserOutcome, observations: Observations, spent: Ledger) -> bool:
+        for label, result in outcome.results.items():
+            result.fingerprint = self._run.plan.fingerprint(label, outcome.history.user_id)
         with self._db.transaction():
+            self._begin([label for label, result in outcome.results.items() if result.finished])
             self._record(runs.RUNNING, observations, spent)
             return save_outcome(self._db, self.board_id, self._run_id, outcome)
+
+    def _begin(self, labels: Iterable[str]) -> None:
+        """Change what the store must, now that these entries have worked.
+
+        The board keeps the run's oracle file, and the entries' outdated results stop counting.
+        """
+        run, db = self._run, self._db
+        for label in labels:
+            if label in self._begun:
+                continue
+            if not self._begun and self._changes_oracle:
+                set_board_oracle(db, self.board_id, run.oracle)
+            self._begun.add(label)
+            outdated = outdated_users(run.settings, run.plan, label, db, self.board_id)
+            mark_stale(db, self.board_id, label, outdated)
+            if run.settings.engine.fresh:
+                self._details.renewed.append(label)
 
     def _record(self, status: str, observations: Observations, spent: Ledger) -> None:
         self._details.observations = observations
@@ -237,7 +319,11 @@ class Runner:
 
 def _describe(run: PreparedRun) -> runs.RunDetails:
     plan, settings, dataset = run.plan, run.settings, run.plan.dataset
-    prompted = [run.model(entry.label) for entry in plan.entries if plan.is_prompted(entry)]
+    urls = {
+        entry.label: url
+        for entry in plan.entries
+        if plan.is_prompted(entry) and (url := url_of(run.model(entry.label).connection))
+    }
     called = [one for one in (settings.judge, settings.mapper) if one and one.makes_calls]
     return runs.RunDetails(
         dataset=dataset.name,
@@ -245,10 +331,12 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         revision=dataset.revision,
         object_name=dataset.config.object_name,
         entries=plan.labels,
-        model_url=url_of(prompted[0].connection) if prompted else None,
+        model_url=next(iter(urls.values()), None),
         judge_url=url_of(called[0].connection) if called else None,
         shard=list(settings.shard) if settings.shard else None,
         fresh_since=settings.engine.fresh_since,
+        model_urls=urls,
+        options=options_to_repeat(run),
     )
 
 
@@ -267,15 +355,6 @@ def _announce(run: PreparedRun) -> None:
             "the ranking is fairer.",
             "Each model" if board.judge == SELF_JUDGE else board.judge,
         )
-
-
-def _report_skipped_users(run: PreparedRun, progress: Progress) -> None:
-    if progress.earlier:
-        hint = "" if run.settings.engine.fresh else " (--fresh asks again)"
-        log.info("%s had been finished already%s.", plural(progress.earlier, "user"), hint)
-    if run.settings.precision:
-        spared = len(run.user_ids) - progress.total
-        log.info("--precision spared %s of %s.", f"{spared:,}", plural(len(run.user_ids), "user"))
 
 
 @contextmanager

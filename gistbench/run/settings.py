@@ -4,6 +4,9 @@ An option goes by its flag's name, with underscores. It reaches the record that 
 name, so a new setting of a board or an entry needs no line here.
 """
 
+from collections.abc import Callable
+from gistbench.data import Dataset
+from gistbench.profilers.predictions import PredictionsProfiler
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -24,6 +27,9 @@ from gistbench.seeds import digest
 Options = dict[str, Any]
 """Options by name. Each function that reads some removes them, so that unknown ones are left."""
 
+Profiles = Callable[[Dataset, Sequence[str]], PredictionsProfiler]
+"""Gives ready profiles for these users, from the part of the dataset that profilers may read."""
+
 
 class Shard(NamedTuple):
     """One process's share of a run's users: share `number` of `shares`, counted from 1."""
@@ -40,14 +46,21 @@ class Shard(NamedTuple):
 class ModelSettings:
     """One model of a run.
 
-    `prompt` and `predictions` are paths. `entry` holds the other fields of its `Entry`, by name.
+    `prompt` is a path. `predictions` is one too, or profiles at hand. `entry` holds the other fields
+    of its `Entry`, by name.
     """
 
     name: str
     connection: Connection = field(default_factory=Endpoint)
     prompt: str | None = None
-    predictions: str | None = None
+    predictions: str | Profiles | None = None
     entry: Mapping[str, Any] = field(default_factory=dict)
+
+    def repeated(self, times: int) -> list["ModelSettings"]:
+        """The settings of each of `--repeats`. What makes no LLM call would only repeat itself."""
+        if self.predictions is not None or not is_llm(self.name):
+            return [self]
+        return [replace(self, entry={**self.entry, "repeat": n}) for n in range(1, times + 1)]
 
 
 @dataclass(frozen=True)
@@ -114,6 +127,7 @@ class RunSettings:
     shard: Shard | None = None
     precision: float | None = None
     ray: str | None = None
+    same_model: bool = False
 
     oracle: Oracle | str | None = None
     freeze_oracle: bool = False
@@ -135,9 +149,12 @@ class RunSettings:
         model = model_settings(options, endpoint)
         if model.predictions and len(models) > 1:
             raise InputError("--predictions takes one -m: your own name for what made them.")
+        if model.entry["given_label"] and len(models) > 1:
+            raise InputError("--label names one entry, so it takes one -m. Run each by itself.")
+        repeats = options.pop("repeats", 1)
         engine = engine_settings(options, endpoint)
         board = take_fields(options, Board, but=_field_names(cls))
-        named = [replace(model, name=name) for name in models]
+        named = [one for name in models for one in replace(model, name=name).repeated(repeats)]
         return cls(named, judge, mapper, board, engine, **options)
 
     @property
@@ -148,7 +165,7 @@ class RunSettings:
     @property
     def files(self) -> list[str]:
         """The files that the run reads, which no output may overwrite."""
-        named = [self.oracle, self.taxonomy]
+        named: list[object] = [self.oracle, self.taxonomy]
         for model in self.models:
             named += [model.prompt, model.predictions]
         return [path for path in named if isinstance(path, str)]
@@ -162,6 +179,7 @@ def model_settings(options: Options, connection: Connection, name: str = "") -> 
     prompt, predictions = options.pop("prompt", None), options.pop("predictions", None)
     sampling = Sampling(**take_fields(options, Sampling))
     entry = {**take_fields(options, Entry), "sampling": sampling}
+    entry["given_label"] = options.pop("label", None)
     return ModelSettings(name, connection, prompt, predictions, entry)
 
 

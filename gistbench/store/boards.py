@@ -71,6 +71,12 @@ def add_entry(db: Database, board_id: int, entry: Entry) -> int:
     """The entry's id, new or not."""
     row = (None, board_id, entry.label, entry.model, entry.to_json())
     db.insert("entries", [row], verb="INSERT OR IGNORE")
+    # A label whose first run stored nothing is free for other settings.
+    statement = """
+        UPDATE entries SET model = ?, settings = ? WHERE board_id = ? AND label = ?
+        AND NOT EXISTS (SELECT 1 FROM results WHERE entry_id = entries.id)
+    """
+    db.execute(statement, entry.model, entry.to_json(), board_id, entry.label)
     query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"
     return int(db.value(query, board_id, entry.label))
 

@@ -1,5 +1,7 @@
 """Copy one store's rows into another, in SQL, giving them the other's ids."""
 
+from gistbench.records.board import Entry
+from gistbench.store.origins import entry_origins, origin_difference
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +12,7 @@ from gistbench.store.database import Database
 from gistbench.store.runs import RUNNING
 from gistbench.text import name_key
 
-RESULT, CATEGORY, ORACLE = "result", "category", "oracle"
+RESULT, CATEGORY, ORACLE, ORIGIN = "result", "category", "oracle", "origin"
 
 # The columns that identify a row in any store, for each table whose ids are its own.
 _IDENTITIES = {
@@ -87,6 +89,8 @@ class _Copier:
         self._histories()
         self._oracles()
         self._list_results()
+        self._check_origins()
+        self._drop_superseded()
         self._recategorize()
         for table in ("categories", "pool", "mappings", "holdout_items", "spending"):
             self._insert(table, f"source.{table} s", verb="INSERT OR IGNORE")
@@ -175,6 +179,53 @@ class _Copier:
         query = "SELECT COUNT(*) FROM source.results WHERE NOT finished"
         self._copied.unfinished = self._db.value(query)
 
+    def _check_origins(self) -> None:
+        """Leave out an entry whose results here were made by something else under its label."""
+        query = """
+            SELECT s.board_id, s.settings, t.id, t.board_id, t.settings, signature
+            FROM source.entries s JOIN entries_ids ON old = s.id JOIN main.entries t ON t.id = new
+            JOIN main.boards b ON b.id = t.board_id WHERE t.id IN (SELECT entry_id FROM incoming)
+        """
+        for their_board, theirs, entry_id, our_board, ours, signature in self._db.rows(query):
+            entry, other = Entry.from_json(ours), Entry.from_json(theirs)
+            held = entry_origins(self._db, our_board, entry)
+            arriving = entry_origins(self._db, their_board, other, schema="source")
+            difference = origin_difference(entry, held, arriving)
+            if not entry.is_like(other):
+                difference = f"one is {entry.default_label} and the other {other.default_label}"
+            if difference:
+                subject = f"{entry.label}: {difference}"
+                self._copied.conflicts.append(Conflict(ORIGIN, signature, None, subject))
+                query = "SELECT old FROM incoming WHERE entry_id = ?"
+                self._leave_out([old for (old,) in self._db.rows(query, entry_id)])
+
+    def _drop_superseded(self) -> None:
+        """Of two stages of one result, keep the one that the judge has got further with.
+
+        A stale result gives way only to a later run's.
+        """
+        names = "SELECT position, name FROM {}.interests WHERE result_id = {}.id"
+        theirs, ours = names.format("source", "s"), names.format("main", "t")
+        query = f"""
+            SELECT old, new, t.stale, t.finished AND t.unjudged < s.unjudged,
+                (SELECT started FROM source.runs WHERE id = s.run_id)
+                > (SELECT started FROM main.runs WHERE id = t.run_id)
+            FROM incoming JOIN source.results s ON s.id = old JOIN main.results t ON t.id = new
+            WHERE t.stale OR (
+                (NOT t.finished OR t.unjudged != s.unjudged) AND t.fingerprint = s.fingerprint
+                AND NOT EXISTS ({theirs} EXCEPT {ours}) AND NOT EXISTS ({ours} EXCEPT {theirs})
+            )
+        """
+        for old, new, is_stale, is_further, theirs_is_later in self._db.rows(query):
+            if is_further or (is_stale and not theirs_is_later):
+                self._db.execute("DELETE FROM incoming WHERE old = ?", old)
+                self._copied.already_there += 1
+                continue
+            for table in self._evidence_tables():  # foreign keys are off during a merge
+                self._db.execute(f"DELETE FROM main.{table} WHERE result_id = ?", new)
+            self._db.execute("DELETE FROM main.results WHERE id = ?", new)
+            self._db.execute("UPDATE incoming SET new = NULL, held = 0 WHERE old = ?", old)
+
     def _recategorize(self) -> None:
         """Give each name the category that it already has for the user, as a run would."""
         db = self._db
@@ -238,7 +289,7 @@ class _Copier:
         """)
         self._copied.conflicts += [Conflict(RESULT, *row[1:]) for row in differing]
         self._leave_out([row[0] for row in differing])
-        self._copied.already_there = self._db.value("SELECT COUNT(*) FROM incoming WHERE held")
+        self._copied.already_there += self._db.value("SELECT COUNT(*) FROM incoming WHERE held")
 
     def _leave_out(self, results: list[int]) -> None:
         self._copied.left_out += len(results)

@@ -14,7 +14,7 @@ from gistbench.errors import IncompleteError, InputError
 from gistbench.files import shown
 from gistbench.files.database import explaining
 from gistbench.store.boards import StoredBoard, list_boards
-from gistbench.store.copying import CATEGORY, ORACLE, RESULT, Copied, copy_store
+from gistbench.store.copying import CATEGORY, ORACLE, ORIGIN, RESULT, Copied, copy_store
 from gistbench.store.database import Database, existing_store
 from gistbench.store.read_only import unreadable, up_to_date
 from gistbench.store.runs import DONE
@@ -27,6 +27,7 @@ _CONFLICTS_SHOWN = 4
 _CONFLICTS = {
     RESULT: "{source} has another result of {subject} for user {user}",
     CATEGORY: "{source} puts {subject} in another category for user {user}",
+    ORIGIN: "{source} has results of another origin for {subject}",
     ORACLE: "{source} was run with another oracle file, or used it otherwise: {subject}",
 }
 
@@ -203,7 +204,7 @@ def _describe_conflicts(inputs: list[Copied]) -> str:
         for kind, _, user_id, subject in copied.conflicts:
             seen[kind] += 1
             if seen[kind] <= _CONFLICTS_SHOWN:
-                words = {"source": copied.source, "user": shown(user_id), "subject": shown(subject)}
+                words = {"source": copied.source, "user": shown(user_id), "subject": subject if kind == ORIGIN else shown(subject)}
                 lines.append(f"  {_CONFLICTS[kind].format(**words)}")
     if rest := seen.total() - len(lines):
         lines.append(f"  and {rest:,} more")

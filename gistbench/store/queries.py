@@ -126,7 +126,7 @@ def result_summaries(db: Database, board_id: int, label: str) -> list[ResultSumm
     """A summary of each of an entry's results, finished or not."""
     query = f"""
         SELECT user_id, finished, fingerprint, {COUNTER_COLUMNS} FROM {_RESULTS}
-        WHERE board_id = ? AND label = ?
+        WHERE board_id = ? AND label = ? AND NOT stale
     """
     return [
         ResultSummary(user_id, bool(finished), bool(fingerprint), Counters(*counts))

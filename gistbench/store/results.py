@@ -96,7 +96,7 @@ def _save_result(
     db: Database, place: tuple[int, str, int], history_length: int | None, result: UserResult
 ) -> None:
     row = (*place, result.finished, result.fingerprint, history_length, *astuple(result.counters))
-    id_ = db.execute(f"INSERT INTO results VALUES (NULL{', ?' * len(row)})", *row)
+    id_ = db.execute(f"INSERT INTO results VALUES (NULL{', ?' * len(row)}, 0)", *row)
     findings = list(enumerate(result.findings))
     untested = (None, None, None)
     db.insert(
@@ -255,3 +255,13 @@ def times_cited(db: Database, result_id: int) -> list[int]:
     """For each object that a result cites, the number of interests that cite it."""
     query = "SELECT COUNT(*) FROM citations WHERE result_id = ? GROUP BY object_id"
     return [count for (count,) in db.rows(query, result_id)]
+
+
+def failed_chunks(db: Database, board_id: int, label: str, reason: str) -> dict[str, int]:
+    """How many of the entry's chunks failed for this reason, by user."""
+    query = """
+        SELECT user_id, COUNT(*) FROM results JOIN failures ON result_id = results.id
+        JOIN entries ON entries.id = entry_id
+        WHERE board_id = ? AND label = ? AND reason = ? GROUP BY user_id
+    """
+    return dict(db.rows(query, board_id, label, reason))

@@ -14,9 +14,13 @@ RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
 
 @dataclass
 class RunDetails:
-    """`observations` is the engine's, by model. `shard` is (I, N). URLs hold no secrets.
+    """What a run was asked for, and what it noticed.
 
-    A fresh run asked again whatever was older than `fresh_since`.
+    `observations` is the engine's, by model. `shard` is (I, N). URLs hold no secrets.
+
+    A fresh run asked again whatever was older than `fresh_since`, and put the older results of the
+    `renewed` entries out of date. `model_urls` is by label. `options` has what it takes to make the
+    run again that neither the board nor the entries hold.
     """
 
     dataset: str
@@ -32,6 +36,9 @@ class RunDetails:
     observations: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     version: str = __version__
+    model_urls: dict[str, str] = field(default_factory=dict)
+    renewed: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

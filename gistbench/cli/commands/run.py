@@ -1,5 +1,10 @@
 """`gistbench run`: evaluate models on a dataset."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from gistbench.cli.options import check_dry_run
+from gistbench.cli.terminal import show_json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +30,18 @@ from gistbench.cli.options import (
 )
 from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
 from gistbench.cli.terminal import notice, show, write_user_scores
-from gistbench.errors import IncompleteError
+from gistbench.errors import EndpointError, IncompleteError
 from gistbench.files import check_writable, write_text
 
 if TYPE_CHECKING:
     from gistbench.data import Layout
-    from gistbench.run.settings import Shard
+    from gistbench.run.runner import RunOutcome
+    from gistbench.run.settings import RunSettings, Shard
     from gistbench.store.database import Database
+
+DEFAULT_MODEL = "gpt-4o-mini"
+
+log = logging.getLogger(__name__)
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | None":
@@ -59,7 +69,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
     help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
 )
 @models_option(
-    default=["gpt-4o-mini"],
+    default=[DEFAULT_MODEL],
     help="A model at the endpoint, baseline:keywords|clusters|categories or "
     "control:random|shuffled|popular|everything|opposite. Repeatable.",
 )
@@ -73,7 +83,14 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
 @dry_run_option
 @option("--mock", is_flag=True, help="Use the bundled three-user dataset, whatever -d says.")
 @endpoint_options
+@option(
+    "--same-model",
+    is_flag=True,
+    group="Endpoints",
+    help="Go on although the server reports another model name than for the stored results.",
+)
 @option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
+@option("--json", "as_json", is_flag=True, group="Output", help="Print the board as `score --json` does.")
 @report_options
 @engine_options
 @option(
@@ -108,6 +125,7 @@ def command(
     results_db: str,
     dry_run: bool,
     mock: bool,
+    as_json: bool,
     output: str | None,
     report: str | None,
     report_dir: str | None,
@@ -130,6 +148,7 @@ def command(
     from gistbench.run.settings import RunSettings
     from gistbench.store.database import Database, existing_store
 
+    check_dry_run(dry_run, as_json)
     settings = RunSettings.from_options(**options)
     report_file = report_path(report, report_dir, "gistbench")
     inputs = [results_db, dataset, layout.items, *settings.files]
@@ -145,22 +164,49 @@ def command(
         if dry_run:
             show(estimate_table(estimate_run(run, db)))
             return
-    outcome = run_sync(execute(run, results_db, showing_progress))
+    with _explaining_the_default_model(settings):
+        outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
-        _present(db, outcome.board_id, output, report_file)
+        _present(db, outcome, as_json, output, report_file)
     if outcome.why_incomplete:
         raise IncompleteError(outcome.why_incomplete)
 
 
-def _present(db: "Database", board_id: int, output: str | None, report: Path | None) -> None:
+@contextmanager
+def _explaining_the_default_model(settings: "RunSettings") -> Iterator[None]:
+    """Without -m, say which model is meant, and what to give if the endpoint does not have it."""
+    source = click.get_current_context().get_parameter_source("models")
+    if source is not click.core.ParameterSource.DEFAULT:
+        yield
+        return
+    if settings.models[0].predictions:
+        log.warning(
+            "With no -m, the predictions go by the name %s. Give -m a name of your own.",
+            DEFAULT_MODEL,
+        )
+    else:
+        notice(f"No -m was given, so the model is {DEFAULT_MODEL}, which OpenAI is retiring.")
+    try:
+        yield
+    except EndpointError as error:
+        raise EndpointError(
+            f"{error} {DEFAULT_MODEL} is only the default: give -m a model that the endpoint "
+            "serves, or -m baseline:keywords."
+        ) from None
+
+
+def _present(db: "Database", outcome: "RunOutcome", as_json: bool, output: str | None, report: Path | None) -> None:
     """Print the ranking, or else the early figures, and write the files asked for."""
     from gistbench.analysis.leaderboard import build_leaderboard
     from gistbench.report.leaderboard import leaderboard_markdown, leaderboard_terminal
     from gistbench.store.boards import stored_board
 
-    stored = stored_board(db, board_id)
+    stored = stored_board(db, outcome.board_id)
     leaderboard = build_leaderboard(db, stored) if stored else None
-    if leaderboard and (leaderboard.rows or leaderboard.unranked):
+    if as_json:
+        boards = [leaderboard.to_json()] if leaderboard else []
+        show_json({"boards": boards, "incomplete": outcome.why_incomplete})
+    elif leaderboard and (leaderboard.rows or leaderboard.unranked):
         show(leaderboard_terminal(leaderboard))
     user_scores = leaderboard.scores.user_scores() if leaderboard else []
     if not leaderboard or not user_scores:

@@ -1,0 +1,88 @@
+"""What a run notices in its results as they come: refusals, cut replies, and a profile that cheats."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gistbench.errors import EndpointError
+from gistbench.records.evidence import REFUSED, UserOutcome, UserResult
+from gistbench.text import listing, plural
+
+log = logging.getLogger(__name__)
+
+MOST_REFUSED_USERS = 10
+MOST_CUT_CHUNKS = 0.1
+
+
+class Refusals:
+    """Holds back an entry's results for as long as its endpoint has refused every chunk.
+
+    A filter refuses some chunks, and those count against the model. One that refuses them all is a
+    blocked account or a misconfigured gateway, which must not become a score of 0.
+    """
+
+    def __init__(self, answered: Iterable[str]) -> None:
+        self._answered = set(answered)
+        self._held: defaultdict[str, list[UserOutcome]] = defaultdict(list)
+
+    def screen(self, outcome: UserOutcome) -> tuple[UserOutcome, list[UserOutcome]]:
+        """The part of `outcome` that may be stored, and earlier outcomes that now may be too."""
+        results, released = {}, []
+        for label, result in outcome.results.items():
+            if label in self._answered or not _all_refused(result):
+                self._answered.add(label)
+                results[label] = result
+                released += self._held.pop(label, [])
+            else:
+                self._held[label].append(replace(outcome, results={label: result}, categories={}))
+        return replace(outcome, results=results), released
+
+    def check(self, *, at_end: bool) -> None:
+        """Stop the run if an entry has had nothing but refusals, for many users or to the end."""
+        for label, held in self._held.items():
+            if at_end or len(held) >= MOST_REFUSED_USERS:
+                raise EndpointError(
+                    f"Every chunk sent to {label} was refused or filtered, for "
+                    f"{plural(len(held), 'user')}, so nothing was stored for it. Check the account "
+                    "and its content filter; `gistbench -v run` shows the server's words."
+                )
+
+
+def _all_refused(result: UserResult) -> bool:
+    refused = sum(failure.reason == REFUSED for failure in result.failures)
+    return 0 < refused == result.counters.chunks
+
+
+class ResultWarnings:
+    """Warns, once for each entry, of what makes its figures misleading."""
+
+    def __init__(self) -> None:
+        self._saw_future: set[str] = set()
+        self._chunks: Counter[str] = Counter()
+        self._cut: Counter[str] = Counter()
+
+    def note(self, outcome: UserOutcome) -> None:
+        for label, result in outcome.results.items():
+            self._chunks[label] += result.counters.chunks
+            self._cut[label] += result.counters.truncated_chunks
+            if result.held_out and result.held_out.hidden_cited and label not in self._saw_future:
+                self._saw_future.add(label)
+                log.warning(
+                    "%s cites held-out objects, so its profiles saw the future. Those citations "
+                    "count as invented. Make profiles from `gistbench convert log --holdout`.",
+                    label,
+                )
+
+    def warn_of_cut_replies(self) -> None:
+        often_cut = [
+            f"{cut:,} of {plural(self._chunks[label], 'chunk')} for {label}"
+            for label, cut in sorted(self._cut.items())
+            if cut > MOST_CUT_CHUNKS * self._chunks[label]
+        ]
+        if often_cut:
+            log.warning(
+                "Replies were cut off at the output cap, which loses interests: %s. Raise "
+                "--max-tokens, or lower --chunk-size.",
+                listing(often_cut),
+            )

@@ -1,0 +1,147 @@
+"""Keep a run from mixing its results with stored ones of another origin, or replacing them unasked.
+
+An origin is calls or a file, the prompt as sent, and the model that the server reports. The last is
+known only from a reply, so the engine checks it: see `CachedChat.continue_from`.
+"""
+
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gistbench.errors import InputError
+from gistbench.records.board import Entry
+from gistbench.run.connections import url_of
+from gistbench.run.plan import Plan
+from gistbench.run.settings import ModelSettings, RunSettings
+from gistbench.store import origins
+from gistbench.store.boards import board_id_of
+from gistbench.store.database import Database
+from gistbench.store.runs import list_runs
+
+log = logging.getLogger(__name__)
+
+
+class Continuation(NamedTuple):
+    """What an entry's new replies must agree with.
+
+    They are `served_as` one of these names, if any is known. A cached one must be from `since` the
+    entry's last --fresh run.
+    """
+
+    served_as: set[str]
+    since: float
+
+
+def check_origins(
+    settings: RunSettings, plan: Plan, db: Database | None
+) -> dict[str, Continuation]:
+    """Refuse a run that does not fit the stored entries. Returns what each continues, by label."""
+    _check_names_are_distinct(settings, plan)
+    board_id = board_id_of(db, plan.board) if db else None
+    if not db or not board_id:
+        return {}
+    return {
+        entry.label: _check_entry(settings, plan, entry, model, db, board_id)
+        for entry, model in zip(plan.entries, settings.models, strict=True)
+    }
+
+
+def _check_names_are_distinct(settings: RunSettings, plan: Plan) -> None:
+    """Replies are cached by a model's name, so one name cannot stand for two servers' models."""
+    urls: dict[str, str | None] = {}
+    for entry, model in zip(plan.entries, settings.models, strict=True):
+        if plan.is_prompted(entry):
+            url = url_of(model.connection)
+            if urls.setdefault(entry.model, url) != url:
+                raise InputError(
+                    f"{entry.model} is at both {urls[entry.model]} and {url}. If they are replicas, "
+                    "give both URLs to one model. If not, serve them under different names."
+                )
+
+
+def _check_entry(
+    settings: RunSettings,
+    plan: Plan,
+    entry: Entry,
+    model: ModelSettings,
+    db: Database,
+    board_id: int,
+) -> Continuation:
+    label = entry.label
+    other_name = (
+        f"Give this one another --label, or drop the stored one with `gistbench store remove -m "
+        f"{label}`."
+    )
+    if (stored := origins.stored_entry(db, board_id, label)) and not stored.is_like(entry):
+        raise InputError(
+            f"This board has {label} already, as {stored.default_label} and not "
+            f"{entry.default_label}. {other_name}"
+        )
+    from_file = label in plan.predictions
+    kinds = set(map(bool, origins.stored_fingerprints(db, board_id, label).values()))
+    if kinds and from_file not in kinds:
+        held, new = ("a model's calls", "ready profiles")
+        if not from_file:
+            held, new = new, held
+        raise InputError(
+            f"The stored results of {label} come from {held}, and {new} would replace them. "
+            f"{other_name}"
+        )
+
+    earlier = origins.entry_origins(db, board_id, entry, settings.engine.fresh_since)
+    noun = plan.dataset.config.object_name
+    nouns = {origin.object_name for origin in earlier}
+    if nouns and noun not in nouns and entry.uses_object_name and not from_file:
+        raise InputError(
+            f"The stored results of {label} call an object {earlier[-1].object_name!r}, and this "
+            f"run would call it {noun!r}. Give the same --object-name, another --label for a new "
+            "entry, or --fresh to replace them."
+        )
+    if plan.is_prompted(entry) and earlier:
+        url, urls = url_of(model.connection), [origin.url for origin in earlier if origin.url]
+        if url and urls and url not in urls:
+            log.warning(
+                "%s was at %s, and is now at %s. Its stored results and replies are kept. If this "
+                "is another model, give --fresh to replace them, or serve it under another name.",
+                label,
+                urls[-1],
+                url,
+            )
+    return Continuation(origins.served_names(earlier), _last_renewed(db, board_id, label, settings))
+
+
+def _last_renewed(db: Database, board_id: int, label: str, settings: RunSettings) -> float:
+    """When the last --fresh run began that put this entry's (and shard's) results out of date."""
+    shards = (None, list(settings.shard) if settings.shard else None)
+    return max(
+        (
+            run.details.fresh_since
+            for run in list_runs(db)
+            if run.board_id == board_id
+            and label in run.details.renewed
+            and run.details.shard in shards
+        ),
+        default=0.0,
+    )
+
+
+def outdated_users(
+    settings: RunSettings, plan: Plan, label: str, db: Database, board_id: int
+) -> list[str]:
+    """The users whose stored results this run's would not match: other profiles, or older calls.
+
+    A shard answers only for its own users.
+    """
+    if label in plan.predictions:
+        users = _with_other_profiles(plan, label, origins.stored_fingerprints(db, board_id, label))
+    else:
+        users = origins.users_stored_before(db, board_id, label, settings.engine.fresh_since)
+    return settings.shard.of(users) if settings.shard else users
+
+
+def _with_other_profiles(plan: Plan, label: str, stored: Mapping[str, str]) -> list[str]:
+    predictions = plan.predictions[label]
+    changed = [user for user, held in stored.items() if held != predictions.fingerprint(user)]
+    if predictions.is_complete or not predictions.user_ids.isdisjoint(changed):
+        return changed
+    return []  # a function was asked about this run's users alone, and has not changed for them

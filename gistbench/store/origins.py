@@ -1,0 +1,110 @@
+"""What made an entry's stored results, so that results of different origins never share a row."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gistbench.records.board import Entry
+from gistbench.store.database import Database, stored_time
+from gistbench.store.runs import RunDetails
+
+_OF_ENTRY = "entry_id = (SELECT id FROM entries WHERE board_id = ? AND label = ?)"
+
+
+class Origin(NamedTuple):
+    """Where some of an entry's results came from: ready profiles, or a model and its prompt.
+
+    `object_name` is the part of the prompt that neither the board nor the entry fixes.
+    """
+
+    from_file: bool
+    object_name: str
+    served_as: frozenset[str]
+    url: str | None
+
+
+def entry_origins(
+    db: Database, board_id: int, entry: Entry, since: float = 0.0, schema: str = "main"
+) -> list[Origin]:
+    """The origins of the entry's finished results, of runs `since` that time, oldest first."""
+    query = f"""
+        SELECT fingerprint != '', details FROM {schema}.results
+        JOIN {schema}.entries ON entries.id = entry_id JOIN {schema}.runs ON runs.id = run_id
+        WHERE entries.board_id = ? AND label = ? AND finished AND started >= ?
+        GROUP BY run_id, fingerprint != '' ORDER BY started
+    """
+    origins = []
+    for from_file, text in db.rows(query, board_id, entry.label, stored_time(since)):
+        run = RunDetails(**json.loads(text))
+        served_as = frozenset(run.observations.get(entry.model, {}).get("served_as", ()))
+        url = run.model_urls.get(entry.label, run.model_url)
+        origins.append(Origin(bool(from_file), run.object_name, served_as, url))
+    return origins
+
+
+def origin_difference(entry: Entry, ours: Sequence[Origin], theirs: Sequence[Origin]) -> str | None:
+    """What keeps two sets of an entry's results from sharing a row, if anything."""
+    if not ours or not theirs:
+        return None
+    if {one.from_file for one in ours}.isdisjoint(one.from_file for one in theirs):
+        return "one comes from calls and the other from a file"
+    if ours[0].from_file:
+        return None
+    nouns = {one.object_name for one in ours}.isdisjoint(one.object_name for one in theirs)
+    if nouns and entry.uses_object_name:
+        return "their prompts have another --object-name"
+    names, other_names = served_names(ours), served_names(theirs)
+    if names and other_names and names.isdisjoint(other_names):
+        return f"one was served as {min(names)} and the other as {min(other_names)}"
+    return None
+
+
+def served_names(origins: Iterable[Origin]) -> set[str]:
+    return {name for origin in origins for name in origin.served_as}
+
+
+def stored_entry(db: Database, board_id: int, label: str) -> Entry | None:
+    """The entry under this label, if it has any result."""
+    query = """
+        SELECT settings FROM entries WHERE board_id = ? AND label = ?
+        AND EXISTS (SELECT 1 FROM results WHERE entry_id = entries.id)
+    """
+    settings = db.value(query, board_id, label)
+    return Entry.from_json(settings) if settings else None
+
+
+def stored_fingerprints(db: Database, board_id: int, label: str) -> dict[str, str]:
+    """The fingerprint of each of the entry's results, by user. It is empty where a call made it."""
+    query = f"SELECT user_id, fingerprint FROM results WHERE {_OF_ENTRY}"
+    return dict(db.rows(query, board_id, label))
+
+
+def users_stored_before(db: Database, board_id: int, label: str, time: float) -> list[str]:
+    query = f"""
+        SELECT user_id FROM results JOIN runs ON runs.id = run_id WHERE {_OF_ENTRY} AND started < ?
+    """
+    return [user_id for (user_id,) in db.rows(query, board_id, label, stored_time(time))]
+
+
+def mark_stale(db: Database, board_id: int, label: str, user_ids: Iterable[str]) -> None:
+    statement = f"UPDATE results SET stale = 1, finished = 0 WHERE {_OF_ENTRY} AND user_id = ?"
+    with db.transaction():
+        for user_id in user_ids:
+            db.execute(statement, board_id, label, user_id)
+
+
+def count_stale(db: Database, board_id: int, label: str) -> int:
+    query = f"SELECT COUNT(*) FROM results WHERE {_OF_ENTRY} AND stale"
+    return int(db.value(query, board_id, label))
+
+
+def has_answered(db: Database, board_id: int, label: str, refusal: str) -> bool:
+    """Whether any chunk of the entry's current results did not fail for the reason `refusal`."""
+    query = f"""
+        SELECT 1 FROM results WHERE {_OF_ENTRY} AND NOT stale
+        AND chunks > (SELECT COUNT(*) FROM failures WHERE result_id = results.id AND reason = ?)
+        LIMIT 1
+    """
+    return bool(db.value(query, board_id, label, refusal))
+
+
