@@ -1,6 +1,5 @@
 """What an entry's results took: chunks, questions, tokens and money."""
 
-from gistbench.store.results import failed_chunks
 from dataclasses import dataclass
 
 from gistbench.records.board import is_llm
@@ -9,6 +8,7 @@ from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
 from gistbench.store.database import Database
 from gistbench.store.queries import result_summaries, stage_usages
+from gistbench.store.results import failed_chunks
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 from gistbench.api.results_store import ResultsStore
 from gistbench.client import LLMClient
 from gistbench.client.tasks import run_sync
-from gistbench.data import Dataset
+from gistbench.data.dataset import named_frame
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import StrPath
 from gistbench.judges.registry import MINILM
 from gistbench.records.board import SELF_JUDGE, is_llm
-from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.oracle import NO_ORACLE, Oracle
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Taxonomy
@@ -54,6 +53,7 @@ def run_benchmark(
     judge_name: str = "",
     concurrency: int | None = None,
     fresh: bool = False,
+    taxonomy_cache: object = None,
     protocol: int | None = None,
     holdout: float | None = None,
     is_sample: int | None = None,
@@ -68,7 +68,8 @@ def run_benchmark(
     With a store, replies are cached under `model_name` and `judge_name` (by default a client's
     `model`), so a name must stand for one model; `fresh` asks again. Your own clients are called
     one at a time, unless `concurrency` says otherwise. Users whose calls failed are left out, with
-    a warning. `taxonomy_cache_path` has no effect, since the store keeps every mapping.
+    a warning. `taxonomy_cache_path` and `taxonomy_cache` have no effect: the store keeps every
+    mapping.
 
     `protocol`, `holdout` and `is_sample` are the options of `run`, and `taxonomy_client` is its
     `--mapper`. With `holdout`, users who have no oracle yet are returned too, with no score.
@@ -96,7 +97,7 @@ def run_benchmark(
         no_taxonomy=not use_taxonomy,
         no_judge=not use_judge,
     )
-    dataset = _dataset(df, dataset_name)
+    dataset = named_frame(df, dataset_name)
     if not settings.user_ids:
         return []
     with nullcontext(results_store) if results_store else ResultsStore(IN_MEMORY) as store:
@@ -134,15 +135,6 @@ def _judge(
         return JudgeSettings(MINILM if isinstance(client, str) else SELF_JUDGE)
     name, connection = name_and_connection(judge_client, judge_name)
     return JudgeSettings(name, connection=connection)
-
-
-def _dataset(df: "pd.DataFrame", name: str) -> Dataset:
-    """A frame under a known dataset's name gets that dataset's config, if its signals fit."""
-    dataset = Dataset.from_frame(df, name)
-    config = DATASET_CONFIGS.get(name)
-    if config and set(dataset.config.signals) <= set(config.signals):
-        dataset.config = config
-    return dataset
 
 
 def _scores(run: PreparedRun, db: Database, board_id: int) -> list[UserScore]:

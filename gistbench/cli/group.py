@@ -14,7 +14,7 @@ from gistbench.errors import GistbenchError, IncompleteError, InputError
 from gistbench.text import printable
 
 SECTIONS = {
-    "Measure": ["demo", "run", "smoke-test", "cite"],
+    "Measure": ["demo", "run", "study", "smoke-test", "prompt", "cite"],
     "Read the results": ["score", "compare", "explain", "report", "audit", "correlate"],
     "Prepare data": ["datasets", "download", "convert", "inspect", "synthesize"],
     "Move results": ["export-oracle", "export", "import", "merge"],

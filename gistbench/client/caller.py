@@ -1,13 +1,10 @@
 """One call to a model: the cache first, then attempts until one succeeds. The only retry layer."""
 
-from collections.abc import Collection
-from gistbench.errors import EndpointError
-from gistbench.text import listing
 import asyncio
 import logging
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -28,6 +25,7 @@ from gistbench.client.meter import Meter, account, usage_of
 from gistbench.client.negotiation import Findings, Negotiation
 from gistbench.client.prices import Price
 from gistbench.errors import EndpointError, GistbenchError, IncompleteError
+from gistbench.text import listing
 
 if TYPE_CHECKING:
     from gistbench.client.batch import BatchLink

@@ -96,7 +96,13 @@ class Engine:
         return any(limiter.crowded for limiter in self._limiters.values())
 
     def connect(
-        self, model: str, address: Address, sampling: Sampling, *, alias: str = "", limits: Limits | None = None
+        self,
+        model: str,
+        address: Address,
+        sampling: Sampling,
+        *,
+        alias: str = "",
+        limits: Limits | None = None,
     ) -> CachedChat:
         """A model behind an OpenAI-compatible endpoint.
 

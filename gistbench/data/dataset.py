@@ -19,7 +19,14 @@ from gistbench.data.rows import Array, compacted, has_times, signal_counts, to_a
 from gistbench.errors import InputError
 from gistbench.files import StrPath
 from gistbench.files.sources import stem
-from gistbench.records.engagement import POSITIVE, DatasetConfig, Engagement, History, Item
+from gistbench.records.engagement import (
+    DATASET_CONFIGS,
+    POSITIVE,
+    DatasetConfig,
+    Engagement,
+    History,
+    Item,
+)
 from gistbench.sampling import Hashes, id_hashes
 from gistbench.seeds import seeded
 from gistbench.text import listing
@@ -70,17 +77,19 @@ class Dataset:
 
     @classmethod
     def from_frame(
-        cls, df: pd.DataFrame, name: str, config: DatasetConfig | None = None
+        cls, df: pd.DataFrame, name: str, config: DatasetConfig | None = None, *, layout: Layout | None = None
     ) -> "Dataset":
         """Check and normalise a DataFrame, which is left as it was.
 
         A frame that came from `to_frame` still knows its source and its config.
         """
-        log = frame_log(df)
+        layout = layout or Layout()
+        log = frame_log(df, layout)
         origin = dict(df.attrs.get(_ATTRS_KEY, {}))
         carried = origin.pop("config", None)
         if carried:
             log = log.configured_as(DatasetConfig(**carried))
+        log = dataclasses.replace(log, object_name=layout.object_name or log.object_name)
         return cls(log, name, config, **origin)
 
     @classmethod
@@ -216,3 +225,17 @@ def validate_dataset(df: pd.DataFrame) -> None:
 def sample_users(df: pd.DataFrame, n: int = 1000, seed: int = 42) -> list[str]:
     """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
     return sample_ids(frame_user_ids(df), n, seed)
+
+
+def detect_dataset_config(df: pd.DataFrame, dataset_name: str = "") -> DatasetConfig:
+    """The config that a run gives this frame."""
+    return named_frame(df, dataset_name).config
+
+
+def named_frame(df: pd.DataFrame, name: str) -> Dataset:
+    """A frame as a dataset. Under a known dataset's name it gets that config, if that fits."""
+    dataset = Dataset.from_frame(df, name)
+    config = DATASET_CONFIGS.get(name)
+    if config and set(dataset.config.signals) <= set(config.signals):
+        dataset.config = config
+    return dataset

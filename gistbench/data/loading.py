@@ -90,8 +90,7 @@ def file_log(path: StrPath, layout: Layout) -> Log:
     return read
 
 
-def frame_log(df: pd.DataFrame) -> Log:
-    layout = Layout()
+def frame_log(df: pd.DataFrame, layout: Layout) -> Log:
     request = dataclasses.replace(log_request(layout), advice="Rename yours, or add them.")
     return batch_log(Batch.of_frame(df, request), "The DataFrame", layout)
 

@@ -21,7 +21,9 @@ class PredictionsProfiler:
     Unless it `is_complete`, a user whom it lacks was not asked about, rather than left out.
     """
 
-    def __init__(self, interests: Mapping[str, Sequence[Interest]], *, is_complete: bool = True) -> None:
+    def __init__(
+        self, interests: Mapping[str, Sequence[Interest]], *, is_complete: bool = True
+    ) -> None:
         self.is_complete = is_complete
         self._interests = dict(interests)
         self.user_ids = set(interests)

@@ -16,6 +16,8 @@ from gistbench.records.taxonomy import Taxonomy
 class Prompts(Protocol):
     """The requests that every protocol has. Only protocol 2 has `holdout_request`."""
 
+    TEMPLATE: str
+
     def extraction_request(
         self,
         chunk: Sequence[Engagement],

@@ -3,7 +3,6 @@
 The names of these records' fields are a file format: stores hold them as JSON.
 """
 
-from gistbench.text import one_line
 import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -13,6 +12,7 @@ from gistbench.errors import InputError
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.seeds import digest
+from gistbench.text import one_line
 
 PROTOCOL_VERSION = 2
 IMPORTED_PROTOCOL = 0
@@ -25,7 +25,16 @@ CONTROL_PREFIX = "control:"
 
 # The fields that have a short spelling of their own in a label or a signature.
 _SPELLED_IN_SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "extra_body")
-_SPELLED_IN_LABEL = ("model", "chunk_size", "max_history", "prompt", "prompt_name", "sampling", "repeat", "given_label")
+_SPELLED_IN_LABEL = (
+    "model",
+    "chunk_size",
+    "max_history",
+    "prompt",
+    "prompt_name",
+    "sampling",
+    "repeat",
+    "given_label",
+)
 _SPELLED_IN_SIGNATURE = (
     "data",
     "judge",

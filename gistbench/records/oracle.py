@@ -28,6 +28,13 @@ MIN_ORACLE_MODELS = 3
 _OFFICIAL_DIGEST = "00d86902f13aefb71a8000a9dd95cadf79e79631fc591b683525b34bbc347016"
 
 
+class _UserIds(list[str]):
+    """A list that can also be called, since `user_ids` is a method in the reference."""
+
+    def __call__(self) -> list[str]:
+        return list(self)
+
+
 class Oracle:
     """Sets of categories by user id.
 
@@ -53,8 +60,8 @@ class Oracle:
         return isinstance(other, Oracle) and self.category_ids == other.category_ids
 
     @property
-    def user_ids(self) -> list[str]:
-        return sorted(self.category_ids)
+    def user_ids(self) -> _UserIds:
+        return _UserIds(sorted(self.category_ids))
 
     def count(self, user_id: str) -> int:
         """How many categories the user has; 0 for an unknown user."""

@@ -32,7 +32,9 @@ class Usage:
         )
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return Usage(*(ours - theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Usage(
+            *(ours - theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True))
+        )
 
     @property
     def tokens(self) -> int | None:

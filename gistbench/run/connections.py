@@ -1,6 +1,5 @@
 """Where a language model is: at an endpoint, or behind a client that a Python caller passed."""
 
-from gistbench.errors import InputError
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +9,9 @@ from typing import Protocol
 from gistbench.client import LLMClient, OpenAIClient
 from gistbench.client.address import Address, Key
 from gistbench.client.caller import CachedChat
-from gistbench.client.limiter import Limits
 from gistbench.client.engine import Engine
+from gistbench.client.limiter import Limits
+from gistbench.errors import InputError
 from gistbench.records.board import Sampling
 
 JUDGE_KEY_VARIABLE = "GISTBENCH_JUDGE_API_KEY"

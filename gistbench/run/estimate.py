@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -63,6 +63,22 @@ def estimate_run(run: PreparedRun, db: Database | None) -> Estimate:
     estimate = _estimate(run, run.plan.board, pending)
     if estimate.usage:
         estimate.notes += _savings(run, pending, total(estimate.usage.values()))
+    return estimate
+
+
+def estimate_study(runs: Sequence[PreparedRun], db: Database | None) -> Estimate:
+    """The cost of what is left of several runs."""
+    pending = [run.pending(db, run.user_ids) for run in runs]
+    users, boards = plural(sum(map(len, pending)), "user"), plural(len(runs), "board")
+    estimate = Estimate(f"{users} on {boards}", ASSUMPTIONS)
+    for run, own in zip(runs, pending, strict=True):
+        part = _estimate(run, run.plan.board, own)
+        for (stage, model), usage in part.usage.items():
+            estimate.add(stage, model, part.prices[model], usage)
+    if len({run.plan.board.seed for run in runs}) > 1:
+        estimate.notes.append(
+            "Where seeds share a user, a model at temperature 0 is asked once, so it may cost less."
+        )
     return estimate
 
 

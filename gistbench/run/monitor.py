@@ -1,4 +1,4 @@
-"""What a run notices in its results as they come: refusals, cut replies, and a profile that cheats."""
+"""What a run notices in its results: refusals, cut replies, and citations of hidden rows."""
 
 import logging
 from collections import Counter, defaultdict

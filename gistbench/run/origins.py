@@ -54,8 +54,8 @@ def _check_names_are_distinct(settings: RunSettings, plan: Plan) -> None:
             url = url_of(model.connection)
             if urls.setdefault(entry.model, url) != url:
                 raise InputError(
-                    f"{entry.model} is at both {urls[entry.model]} and {url}. If they are replicas, "
-                    "give both URLs to one model. If not, serve them under different names."
+                    f"{entry.model} is at both {urls[entry.model]} and {url}. Give replicas to "
+                    "one model together, and serve different models under different names."
                 )
 
 

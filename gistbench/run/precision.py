@@ -1,6 +1,5 @@
 """The stopping rule of `run --precision`: evaluate users until every interval is narrow enough."""
 
-from gistbench.records.oracle import GivenOracle
 import logging
 import math
 from collections import defaultdict
@@ -8,11 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
 from gistbench.records.board import Board, Entry
-from gistbench.records.oracle import MIN_ORACLE_MODELS
+from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle
 from gistbench.scoring import BoardScores, score_board
 from gistbench.seeds import digest
 from gistbench.stats import bootstrap_interval
-from gistbench.store.boards import board_oracle, stored_board
+from gistbench.store.boards import stored_board
 from gistbench.store.database import Database
 from gistbench.store.results import finished_results
 from gistbench.text import listing, plural
@@ -73,7 +72,11 @@ def waves(
 
 
 def _scorable_users(
-    db: Database, board_id: int, entries: Sequence[Entry], user_ids: Sequence[str], given: GivenOracle | None
+    db: Database,
+    board_id: int,
+    entries: Sequence[Entry],
+    user_ids: Sequence[str],
+    given: GivenOracle | None,
 ) -> list[str]:
     """The users who will have an oracle once this run has finished them."""
     ours = {entry.model for entry in entries if not entry.is_control}
@@ -101,7 +104,9 @@ def users_wanted(scores: Sequence[float], half_width: float) -> int:
     return max(round(lacking / 2), SMALLEST_WAVE)
 
 
-def _score(db: Database, board_id: int, given: GivenOracle | None, user_ids: Collection[str]) -> BoardScores | None:
+def _score(
+    db: Database, board_id: int, given: GivenOracle | None, user_ids: Collection[str]
+) -> BoardScores | None:
     if not (stored := stored_board(db, board_id)):
         return None
     return score_board(db, stored, given, user_ids)

@@ -1,7 +1,5 @@
 """From a run's settings to its plan. All that can be checked without a call is checked here."""
 
-from gistbench.data.holdout import Holdout
-from gistbench.run.origins import Continuation, check_origins
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -10,6 +8,7 @@ from pathlib import Path
 
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
+from gistbench.data.holdout import Holdout
 from gistbench.errors import DownloadError, InputError
 from gistbench.files import read_text
 from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
@@ -33,6 +32,7 @@ from gistbench.records.taxonomy import (
     load_default_taxonomy,
 )
 from gistbench.run.connections import ClientConnection, url_of
+from gistbench.run.origins import Continuation, check_origins
 from gistbench.run.plan import Plan
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
 from gistbench.store.boards import board_id_of, latest_judged_run
@@ -330,7 +330,7 @@ def _engine_to_resume_with(
         log.info("Going on with the --fresh run of %s, which did not end.", when)
         return replace(settings.engine, fresh_since=since)
     log.warning(
-        "The --fresh run of %s did not end, so the users whom it did not reach may be missing. Give "
+        "The --fresh run of %s did not end, so users whom it did not reach may be missing. Give "
         "--fresh to finish it.",
         when,
     )

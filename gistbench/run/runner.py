@@ -1,11 +1,5 @@
 """The runner: takes a prepared run's users through the pipeline, and stores each as it ends."""
 
-from gistbench.records.evidence import REFUSED
-from gistbench.run.monitor import Refusals, ResultWarnings
-from gistbench.run.origins import Continuation, outdated_users
-from gistbench.steps.pipeline import Pipeline
-from gistbench.store.origins import count_stale, has_answered, mark_stale
-from gistbench.run.reproduction import options_to_repeat
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,18 +15,23 @@ from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.engagement import History
-from gistbench.records.evidence import UserOutcome
+from gistbench.records.evidence import REFUSED, UserOutcome
 from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import url_of
 from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
+from gistbench.run.monitor import Refusals, ResultWarnings
+from gistbench.run.origins import Continuation, outdated_users
 from gistbench.run.plan import ChatKey, Role
 from gistbench.run.precision import waves
 from gistbench.run.prepare import PreparedRun
+from gistbench.run.reproduction import options_to_repeat
+from gistbench.steps.pipeline import Pipeline
 from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, board_oracle, set_board_oracle
 from gistbench.store.database import Database, cache_path_of
+from gistbench.store.origins import count_stale, has_answered, mark_stale
 from gistbench.store.results import known_categories, save_outcome, unjudged_questions
 from gistbench.text import listing, plural
 
@@ -116,7 +115,12 @@ class Runner:
     """
 
     def __init__(
-        self, run: PreparedRun, db: Database, engine: Engine, progress: Progress, spent_before: Ledger
+        self,
+        run: PreparedRun,
+        db: Database,
+        engine: Engine,
+        progress: Progress,
+        spent_before: Ledger,
     ) -> None:
         self._run, self._db, self._engine = run, db, engine
         self._progress, self._spent_before = progress, spent_before
@@ -159,7 +163,9 @@ class Runner:
             fewest_at_once = 0
             if run.settings.ray:
                 connect = partial(_connect, run, self._engine)
-                cluster = await stack.enter_async_context(ray_cluster(run.settings.ray, run.plan, connect))
+                cluster = await stack.enter_async_context(
+                    ray_cluster(run.settings.ray, run.plan, connect)
+                )
                 evaluate, fewest_at_once = cluster.evaluate, cluster.users_at_once
             _announce(run)
             self._progress.total = 0  # each wave adds its own
@@ -190,10 +196,14 @@ class Runner:
         if run.settings.keep_oracle and not self._changes_oracle:
             oracle = board_oracle(self._db, self.board_id)
             if oracle:
-                log.info("Oracle: %s, as before on this board (--oracle none drops it).", oracle.name)
+                log.info(
+                    "Oracle: %s, as before on this board (--oracle none drops it).", oracle.name
+                )
         if (precision := run.settings.precision) is None:
             return [run.user_ids]
-        return waves(self._db, self.board_id, plan.board, plan.entries, run.user_ids, precision, oracle)
+        return waves(
+            self._db, self.board_id, plan.board, plan.entries, run.user_ids, precision, oracle
+        )
 
     async def _evaluate_users(
         self, user_ids: Sequence[str], evaluate: Evaluate, fewest_at_once: int

@@ -4,11 +4,8 @@ An option goes by its flag's name, with underscores. It reaches the record that 
 name, so a new setting of a board or an entry needs no line here.
 """
 
-from collections.abc import Callable
-from gistbench.data import Dataset
-from gistbench.profilers.predictions import PredictionsProfiler
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -16,8 +13,10 @@ from gistbench.client.engine import EngineSettings
 from gistbench.client.limiter import Limits
 from gistbench.client.meter import Budget
 from gistbench.client.prices import Price, parse_price
+from gistbench.data import Dataset
 from gistbench.errors import InputError
 from gistbench.judges.registry import check_judge_name
+from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
 from gistbench.records.oracle import Oracle
 from gistbench.records.taxonomy import Taxonomy
@@ -46,8 +45,8 @@ class Shard(NamedTuple):
 class ModelSettings:
     """One model of a run.
 
-    `prompt` is a path. `predictions` is one too, or profiles at hand. `entry` holds the other fields
-    of its `Entry`, by name.
+    `prompt` is a path. `predictions` is one too, or profiles at hand. `entry` holds the other
+    fields of its `Entry`, by name.
     """
 
     name: str
@@ -113,6 +112,7 @@ class RunSettings:
 
     `board` holds the other fields of the `Board`, by name. `user_ids` replaces the sample of
     `num_users`. With `keep_oracle`, the board goes on being scored against this run's oracle.
+    `data` says how the dataset was named and read, only so that the run's record can.
     """
 
     models: Sequence[ModelSettings]
@@ -136,6 +136,8 @@ class RunSettings:
     no_taxonomy: bool = False
     no_judge: bool = False
     threshold: Mapping[str, int] = field(default_factory=dict)
+
+    data: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_options(cls, models: Sequence[str], **options: Any) -> "RunSettings":

@@ -1,14 +1,14 @@
 """Copy one store's rows into another, in SQL, giving them the other's ids."""
 
-from gistbench.records.board import Entry
-from gistbench.store.origins import entry_origins, origin_difference
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from gistbench.records.board import Entry
 from gistbench.records.oracle import GivenOracle
 from gistbench.store.database import Database
+from gistbench.store.origins import entry_origins, origin_difference
 from gistbench.store.runs import RUNNING
 from gistbench.text import name_key
 

@@ -204,7 +204,11 @@ def _describe_conflicts(inputs: list[Copied]) -> str:
         for kind, _, user_id, subject in copied.conflicts:
             seen[kind] += 1
             if seen[kind] <= _CONFLICTS_SHOWN:
-                words = {"source": copied.source, "user": shown(user_id), "subject": subject if kind == ORIGIN else shown(subject)}
+                words = {
+                    "source": copied.source,
+                    "user": shown(user_id),
+                    "subject": subject if kind == ORIGIN else shown(subject),
+                }
                 lines.append(f"  {_CONFLICTS[kind].format(**words)}")
     if rest := seen.total() - len(lines):
         lines.append(f"  and {rest:,} more")

@@ -106,5 +106,3 @@ def has_answered(db: Database, board_id: int, label: str, refusal: str) -> bool:
         LIMIT 1
     """
     return bool(db.value(query, board_id, label, refusal))
-
-

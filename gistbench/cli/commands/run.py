@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from gistbench.cli.options import check_dry_run
-from gistbench.cli.terminal import show_json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +17,7 @@ from gistbench.cli.engine_options import (
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     POSITIVE_NUMBER,
+    check_dry_run,
     dry_run_option,
     is_html,
     judge_option,
@@ -29,7 +28,7 @@ from gistbench.cli.options import (
     results_db_option,
 )
 from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
-from gistbench.cli.terminal import notice, show, write_user_scores
+from gistbench.cli.terminal import notice, show, show_json, write_user_scores
 from gistbench.errors import EndpointError, IncompleteError
 from gistbench.files import check_writable, write_text
 
@@ -90,7 +89,13 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
     help="Go on although the server reports another model name than for the stored results.",
 )
 @option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
-@option("--json", "as_json", is_flag=True, group="Output", help="Print the board as `score --json` does.")
+@option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    group="Output",
+    help="Print the board as `score --json` does.",
+)
 @report_options
 @engine_options
 @option(
@@ -144,12 +149,14 @@ def command(
     from gistbench.report.usage import estimate_table
     from gistbench.run.estimate import estimate_run
     from gistbench.run.prepare import prepare_run
+    from gistbench.run.reproduction import data_options
     from gistbench.run.runner import execute
     from gistbench.run.settings import RunSettings
     from gistbench.store.database import Database, existing_store
 
     check_dry_run(dry_run, as_json)
-    settings = RunSettings.from_options(**options)
+    dataset = "mock" if mock else dataset
+    settings = RunSettings.from_options(**options, data=data_options(dataset, layout))
     report_file = report_path(report, report_dir, "gistbench")
     inputs = [results_db, dataset, layout.items, *settings.files]
     if output:
@@ -160,7 +167,7 @@ def command(
         notice("--taxonomy-cache has no effect: the store keeps every mapping.")
 
     with existing_store(results_db) as db:
-        run = prepare_run(settings, open_dataset("mock" if mock else dataset, layout), db)
+        run = prepare_run(settings, open_dataset(dataset, layout), db)
         if dry_run:
             show(estimate_table(estimate_run(run, db)))
             return
@@ -195,7 +202,9 @@ def _explaining_the_default_model(settings: "RunSettings") -> Iterator[None]:
         ) from None
 
 
-def _present(db: "Database", outcome: "RunOutcome", as_json: bool, output: str | None, report: Path | None) -> None:
+def _present(
+    db: "Database", outcome: "RunOutcome", as_json: bool, output: str | None, report: Path | None
+) -> None:
     """Print the ranking, or else the early figures, and write the files asked for."""
     from gistbench.analysis.leaderboard import build_leaderboard
     from gistbench.report.leaderboard import leaderboard_markdown, leaderboard_terminal

@@ -1,0 +1,159 @@
+"""A board's results as DataFrames."""
+
+import html
+import logging
+import os
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from gistbench.analysis.comparison import compare
+from gistbench.analysis.leaderboard import rank_entries
+from gistbench.errors import InputError
+from gistbench.files import StrPath
+from gistbench.metrics import METRICS, retrieval_score
+from gistbench.records.taxonomy import category_name
+from gistbench.report.leaderboard import held_out_warnings
+from gistbench.scoring import BoardScores, score_board
+from gistbench.store.boards import (
+    StoredBoard,
+    board_oracle,
+    board_taxonomy,
+    describe_boards,
+    find_boards,
+)
+from gistbench.store.database import Database
+from gistbench.store.results import load_history, load_result
+from gistbench.text import listing
+
+log = logging.getLogger(__name__)
+
+_INTEREST_COLUMNS = (
+    "model",
+    "user_id",
+    "interest",
+    "category",
+    "category_id",
+    "verified",
+    "reason",
+    "specificity",
+    "item_ids",
+    "invented_ids",
+)
+
+
+class Results:
+    """One board's results. What was not measured is missing from a frame, and never 0.
+
+    It keeps its store open for as long as it lives.
+    """
+
+    def __init__(self, db: Database, stored: StoredBoard) -> None:
+        self._db = db
+        self._scores = score_board(db, stored, board_oracle(db, stored.id))
+        weakref.finalize(self, db.close)
+
+    @property
+    def signature(self) -> str:
+        """The board's settings. Cite it with any figure."""
+        return self._scores.stored.board.signature
+
+    def leaderboard(self, metric: str | None = None) -> pd.DataFrame:
+        """A row per model, best first, with the columns of `score --json`."""
+        board = rank_entries(self._db, self._ranked_by(metric))
+        frame = pd.DataFrame([entry.to_json() for entry in (*board.rows, *board.unranked)])
+        return _with_numeric_metrics(frame)
+
+    def users(self) -> pd.DataFrame:
+        """A row per model and finished user, with every metric."""
+        scores = self._scores
+        rows = [
+            {"model": label, "user_id": user, **{key: own.value(key) for key in METRICS}}
+            for label in scores.by_entry
+            for user, own in sorted({**scores.by_entry[label], **scores.early[label]}.items())
+        ]
+        return _with_numeric_metrics(pd.DataFrame(rows, columns=["model", "user_id", *METRICS]))
+
+    def interests(self) -> pd.DataFrame:
+        """A row per interest, with its `category`, whether it was `verified`, and its citations."""
+        frame = pd.DataFrame(self._interest_rows(), columns=_INTEREST_COLUMNS)
+        return frame.astype({"verified": "boolean", "category_id": "Int64", "specificity": float})
+
+    def compare(self, a: str, b: str, *more: str, metric: str | None = None) -> pd.DataFrame:
+        """The paired test of a - b: a row per pair, with the columns of `compare --json`."""
+        scores = self._ranked_by(metric)
+        labels = [scores.stored.label_of(model) for model in (a, b, *more)]
+        contrasts = compare(scores, labels).contrasts
+        return pd.DataFrame([{**one.to_json(), "metric": scores.metric} for one in contrasts])
+
+    def __repr__(self) -> str:
+        table = self._brief().to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")
+        return "\n".join([table, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        table = self._brief().to_html(index=False, float_format="{:.3f}".format, na_rep="n/a")
+        return "".join([table, *(f"<p>{html.escape(note)}</p>" for note in self._notes())])
+
+    def _brief(self) -> pd.DataFrame:
+        columns = ["rank", "model", *self._scores.metrics, "users"]
+        return self.leaderboard().reindex(columns=columns)
+
+    def _notes(self) -> list[str]:
+        board = rank_entries(self._db, self._scores)
+        notes = [board.waiting, *held_out_warnings(board), *board.caveats]
+        return [*filter(None, notes), f"Signature: {self.signature}"]
+
+    def _ranked_by(self, metric: str | None) -> BoardScores:
+        if metric is not None and metric not in METRICS:
+            raise InputError(f"There is no metric {metric!r}. Give one of {listing(METRICS)}.")
+        return self._scores.ranked_by(metric)
+
+    def _interest_rows(self) -> Iterator[tuple[Any, ...]]:
+        db, stored = self._db, self._scores.stored
+        taxonomy = board_taxonomy(db, stored.id)
+        for user in self._scores.models_finished:
+            history = load_history(db, stored.dataset_id, user)
+            for label in stored.entries:
+                result = load_result(db, stored.id, label, history)
+                for finding in result.findings if result and result.finished else ():
+                    category, test = finding.category, finding.specificity
+                    yield (
+                        label,
+                        user,
+                        finding.name,
+                        None if category is None else category_name(category, taxonomy),
+                        category if isinstance(category, int) else None,
+                        finding.verified,
+                        finding.reason,
+                        retrieval_score(test.correct, test.backing) if test else None,
+                        [citation.object_id for citation in finding.citations],
+                        finding.invented_ids,
+                    )
+
+
+def load_results(path: StrPath, dataset: str | None = None, board: int | None = None) -> Results:
+    """The results in a store. Where it has several boards, `dataset` or `board` chooses one.
+
+    Otherwise it is the one that was run last, with a warning.
+    """
+    db = Database(os.fspath(path))
+    try:
+        stored, *others = find_boards(db, dataset, board)
+    except InputError:
+        db.close()
+        raise
+    if others:
+        log.warning(
+            "Using board %d, which was run last. board=N chooses another:\n%s",
+            stored.id,
+            describe_boards(others),
+        )
+    return Results(db, stored)
+
+
+def _with_numeric_metrics(frame: pd.DataFrame) -> pd.DataFrame:
+    """A metric that nobody has would otherwise be a column of None, on which arithmetic fails."""
+    kinds = {**dict.fromkeys(METRICS, "float"), "rank": "Int64"}
+    return frame.astype({name: kind for name, kind in kinds.items() if name in frame})

@@ -1,0 +1,200 @@
+"""The study file that makes a store's results again, and what each run records for that."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from gistbench.data import Layout
+from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
+from gistbench.download import HUB_PREFIX
+from gistbench.errors import InputError
+from gistbench.records.board import Board, Entry, Sampling, is_llm
+from gistbench.records.oracle import NO_ORACLE
+from gistbench.records.rule import EvidenceRule
+from gistbench.records.taxonomy import NO_TAXONOMY
+from gistbench.run.connections import Connection, Endpoint
+from gistbench.run.prepare import PreparedRun
+from gistbench.run.settings import Options
+from gistbench.store.boards import StoredBoard, board_oracle, find_boards
+from gistbench.store.database import Database
+from gistbench.store.queries import board_users, result_summaries
+from gistbench.store.runs import RunDetails
+from gistbench.text import one_line
+
+_NOT_OPTIONS = ("data", "judge", "taxonomy", "rule", "judge_sampling", "use_judge", "seed")
+
+
+def data_options(name_or_path: str, layout: Layout) -> Options:
+    """How a dataset was named and read, as a study's [[datasets]] table says it."""
+    is_name = name_or_path in CATALOGUE or name_or_path.startswith(HUB_PREFIX)
+    options = {"path": name_or_path if is_name else _absolute(name_or_path)}
+    options |= _departures(layout, Layout())
+    if layout.items:
+        options["items"] = _absolute(layout.items)
+    return options
+
+
+def options_to_repeat(run: PreparedRun) -> Options:
+    """What it takes to make the run again that neither its board nor its entries hold."""
+    settings, labels = run.settings, run.plan.labels
+    dataset = {**settings.data, "num_users": settings.num_users, "precision": settings.precision}
+    for name, given in (("oracle", settings.oracle), ("taxonomy", settings.taxonomy)):
+        if isinstance(given, str) and given not in (NO_ORACLE, "default", "official"):
+            dataset[name] = _absolute(given)
+    models = {}
+    for label, model in zip(labels, settings.models, strict=True):
+        models[label] = _key_variable(model.connection)
+        if isinstance(model.predictions, str):
+            models[label]["predictions"] = _absolute(model.predictions)
+    return {"dataset": dataset, "models": models, "judge": _key_variable(settings.judge.connection)}
+
+
+def study_of_store(db: Database) -> str:
+    """A study file for the boards that share the judge of the one run last. It holds no key."""
+    every = [stored for stored in find_boards(db) if not stored.board.imported]
+    if not every:
+        raise InputError(f"{db.path} holds only imported results, whose settings are unknown.")
+    latest = every[0]
+    notes = ["Name each endpoint's key with api_key_env, where it needs one."]
+    datasets: dict[str, Options] = {}
+    boards = []
+    for stored in every:  # the latest first, so that its settings of a dataset win
+        table = _dataset_table(db, stored)
+        held = datasets.get(stored.dataset, table)
+        if stored.board.judge_label != latest.board.judge_label or held != table:
+            notes.append(f"Board {stored.id} is left out: it has another judge or other settings.")
+            continue
+        datasets[stored.dataset] = table
+        boards.append(stored)
+    boards.sort(key=lambda stored: stored.id)
+    seeds = sorted({stored.board.seed for stored in boards})
+    models = _model_tables(db, boards, notes)
+    entries = sum(len(stored.entries) for stored in boards)
+    if entries != len(datasets) * len(seeds) * sum(table.get("repeats", 1) for table in models):
+        notes.append("The store lacks some of these models, datasets and seeds: this adds them.")
+    for name, table in datasets.items():
+        if not table["path"]:
+            notes.append(f"{name} came from a DataFrame. Save it, and give its path.")
+    document = {
+        "results_db": str(db.path.absolute()),
+        "seeds": seeds,
+        "judge": _judge_table(latest),
+    }
+    parts = ["".join(f"# {one_line(note)}\n" for note in notes), tomli_w.dumps(document)]
+    in_order = [datasets[name] for name in dict.fromkeys(stored.dataset for stored in boards)]
+    for kind, tables in (("datasets", in_order), ("models", models)):
+        parts += [
+            f"[[{kind}]]\n{tomli_w.dumps(_flat(table), multiline_strings=True)}" for table in tables
+        ]
+    return "\n".join(parts)
+
+
+def _dataset_table(db: Database, stored: StoredBoard) -> Options:
+    board, run = stored.board, stored.runs[-1].details
+    recorded: Options = {}
+    for one in stored.runs:
+        recorded |= one.details.options.get("dataset", {})
+    table = {"path": _source(run), "name": stored.dataset, **recorded}
+    if "path" not in recorded:  # an older run, or one on a DataFrame
+        table["num_users"] = len(board_users(db, stored.id))
+        if table["path"] not in CATALOGUE and run.object_name != "item":
+            table["object_name"] = run.object_name
+    defaults = Board(board.data, board.judge, board.taxonomy)
+    table |= {k: v for k, v in _departures(board, defaults).items() if k not in _NOT_OPTIONS}
+    table["protocol"] = board.protocol
+    table["threshold"] = _departures(board.rule, EvidenceRule(board.rule.signals))
+    table["no_judge"] = not board.use_judge
+    kind = board.taxonomy.partition("@")[0]
+    if kind == NO_TAXONOMY:
+        table["no_taxonomy"] = True
+    elif kind != "custom" or "taxonomy" not in table:
+        table["taxonomy"] = "the-custom-taxonomy.csv" if kind == "custom" else kind
+    if not (oracle := board_oracle(db, stored.id)):
+        table["oracle"] = NO_ORACLE if table["path"] == OFFICIAL else None
+    elif oracle.name != "official":
+        table.setdefault("oracle", oracle.name)
+    table["freeze_oracle"] = bool(oracle and oracle.frozen)
+    return {name: value for name, value in table.items() if value or name in ("path", "day_first")}
+
+
+def _source(run: RunDetails) -> str:
+    """The dataset of a run that did not record how it was named."""
+    if run.source == OFFICIAL_REPOSITORY:
+        return OFFICIAL
+    if run.revision:
+        return f"{HUB_PREFIX}{run.source}@{run.revision}"
+    is_bundled = run.dataset in CATALOGUE and Path(run.source).parent.name == "assets"
+    return run.dataset if is_bundled else run.source
+
+
+def _judge_table(stored: StoredBoard) -> Options:
+    board, run = stored.board, stored.runs[-1].details
+    table = {"model": board.judge, **_url(run.judge_url), **run.options.get("judge", {})}
+    return _flat(table | _departures(board.judge_sampling, Sampling()))
+
+
+def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Options]:
+    """A table for each entry but the repeats of one, in the order in which they were first run."""
+    tables: dict[str, Options] = {}
+    for stored in boards:
+        for label, entry in stored.entries.items():
+            first = replace(entry, repeat=1)
+            table = tables.setdefault(first.label, _entry_options(first))
+            if entry.repeat > table.get("repeats", 1):
+                table["repeats"] = entry.repeat
+            runs = [run.details for run in stored.runs if label in run.details.entries]
+            recorded = dict(runs[-1].options.get("models", {}).get(label, {}))
+            if not any(result.from_file for result in result_summaries(db, stored.id, label)):
+                url = runs[-1].model_urls.get(label, runs[-1].model_url)
+                table |= {**_url(url), **recorded} if is_llm(entry.model) else {}
+                continue
+            path = recorded.get("predictions", "its-predictions.jsonl")
+            pattern = path.replace(stored.dataset, "{dataset}")
+            table["predictions"] = path if table.get("predictions", path) == path else pattern
+            if "predictions" not in recorded:
+                notes.append(f"Give the path of the predictions of {label}.")
+    return list(tables.values())
+
+
+def _entry_options(entry: Entry) -> Options:
+    renamed = {"prompt": "prompt_text", "given_label": "label"}
+    own = _departures(entry, Entry(entry.model))
+    own.pop("sampling", None)
+    options = {renamed.get(name, name): value for name, value in own.items()}
+    return {"model": entry.model, **options, **_departures(entry.sampling, Sampling())}
+
+
+def _departures(record: Any, default: Any) -> Options:
+    """The fields of a dataclass that differ from those of `default`."""
+    values = {one.name: getattr(record, one.name) for one in fields(record)}
+    return {name: value for name, value in values.items() if value != getattr(default, name)}
+
+
+def _flat(table: Options) -> Options:
+    """The table with its mappings as a command line has them, since TOML has no null."""
+    flat = dict(table)
+    for name, value in table.items():
+        if name == "extra_body":
+            flat[name] = json.dumps(value)
+        elif isinstance(value, dict):
+            flat[name] = [f"{key}={member}" for key, member in value.items()]
+    return flat
+
+
+def _url(stored_url: str | None) -> Options:
+    if not stored_url:
+        return {}
+    return {"base_url": stored_url.split() if " " in stored_url else stored_url}
+
+
+def _key_variable(connection: Connection) -> Options:
+    named = isinstance(connection, Endpoint) and connection.key_variable
+    return {"api_key_env": named} if named else {}
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
