@@ -77,7 +77,12 @@ class Dataset:
 
     @classmethod
     def from_frame(
-        cls, df: pd.DataFrame, name: str, config: DatasetConfig | None = None, *, layout: Layout | None = None
+        cls,
+        df: pd.DataFrame,
+        name: str,
+        config: DatasetConfig | None = None,
+        *,
+        layout: Layout | None = None,
     ) -> "Dataset":
         """Check and normalise a DataFrame, which is left as it was.
 

@@ -3,6 +3,7 @@
 import logging
 from fractions import Fraction
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,17 @@ class Holdout:
         rows = self._whole.rows
         liked = rows[OBJECT].array.codes[rows[SIGNAL].isin(POSITIVE).to_numpy()]
         return np.bincount(liked, minlength=self._whole.object_count)
+
+
+_IN_USE: WeakValueDictionary[tuple[int, float], Holdout] = WeakValueDictionary()
+
+
+def hold_out(dataset: Dataset, share: float) -> Holdout:
+    """The dataset's split. The runs of a study share one, which is a copy of most of its rows."""
+    key = (id(dataset), share)  # a split keeps its dataset alive, so the id cannot be reused
+    if (holdout := _IN_USE.get(key)) is None:
+        holdout = _IN_USE[key] = Holdout(dataset, share)
+    return holdout
 
 
 def _hidden_rows(dataset: Dataset, share: float) -> NDArray[np.bool_]:

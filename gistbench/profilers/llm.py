@@ -10,7 +10,7 @@ from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History
-from gistbench.records.evidence import Extraction
+from gistbench.records.evidence import REFUSED, Extraction
 
 RE_ASKS = 1
 
@@ -32,14 +32,19 @@ class LLMProfiler:
         self._entry, self._board, self._object_name = entry, board, object_name
 
     async def profile(self, history: History) -> Sequence[Extraction]:
-        requests = chunk_requests(history, self._entry, self._board, self._object_name)
+        requests = list(chunk_requests(history, self._entry, self._board, self._object_name))
         try:
-            return await together(map(self._extract, requests))
+            extractions = await together(map(self._extract, requests))
         except ContextOverflowError as error:
             raise ContextOverflowError(
                 f"{error} A chunk of user {history.user_id}'s history does not fit. Lower "
                 f"--chunk-size from {self._entry.chunk_size}, or give the server more context."
             ) from None
+        if all(extraction.failure == REFUSED for extraction in extractions):
+            # The fault may be the account's, so these refusals must not outlast it in the cache.
+            asked = [asked_again(one, times) for one in requests for times in range(RE_ASKS + 1)]
+            await self._chat.forget(asked)
+        return extractions
 
     async def _extract(self, request: Request) -> Extraction:
         for times in range(RE_ASKS + 1):
@@ -51,7 +56,7 @@ class LLMProfiler:
 
 def _why_unusable(reply: Reply) -> str:
     if reply.refused:
-        return "refused or filtered"
+        return REFUSED
     if reply.truncated:
         return "cut off before a whole interest"
     return "no array of interests" if reply.text.strip() else "empty reply"

@@ -74,6 +74,7 @@ def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
         headings = [
             "Model",
             "Bad format",
+            "Filtered",
             "Unjudged",
             "Pool removed",
             "Tokens",
@@ -218,7 +219,12 @@ def _ranges(numbers: Iterable[int]) -> str:
 
 def _spending_cells(row: EntrySummary) -> list[str]:
     totals = row.totals
-    rates = (totals.format_failure_rate, totals.unjudged_rate, totals.pool_removed_rate)
+    rates = (
+        totals.format_failure_rate,
+        totals.filtered_rate,
+        totals.unjudged_rate,
+        totals.pool_removed_rate,
+    )
     return [row.model, *map(percent, rates), *cost_cells(totals)]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
-from gistbench.data.holdout import Holdout
+from gistbench.data.holdout import hold_out
 from gistbench.errors import DownloadError, InputError
 from gistbench.files import read_text
 from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
@@ -102,7 +102,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         )
     if board.protocol == 1 and any(entry.repeat > 1 for entry in entries):
         raise InputError("--repeats needs protocol 2. Give --protocol 2.")
-    holdout = Holdout(dataset, board.holdout) if board.holdout else None
+    holdout = hold_out(dataset, board.holdout) if board.holdout else None
     predictions = {
         entry.label: _predictions(model, holdout.visible if holdout else dataset, users)
         for entry, model in zip(entries, settings.models, strict=True)

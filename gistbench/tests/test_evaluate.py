@@ -61,7 +61,7 @@ def test_every_kind_of_model_on_one_board(server, cli):
     assert len(users) == 36
     assert users[users.model == "mine"].taste_auc.mean() == pytest.approx(taste["mine"])
     interests = results.interests().query("model == 'named' and user_id == 'u0'")
-    assert interests.verified.tolist() == [True, False, False]
+    assert set(interests.interest[~interests.verified]) == {"Rowing videos", "Opera videos"}
     assert interests.category.str.len().gt(0).all()
     [gap] = results.compare("mine", "ready", metric="taste_auc").itertuples()
     assert (gap.wins, gap.difference) == (6, pytest.approx(taste["mine"] - taste["ready"]))
@@ -98,7 +98,9 @@ def test_a_frame_takes_the_options_for_ones_own_log():
     df = pd.DataFrame({"who": "a", "object_id": range(6), "object_text": "chess", "stars": 5})
     options = {"column": {"user_id": "who"}, "rating_column": "stars", **LEXICAL}
     results = gistbench.evaluate(df, {"mine": mostly_liked}, **options)
-    assert results.interests()[["user_id", "interest", "verified"]].values.tolist() == [["a", "chess", True]]
+    assert results.interests()[["user_id", "interest", "verified"]].values.tolist() == [
+        ["a", "chess", True]
+    ]
 
 
 def test_the_first_client_is_the_default_judge(server, log):

@@ -184,21 +184,26 @@ def test_one_estimate_and_one_budget(cli, study, server, second):
     for file in Path("paper").glob("study.db*"):
         file.unlink()
     assert "--max-cost" in cli("study", path, "--max-cost", 0.7 * whole, exit_code=3).stderr
-    [(spent, runs)] = query("SELECT SUM(dollars), COUNT(DISTINCT run_id) FROM spending", store="paper/study.db")
+    [(spent, runs)] = query(
+        "SELECT SUM(dollars), COUNT(DISTINCT run_id) FROM spending", store="paper/study.db"
+    )
     assert 0.5 * whole < spent < 0.8 * whole
     assert runs > 1
 
 
 def test_precision_works_across_endpoints(cli, study):
     write_log("paper/large.csv", users=40)
-    edit = ("num_users = 3", "precision = 0.3")
+    edit = ("num_users = 3\nholdout = 0.2", "precision = 0.3\npool_size = 60")
     assert "Precision 0.3 reached after 30 users" in cli("study", study(edit=edit)).stderr
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"weak": "temprature = 1"}, "[[models]] number 3: there is no option 'temprature'. Did you mean 'temperature'?"),
+        (
+            {"weak": "temprature = 1"},
+            "[[models]] number 3: there is no option 'temprature'. Did you mean 'temperature'?",
+        ),
         ({"edit": ("seeds", "seds")}, "no key 'seds' at the top of a study. Did you mean 'seeds'?"),
         ({"weak": "chunk_size = 1.5"}, "[[models]] number 3, chunk_size: '1.5' is not a valid"),
         ({"weak": "holdout = 0.5"}, "holdout does not apply here. It belongs in [run]"),
@@ -215,7 +220,9 @@ def test_precision_works_across_endpoints(cli, study):
         ({"edit": ("[1, 2]", "[1, 1]")}, "distinct whole numbers"),
     ],
 )
-def test_a_mistake_is_named_with_its_place_before_any_call(cli, study, server, second, changes, message):
+def test_a_mistake_is_named_with_its_place_before_any_call(
+    cli, study, server, second, changes, message
+):
     shown = cli("study", study(**changes), exit_code=2).stderr
     assert message in shown
     assert "sk-1" not in shown
@@ -225,7 +232,10 @@ def test_a_mistake_is_named_with_its_place_before_any_call(cli, study, server, s
 
 def test_a_store_prints_the_study_that_makes_it_again(cli, study, server, second):
     Path("paper/mine.txt").write_text('Say "what" they like.\n{rule}\n')
-    cli("study", study(run="threshold = { min_explicit = 1 }", weak='prompt = "mine.txt"\nrepeats = 2'))
+    cli(
+        "study",
+        study(run="threshold = { min_explicit = 1 }", weak='prompt = "mine.txt"\nrepeats = 2'),
+    )
     printed = cli("study", "--from-store", "paper/study.db").stdout
     assert 'api_key_env = "SECOND_KEY"' in printed
     assert "secret" not in printed
@@ -256,8 +266,12 @@ def test_the_key_free_example_runs(cli):
 def test_the_example_in_the_papers_shape_is_valid(cli):
     text = (ROOT / "examples/paper-shape.toml").read_text()
     assert read_study(ROOT / "examples/paper-shape.toml", read_options).seeds == [1, 2, 3]
-    for users, name in enumerate(["synthetic", "kuairec", "mind", "amazon_digital_music", "goodreads"], 2):
+    for users, name in enumerate(
+        ["synthetic", "kuairec", "mind", "amazon_digital_music", "goodreads"], 2
+    ):
         write_log(f"{name}.csv", users)
-        text = text.replace(f'"{name}.parquet"', f'"{name}.csv"').replace(f'"{name}"', f'"{name}.csv"')
+        text = text.replace(f'"{name}.parquet"', f'"{name}.csv"').replace(
+            f'"{name}"', f'"{name}.csv"'
+        )
     Path("paper.toml").write_text(text)
     assert "on 15 boards" in cli("study", "paper.toml", "--dry-run").stdout

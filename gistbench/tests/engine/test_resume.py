@@ -97,7 +97,7 @@ def test_a_fresh_run_that_stopped_goes_on_and_then_starts_over(run, server):
     needed = len(server.calls)
     server.calls.clear()
     run(*THREE, "--fresh", "--max-calls", needed // 2, "--concurrency", 1, exit_code=3)
-    assert "may be mixed" in run(*THREE).stderr
+    assert "may be missing" in run(*THREE).stderr
     assert len(server.calls) == needed // 2
     assert "Going on with the --fresh run" in run(*THREE, "--fresh").stderr
     assert len(server.calls) == needed
@@ -109,7 +109,7 @@ def test_a_fresh_run_that_stopped_goes_on_and_then_starts_over(run, server):
 
 def test_errors_are_not_cached(run, server):
     server.behave = lambda call: error(400, "Filtered", code="content_filter")
-    run("-m", "strong", "-n", 1)
+    run("-m", "strong", "-n", 1, exit_code=1)
     assert query("SELECT COUNT(*) FROM replies", store="r.db.cache") == [(0,)]
 
 

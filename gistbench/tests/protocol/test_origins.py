@@ -39,7 +39,11 @@ def test_users_left_behind_by_an_edited_file_count_as_missing(run, scores):
     run(*predict(CHESS))
     edited = {**CHESS, "u1": {}, "u2": {}, "u3": {}}
     assert "3 other users" in run(*predict(edited), "-n", 1).stderr  # the sample is u0
-    assert [scores()["mine"][key] for key in ("users", "partial", "unfinished_users")] == [1, True, 0]
+    assert [scores()["mine"][key] for key in ("users", "partial", "unfinished_users")] == [
+        1,
+        True,
+        0,
+    ]
     run(*predict(edited))
     assert scores()["mine"]["users"] == 4
 
@@ -88,7 +92,10 @@ def test_there_are_two_ways_to_go_on_with_it(run, server, flag):
 def test_a_finished_name_at_a_new_url_is_said(run, server):
     run("-m", "strong")
     with StandIn() as other:
-        assert f"was at {server.url}, and is now at" in run("-m", "strong", "--base-url", other.url).stderr
+        assert (
+            f"was at {server.url}, and is now at"
+            in run("-m", "strong", "--base-url", other.url).stderr
+        )
 
 
 def test_another_object_name_is_refused_under_the_same_label(run, server, scores):
@@ -113,7 +120,9 @@ def test_a_failed_run_changes_no_score(run, server, scores, status, code):
 
 @pytest.mark.parametrize("order", [("half", "whole"), ("whole", "half")])
 def test_a_merge_takes_a_shards_completed_results(run, cli, server, order):
-    server.behave = lambda call: "Hm." if call.stage == "retrieve" and "Chess" in call.work else None
+    server.behave = lambda call: (
+        "Hm." if call.stage == "retrieve" and "Chess" in call.work else None
+    )
     run(*THREE, exit_code=3)
     Path("half.db").write_bytes(Path("r.db").read_bytes())
     server.behave = lambda call: None
@@ -174,7 +183,11 @@ def test_a_filtered_chunk_is_counted_apart_from_a_bad_format(run, server, scores
 
 def test_many_cut_replies_are_warned_of(run, server):
     def cut(call):
-        return completion(call, answer(call)[:-20], finish="length") if call.stage == "extract" else None
+        return (
+            completion(call, answer(call)[:-20], finish="length")
+            if call.stage == "extract"
+            else None
+        )
 
     server.behave = cut
     shown = run("-m", "strong", "--judge", "judge", "--max-tokens", 50).stderr
