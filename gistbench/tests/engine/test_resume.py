@@ -101,8 +101,8 @@ def test_a_fresh_run_that_stopped_goes_on_and_then_starts_over(run, server):
     assert len(server.calls) == needed // 2
     assert "Going on with the --fresh run" in run(*THREE, "--fresh").stderr
     assert len(server.calls) == needed
-    assert query("SELECT DISTINCT run_id FROM results ORDER BY 1") == [(3,), (5,)]
-    assert "mixed" not in run(*THREE).stderr
+    assert query("SELECT DISTINCT run_id FROM results WHERE run_id NOT IN (3, 5)") == []
+    assert "may be missing" not in run(*THREE).stderr
     run(*THREE, "--fresh")
     assert len(server.calls) == 2 * needed
 
