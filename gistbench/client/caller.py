@@ -89,7 +89,9 @@ class Caller:
         outcome = plain_reply or await self._negotiate(request, self.batch or self._link)
         if isinstance(outcome, Reply):
             self._has_answered, self._failed_in_a_row = True, 0
-        elif outcome.fault is not Fault.FILTERED:
+        elif outcome.fault is Fault.FILTERED:
+            self._notice("%s filtered a prompt: %s", outcome.message)
+        else:
             raise self._error(request.stage, outcome)
         return outcome
 

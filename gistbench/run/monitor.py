@@ -45,7 +45,7 @@ class Refusals:
                 raise EndpointError(
                     f"Every chunk sent to {label} was refused or filtered, for "
                     f"{plural(len(held), 'user')}, so nothing was stored for it. Check the account "
-                    "and its content filter; `gistbench -v run` shows the server's words."
+                    "and its content filter, then run again."
                 )
 
 

@@ -73,7 +73,7 @@ def _mapping(row: Record, taxonomy: Taxonomy) -> MappingLabel:
     def category(value: str) -> int:
         if (id_ := whole_number(value)) is None or id_ not in taxonomy.id_to_name:
             raise InputError(
-                f"{row.place}: {shown(value)} is not a category id of {taxonomy.signature}. Mend "
+                f"{row.place}: {shown(value)} is not a category id of {taxonomy.signature}. Fix "
                 "it, or give the --taxonomy that the labels use."
             )
         return id_

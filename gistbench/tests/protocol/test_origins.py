@@ -153,15 +153,17 @@ def test_a_merge_refuses_shards_of_different_origins(run, cli, server, flags, se
 
 
 @pytest.mark.parametrize(
-    "refusal",
+    ("refusal", "words"),
     [
-        lambda call: error(400, "The prompt was filtered", code="content_filter"),
-        lambda call: completion(call, None, finish="content_filter"),
+        (lambda call: error(400, "Against policy 7", code="content_filter"), "Against policy 7"),
+        (lambda call: completion(call, None, finish="content_filter"), "refused or filtered"),
     ],
 )
-def test_an_endpoint_that_refuses_every_chunk_stops_the_run(run, server, scores, refusal):
+def test_an_endpoint_that_refuses_every_chunk_stops_the_run(run, server, scores, refusal, words):
     server.behave = lambda call: refusal(call) if call.model == "strong" else None
-    assert "Every chunk sent to strong" in run(*THREE, exit_code=1).stderr
+    shown = run(*THREE, exit_code=1).stderr
+    assert "Every chunk sent to strong" in shown
+    assert words in shown
     assert "strong" not in {label for label, _ in evidence()}
     server.behave = lambda call: None
     run(*THREE)
