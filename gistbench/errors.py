@@ -29,3 +29,9 @@ class IncompleteError(GistbenchError):
     """The work stopped part-way with nothing lost, and the same command goes on from there."""
 
     exit_code = 3
+
+
+class GateError(GistbenchError):
+    """The work is done, but its result does not meet a gate that the user set."""
+
+    exit_code = 4

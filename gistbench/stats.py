@@ -1,9 +1,11 @@
 """Statistics over users. Every result is seeded, and none depends on the order of the users."""
 
+import itertools
 import math
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ _TAILS = (ALPHA / 2, 1 - ALPHA / 2)
 _CELLS_IN_MEMORY = 250_000
 
 Array = NDArray[np.float64]
+PairedTest = Callable[[Sequence[float]], float]
 
 
 class Interval(NamedTuple):
@@ -101,8 +104,27 @@ def paired_p_value(differences: Sequence[float]) -> float:
 
 
 def sign_p_value(differences: Sequence[float]) -> float:
-    """The two-sided sign test that the median of paired differences is 0."""
-    return paired_p_value([math.copysign(1, d) for d in differences if abs(d) > SAME])
+    """The exact two-sided sign test that the median of paired differences is 0."""
+    from scipy.special import bdtr
+
+    wins, losses = sum(d > SAME for d in differences), sum(d < -SAME for d in differences)
+    tail = float(bdtr(min(wins, losses), wins + losses, 0.5))
+    return max(min(2 * tail, 1.0), sys.float_info.min)
+
+
+def too_few_users(users: Sequence[int], test: PairedTest = paired_p_value) -> list[bool]:
+    """For tests on these numbers of users, which could not pass Holm's correction on any data."""
+    return [p >= ALPHA for p in holm([_least_p_value(count, test) for count in users])]
+
+
+def fewest_users(pairs: int, test: PairedTest = paired_p_value) -> int:
+    """The fewest users on whom one of this many pairs can be told apart."""
+    return next(n for n in itertools.count(1) if pairs * _least_p_value(n, test) < ALPHA)
+
+
+@cache
+def _least_p_value(users: int, test: PairedTest) -> float:
+    return test([1.0] * users)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,7 +1,7 @@
 """Whether the gap between entries is real: paired statistics over the users that they share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from gistbench.stats import (
     bootstrap_interval,
     holm,
     paired_p_value,
+    too_few_users,
 )
 from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards
 from gistbench.store.database import Database
@@ -37,7 +38,7 @@ class Contrast:
 
     A win is a user for whom `a` is higher. `p_value` is corrected for the other contrasts made with
     it; `ci` is not. `by_metric` has the mean difference of every figure, and `largest` the users
-    who differ most, either way.
+    who differ most, either way. With `too_few_users`, no scores could have made it significant.
     """
 
     a: str
@@ -54,6 +55,7 @@ class Contrast:
     losses: int
     by_metric: dict[str, float | None]
     largest: list[UserGap]
+    too_few_users: bool = False
 
     @property
     def distinct(self) -> bool:
@@ -63,24 +65,64 @@ class Contrast:
         return {**vars(self), "largest": [gap._asdict() for gap in self.largest]}
 
 
+class Gate(NamedTuple):
+    """Whether `a` is shown to be no worse than `b`, by more than `margin`."""
+
+    margin: float
+    passed: bool
+
+    @classmethod
+    def of(cls, contrast: Contrast, margin: float) -> "Gate":
+        """A few users who happen to agree give a narrow interval, which proves nothing."""
+        return cls(margin, not contrast.too_few_users and contrast.ci.low > -margin + SAME)
+
+
 @dataclass(frozen=True)
 class Comparison:
-    """The contrasts of every pair of entries, in the order given."""
+    """The contrasts of every pair of entries, in the order given. A `gate` is on the first.
+
+    `saw_future` counts, by entry, the users for whom it cites held-out objects.
+    """
 
     scores: BoardScores
     contrasts: list[Contrast]
+    gate: Gate | None = None
+    saw_future: dict[str, int] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """The first pair's keys also stand at the top, however many entries there are."""
         contrasts = [contrast.to_json() for contrast in self.contrasts]
-        return {**contrasts[0], **board_json(self.scores), "comparisons": contrasts}
+        return {
+            **contrasts[0],
+            **board_json(self.scores),
+            "gate": self.gate._asdict() if self.gate else None,
+            "saw_future": self.saw_future,
+            "comparisons": contrasts,
+        }
 
 
-def compare(scores: BoardScores, labels: Sequence[str], top: int = 5) -> Comparison:
-    """Contrast two or more entries, keeping the `top` users of each pair."""
-    contrasts = [_contrast(scores, a, b, top) for a, b in combinations(labels, 2)]
-    corrected = zip(contrasts, holm([c.p_uncorrected for c in contrasts]), strict=True)
-    return Comparison(scores, [replace(contrast, p_value=p) for contrast, p in corrected])
+def compare(
+    scores: BoardScores,
+    labels: Sequence[str],
+    top: int = 5,
+    *,
+    margin: float | None = None,
+    saw_future: Mapping[str, int] | None = None,
+) -> Comparison:
+    """Contrast two or more entries, keeping the `top` users of each pair. `margin` sets a gate."""
+    uncorrected = [_contrast(scores, a, b, top) for a, b in combinations(labels, 2)]
+    p_values = holm([contrast.p_uncorrected for contrast in uncorrected])
+    too_few = too_few_users([contrast.users for contrast in uncorrected])
+    contrasts = [
+        replace(contrast, p_value=p_value, too_few_users=few)
+        for contrast, p_value, few in zip(uncorrected, p_values, too_few, strict=True)
+    ]
+    return Comparison(
+        scores,
+        contrasts,
+        None if margin is None else Gate.of(contrasts[0], margin),
+        {label: users for label, users in (saw_future or {}).items() if label in labels},
+    )
 
 
 def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:

@@ -14,11 +14,13 @@ from gistbench.stats import (
     ALPHA,
     SAME,
     Interval,
+    PairedTest,
     bootstrap_interval,
     holm,
     median_interval,
     paired_p_value,
     sign_p_value,
+    too_few_users,
 )
 from gistbench.store.boards import StoredBoard, board_oracle
 from gistbench.store.citation_ratings import citation_note, citation_quality
@@ -32,11 +34,10 @@ TESTED_HELD_OUT = (TASTE, "identity_auc")
 
 
 class HeldOutFigure(NamedTuple):
-    """The `users` that a held-out metric stands on, its interval, and the entries that it ties."""
+    """The `users` that a held-out metric stands on, and its interval."""
 
     users: int
     ci: Interval
-    tied_with: list[str]
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class EntrySummary:
             **self.totals.to_json(),
             "citation_quality": self.citation_quality,
             **self._held_out_json(),
+            "too_few_users": False,
         }
 
     def _held_out_json(self) -> dict[str, Any]:
@@ -85,7 +87,8 @@ class EntrySummary:
 class Row(EntrySummary):
     """An entry that has the metric that the board is ranked by: `headline`, with its interval `ci`.
 
-    `tied_with` lists the entries that do not differ significantly from this one.
+    `tied_with` lists the entries that do not differ significantly from this one, and
+    `too_few_users` is whether some of them could not have, on any data.
     An entry that lacks some of the board's users is partial: it has no rank and no tests.
     """
 
@@ -93,6 +96,7 @@ class Row(EntrySummary):
     headline: float
     ci: Interval
     tied_with: list[str]
+    too_few_users: bool
 
     @property
     def partial(self) -> bool:
@@ -100,16 +104,21 @@ class Row(EntrySummary):
 
     def to_json(self) -> dict[str, Any]:
         ranking = {"rank": self.rank, "ci": list(self.ci), "tied_with": self.tied_with}
-        return {**super().to_json(), **ranking, "partial": self.partial}
+        marks = {"partial": self.partial, "too_few_users": self.too_few_users}
+        return {**super().to_json(), **ranking, **marks}
 
 
 class Pair(NamedTuple):
-    """Two ranked entries, `a` above `b`. `p_value` is Holm-corrected over all the board's pairs."""
+    """Two ranked entries, `a` above `b`. `p_value` is Holm-corrected over all the listed pairs.
+
+    With `too_few_users`, it could not have been significant whatever the scores.
+    """
 
     a: str
     b: str
     difference: float
     p_value: float
+    too_few_users: bool = False
 
     @property
     def distinct(self) -> bool:
@@ -137,6 +146,15 @@ class Leaderboard:
     @property
     def statistic(self) -> str:
         return "median" if self.median else "mean"
+
+    @property
+    def test(self) -> PairedTest:
+        return _paired_test(self.median)
+
+    @property
+    def too_few_users(self) -> bool:
+        """Whether some pair could not have been told apart, whatever its scores."""
+        return any(pair.too_few_users for pair in self.pairs)
 
     @property
     def caveats(self) -> list[str]:
@@ -190,6 +208,7 @@ class Leaderboard:
             },
             "contradictions": [pair._asdict() for pair in self.contradictions],
             "saw_future": self.saw_future,
+            "too_few_users": self.too_few_users,
         }
 
 
@@ -310,8 +329,8 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
             users=len(scores.of_entry(label)),
             metrics={key: average(found) if found else None for key, found in values.items()},
             held_out={
-                key: HeldOutFigure(len(values[key]), interval(values[key]), _ties(label, tests))
-                for key, tests in held_out_pairs.items()
+                key: HeldOutFigure(len(values[key]), interval(values[key]))
+                for key in held_out_pairs
                 if values[key]
             },
             totals=entry_totals(db, scores, label),
@@ -320,12 +339,14 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
 
     def row(label: str) -> Row:
         ahead = sum(headlines[other] > headlines[label] + SAME for other in complete)
+        ties = ties_of(label, pairs)
         return Row(
             **vars(summary(label)),
             rank=ahead + 1 if label in complete else None,
             headline=headlines[label],
             ci=interval(list(scores.headlines(label).values())),
-            tied_with=_ties(label, pairs),
+            tied_with=list(ties),
+            too_few_users=any(pair.too_few_users for pair in ties.values()),
         )
 
     others = [label for label in sorted(scores.by_entry) if label not in headlines]
@@ -341,22 +362,29 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
     )
 
 
+def _paired_test(median: bool) -> PairedTest:
+    return sign_p_value if median else paired_p_value
+
+
 def _test_pairs(scores: BoardScores, metric: str, labels: list[str], median: bool) -> list[Pair]:
     """Test each pair of entries on the users for whom both have the metric."""
-    average = statistics.median if median else statistics.fmean
-    test = sign_p_value if median else paired_p_value
+    average, test = statistics.median if median else statistics.fmean, _paired_test(median)
     values = {label: scores.values(label, metric) for label in labels}
-    uncorrected = []
+    pairs, sizes = [], []
     for a, b in combinations(labels, 2):
         if users := [user for user in values[a] if user in values[b]]:
             first, second = [values[a][u] for u in users], [values[b][u] for u in users]
             p_value = test([x - y for x, y in zip(first, second, strict=True)])
-            uncorrected.append(Pair(a, b, average(first) - average(second), p_value))
-    corrected = zip(uncorrected, holm([pair.p_value for pair in uncorrected]), strict=True)
-    return [pair._replace(p_value=p_value) for pair, p_value in corrected]
+            pairs.append(Pair(a, b, average(first) - average(second), p_value))
+            sizes.append(len(users))
+    p_values = holm([pair.p_value for pair in pairs])
+    return [
+        pair._replace(p_value=p_value, too_few_users=too_few)
+        for pair, p_value, too_few in zip(pairs, p_values, too_few_users(sizes, test), strict=True)
+    ]
 
 
-def _ties(label: str, pairs: list[Pair]) -> list[str]:
-    """The entries that this one cannot be told apart from, in the order of the ranking."""
+def ties_of(label: str, pairs: list[Pair]) -> dict[str, Pair]:
+    """The entries that this one cannot be told apart from, best first, each with its test."""
     tied = (pair for pair in pairs if not pair.distinct and label in (pair.a, pair.b))
-    return [pair.b if pair.a == label else pair.a for pair in tied]
+    return {pair.b if pair.a == label else pair.a: pair for pair in tied}

@@ -2,12 +2,19 @@
 
 from typing import Any
 
-from gistbench.analysis.comparison import Comparison, Contrast
+from gistbench.analysis.comparison import Comparison, Contrast, Gate
 from gistbench.analysis.correlation import MIN_POINTS, MeasureCorrelations
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure, p_value, signed_interval
-from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
+from gistbench.report.provenance import (
+    board_title,
+    metric_name,
+    provenance_notes,
+    saw_future_warnings,
+    with_provenance,
+)
 from gistbench.report.tables import Table
+from gistbench.stats import fewest_users
 from gistbench.text import plural
 
 
@@ -22,7 +29,9 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         ["A", "B", "A - B", "95% CI", "p", "W/T/L"],
         [_summary_cells(contrast) for contrast in contrasts],
         [
-            *(_verdict(contrast, len(scores.ranked_users)) for contrast in contrasts),
+            *(_verdict(contrast, comparison) for contrast in contrasts),
+            *([gate_verdict(comparison.gate, contrasts[0])] if comparison.gate else []),
+            *saw_future_warnings(comparison.saw_future),
             f"{method}. W/T/L: the users on whom A wins, ties and loses.",
             *provenance_notes(scores),
         ],
@@ -46,11 +55,12 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
     """A CSV row for each pair."""
     records = []
+    gate = comparison.to_json()["gate"] or {}
     for contrast in comparison.contrasts:
         record = contrast.to_json()
         del record["largest"]
         by_metric = {f"{name}_difference": d for name, d in record.pop("by_metric").items()}
-        records.append(record | by_metric)
+        records.append(record | by_metric | {f"gate_{key}": gate[key] for key in gate})
     return with_provenance(comparison.scores, records)
 
 
@@ -65,10 +75,25 @@ def _summary_cells(contrast: Contrast) -> list[str]:
     ]
 
 
-def _verdict(contrast: Contrast, scored: int) -> str:
-    users = plural(contrast.users, "user")
+def gate_verdict(gate: Gate, contrast: Contrast) -> str:
+    outcome = f"The gate is {'met' if gate.passed else 'not met'}"
+    if contrast.too_few_users:
+        return f"{outcome}: it takes at least {fewest_users(1)} users, not {contrast.users}."
+    return (
+        f"{outcome}: the interval of {contrast.a} - {contrast.b}, {signed_interval(contrast.ci)}, "
+        f"{'lies' if gate.passed else 'does not lie'} above {-gate.margin or 0:g}."
+    )
+
+
+def _verdict(contrast: Contrast, comparison: Comparison) -> str:
+    users, scored = plural(contrast.users, "user"), len(comparison.scores.ranked_users)
     if contrast.users < scored:
         users = f"the {users} that both have, of {scored:,}"
+    if contrast.too_few_users:
+        return (
+            f"Too few users to tell {contrast.a} and {contrast.b} apart ({users}): it takes at "
+            f"least {fewest_users(len(comparison.contrasts))}."
+        )
     if not contrast.distinct:
         return f"{contrast.a} and {contrast.b} cannot be told apart ({users})."
     if contrast.difference > 0:

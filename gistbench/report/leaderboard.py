@@ -13,17 +13,25 @@ from gistbench.analysis.leaderboard import (
     TESTED_HELD_OUT,
     EntrySummary,
     Leaderboard,
+    Pair,
     Row,
+    ties_of,
     why_unmeasured,
 )
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import UNKNOWN, count_range, figure, interval, percent
-from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
+from gistbench.report.provenance import (
+    board_title,
+    metric_name,
+    provenance_notes,
+    saw_future_warnings,
+    with_provenance,
+)
 from gistbench.report.tables import Table, tables_markdown, tables_terminal
 from gistbench.report.usage import cost_cells
 from gistbench.scoring import BoardScores
-from gistbench.stats import ALPHA
+from gistbench.stats import ALPHA, fewest_users
 from gistbench.text import listing, plural
 
 MISSED_SHOWN = 3
@@ -102,7 +110,7 @@ def _ranking_table(leaderboard: Leaderboard) -> Table:
             *(figure(row.metrics[key]) for key in metrics),
             interval(row.ci),
             f"{len(scores.headlines(row.model)):,}",
-            _ties(leaderboard, row.model, row.tied_with),
+            _ties(leaderboard, row.model, leaderboard.pairs),
             *([figure(row.citation_quality)] if rated else []),
         ]
 
@@ -152,7 +160,7 @@ def _held_out_table(leaderboard: Leaderboard) -> Table:
         cells = [str(ranks.get(entry.model) or "-"), entry.model]
         for key in TESTED_HELD_OUT:
             if found := entry.held_out.get(key):
-                ties = _ties(leaderboard, entry.model, found.tied_with)
+                ties = _ties(leaderboard, entry.model, leaderboard.held_out_pairs[key])
                 cells += [figure(entry.metrics[key]), interval(found.ci), f"{found.users:,}", ties]
             else:
                 cells += [UNKNOWN, UNKNOWN, "0", UNKNOWN]
@@ -193,21 +201,32 @@ def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
             f"Taste AUC contradicts the ranking (significantly, Holm-corrected): "
             f"{listing(reversals, CONTRADICTIONS_SHOWN)}. --metric taste_auc ranks by it."
         )
-    return [*warnings, *saw_future_warnings(leaderboard)]
+    return [*warnings, *saw_future_warnings(leaderboard.saw_future)]
 
 
-def saw_future_warnings(leaderboard: Leaderboard) -> list[str]:
+def too_few_warnings(leaderboard: Leaderboard) -> list[str]:
+    """The line for a board on which some test could not have passed, on any of its figures."""
+    families = {**leaderboard.held_out_pairs, leaderboard.scores.metric: leaderboard.pairs}
+    short = {key: pairs for key, pairs in families.items() if any(p.too_few_users for p in pairs)}
+    if not short:
+        return []
+    pairs = max(map(len, short.values()))
+    which = "" if leaderboard.too_few_users else f" in {' or '.join(map(metric_name, short))}"
     return [
-        f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "
-        "so its held-out figures cannot be trusted."
-        for label, users in leaderboard.saw_future.items()
+        f"Too few users to tell models apart{which}, however large the gap: testing "
+        f"{plural(pairs, 'pair')} takes at least {fewest_users(pairs, leaderboard.test)} users."
     ]
 
 
-def _ties(leaderboard: Leaderboard, label: str, tied_with: list[str]) -> str:
+def _ties(leaderboard: Leaderboard, label: str, pairs: list[Pair]) -> str:
     """The ranks of the entries that this one ties. An entry without a rank was not tested."""
     ranks = {row.model: row.rank for row in leaderboard.rows if row.rank}
-    return (_ranges(ranks[other] for other in tied_with) or "-") if label in ranks else UNKNOWN
+    if label not in ranks:
+        return UNKNOWN
+    ties = ties_of(label, pairs)
+    tested = [ranks[other] for other, pair in ties.items() if not pair.too_few_users]
+    untested = "too few users" if len(tested) < len(ties) else ""
+    return "; ".join(filter(None, [_ranges(tested), untested])) or "-"
 
 
 def _ranges(numbers: Iterable[int]) -> str:
@@ -236,6 +255,7 @@ def _notes(leaderboard: Leaderboard) -> list[str]:
         f"Ties: the ranks that an entry cannot be told apart from ({test} test, Holm-corrected, "
         f"at the {ALPHA:.0%} level)."
     ]
+    notes += too_few_warnings(leaderboard)
     if any(row.control for row in rows):
         notes.append("Controls (control:) are scored against the oracle, but never add to it.")
     if any(row.partial for row in rows):

@@ -1,10 +1,12 @@
 """The lines and CSV columns that say where scores come from."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from gistbench.analysis.leaderboard import board_json, oracle_contributors, scoring_caveats
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
+from gistbench.text import plural
 
 
 def board_title(scores: BoardScores) -> str:
@@ -25,6 +27,14 @@ def provenance_notes(scores: BoardScores) -> list[str]:
         frozen = " (frozen)" if given.frozen else ""
         sources.insert(0, f"the file {given.name}{frozen}")
     return [*scoring_caveats(scores), f"Oracle: {scores.oracle_digest}, from {', '.join(sources)}."]
+
+
+def saw_future_warnings(users_by_label: Mapping[str, int]) -> list[str]:
+    return [
+        f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "
+        "so its held-out figures cannot be trusted."
+        for label, users in users_by_label.items()
+    ]
 
 
 def with_provenance(scores: BoardScores, records: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ import click
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     COUNT,
+    Finite,
     board_options,
     format_options,
     metric_option,
@@ -14,7 +15,7 @@ from gistbench.cli.options import (
 )
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as
-from gistbench.errors import InputError
+from gistbench.errors import GateError, InputError
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
@@ -31,6 +32,13 @@ if TYPE_CHECKING:
 @format_options
 @metric_option
 @option(
+    "--no-worse-than",
+    "margin",
+    metavar="MARGIN",
+    type=Finite(0, 1, max_open=True),
+    help="A gate for CI: exit 4 unless the interval of A - B lies above -MARGIN, such as 0.02.",
+)
+@option(
     "--top",
     metavar="N",
     type=COUNT,
@@ -46,6 +54,7 @@ def command(
     board_id: int | None,
     output_format: str,
     metric: str | None,
+    margin: float | None,
     top: int,
     choice: "OracleChoice",
 ) -> None:
@@ -55,16 +64,22 @@ def command(
     paired randomisation test, and wins, ties and losses. No call is made.
     """
     from gistbench.analysis.comparison import compare, shared_board
-    from gistbench.report.comparison import comparison_records, comparison_tables
+    from gistbench.report.comparison import comparison_records, comparison_tables, gate_verdict
     from gistbench.store.database import Database
+    from gistbench.store.queries import users_with_hidden_citations
 
     if len(models) < 2:
         raise InputError("Name at least two models to compare, as `gistbench score` lists them.")
+    if margin is not None and len(models) > 2:
+        raise InputError("--no-worse-than takes two models: the new one, then the one to match.")
     with Database(results_db) as db:
         stored = shared_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
         scores = choice.score(db, stored).ranked_by(metric)
+        saw_future = users_with_hidden_citations(db, stored.id)
     if len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
-    result = compare(scores, labels, top)
+    result = compare(scores, labels, top, margin=margin, saw_future=saw_future)
     show_as(output_format, result.to_json(), comparison_records(result), comparison_tables(result))
+    if result.gate and not result.gate.passed:
+        raise GateError(gate_verdict(result.gate, result.contrasts[0]))

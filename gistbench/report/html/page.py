@@ -22,7 +22,12 @@ from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
 from gistbench.report.html.explorer import Evidence, evidence_order, gather_evidence, user_rows
-from gistbench.report.leaderboard import HELD_OUT_MEANINGS, held_out_warnings, holdout_hint
+from gistbench.report.leaderboard import (
+    HELD_OUT_MEANINGS,
+    held_out_warnings,
+    holdout_hint,
+    too_few_warnings,
+)
 from gistbench.report.numbers import figure, interval
 from gistbench.report.usage import cost
 from gistbench.store.boards import StoredBoard, list_boards
@@ -121,7 +126,7 @@ def _context(
         "taste_ticks": _ticks([charts.CHANCE, *(end for taste in tastes for end in taste.ci)]),
         "chance": charts.CHANCE,
         "held_out_meanings": HELD_OUT_MEANINGS,
-        "held_out_warnings": held_out_warnings(leaderboard),
+        "findings": [*held_out_warnings(leaderboard), *too_few_warnings(leaderboard)],
         "holdout_hint": holdout_hint(scores),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
         "all_verified": bool(failures) and not any(own.unverified for own in failures),

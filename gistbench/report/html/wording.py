@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from gistbench import __version__
-from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors
+from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors, ties_of
 from gistbench.analysis.verdicts import signal_name
 from gistbench.metrics import METRICS
 from gistbench.records.board import SELF_JUDGE, Board
 from gistbench.records.holdout import FEWEST_PER_GROUP, MOST_PER_GROUP
 from gistbench.records.taxonomy import NO_TAXONOMY
-from gistbench.report.leaderboard import saw_future_warnings
+from gistbench.report.leaderboard import too_few_warnings
 from gistbench.report.numbers import figure, p_value, percent
-from gistbench.report.provenance import metric_name
+from gistbench.report.provenance import metric_name, saw_future_warnings
 from gistbench.report.usage import USAGE_HEADINGS, cost_cells, usage_rows
 from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
@@ -45,12 +45,21 @@ def in_words(names: Sequence[str]) -> str:
 
 def rank_note(row: Row, leaderboard: Leaderboard) -> str:
     """The note under a model's name about its place in the ranking."""
-    return "partial, so not ranked" if row.partial else tie_note(row.tied_with, leaderboard)
+    if row.partial:
+        return "partial, so not ranked"
+    return tie_note(row.model, leaderboard.scores.metric, leaderboard)
 
 
-def tie_note(tied_with: Sequence[str], leaderboard: Leaderboard) -> str:
-    ranks = [f"#{other.rank}" for other in leaderboard.rows if other.model in tied_with]
-    return f"no clear gap to {', '.join(dict.fromkeys(ranks))}" if ranks else ""
+def tie_note(label: str, metric: str, leaderboard: Leaderboard) -> str:
+    """Whom an entry cannot be told apart from, in the ranking's metric or a held-out one."""
+    ranks = {row.model: row.rank for row in leaderboard.rows}
+    ties = ties_of(label, leaderboard.held_out_pairs.get(metric, leaderboard.pairs))
+    tested = [f"#{ranks[other]}" for other, pair in ties.items() if not pair.too_few_users]
+    notes = [
+        f"no clear gap to {', '.join(dict.fromkeys(tested))}" if tested else "",
+        "too few users to tell" if len(tested) < len(ties) else "",
+    ]
+    return " · ".join(filter(None, notes))
 
 
 def footnotes(leaderboard: Leaderboard) -> list[str]:
@@ -60,7 +69,7 @@ def footnotes(leaderboard: Leaderboard) -> list[str]:
     return [
         *leaderboard.caveats,
         *(f"{row.model} is partial: it has {row.users:,} of {users}." for row in partial),
-        *saw_future_warnings(leaderboard),
+        *saw_future_warnings(leaderboard.saw_future),
     ]
 
 
@@ -81,6 +90,8 @@ def opening_sentence(leaderboard: Leaderboard) -> str:
     first = [row.model for row in ranked if row.rank == 1]
     level = in_words([label for label in best.tied_with if label not in first])
     doubt = f", but cannot be told apart from {level}." if level else ""
+    if level and best.too_few_users:
+        doubt = f", but there are too few users to tell it from {level}."
     if len(first) > 1:
         return f"{in_words(first)} share first place at {value}{doubt or '.'}"
     clear = ", significantly ahead of every other ranked model."
@@ -114,6 +125,7 @@ def method_paragraph(leaderboard: Leaderboard) -> str:
         )
     if leaderboard.pairs:
         sentences.append(f"Differences were tested with {test_name(leaderboard)}.")
+    sentences += too_few_warnings(leaderboard)
     if reversed_pairs := len(leaderboard.contradictions):
         sentences.append(
             f"Taste AUC significantly reverses the order of {plural(reversed_pairs, 'pair')}."

@@ -1,3 +1,6 @@
+import csv
+import json
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -100,3 +103,34 @@ def test_the_board_that_has_both_is_found(cli):
 def test_bad_names(cli, models, message):
     write_board(THREE)
     assert message in cli("compare", *models, *DB, exit_code=2).stderr
+
+
+def gate(cli, *arguments, exit_code):
+    result = cli("compare", *arguments, *DB, "--json", exit_code=exit_code)
+    return json.loads(result.stdout), result.stderr
+
+
+def test_the_gate_is_on_the_interval_and_not_on_the_mean(cli):
+    old = scoring(*[0.6] * 20)
+    write_board({"new": scoring(*[0.54, 0.64] * 10), "old": old, "other": old})
+    # new - old is -0.01, with a standard error of 0.0115: the interval starts near -0.034.
+    found, _ = gate(cli, "new", "old", "--no-worse-than", 0.05, exit_code=0)
+    assert found["gate"] == {"margin": 0.05, "passed": True}
+    found, message = gate(cli, "new", "old", "--no-worse-than", 0.02, exit_code=4)
+    assert found["gate"] == {"margin": 0.02, "passed": False}
+    assert "does not lie above -0.02" in message
+    gate(cli, "other", "old", "--no-worse-than", 0, exit_code=4)
+    assert gate(cli, "new", "old", exit_code=0)[0]["gate"] is None
+    shown = cli("compare", "new", "old", *DB, "--no-worse-than", 0.05, "--format", "csv").stdout
+    assert next(csv.DictReader(shown.splitlines()))["gate_passed"] == "true"
+    for wrong in (("other", "--no-worse-than", 0.05), ("--no-worse-than", -0.05)):
+        cli("compare", "new", "old", *wrong, *DB, exit_code=2)
+
+
+def test_too_few_users_never_pass_the_gate(cli):
+    for users, exit_code in ((5, 4), (6, 0)):
+        old = scoring(*[0.2] * users)
+        write_board({"new": scoring(*[0.9] * users), "old": old, "other": old})
+        found, message = gate(cli, "new", "old", "--no-worse-than", 0.05, exit_code=exit_code)
+        assert found["too_few_users"] is ("at least 6 users, not 5" in message) is (users == 5)
+        assert ("Too few users to tell" in cli("compare", "new", "old", *DB).stdout) is (users == 5)

@@ -68,6 +68,25 @@ def test_ties_are_corrected_for_every_pair(cli):
     assert [pair["p_value"] for pair in board_of(cli)["pairs"]] == approx([6 / 64] * 3)
 
 
+@pytest.mark.parametrize("statistic", [(), ("--median",)])
+def test_where_no_gap_could_pass_there_are_too_few_users_and_no_ties(cli, statistic):
+    # Ten pairs need p < 0.005. The least p is 2 / 256 with 8 users, and 2 / 512 with 9.
+    for users in (8, 9):
+        write_board({str(n): scoring(*[n / 10] * users) for n in range(1, 6)})
+        board, shown = board_of(cli, *statistic), cli("score", *DB, *statistic).stdout
+        assert {pair["too_few_users"] for pair in board["pairs"]} == {users == 8}
+        assert board["too_few_users"] is board["models"][0]["too_few_users"] is (users == 8)
+        assert shown.splitlines()[4].endswith("too few users" if users == 8 else "-")
+        assert ("testing 10 pairs takes at least 9 users" in shown) is (users == 8)
+
+
+def test_the_sign_test_is_exact(cli):
+    halves = scoring(*[0.5] * 17)
+    write_board({"a": scoring(*[0.6] * 13, *[0.4] * 4), "b": halves, "c": halves})
+    # (1 + 17 + 136 + 680 + 2380) / 2^16 is 0.0490, and Holm's correction triples it.
+    assert board_of(cli, "--median")["pairs"][0]["p_value"] == approx(3 * 3214 / 2**16, abs=1e-12)
+
+
 def test_equal_scores_share_a_rank(cli):
     write_board({"b": scoring(0.5, 0.7), "a": scoring(0.7, 0.5), "c": scoring(0.1, 0.1)})
     assert list(column(board_of(cli), "rank").items()) == [("a", 1), ("b", 1), ("c", 3)]

@@ -107,9 +107,10 @@ def test_a_log_with_no_negatives_has_identity_alone(run, report, explain, cli):
     assert "use identity_auc" in cli("compare", "mine", "mine", *DB, exit_code=2).stderr
 
 
-def test_a_profile_that_saw_the_future_is_marked_and_nothing_private_leaks(run, report, explain):
+def test_a_profile_that_saw_the_future_is_marked_and_nothing_leaks(run, report, explain, cli):
     run(*write_small_log(), *predict({"u0": {"Golf videos": ["secret0-2"]}}))
     assert explain("mine")["held_out"]["hidden_cited"] == ["secret0-2"]
+    assert "saw the future" in cli("compare", "mine", "mine", *DB).stdout
     assert "secret0-2" in everything_in(report())
     page = report("--no-evidence")
     assert "mine cites held-out objects for 1 user" in words(page)

@@ -30,12 +30,12 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
     page, middling = report(), scores()["middling"]
     low, high = middling["ci"]
     assert table_rows(page, 'class="ranking"')[1] == (
-        f"2 middling no clear gap to #1, #3 0.727 {low:.3f}–{high:.3f} "
+        f"2 middling too few users to tell 0.727 {low:.3f}–{high:.3f} "
         "0.667 0.500 0.571 1.000 0.600 4"
     )
     # Four users allow no p below 2/16, and Holm's correction for three pairs triples it.
     assert table_rows(page, 'class="gaps')[0].startswith("1 strong +0.273 p = 0.375")
-    assert "strong leads with 1.000, but cannot be told apart from middling and weak." in words(
+    assert "with 1.000, but there are too few users to tell it from middling and weak." in words(
         page
     )
     assert table_rows(page, 'id="plot-failure-reasons"')[1:] == [
@@ -44,6 +44,11 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
     ]
     assert "We evaluated 3 systems" in page
     assert "Citation quality is CiteEval-Auto" in page
+
+
+def test_a_tie_among_enough_users_is_called_one(run, report):
+    run(*THREE[:4], "-m", "middling-2", "--judge", "judge", "-d", write_log("ten.csv", users=10))
+    assert table_rows(report(), 'class="ranking"')[1].startswith("2 middling no clear gap to #2")
 
 
 def test_significant_gaps_are_starred(run, report):
