@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from gistbench.errors import InputError
 from gistbench.metrics import (
@@ -27,6 +28,8 @@ from gistbench.store.queries import JudgedInterest, held_out_results, judged_pro
 BoardProfiles = dict[str, dict[str, dict[Category, CategoryScore]]]
 """G_c and S_c by entry label, user and category, for finished users."""
 
+Value = TypeVar("Value")
+
 
 @dataclass(frozen=True)
 class BoardScores:
@@ -35,7 +38,8 @@ class BoardScores:
     `by_entry` has the scores by entry label and user. `oracle` has each scored user's categories,
     or only their number where the categories are not known. `models_finished` counts the distinct
     models that have finished each user. `early` has the metrics that need no oracle, for the
-    finished users who have none yet. `chosen_metric` is that of `--metric`.
+    finished users who have none yet. `chosen_metric` is that of `--metric`. `only_labels` and
+    `only_users` limit who is listed, and leave the oracle as it is.
     """
 
     stored: StoredBoard
@@ -47,6 +51,8 @@ class BoardScores:
     by_entry: dict[str, dict[str, Scores]]
     early: dict[str, dict[str, Scores]]
     chosen_metric: str | None = None
+    only_labels: list[str] | None = None
+    only_users: frozenset[str] | None = None
 
     def oracle_size(self, user_id: str) -> int:
         oracle = self.oracle[user_id]
@@ -60,12 +66,8 @@ class BoardScores:
 
     def ranked_by(self, metric: str | None) -> "BoardScores":
         """The same scores under `--metric`, which this board must be able to measure."""
-        if metric and metric not in self.metrics:
-            raise InputError(
-                f"Board {self.stored.id} has no {metric}. Run its models with --holdout 0.2."
-            )
-        if metric in ("is", "score") and not self.stored.board.use_judge:
-            raise InputError(f"Board {self.stored.id} has no {metric}: it was run with --no-judge.")
+        if reason := cannot_measure(self.stored, metric):
+            raise InputError(reason)
         return replace(self, chosen_metric=metric)
 
     @property
@@ -93,29 +95,40 @@ class BoardScores:
         return bool(self.chosen_metric or self.stored.board.holdout)
 
     @property
+    def labels(self) -> list[str]:
+        """The sorted labels of the board's entries, or of the chosen ones."""
+        return sorted(self.by_entry if self.only_labels is None else self.only_labels)
+
+    @property
     def listed(self) -> list[str]:
         """The labels of the entries that have a scored user, or under `lists_early` any user."""
-        return sorted(
+        return [
             label
-            for label, scored in self.by_entry.items()
-            if scored or (self.lists_early and self.early[label])
-        )
+            for label in self.labels
+            if self._chosen(self.by_entry[label]) or (self.lists_early and self.of_entry(label))
+        ]
 
     @property
     def ranked_users(self) -> list[str]:
         """The users whom an entry must have finished, to be ranked."""
-        return list(self.oracle if METRICS[self.metric].needs_oracle else self.models_finished)
+        users = self.oracle if METRICS[self.metric].needs_oracle else self.models_finished
+        return list(self._chosen(users))
 
-    def of_entry(self, label: str) -> dict[str, Scores]:
+    def _chosen(self, by_user: Mapping[str, Value]) -> Mapping[str, Value]:
+        if self.only_users is None:
+            return by_user
+        return {user: value for user, value in by_user.items() if user in self.only_users}
+
+    def of_entry(self, label: str) -> Mapping[str, Scores]:
         """The scores that an entry's figures stand on, by user.
 
         Those are its scored users, so that all its figures stand on the same ones. It is all its
         finished users where it has no scored one, or where the ranking needs no oracle.
         """
-        scored = self.by_entry[label]
+        scored = self._chosen(self.by_entry[label])
         if scored and METRICS[self.metric].needs_oracle:
             return scored
-        return dict(sorted({**scored, **self.early[label]}.items()))
+        return dict(sorted({**scored, **self._chosen(self.early[label])}.items()))
 
     def headlines(self, label: str) -> dict[str, float]:
         """An entry's values of the metric that entries are ranked by, by user."""
@@ -130,8 +143,8 @@ class BoardScores:
         """A row per entry and listed user, ordered by user and then by entry."""
         name = self.stored.dataset if dataset is None else dataset
         rows = []
-        for user in self.models_finished:
-            for label in sorted(self.by_entry):
+        for user in self._chosen(self.models_finished):
+            for label in self.labels:
                 if scores := self.by_entry[label].get(user):
                     rows.append(scores.as_row(user, name, label, self.oracle_size(user)))
                 elif self.lists_early and (scores := self.early[label].get(user)):
@@ -148,6 +161,15 @@ class BoardScores:
             judge=board.judge_label,
             models=[self.stored.entries[label].model for label in self.contributors],
         )
+
+
+def cannot_measure(stored: StoredBoard, metric: str | None) -> str | None:
+    """Why a board has no such metric, or None if it has."""
+    if metric and METRICS[metric].held_out and not stored.board.holdout:
+        return f"Board {stored.id} has no {metric}. Run its models with --holdout 0.2."
+    if metric in ("is", "score") and not stored.board.use_judge:
+        return f"Board {stored.id} has no {metric}: it was run with --no-judge."
+    return None
 
 
 def score_board(

@@ -137,7 +137,7 @@ def _missed(
     wanted: Counter[Category] = Counter()
     not_predicted: Counter[Category] = Counter()
     not_verified: Counter[Category] = Counter()
-    for user in scores.by_entry[label]:
+    for user in scores.of_entry(label):
         categories, predicted = oracle.get(user, set()), scores.profiles[label][user]
         wanted.update(categories)
         not_predicted.update(categories - predicted.keys())

@@ -184,7 +184,7 @@ class Leaderboard:
     @property
     def unscored(self) -> list[str]:
         """The entries that have results, but no scored user."""
-        return sorted(label for label, by_user in self.scores.by_entry.items() if not by_user)
+        return [label for label in self.scores.labels if not self.scores.by_entry[label]]
 
     @property
     def waiting(self) -> str | None:
@@ -263,6 +263,11 @@ def scoring_caveats(scores: BoardScores) -> list[str]:
             f"Empty oracle for {empty:,} of {plural(len(scores.oracle), 'user')}: every model "
             "scores 0 on them. Their histories may be too short for the evidence rule."
         )
+    if scores.only_labels is not None:
+        caveats.append(
+            "Limited to chosen entries or users (-m, --shared-users). The oracle is still that of "
+            "the whole board."
+        )
     return caveats
 
 
@@ -290,12 +295,6 @@ def why_unmeasured(metric: str) -> str:
     )
 
 
-def boards_with(metric: str | None, boards: list[StoredBoard]) -> list[StoredBoard]:
-    """For a held-out metric, the boards that have it, if any do. Otherwise all of them."""
-    held_out = [stored for stored in boards if stored.board.holdout]
-    return held_out if held_out and metric and METRICS[metric].held_out else boards
-
-
 def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:
     """Rank a board by its means, against the oracle file that it was run with, if any."""
     return rank_entries(db, score_board(db, stored, board_oracle(db, stored.id)))
@@ -306,7 +305,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
     average = statistics.median if median else statistics.fmean
     headlines = {
         label: average(values.values())
-        for label in sorted(scores.by_entry)
+        for label in scores.labels
         if (values := scores.headlines(label))
     }
     order = sorted(headlines, key=lambda label: -round(headlines[label], 12))
@@ -349,7 +348,8 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
             too_few_users=any(pair.too_few_users for pair in ties.values()),
         )
 
-    others = [label for label in sorted(scores.by_entry) if label not in headlines]
+    saw_future = users_with_hidden_citations(db, scores.stored.id)
+    others = [label for label in scores.labels if label not in headlines]
     return Leaderboard(
         scores,
         sorted(map(row, order), key=lambda row: row.partial),
@@ -358,7 +358,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         citation_note(db, scores.stored.id),
         unranked=[summary(label) for label in others if scores.of_entry(label)],
         held_out_pairs=held_out_pairs,
-        saw_future=users_with_hidden_citations(db, scores.stored.id),
+        saw_future={label: saw_future[label] for label in scores.labels if label in saw_future},
     )
 
 

@@ -16,7 +16,13 @@ from gistbench.scoring import (
     score_profiles,
     users_of,
 )
-from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
+from gistbench.store.boards import (
+    StoredBoard,
+    board_oracle,
+    board_taxonomy,
+    find_board,
+    find_boards,
+)
 from gistbench.store.database import Database
 from gistbench.store.queries import held_out_results
 
@@ -54,6 +60,12 @@ class OracleChoice:
     @property
     def _file(self) -> str | None:
         return None if self.oracle == NO_ORACLE else self.oracle
+
+    def boards(self, db: Database, dataset: str | None, board_id: int | None) -> list[StoredBoard]:
+        """The boards that `-d` and `--board` name, the last one run first."""
+        if self.needs_one_board:
+            return [find_board(db, dataset, board_id, self.contributors)]
+        return find_boards(db, dataset, board_id)
 
     def score(self, db: Database, stored: StoredBoard) -> BoardScores:
         labels = [stored.label_of(name) for name in self.contributors]

@@ -261,7 +261,7 @@ def _notes(leaderboard: Leaderboard) -> list[str]:
     if any(row.partial for row in rows):
         notes.append(
             "A partial entry lacks some of the scored users, so it is not ranked. "
-            "Run it on the rest, or use gistbench compare on the users it has."
+            "Run it on the rest, or give --shared-users to rank on the users that all have."
         )
     if leaderboard.unscored and scores.oracle:
         notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")

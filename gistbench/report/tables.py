@@ -38,6 +38,7 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         '"': r"\texttt{\char34}",
         "–": "--",
+        "±": r"$\pm$",
     }
 )
 

@@ -1,4 +1,4 @@
-"""`gistbench report`: a board as one HTML file."""
+"""`gistbench report`: a board as one HTML file, or every board under a front page."""
 
 import sys
 from pathlib import Path
@@ -38,6 +38,11 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @results_db_option
 @option("-o", "--output", metavar="FILE", default="report.html", help="The HTML file to write.")
 @board_options
+@option(
+    "--summary",
+    is_flag=True,
+    help="Write the table of `score --summary`, linked to a report of each board beside it.",
+)
 @option("--title", metavar="TEXT", help="The heading. By default it names the dataset.")
 @option("--plots", metavar="DIR", help="Also save each plot in this folder, as SVG.")
 @metric_option
@@ -71,6 +76,7 @@ def command(
     output: str,
     dataset: str | None,
     board_id: int | None,
+    summary: bool,
     title: str | None,
     plots: str | None,
     as_json: bool,
@@ -84,43 +90,68 @@ def command(
     """Write the ranking, plots and evidence as one HTML file that opens offline.
 
     Where several boards fit, it reports the one that was run last, and lists the others.
+    With --summary it reports them all.
     """
-    from gistbench.analysis.leaderboard import boards_with, rank_entries
-    from gistbench.report.html import write_report
-    from gistbench.store.boards import describe_boards, find_board, find_boards
+    from gistbench.analysis.leaderboard import rank_entries
+    from gistbench.analysis.selection import Selection
+    from gistbench.report.html import board_page, write_front_page, write_report
+    from gistbench.store.boards import describe_boards
     from gistbench.store.database import Database
 
     if no_evidence and (user_ids or evidence_users is not None):
         raise InputError("--no-evidence leaves out every user. Drop --user and --evidence-users.")
-    check_writable(output, [results_db, *choice.files])
+    if summary and user_ids:
+        raise InputError("--user names a user of one board. Give --board N in place of --summary.")
+    inputs, selection = [results_db, *choice.files], Selection(metric)
+    check_writable(output, inputs)
     if plots:
         check_writable(Path(plots) / "spread.svg")
 
     with Database(results_db) as db:
-        if choice.needs_one_board:
-            board_id = find_board(db, dataset, board_id, choice.contributors).id
-        stored, *others = boards_with(metric, find_boards(db, dataset, board_id))
-        if others:
+        boards = selection.boards(choice.boards(db, dataset, board_id))
+        if not summary and boards[1:]:
             notice(
-                f"Reporting board {stored.id}, which was run last. --board N picks another:\n"
-                + describe_boards(others)
+                f"Reporting board {boards[0].id}, which was run last. --summary reports them all, "
+                f"and --board N picks another:\n{describe_boards(boards[1:])}"
             )
-        report = write_report(
-            db,
-            rank_entries(db, choice.score(db, stored).ranked_by(metric), median=median),
-            output,
-            evidence=not no_evidence,
-            user_ids=user_ids,
-            evidence_users=evidence_users,
-            title=title,
-            taxonomy=choice.taxonomy_of(db, stored),
-        )
-    notice(f"Wrote {output}. {report.statement}")
-    saved = {str(Path(plots, f"{name}.svg")): svg for name, svg in report.plots.items() if plots}
+            del boards[1:]
+        pages = [str(board_page(output, stored.id)) if summary else output for stored in boards]
+        for page in pages:
+            check_writable(page, inputs)
+        leaderboards = [
+            rank_entries(db, selection.apply(choice.score(db, stored)), median=median)
+            for stored in boards
+        ]
+        written = []
+        for stored, leaderboard, page in zip(boards, leaderboards, pages, strict=True):
+            report = write_report(
+                db,
+                leaderboard,
+                page,
+                evidence=not no_evidence,
+                user_ids=user_ids,
+                evidence_users=evidence_users,
+                title=None if summary else title,
+                taxonomy=choice.taxonomy_of(db, stored),
+                front_page=Path(output).name if summary else None,
+            )
+            notice(f"Wrote {page}. {report.statement}")
+            subfolder = f"board-{stored.id}" if summary else ""
+            saved = _save_plots(report.plots, Path(plots, subfolder)) if plots else []
+            held = report.evidence_users
+            written.append(
+                {"report": page, "board": stored.id, "plots": saved, "evidence_users": held}
+            )
+        if summary:
+            write_front_page(db, leaderboards, output, evidence=not no_evidence, title=title)
+            notice(f"Wrote {output}, the front page. Keep these files together.")
+    if as_json:
+        show_json({"report": output, "boards": written} if summary else written[0])
+
+
+def _save_plots(plots: dict[str, str], folder: Path) -> list[str]:
+    saved = {str(folder / f"{name}.svg"): svg for name, svg in plots.items()}
     for path, svg in saved.items():
         write_text(path, svg)
-    if plots:
-        notice(f"Wrote {plural(len(saved), 'plot')} to {plots}.")
-    if as_json:
-        held = report.evidence_users
-        show_json({"report": output, "board": stored.id, "plots": [*saved], "evidence_users": held})
+    notice(f"Wrote {plural(len(saved), 'plot')} to {folder}.")
+    return list(saved)

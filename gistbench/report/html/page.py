@@ -73,12 +73,13 @@ def write_report(
     evidence_users: int | None = None,
     title: str | None = None,
     taxonomy: Taxonomy | None = None,
+    front_page: str | None = None,
 ) -> Report:
     """Write the board's report, with the evidence of `user_ids` and of `evidence_users` more.
 
     Given neither, it holds as many users as keep the file small. Without `evidence`, it holds no
     text from the data or from a model, and no id, path or URL. `taxonomy` names the categories of
-    an imported board.
+    an imported board. `front_page` is the name of a file beside it, to link back to.
     """
     scores = leaderboard.scores
     require_users(db, scores.stored.id, user_ids)
@@ -93,7 +94,8 @@ def write_report(
         others = [redact_board(stored) for stored in others]
     failures = failure_modes(db, scores, taxonomy)
     context = _context(db, leaderboard, failures, users, held, private=not evidence)
-    write_text(path, _render({**context, "title": title, "other_boards": others}))
+    context |= {"title": title, "other_boards": others, "front_page": front_page}
+    write_text(path, render_page("report.html", context))
     plots = {plot.chart.slug: plot.standalone for plot in context["plots"]}
     return Report(plots, sorted(held.packed), held.statement)
 
@@ -109,7 +111,7 @@ def _context(
 ) -> dict[str, Any]:
     scores, rows = leaderboard.scores, leaderboard.rows
     stored = scores.stored
-    labels = list(dict.fromkeys([*(entry.model for entry in leaderboard.entries), *stored.entries]))
+    labels = list(dict.fromkeys([*(entry.model for entry in leaderboard.entries), *scores.labels]))
     marks = {
         label: Mark(label, n, stored.entries[label].is_control) for n, label in enumerate(labels)
     }
@@ -200,7 +202,7 @@ def _ticks(ends: Sequence[float]) -> list[float]:
     return [round(float(tick), 6) for tick in ticks]
 
 
-def _render(context: Mapping[str, Any]) -> str:
+def render_page(template: str, context: Mapping[str, Any]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
         autoescape=True,
@@ -215,7 +217,7 @@ def _render(context: Mapping[str, Any]) -> str:
         say=wording, figure=figure, interval=interval, cost=cost, plural=plural, version=__version__
     )
     script = _static(_SCRIPTS)
-    return environment.get_template("report.html").render(
+    return environment.get_template(template).render(
         context,
         style=_static(_STYLES),
         script=script,

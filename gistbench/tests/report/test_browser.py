@@ -18,13 +18,14 @@ MARKUP = '</script><img src="missing.png"> <b>bold</b> &amp; <!-- {{ 7 * 7 }}'
 
 
 @contextmanager
-def opened(**options):
-    address, problems = Path("report.html").resolve().as_uri(), []
+def opened(file="report.html", **options):
+    address, problems = Path(file).resolve().as_uri(), []
+    own = address.removesuffix(".html")  # the start of a board's report too
     with headless_chromium() as browser:
         page = browser.new_page(**options)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent.url))
         page.goto(address)
         yield page
     assert problems == []
@@ -134,6 +135,21 @@ def test_a_users_page_sets_the_held_out_items_side_by_side(run, report):
         row = page.locator(".held-out-group[open] tr", has_text="#golf secret 0.2")
         expect(row.locator("td")).to_have_text(["no", "✓ covered"])
         assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_the_front_page_leads_to_each_boards_report_and_back(three, run, cli):
+    run(*THREE, "--seed", 7)
+    cli("report", "--results-db", "r.db", "--summary", "--title", MARKUP, "-o", "out/a #1.html")
+    Path("out").rename("moved")
+    with opened("moved/a #1.html", viewport={"width": 340, "height": 700}) as page:
+        expect(page.locator("h1")).to_have_text(MARKUP)
+        expect(page.locator("tbody tr").nth(1)).to_contain_text("middling0.727 ± 0.0000.7272.00")
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        page.get_by_role("link", name="Board 2").click()
+        expect(page.locator(".signature").first).to_contain_text("seed:7")
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        page.get_by_role("link", name="Summary").click()
+        expect(page.locator("h1")).to_have_text(MARKUP)
 
 
 def test_a_private_report_keeps_each_users_scores(three, report):

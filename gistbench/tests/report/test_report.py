@@ -169,6 +169,10 @@ def test_no_evidence_leaves_out_all_private_text(run, report, server, taxonomy):
     assert [user["id"] for user in data_of(page)["users"]] == ["#1", "#2", "#3", "#4"]
     assert len(table_rows(page, 'class="ranking"')) == 3
 
+    front = report("--no-evidence", "--summary")
+    assert "a private log" in front
+    assert "secret" not in front + everything_in(Path("report-board-2.html").read_text("utf-8"))
+
 
 def test_a_store_with_several_boards(three, run, cli, report):
     run(*THREE, "--no-judge")
@@ -207,6 +211,7 @@ def test_a_partial_model_is_marked_in_the_table_and_the_plots(three, run, report
         (("--user", "u9"), "no result for the user 'u9'"),
         (("--user", "u0", "--no-evidence"), "leaves out every user"),
         (("--evidence-users", "-1"), "neither a whole number nor 'all'"),
+        (("--user", "u0", "--summary"), "a user of one board"),
         (("--board", 7), "has no board 7"),
     ],
 )

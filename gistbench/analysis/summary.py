@@ -1,0 +1,265 @@
+"""Models by datasets: one table for the boards that differ only in their data and their seed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
+from statistics import fmean, stdev, variance
+from typing import Any, NamedTuple
+
+from gistbench.analysis.leaderboard import Leaderboard, Row, board_json
+from gistbench.analysis.selection import first_repeat
+from gistbench.records.board import Board, Entry
+from gistbench.records.engagement import SIGNALS
+from gistbench.records.usage import Usage, total
+from gistbench.scoring import BoardScores
+from gistbench.stats import SAME
+from gistbench.store.database import Database
+from gistbench.store.runs import board_spending
+
+
+class Cell(NamedTuple):
+    """One model on one dataset: the mean over its `seeds`, each the mean of its repeats.
+
+    `seed_sd` is the standard deviation between seeds, and `repeat_sd` that between the repeats of
+    one seed, averaged as a variance. Each is None without two values. `repeats` is the most that a
+    seed has. A cell is `complete` if it has every seed that the dataset has.
+    """
+
+    mean: float
+    seed_sd: float | None
+    repeat_sd: float | None
+    seeds: int
+    repeats: int
+    complete: bool
+
+
+class MissingBoard(NamedTuple):
+    """A board on which a model is not ranked. If `partial`, it has only some of the users."""
+
+    board: int
+    dataset: str
+    seed: int
+    partial: bool
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """An entry and its repeats, over all boards. `cells` is by dataset, and None for no value.
+
+    A model with `missing` boards has no `mean`, `mean_rank` or `rank`, since it may have skipped
+    the hard ones. The usages are None where some of the calls were made elsewhere.
+    """
+
+    model: str
+    control: bool
+    cells: dict[str, Cell | None]
+    missing: list[MissingBoard]
+    model_usage: Usage | None
+    judge_usage: Usage | None
+    mean: float | None = None
+    mean_rank: float | None = None
+    rank: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        own, judge = self.model_usage, self.judge_usage
+        return {
+            "model": self.model,
+            "rank": self.rank,
+            "datasets": {name: cell and cell.mean for name, cell in self.cells.items()},
+            "mean": self.mean,
+            "mean_rank": self.mean_rank,
+            "spread": {name: cell and cell._asdict() for name, cell in self.cells.items()},
+            "missing": [board._asdict() for board in self.missing],
+            "control": self.control,
+            "cost": own.cost if own else None,
+            "judge_cost": judge.cost if judge else None,
+            "total_cost": (own + judge).cost if own and judge else None,
+        }
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The boards that share `settings`, and their models, best first and incomplete ones last.
+
+    `datasets` has the boards that count, by column, and `left_out` those on which nobody is ranked.
+    `renamed` lists the labels that stand for different settings on different boards. `spent` is
+    what the runs of all these boards paid.
+    """
+
+    settings: dict[str, str]
+    datasets: dict[str, list[Leaderboard]]
+    left_out: list[Leaderboard]
+    models: list[ModelSummary]
+    renamed: list[str]
+    spent: Usage
+
+    @property
+    def leaderboards(self) -> list[Leaderboard]:
+        """All of its boards, those that count first."""
+        return [*(own for boards in self.datasets.values() for own in boards), *self.left_out]
+
+    @property
+    def metric(self) -> str:
+        return self.leaderboards[0].scores.metric
+
+    @property
+    def statistic(self) -> str:
+        return self.leaderboards[0].statistic
+
+    @property
+    def signature(self) -> str:
+        return "|".join(f"{name}:{value}" for name, value in self.settings.items())
+
+    def to_json(self) -> dict[str, Any]:
+        boards = [
+            {
+                **board_json(own.scores),
+                "dataset": name,
+                "seed": own.scores.stored.board.seed,
+                "users": len(own.scores.ranked_users),
+                "saw_future": own.saw_future,
+            }
+            for name, leaderboards in self.datasets.items()
+            for own in leaderboards
+        ]
+        return {
+            "metric": self.metric,
+            "statistic": self.statistic,
+            "signature": self.signature,
+            "models": [model.to_json() for model in self.models],
+            "boards": boards,
+            "left_out": [own.scores.stored.id for own in self.left_out],
+            "spent": self.spent.cost,
+        }
+
+
+def shared_settings(board: Board) -> dict[str, str]:
+    """The settings that boards must share to be averaged: all but the data and the seed.
+
+    Which clauses of the rule apply follows from the data, so only its thresholds count.
+    """
+    settings = replace(board, rule=replace(board.rule, signals=SIGNALS)).settings
+    return {name: value for name, value in settings.items() if name not in ("data", "seed")}
+
+
+def summarise(db: Database, leaderboards: Sequence[Leaderboard]) -> list[Summary]:
+    """A summary for each set of shared settings, the one with the most ranked entries first."""
+    groups: defaultdict[tuple[tuple[str, str], ...], list[Leaderboard]] = defaultdict(list)
+    for own in leaderboards:
+        groups[tuple(shared_settings(own.scores.stored.board).items())].append(own)
+    ordered = sorted(groups.items(), key=lambda group: -sum(len(own.rows) for own in group[1]))
+    return [_summary(db, dict(settings), group) for settings, group in ordered]
+
+
+def _summary(db: Database, settings: dict[str, str], group: list[Leaderboard]) -> Summary:
+    # Until it has an oracle, a held-out board is ranked by another metric than the rest.
+    metric = max(group, key=lambda own: bool(own.scores.oracle)).scores.metric
+    group = sorted(group, key=lambda own: own.scores.stored.id)
+    counted, left_out = [], []
+    for own in group:
+        if own.scores.metric == metric and any(not row.partial for row in own.rows):
+            counted.append(own)
+        else:
+            left_out.append(own)
+    datasets = _by_dataset(counted)
+    entries: defaultdict[str, set[Entry]] = defaultdict(set)
+    for own in counted:
+        for label in own.scores.labels:
+            entries[_name(own.scores, label)].add(first_repeat(own.scores.stored.entries[label]))
+    models = [_model(name, min(e.is_control for e in entries[name]), datasets) for name in entries]
+    return Summary(
+        settings,
+        datasets,
+        left_out,
+        _ranked(models),
+        renamed=sorted(name for name, variants in entries.items() if len(variants) > 1),
+        spent=total(total(board_spending(db, own.scores.stored.id).values()) for own in group),
+    )
+
+
+def _name(scores: BoardScores, label: str) -> str:
+    return first_repeat(scores.stored.entries[label]).label
+
+
+def _by_dataset(leaderboards: Sequence[Leaderboard]) -> dict[str, list[Leaderboard]]:
+    """Group boards by their data. Where two logs share a name, each also gets its digest."""
+    by_digest: defaultdict[str, list[Leaderboard]] = defaultdict(list)
+    for own in leaderboards:
+        by_digest[own.scores.stored.board.data].append(own)
+    names = {digest: boards[-1].scores.stored.dataset for digest, boards in by_digest.items()}
+    uses = Counter(names.values())
+    return {
+        f"{name}@{digest[:12]}" if uses[name] > 1 else name: by_digest[digest]
+        for digest, name in names.items()
+    }
+
+
+def _model(name: str, control: bool, datasets: Mapping[str, list[Leaderboard]]) -> ModelSummary:
+    cells: dict[str, Cell | None] = {}
+    missing, totals = [], []
+    for dataset, leaderboards in datasets.items():
+        by_seed = []
+        for own in leaderboards:
+            entries = [entry for entry in own.entries if _name(own.scores, entry.model) == name]
+            rows = [entry for entry in entries if isinstance(entry, Row)]
+            totals += [entry.totals for entry in entries]
+            if values := [row.headline for row in rows if not row.partial]:
+                by_seed.append(values)
+            else:
+                stored = own.scores.stored
+                missing.append(MissingBoard(stored.id, dataset, stored.board.seed, bool(rows)))
+        cells[dataset] = _cell(by_seed, len(leaderboards)) if by_seed else None
+    model_usage = _known_total([own.model_usage for own in totals])
+    judge_usage = _known_total([own.judge_usage for own in totals])
+    return ModelSummary(name, control, cells, missing, model_usage, judge_usage)
+
+
+def _cell(by_seed: Sequence[Sequence[float]], seeds_wanted: int) -> Cell:
+    means = [fmean(repeats) for repeats in by_seed]
+    variances = [variance(repeats) for repeats in by_seed if len(repeats) > 1]
+    return Cell(
+        mean=fmean(means),
+        seed_sd=stdev(means) if len(means) > 1 else None,
+        repeat_sd=sqrt(fmean(variances)) if variances else None,
+        seeds=len(means),
+        repeats=max(map(len, by_seed)),
+        complete=len(means) == seeds_wanted,
+    )
+
+
+def _known_total(usages: Sequence[Usage | None]) -> Usage | None:
+    return None if None in usages or not usages else total(filter(None, usages))
+
+
+def _ranked(models: Iterable[ModelSummary]) -> list[ModelSummary]:
+    """Rank the complete models among themselves. Each dataset weighs the same."""
+    by_name = {model.model: model for model in models}
+    values = {
+        name: [cell.mean for cell in model.cells.values() if cell]
+        for name, model in by_name.items()
+        if not model.missing
+    }
+    means = {name: fmean(own) for name, own in values.items()}
+    columns = list(zip(*values.values(), strict=True))
+    complete = [
+        replace(
+            by_name[name],
+            mean=means[name],
+            mean_rank=fmean(map(_shared_rank, values[name], columns)),
+            rank=1 + sum(other > means[name] + SAME for other in means.values()),
+        )
+        for name in values
+    ]
+    incomplete = [model for model in by_name.values() if model.missing]
+    return [
+        *sorted(complete, key=lambda model: (model.rank, model.mean_rank, model.model)),
+        *sorted(incomplete, key=lambda model: (len(model.missing), model.model)),
+    ]
+
+
+def _shared_rank(value: float, column: Sequence[float]) -> float:
+    """A value's rank in a column that holds it. Equal values share the mean of their ranks."""
+    ahead = sum(other > value + SAME for other in column)
+    level = sum(abs(other - value) <= SAME for other in column)
+    return ahead + (level + 1) / 2

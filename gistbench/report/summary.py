@@ -1,0 +1,199 @@
+"""What `score --summary` prints: models by datasets, and the boards behind them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from gistbench.analysis.leaderboard import Leaderboard
+from gistbench.analysis.summary import Cell, ModelSummary, Summary
+from gistbench.report.leaderboard import held_out_warnings, holdout_hint, too_few_warnings
+from gistbench.report.numbers import UNKNOWN, figure
+from gistbench.report.provenance import board_title, metric_name
+from gistbench.report.tables import Table
+from gistbench.report.usage import cost
+from gistbench.text import listing, plural
+
+BOARD_HEADINGS = ["Board", "Dataset", "Seed", "Users", "Ranked", "Data", "Oracle"]
+
+
+def summary_json(summaries: Sequence[Summary]) -> dict[str, Any]:
+    """The first summary's keys stand at the top. Those with other settings are under `others`."""
+    first, *others = (
+        {**summary.to_json(), "caveats": summary_caveats(summary, summaries)}
+        for summary in summaries
+    )
+    return {**first, "others": others}
+
+
+def summary_records(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
+    """A CSV row for each model and dataset, which repeats the model's overall figures."""
+    records = []
+    for summary in summaries:
+        shared = {
+            "metric": summary.metric,
+            "statistic": summary.statistic,
+            "signature": summary.signature,
+            "caveats": summary_caveats(summary, summaries),
+        }
+        for model in summary.models:
+            overall = model.to_json()
+            for key in ("datasets", "spread", "missing"):
+                del overall[key]
+            for dataset, cell in model.cells.items():
+                own = cell._asdict() if cell else dict.fromkeys(Cell._fields) | {"complete": False}
+                boards = [str(board.scores.stored.id) for board in summary.datasets[dataset]]
+                place = {"model": model.model, "dataset": dataset, "dataset_mean": own.pop("mean")}
+                records.append({**place, **own, **overall, "boards": boards, **shared})
+    return records
+
+
+def summary_tables(summaries: Sequence[Summary]) -> list[Table]:
+    tables = []
+    for summary in summaries:
+        tables.append(models_table(summary, summary_caveats(summary, summaries)))
+        tables += filter(None, [repeats_table(summary)])
+        rows = [board_cells(leaderboard) for leaderboard in summary.leaderboards]
+        tables.append(Table("The boards", BOARD_HEADINGS, rows, keys=2, text={1, 5, 6}))
+    return tables
+
+
+def models_table(summary: Summary, caveats: Sequence[str] = ()) -> Table:
+    headings = ["#", "Model", *summary.datasets, "Mean", "Mean rank", "Cost", "Judge cost"]
+    rows = [
+        [
+            str(model.rank or "-"),
+            f"{model.model} (incomplete)" if model.missing else model.model,
+            *(_cell(model.cells[name], len(boards)) for name, boards in summary.datasets.items()),
+            figure(model.mean),
+            UNKNOWN if model.mean_rank is None else f"{model.mean_rank:.2f}",
+            cost(model.model_usage),
+            cost(model.judge_usage),
+        ]
+        for model in summary.models
+    ]
+    title = f"{summary.statistic.capitalize()} {metric_name(summary.metric)} by dataset"
+    notes = [*(_legend(summary) if rows else ()), *caveats]
+    return Table(title, headings, rows, notes, summary.signature, keys=2, text={1})
+
+
+def repeats_table(summary: Summary) -> Table | None:
+    """The spread between repeats, for the models that have any."""
+    rows = [
+        [model.model, *map(_repeats_cell, model.cells.values())]
+        for model in summary.models
+        if any(cell and cell.repeats > 1 for cell in model.cells.values())
+    ]
+    note = (
+        "The standard deviation between repeats of one seed, which have the same users and tests. "
+        "Their number is in brackets."
+    )
+    return (
+        Table("Spread over repeats", ["Model", *summary.datasets], rows, [note]) if rows else None
+    )
+
+
+def board_cells(leaderboard: Leaderboard) -> list[str]:
+    """A board's row under `BOARD_HEADINGS`."""
+    scores = leaderboard.scores
+    settings = scores.stored.board.settings
+    return [
+        str(scores.stored.id),
+        scores.stored.dataset,
+        settings["seed"],
+        f"{len(scores.ranked_users):,}",
+        f"{sum(not row.partial for row in leaderboard.rows)} of {len(scores.labels)}",
+        settings["data"],
+        scores.oracle_digest if scores.oracle else UNKNOWN,
+    ]
+
+
+def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]:
+    """What is left out or kept apart, and every warning of the boards that count."""
+    caveats = [_kept_apart(summary, other) for other in summaries if other is not summary]
+    for own in summary.left_out:
+        why = own.waiting or "Its own leaderboard says why."
+        caveats.append(
+            f"Left out: {board_title(own.scores)}, where no entry is ranked by "
+            f"{metric_name(summary.metric)}. {why}"
+        )
+    caveats += [_what_it_lacks(model) for model in summary.models if model.missing]
+    caveats += [
+        f"{label} stands for different settings on different boards, which are averaged here."
+        for label in summary.renamed
+    ]
+    return [*caveats, *_board_warnings(summary)]
+
+
+def _legend(summary: Summary) -> list[str]:
+    return [
+        f"Each cell is the mean over seeds of the {summary.statistic} over users, with ± the "
+        "standard deviation between seeds. Mean and mean rank weigh each dataset the same. No gap "
+        "is tested here: each board's leaderboard does that.",
+        "Costs are totals over the boards, with a cached reply at what it first cost. In all, the "
+        f"runs paid: {cost(summary.spent)}.",
+        *holdout_hint(summary.leaderboards[0].scores),
+    ]
+
+
+def _cell(cell: Cell | None, seeds: int) -> str:
+    if cell is None:
+        return UNKNOWN
+    spread = "" if cell.seed_sd is None else f" ± {figure(cell.seed_sd)}"
+    return figure(cell.mean) + spread + ("" if cell.complete else f" ({cell.seeds}/{seeds} seeds)")
+
+
+def _repeats_cell(cell: Cell | None) -> str:
+    return f"{figure(cell.repeat_sd)} ({cell.repeats})" if cell else UNKNOWN
+
+
+def _kept_apart(summary: Summary, other: Summary) -> str:
+    ours, theirs = summary.settings, other.settings
+    differences = (
+        f"{name} {theirs.get(name, 'off')} (here {ours.get(name, 'off')})"
+        for name in {**ours, **theirs}
+        if ours.get(name) != theirs.get(name)
+    )
+    return f"Summarised apart, for having {', '.join(differences)}: {_boards(other.leaderboards)}."
+
+
+def _what_it_lacks(model: ModelSummary) -> str:
+    boards = (
+        f"{board.dataset} at seed {board.seed}{' (some users)' if board.partial else ''}"
+        for board in model.missing
+    )
+    advice = " --shared-users ranks on the users that all have."
+    return f"{model.model} has no mean or rank, since it lacks {listing(boards)}." + (
+        advice if any(board.partial for board in model.missing) else ""
+    )
+
+
+def _board_warnings(summary: Summary) -> list[str]:
+    """Each warning once, with the boards that it is about unless that is all of them."""
+    counted = [own for boards in summary.datasets.values() for own in boards]
+    where: defaultdict[str, list[Leaderboard]] = defaultdict(list)
+    for own in counted:
+        warnings = [*own.caveats, *held_out_warnings(own), *too_few_warnings(own)]
+        if partial := [row.model for row in own.rows if row.partial]:
+            warnings.append(f"Not counted, for lacking some users: {listing(partial)}.")
+        for warning in warnings:
+            where[warning].append(own)
+    return [
+        warning if len(boards) == len(counted) else f"On {_boards(boards)}: {warning}"
+        for warning, boards in where.items()
+    ]
+
+
+def _boards(leaderboards: Sequence[Leaderboard]) -> str:
+    ids = sorted(own.scores.stored.id for own in leaderboards)
+    return f"{'boards' if ids[1:] else 'board'} {listing(ids, 20)}"
+
+
+def opening_sentence(summary: Summary) -> str:
+    """The result in a sentence. It claims no significance, since nothing is tested."""
+    if not (first := [model for model in summary.models if model.rank == 1]):
+        return "No model is ranked on every board, so there is no overall ranking yet."
+    return (
+        f"{listing(model.model for model in first)} {'have' if first[1:] else 'has'} the highest "
+        f"mean {metric_name(summary.metric)} over {plural(len(summary.datasets), 'dataset')}: "
+        f"{figure(first[0].mean)}."
+    )
