@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from gistbench.errors import InputError
 from gistbench.records.board import Entry
@@ -11,10 +10,9 @@ from gistbench.store.boards import StoredBoard
 from gistbench.text import listing, suggestion
 
 
-def first_repeat(entry: Entry) -> Entry:
-    """What all the repeats of an entry have in common."""
-    changes: dict[str, Any] = {"repeat": 1} if getattr(entry, "repeat", 1) > 1 else {}
-    return replace(entry, **changes)
+def label_of_repeats(entry: Entry) -> str:
+    """The label that all the repeats of an entry go by: that of the first."""
+    return replace(entry, repeat=1).label
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Selection:
         """What a name means on a board: a label, or a model that has only one entry there."""
         entries = stored.entries
         names = {
-            label: first_repeat(entry).label if self.repeats else label
+            label: label_of_repeats(entry) if self.repeats else label
             for label, entry in entries.items()
         }
         if exact := [label for label in entries if name in (label, names[label])]:

@@ -8,7 +8,7 @@ from statistics import fmean, stdev, variance
 from typing import Any, NamedTuple
 
 from gistbench.analysis.leaderboard import Leaderboard, Row, board_json
-from gistbench.analysis.selection import first_repeat
+from gistbench.analysis.selection import label_of_repeats
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import SIGNALS
 from gistbench.records.usage import Usage, total
@@ -83,7 +83,7 @@ class Summary:
     """The boards that share `settings`, and their models, best first and incomplete ones last.
 
     `datasets` has the boards that count, by column, and `left_out` those on which nobody is ranked.
-    `renamed` lists the labels that stand for different settings on different boards. `spent` is
+    `ambiguous` lists the labels that stand for different settings on different boards. `spent` is
     what the runs of all these boards paid.
     """
 
@@ -91,7 +91,7 @@ class Summary:
     datasets: dict[str, list[Leaderboard]]
     left_out: list[Leaderboard]
     models: list[ModelSummary]
-    renamed: list[str]
+    ambiguous: list[str]
     spent: Usage
 
     @property
@@ -163,23 +163,26 @@ def _summary(db: Database, settings: dict[str, str], group: list[Leaderboard]) -
         else:
             left_out.append(own)
     datasets = _by_dataset(counted)
-    entries: defaultdict[str, set[Entry]] = defaultdict(set)
+    entries: defaultdict[str, list[Entry]] = defaultdict(list)
     for own in counted:
         for label in own.scores.labels:
-            entries[_name(own.scores, label)].add(first_repeat(own.scores.stored.entries[label]))
-    models = [_model(name, min(e.is_control for e in entries[name]), datasets) for name in entries]
+            entry = own.scores.stored.entries[label]
+            entries[label_of_repeats(entry)].append(replace(entry, repeat=1))
+    models = [_model(name, alike[0].is_control, datasets) for name, alike in entries.items()]
     return Summary(
         settings,
         datasets,
         left_out,
         _ranked(models),
-        renamed=sorted(name for name, variants in entries.items() if len(variants) > 1),
+        ambiguous=[
+            name for name, alike in entries.items() if not all(map(alike[0].is_like, alike))
+        ],
         spent=total(total(board_spending(db, own.scores.stored.id).values()) for own in group),
     )
 
 
 def _name(scores: BoardScores, label: str) -> str:
-    return first_repeat(scores.stored.entries[label]).label
+    return label_of_repeats(scores.stored.entries[label])
 
 
 def _by_dataset(leaderboards: Sequence[Leaderboard]) -> dict[str, list[Leaderboard]]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.analysis.summary import Cell, ModelSummary, Summary
-from gistbench.report.leaderboard import held_out_warnings, holdout_hint, too_few_warnings
+from gistbench.report.leaderboard import holdout_hint, too_few_warnings
 from gistbench.report.numbers import UNKNOWN, figure
-from gistbench.report.provenance import board_title, metric_name
+from gistbench.report.provenance import board_title, metric_name, saw_future_warnings
 from gistbench.report.tables import Table
 from gistbench.report.usage import cost
 from gistbench.text import listing, plural
@@ -108,7 +108,7 @@ def board_cells(leaderboard: Leaderboard) -> list[str]:
 
 
 def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]:
-    """What is left out or kept apart, and every warning of the boards that count."""
+    """What is left out or kept apart, and the warnings of the boards that count."""
     caveats = [_kept_apart(summary, other) for other in summaries if other is not summary]
     for own in summary.left_out:
         why = own.waiting or "Its own leaderboard says why."
@@ -119,18 +119,18 @@ def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]
     caveats += [_what_it_lacks(model) for model in summary.models if model.missing]
     caveats += [
         f"{label} stands for different settings on different boards, which are averaged here."
-        for label in summary.renamed
+        for label in summary.ambiguous
     ]
     return [*caveats, *_board_warnings(summary)]
 
 
 def _legend(summary: Summary) -> list[str]:
+    paid = f" What the runs paid in all: {cost(summary.spent)}." if summary.spent.calls else ""
     return [
         f"Each cell is the mean over seeds of the {summary.statistic} over users, with ± the "
         "standard deviation between seeds. Mean and mean rank weigh each dataset the same. No gap "
         "is tested here: each board's leaderboard does that.",
-        "Costs are totals over the boards, with a cached reply at what it first cost. In all, the "
-        f"runs paid: {cost(summary.spent)}.",
+        "Costs are totals over the boards, with a cached reply at what it first cost." + paid,
         *holdout_hint(summary.leaderboards[0].scores),
     ]
 
@@ -161,10 +161,10 @@ def _what_it_lacks(model: ModelSummary) -> str:
         f"{board.dataset} at seed {board.seed}{' (some users)' if board.partial else ''}"
         for board in model.missing
     )
-    advice = " --shared-users ranks on the users that all have."
-    return f"{model.model} has no mean or rank, since it lacks {listing(boards)}." + (
-        advice if any(board.partial for board in model.missing) else ""
-    )
+    sentence = f"{model.model} has no mean or rank, since it lacks {listing(boards)}."
+    if any(board.partial for board in model.missing):
+        sentence += " score --shared-users ranks on the users that all have."
+    return sentence
 
 
 def _board_warnings(summary: Summary) -> list[str]:
@@ -172,7 +172,9 @@ def _board_warnings(summary: Summary) -> list[str]:
     counted = [own for boards in summary.datasets.values() for own in boards]
     where: defaultdict[str, list[Leaderboard]] = defaultdict(list)
     for own in counted:
-        warnings = [*own.caveats, *held_out_warnings(own), *too_few_warnings(own)]
+        warnings = [*own.caveats, *saw_future_warnings(own.saw_future), *too_few_warnings(own)]
+        if own.contradictions:
+            warnings.append("Taste AUC contradicts the ranking. --metric taste_auc ranks by it.")
         if partial := [row.model for row in own.rows if row.partial]:
             warnings.append(f"Not counted, for lacking some users: {listing(partial)}.")
         for warning in warnings:
@@ -192,8 +194,9 @@ def opening_sentence(summary: Summary) -> str:
     """The result in a sentence. It claims no significance, since nothing is tested."""
     if not (first := [model for model in summary.models if model.rank == 1]):
         return "No model is ranked on every board, so there is no overall ranking yet."
+    among = "Of the models that are on every board, " if summary.models[-1].missing else ""
     return (
-        f"{listing(model.model for model in first)} {'have' if first[1:] else 'has'} the highest "
+        f"{among}{listing(model.model for model in first)} {'have' if first[1:] else 'has'} the highest "
         f"mean {metric_name(summary.metric)} over {plural(len(summary.datasets), 'dataset')}: "
         f"{figure(first[0].mean)}."
     )

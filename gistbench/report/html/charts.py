@@ -150,7 +150,7 @@ def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
     grouped: defaultdict[str, dict[float, Row]] = defaultdict(dict)
     for row in leaderboard.rows:
         entry = entries[row.model]
-        grouped[replace(entry, max_history=None).label][entry.max_history or np.inf] = row
+        grouped[replace(entry, max_history=None).default_label][entry.max_history or np.inf] = row
     if not (curves := [dict(sorted(own.items())) for own in grouped.values() if len(own) > 1]):
         return None
     limits = sorted({limit for curve in curves for limit in curve})

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from gistbench.records.board import Entry
 from gistbench.records.rule import EvidenceRule
 from gistbench.tests.analysis.boards import (
     DB,
@@ -62,6 +63,25 @@ def test_every_format_has_the_table(study, cli):
     assert len(rows) == 6
     assert [rows[2][key] for key in ("model", "dataset", "boards")] == ["a", "films", "1; 2"]
     assert [float(rows[2][key]) for key in ("dataset_mean", "mean")] == approx([0.8, 0.55])
+
+
+def test_repeats_are_one_model_and_are_averaged_within_each_seed(cli):
+    one, two, three = (Entry("a", repeat=n, given_label="Model A") for n in (1, 2, 3))
+    flat({one: 0.2, two: 0.4, three: 0.6, "b": 0.5, "c": 0.1}, seed=1)
+    flat({one: 0.8, "b": 0.5, "c": 0.1}, seed=2)
+    assert column(summary_of(cli), "mean") == approx({"Model A": 0.6, "b": 0.5, "c": 0.1})
+    for name in ("Model A", "a"):
+        [model] = summary_of(cli, "-m", name)["models"]
+        spread = model["spread"]["log"]
+        assert [spread[key] for key in ("repeats", "repeat_sd")] == approx([3, 0.2])
+        assert spread["seed_sd"] == approx(0.08**0.5)
+    assert "Model A 0.200 (3)" in " ".join(cli("score", *DB, "--summary").stdout.split())
+
+
+def test_one_label_for_two_systems_is_not_averaged_in_silence(cli):
+    for seed, model in enumerate(["small", "large"]):
+        flat({Entry(model, given_label="Ours"): 0.5, "b": 0.5, "c": 0.1}, seed=seed)
+    assert summary_of(cli)["caveats"][0].startswith("Ours stands for different settings")
 
 
 def test_a_model_that_lacks_a_board_is_marked_and_moves_nobody(study, cli):

@@ -80,7 +80,7 @@ def test_saved_plots_stand_alone(run, report):
     names = (r"strong $\oops$ <b>", "_middling #1f62b5", "weak 模型")
     models = [part for name in names for part in ("-m", name)]
     run(*models, "--judge", "builtin:lexical", "--price", "1,2")
-    run("-m", names[0], "--max-history", 10, "--price", "1,2")
+    run("-m", names[0], "--max-history", 10, "--label", "short", "--price", "1,2")
     plots = saved_plots(report("--plots", "figures"))
     assert list(plots) == [
         "precision-recall",
