@@ -1,7 +1,7 @@
 """The oracle that a reporting command scores against. The choice is never stored."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,11 +38,13 @@ class OracleChoice:
     taxonomy: str | None = None
     oracle_from: Sequence[str] = ()
 
-    @property
-    def contributors(self) -> list[str]:
-        """The names after --oracle-from, which may also be joined by commas."""
-        parts = (part for names in self.oracle_from for part in _COMMA_BETWEEN_LABELS.split(names))
-        return [part.strip() for part in parts]
+    def contributors(self, labels: Collection[str]) -> list[str]:
+        """The names after --oracle-from. Commas may join them, unless the whole is in `labels`."""
+        return [
+            part.strip()
+            for names in self.oracle_from
+            for part in ([names] if names in labels else _COMMA_BETWEEN_LABELS.split(names))
+        ]
 
     @property
     def needs_one_board(self) -> bool:
@@ -63,12 +65,14 @@ class OracleChoice:
 
     def boards(self, db: Database, dataset: str | None, board_id: int | None) -> list[StoredBoard]:
         """The boards that `-d` and `--board` name, the last one run first."""
-        if self.needs_one_board:
-            return [find_board(db, dataset, board_id, self.contributors)]
-        return find_boards(db, dataset, board_id)
+        boards = find_boards(db, dataset, board_id)
+        if not self.needs_one_board:
+            return boards
+        labels = {label for stored in boards for label in stored.entries}
+        return [find_board(db, dataset, board_id, self.contributors(labels))]
 
     def score(self, db: Database, stored: StoredBoard) -> BoardScores:
-        labels = [stored.label_of(name) for name in self.contributors]
+        labels = [stored.label_of(name) for name in self.contributors(stored.entries)]
         if controls := [label for label in labels if stored.entries[label].is_control]:
             raise InputError(f"{controls[0]} is a control, which never adds to an oracle.")
         profiles = load_profiles(db, stored)

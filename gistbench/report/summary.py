@@ -195,8 +195,8 @@ def opening_sentence(summary: Summary) -> str:
     if not (first := [model for model in summary.models if model.rank == 1]):
         return "No model is ranked on every board, so there is no overall ranking yet."
     among = "Of the models that are on every board, " if summary.models[-1].missing else ""
+    leaders = f"{listing(model.model for model in first)} {'have' if first[1:] else 'has'}"
     return (
-        f"{among}{listing(model.model for model in first)} {'have' if first[1:] else 'has'} the highest "
-        f"mean {metric_name(summary.metric)} over {plural(len(summary.datasets), 'dataset')}: "
-        f"{figure(first[0].mean)}."
+        f"{among}{leaders} the highest mean {metric_name(summary.metric)} over "
+        f"{plural(len(summary.datasets), 'dataset')}: {figure(first[0].mean)}."
     )

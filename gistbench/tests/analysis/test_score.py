@@ -87,6 +87,11 @@ def test_the_sign_test_is_exact(cli):
     assert board_of(cli, "--median")["pairs"][0]["p_value"] == approx(3 * 3214 / 2**16, abs=1e-12)
 
 
+def test_a_label_with_a_comma_can_feed_the_oracle(cli):
+    write_board({model: scoring(0.5) for model in (Entry("a", given_label="A, 7B"), "b", "c")})
+    assert board_of(cli, "--oracle-from", "A, 7B")["oracle"]["contributors"] == ["A, 7B"]
+
+
 def test_equal_scores_share_a_rank(cli):
     write_board({"b": scoring(0.5, 0.7), "a": scoring(0.7, 0.5), "c": scoring(0.1, 0.1)})
     assert list(column(board_of(cli), "rank").items()) == [("a", 1), ("b", 1), ("c", 3)]
