@@ -12,8 +12,8 @@ from gistbench.files import StrPath, id_text, replacing
 from gistbench.files.cells import escape_cell
 from gistbench.records.evidence import Finding
 from gistbench.records.oracle import MIN_ORACLE_MODELS
-from gistbench.records.taxonomy import NO_TAXONOMY
-from gistbench.store.boards import StoredBoard, board_oracle
+from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy, category_name
+from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.reference import (
     MAP_COLUMNS,
@@ -127,23 +127,36 @@ def _warn_of_oracle(db: Database, stored: StoredBoard) -> None:
         )
 
 
-def export_predictions(db: Database, stored: StoredBoard, label: str, path: StrPath) -> int:
-    """Write an entry's profiles as `run --predictions` reads them, and return how many."""
+def export_predictions(
+    db: Database, stored: StoredBoard, label: str, path: StrPath, *, verified_only: bool = False
+) -> int:
+    """Write an entry's profiles as `run --predictions` reads them, and return how many.
+
+    `verified_only` keeps the verified interests of finished results, and adds their categories.
+    """
     if stored.board.imported:
         raise InputError(
             f"Board {stored.id} was imported, so it has no citations to judge again. "
             "Export its CSV files with -o instead."
         )
-    query = f"SELECT user_id {_RESULTS} WHERE board_id = ? AND label = ? ORDER BY user_id"
+    query = f"SELECT user_id, finished {_RESULTS} WHERE board_id = ? AND label = ? ORDER BY user_id"
+    taxonomy = board_taxonomy(db, stored.id)
     with (
         db.transaction(writing=False),
         replacing(path) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
-        users = [user_id for (user_id,) in db.rows(query, stored.id, label)]
+        results = db.rows(query, stored.id, label)
+        users = [user_id for user_id, finished in results if finished or not verified_only]
+        if left_out := len(results) - len(users):
+            log.warning("Left out: %s.", plural(left_out, "unfinished result"))
         for user_id in users:
             result = load_result(db, stored.id, label, load_history(db, stored.dataset_id, user_id))
-            interests = [_interest(finding) for finding in (result.findings if result else ())]
+            findings = result.findings if result else []
+            if verified_only:
+                interests = [_verified_interest(one, taxonomy) for one in findings if one.verified]
+            else:
+                interests = [_interest(one) for one in findings]
             line = {"user_id": user_id, "interests": interests}
             file.write(json.dumps(line, ensure_ascii=False) + "\n")
     return len(users)
@@ -156,6 +169,17 @@ def _interest(finding: Finding) -> dict[str, object]:
         "item_ids": [*cited, *map(_still_invented, finding.invented_ids)],
         "evidence_excerpt": finding.excerpt,
         "brief_rationale": finding.rationale,
+    }
+
+
+def _verified_interest(finding: Finding, taxonomy: Taxonomy | None) -> dict[str, object]:
+    """The interest with its category, and without invented or irrelevant citations."""
+    category = finding.category
+    return {
+        **_interest(finding),
+        "item_ids": [one.object_id for one in finding.citations if one.relevant is not False],
+        "category": None if category is None else category_name(category, taxonomy),
+        "category_id": category if taxonomy else None,
     }
 
 

@@ -24,6 +24,11 @@ from gistbench.text import listing, plural
 @option("-o", "--output", metavar="DIR", help="Write metrics.csv and taxonomy.csv in this folder.")
 @option("--predictions", metavar="FILE", help="Write one model's profiles, to be judged again.")
 @model_option(help="Whose profiles, where the board has several.")
+@option(
+    "--verified-only",
+    is_flag=True,
+    help="With --predictions: only the verified interests, each with its category.",
+)
 def command(
     results_db: str,
     dataset: str | None,
@@ -31,6 +36,7 @@ def command(
     output: str | None,
     predictions: str | None,
     model: str | None,
+    verified_only: bool,
 ) -> None:
     """Write a board's verdicts as CSV, or a model's profiles as predictions.
 
@@ -46,6 +52,10 @@ def command(
         raise InputError("Say what to write: -o DIR for the CSV files, or --predictions FILE.")
     if model and not predictions:
         raise InputError("-m goes with --predictions. The CSV files hold every model.")
+    if verified_only and not predictions:
+        raise InputError(
+            "--verified-only goes with --predictions. The CSV files hold every verdict."
+        )
     if output and Path(output).suffix.lower() == ".csv" and not Path(output).is_dir():
         raise InputError(f"-o takes a folder, for {METRICS_FILE} and {MAP_FILE}, not {output}.")
     tables = [Path(output, name) for name in (METRICS_FILE, MAP_FILE)] if output else []
@@ -59,7 +69,7 @@ def command(
             if not model and len(stored.entries) > 1:
                 raise InputError(f"Say whose profiles with -m: {listing(stored.entries, 20)}.")
             label = stored.label_of(model or next(iter(stored.entries)))
-            count = export_predictions(db, stored, label, predictions)
+            count = export_predictions(db, stored, label, predictions, verified_only=verified_only)
             show(f"Wrote {predictions}: {plural(count, 'profile')} by {label}.")
         if output:
             count = export_tables(db, stored, Path(output))

@@ -136,3 +136,19 @@ def test_bad_requests_write_nothing(run, export, round_trip, cli):
     imported = ("--results-db", "NEW.db", "-m", "weak", "--predictions", "p.jsonl")
     assert "was imported" in cli("export", *imported, exit_code=2).stderr
     assert not Path("p.jsonl").exists()
+
+
+def test_verified_only_has_categories_and_nothing_that_failed(run, export):
+    Path("topics.csv").write_text("category_id,category_name\n7,Games\n")
+    chess = [f"chess-0-{n}" for n in range(4)]
+    mine = predict({"u0": {"Chess": [*chess, "baking-0-0", "nowhere"], "Opera": chess}, "u1": {}})
+    run(*mine, "--judge", "judge", "--taxonomy", "topics.csv")
+    query("UPDATE results SET finished = 0 WHERE user_id > 'u1'")
+    said = export("--predictions", "p.jsonl", "--verified-only").stderr
+    assert "Left out: 2 unfinished results" in said
+    first, second = map(json.loads, Path("p.jsonl").read_text().splitlines())
+    [interest] = first["interests"]
+    assert (interest["interest"], sorted(interest["item_ids"])) == ("Chess", chess)
+    assert (interest["category"], interest["category_id"]) == ("Games", 7)
+    assert second == {"user_id": "u1", "interests": []}
+    assert "goes with --predictions" in export("-o", "out", "--verified-only", exit_code=2).stderr
