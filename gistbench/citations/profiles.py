@@ -95,7 +95,7 @@ class StoredProfiles:
         def memory_share(user_id: str) -> float:
             return self._lengths[user_id] * len(pending[user_id]) / ROWS_IN_MEMORY
 
-        await run_jobs(judging.engine, pending, work, memory_share)
+        await run_jobs(judging.engine, pending, work, memory_share, jobs_are_users=True)
 
     def rated(self, label: str) -> Iterator[RatedResponse]:
         """An entry's profiles as the store has them now, one at a time."""

@@ -4,11 +4,13 @@ import asyncio
 import hashlib
 import json
 import logging
+import re
 import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,8 +18,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from gistbench.client.calls import Messages, Reply
 from gistbench.client.dialect import Dialect, ServerQuirks
-from gistbench.errors import InputError
-from gistbench.files.database import BUSY_SECONDS, explaining, on_local_disk
+from gistbench.errors import IncompleteError, InputError
+from gistbench.files.database import BUSY_SECONDS, erasing, explaining, on_local_disk
 from gistbench.records.board import Sampling
 from gistbench.text import encodable
 
@@ -38,7 +40,13 @@ CREATE TABLE IF NOT EXISTS batches (
 CREATE TABLE IF NOT EXISTS lessons (
     key BLOB PRIMARY KEY, written REAL NOT NULL, lessons TEXT NOT NULL
 );
+CREATE TABLE IF NOT EXISTS owners (
+    key BLOB NOT NULL, user BLOB NOT NULL, PRIMARY KEY (key, user)
+) WITHOUT ROWID;
 """
+
+_MOST_UNWRITTEN_OWNERS = 1000
+_IN_USE_OFFSET = 2**56  # in the lock file, beyond every call's byte
 
 
 def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
@@ -64,12 +72,27 @@ class OpenBatch(NamedTuple):
     keys: list[str]
 
 
+class CallsToErase(NamedTuple):
+    """The keys of the cached or batched calls that matter when a user is erased.
+
+    Those that are `shared` with another user stay. The `quoting` ones are other users' calls.
+    """
+
+    own: set[bytes]
+    shared: set[bytes]
+    ownerless: set[bytes]
+    quoting: set[bytes]
+
+
 class CallCache:
     """Replies by call. Without a path, they last as long as this object.
 
     Only what was written `since` that time is found. On a disk that is known to be local, a commit
     to the write-ahead log takes microseconds. Elsewhere each waits for the disk, so a thread
     commits all the replies that have gathered meanwhile.
+
+    `owners` has a hash of the id of each user for whom a call was asked, so that `erase` can find
+    their calls. It is written with the next commit: never later than the reply or the batch.
     """
 
     def __init__(self, path: Path | None = None, *, since: float = 0.0) -> None:
@@ -79,12 +102,15 @@ class CallCache:
         self._thread = ThreadPoolExecutor(1) if path and not self._has_log else None
         self._in_use = threading.Lock()
         self._unwritten: dict[bytes, Reply] = {}
+        self._unwritten_owners: deque[tuple[bytes, bytes]] = deque()
         self._claimed: set[bytes] = set()
         self._has_warned = False
         with explaining(self._name):
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            self._lock_file = Path(f"{path}.lock").open("ab") if path else None  # noqa: SIM115
+            self._lock_file = Path(f"{path}.lock").open("a+b") if path else None  # noqa: SIM115
+            if self._lock_file and sys.platform != "win32":
+                fcntl.lockf(self._lock_file, fcntl.LOCK_SH, 1, _IN_USE_OFFSET)
         with self._writing():
             self._db = sqlite3.connect(path or "", timeout=BUSY_SECONDS, check_same_thread=False)
             self._db.text_factory = lambda data: data.decode(errors="surrogateescape")
@@ -98,6 +124,8 @@ class CallCache:
             )
 
     def get(self, key: bytes, since: float = 0.0) -> Reply | None:
+        if len(self._unwritten_owners) > _MOST_UNWRITTEN_OWNERS:  # as when every call is cached
+            self.put({})
         query = "SELECT reply FROM replies WHERE key = ? AND written >= ?"
         rows = self._read(query, key, max(since, self._since))
         return self._parse(Reply, rows[0][0]) if rows else None
@@ -123,6 +151,47 @@ class CallCache:
 
     def drop(self, keys: Iterable[bytes]) -> None:
         self._write("DELETE FROM replies WHERE key = ?", *((key,) for key in keys))
+
+    def note_owner(self, key: bytes, user_id: str) -> None:
+        self._unwritten_owners.append((key, _user_key(user_id)))
+
+    def shut_others_out(self) -> None:
+        """Refuse if another process has this cache open. One that comes later waits for `close`."""
+        if self._lock_file and sys.platform != "win32":
+            try:
+                fcntl.lockf(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _IN_USE_OFFSET)
+            except (BlockingIOError, PermissionError):
+                raise IncompleteError(
+                    f"Another process is using {self._name}. Run again when it has ended."
+                ) from None
+
+    def calls_to_erase(self, user_id: str, quotable: Collection[str] = ()) -> CallsToErase:
+        """Sort the calls by whose they are. No reply that stays may hold a `quotable` text."""
+        held = {key for (key,) in self._read("SELECT key FROM replies")}
+        for (keys,) in self._read("SELECT keys FROM batches"):
+            held.update(map(bytes.fromhex, keys.split()))
+        user = _user_key(user_id)
+        theirs = {key for (key,) in self._read("SELECT key FROM owners WHERE user = ?", user)}
+        others = {key for (key,) in self._read("SELECT key FROM owners WHERE user != ?", user)}
+        quoting = self._quoting(quotable) & others
+        return CallsToErase(
+            own=(held & theirs) - others,
+            shared=(held & theirs & others) - quoting,
+            ownerless=held - theirs - others,
+            quoting=quoting,
+        )
+
+    def erase(self, user_id: str, calls: CallsToErase) -> None:
+        """Leave no byte of these calls but the shared ones, nor of which were the user's."""
+        doomed = calls.own | calls.ownerless | calls.quoting
+        with erasing(self._execute):
+            for file_id, keys in self._read("SELECT file_id, keys FROM batches"):
+                kept = " ".join(key for key in keys.split() if bytes.fromhex(key) not in doomed)
+                self._write("UPDATE batches SET keys = ? WHERE file_id = ?", (kept, file_id))
+            self._write("DELETE FROM batches WHERE keys = ''", ())
+            self.drop(doomed)
+            self._write("DELETE FROM owners WHERE user = ?", (_user_key(user_id),))
+        self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def claim(self, key: bytes) -> bool:
         """Take a call for this process, or return False if another has it.
@@ -167,11 +236,24 @@ class CallCache:
             if self._thread:
                 self._thread.shutdown()
                 self._flush()  # the replies of calls that were cancelled while they waited
+            if self._unwritten_owners:
+                self.put({})
         finally:
             with self._writing():
                 self._db.close()
             if self._lock_file:
                 self._lock_file.close()
+
+    def _quoting(self, texts: Collection[str]) -> set[bytes]:
+        """The calls whose replies hold any of these texts, as it is or inside JSON."""
+        if not texts:
+            return set()
+        in_reply = {*texts, *(json.dumps(text)[1:-1] for text in texts)}
+        stored = (re.escape(json.dumps(text)[1:-1]) for text in in_reply)
+        pattern = re.compile(rf"(?:{'|'.join(stored)})(?!\w)")
+        with self._using():
+            replies = self._db.execute("SELECT key, reply FROM replies")
+            return {key for key, reply in replies if pattern.search(str(reply))}
 
     def _flush(self) -> None:
         if replies := self._unwritten.copy():
@@ -196,7 +278,15 @@ class CallCache:
 
     def _write(self, statement: str, *rows: tuple[object, ...]) -> None:
         with self._writing(), self._db:
+            waiting = self._unwritten_owners
+            owners = [waiting.popleft() for _ in range(len(waiting))]
+            self._db.executemany("INSERT OR IGNORE INTO owners VALUES (?, ?)", owners)
             self._db.executemany(statement, rows)
+
+    def _execute(self, statement: str) -> None:
+        """Run a statement that cannot be part of a transaction."""
+        with self._writing():
+            self._db.execute(statement).fetchall()
 
     @contextmanager
     def _using(self) -> Iterator[None]:
@@ -221,6 +311,10 @@ class CallCache:
                 yield
             finally:
                 fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+
+
+def _user_key(user_id: str) -> bytes:
+    return hashlib.blake2b(user_id.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
 def _offset(key: bytes) -> int:

@@ -303,6 +303,8 @@ class CachedChat:
 
     async def ask(self, request: Request) -> Reply:
         key = call_key(self.name, request.messages, self.sampling)
+        if (payer := account.get()) and payer.user_id is not None:
+            self._cache.note_owner(key, payer.user_id)
         while duplicate := self._in_flight.get(key):
             await duplicate.wait()
         self._in_flight[key] = asyncio.Event()
@@ -312,7 +314,7 @@ class CachedChat:
             self._in_flight.pop(key).set()
         if isinstance(reply, Failure):
             return Reply("", refused=True)
-        if payer := account.get():
+        if payer:
             payer.usage[request.stage, self.name] += usage_of(reply, self.caller.price)
         return reply
 

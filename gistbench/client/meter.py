@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN, Reply, Request
 from gistbench.client.prices import BATCH_SHARE, Price
@@ -13,10 +13,14 @@ from gistbench.records.usage import Ledger, Usage, new_ledger
 
 @dataclass(frozen=True)
 class Account:
-    """On whose behalf calls are made: their place in the queue, and where their usage is added."""
+    """On whose behalf calls are made: their place in the queue, and where their usage is added.
+
+    `user_id` is the user whom they are about, if any, by which `store forget` finds them.
+    """
 
     priority: int = 0
     usage: Ledger = field(default_factory=new_ledger)
+    user_id: str | None = None
 
 
 account: ContextVar[Account | None] = ContextVar("account", default=None)
@@ -25,8 +29,7 @@ account: ContextVar[Account | None] = ContextVar("account", default=None)
 @contextmanager
 def billing(usage: Ledger) -> Iterator[None]:
     """Add to `usage` every reply used in this block, and in the tasks that it starts."""
-    outer = account.get()
-    token = account.set(Account(outer.priority if outer else 0, usage))
+    token = account.set(replace(account.get() or Account(), usage=usage))
     try:
         yield
     finally:

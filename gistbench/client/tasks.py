@@ -47,17 +47,19 @@ async def run_jobs(
     work: Callable[[T], Awaitable[None]],
     memory_share: Callable[[T], float] = lambda _: 0.0,
     fewest: int = 0,
+    *,
+    jobs_are_users: bool = False,
 ) -> None:
     """Do `work` for each job, with enough jobs under way to keep every endpoint full.
 
     Earlier jobs' calls go first. Beyond the `fewest`, the jobs under way hold a `memory_share` of
     about 1 in all. The first error stops the run, and is raised once calls in flight have had
-    time to finish.
+    time to finish. Where `jobs_are_users`, the cache notes each job as its calls' user id.
     """
     under_way: dict[asyncio.Task[None], float] = {}
 
     async def perform(priority: int, job: T) -> None:
-        account.set(Account(priority))
+        account.set(Account(priority, user_id=str(job) if jobs_are_users else None))
         try:
             await work(job)
         except GistbenchError as error:

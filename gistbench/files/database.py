@@ -3,7 +3,7 @@
 import re
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -52,6 +52,19 @@ def _connect(path: Path, folder: Path) -> sqlite3.Connection:
             shutil.copyfile(f"{path}{suffix}", folder / f"recovered.db{suffix}")
         return sqlite3.connect(folder / "recovered.db")
     return connection
+
+
+@contextmanager
+def erasing(execute: Callable[[str], object]) -> Iterator[None]:
+    """Leave no byte in a file of the rows that the block deletes. `execute` runs a statement on it.
+
+    The first rebuild drops old copies of rows from free pages, and shows that there is disk space
+    before anything is deleted. So a process that is killed later leaves none of those behind.
+    """
+    execute("PRAGMA secure_delete = ON")
+    execute("VACUUM")
+    yield
+    execute("VACUUM")
 
 
 @contextmanager

@@ -43,6 +43,7 @@ class RemoteCall(NamedTuple):
     method: str
     argument: Any
     priority: int
+    user_id: str | None
 
 
 @asynccontextmanager
@@ -193,7 +194,7 @@ class Cluster:
             log.warning("%s", message)
 
     async def _make_call(self, worker: Any, call: RemoteCall) -> None:
-        account.set(payer := Account(call.priority))
+        account.set(payer := Account(call.priority, user_id=call.user_id))
         try:
             if call.chat not in self._chats:
                 self._chats[call.chat] = self._connect(call.chat)
@@ -251,7 +252,7 @@ class Worker:
         known_categories: Mapping[str, int],
         priority: int,
     ) -> UserOutcome | GistbenchError:
-        account.set(Account(priority))
+        account.set(Account(priority, user_id=user_id))
         try:
             outcome = await self._pipeline.evaluate(
                 self._dataset.history(user_id), labels, known_categories
@@ -263,7 +264,9 @@ class Worker:
     async def relay(self, chat: ChatKey, method: str, argument: Any) -> Any:
         payer, id_ = account.get() or Account(), next(self._ids)
         self._answers[id_] = asyncio.get_running_loop().create_future()
-        self._outbox.put_nowait(RemoteCall(id_, chat, method, argument, payer.priority))
+        self._outbox.put_nowait(
+            RemoteCall(id_, chat, method, argument, payer.priority, payer.user_id)
+        )
         answer, usage = await self._answers[id_]
         for line, amount in usage.items():
             payer.usage[line] += amount

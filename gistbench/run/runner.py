@@ -231,7 +231,9 @@ class Runner:
         def memory_share(user_id: str) -> float:
             return plan.visible.history_length(user_id) * len(pending[user_id]) / most_rows
 
-        await run_jobs(self._engine, pending, evaluate_user, memory_share, fewest_at_once)
+        await run_jobs(
+            self._engine, pending, evaluate_user, memory_share, fewest_at_once, jobs_are_users=True
+        )
 
     def _count(self, outcome: UserOutcome) -> None:
         results = outcome.results.values()

@@ -182,7 +182,7 @@ class EvidenceAuditor:
             return objects * len(self._claims(user_id)) / _TEXTS_IN_MEMORY
 
         asker.progress.total = len(self.user_ids)
-        await run_jobs(engine, self.user_ids, audit_user, memory_share)
+        await run_jobs(engine, self.user_ids, audit_user, memory_share, jobs_are_users=True)
         contested.sort(key=lambda one: (-one.negatives, one.user_id, one.interest))
         return EvidenceAudit(self._stored, self._judge, len(self.user_ids), entries, contested)
 
