@@ -139,7 +139,9 @@ def export_predictions(
             f"Board {stored.id} was imported, so it has no citations to judge again. "
             "Export its CSV files with -o instead."
         )
-    query = f"SELECT user_id, finished {_RESULTS} WHERE board_id = ? AND label = ? ORDER BY user_id"
+    query = f"""
+        SELECT user_id, finished, stale {_RESULTS} WHERE board_id = ? AND label = ? ORDER BY user_id
+    """
     taxonomy = board_taxonomy(db, stored.id)
     with (
         db.transaction(writing=False),
@@ -147,9 +149,11 @@ def export_predictions(
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         results = db.rows(query, stored.id, label)
-        users = [user_id for user_id, finished in results if finished or not verified_only]
+        users = [
+            user for user, finished, stale in results if finished or not (verified_only or stale)
+        ]
         if left_out := len(results) - len(users):
-            log.warning("Left out: %s.", plural(left_out, "unfinished result"))
+            log.warning("Left out: %s, unfinished or out of date.", plural(left_out, "result"))
         for user_id in users:
             result = load_result(db, stored.id, label, load_history(db, stored.dataset_id, user_id))
             findings = result.findings if result else []

@@ -145,10 +145,16 @@ def test_verified_only_has_categories_and_nothing_that_failed(run, export):
     run(*mine, "--judge", "judge", "--taxonomy", "topics.csv")
     query("UPDATE results SET finished = 0 WHERE user_id > 'u1'")
     said = export("--predictions", "p.jsonl", "--verified-only").stderr
-    assert "Left out: 2 unfinished results" in said
+    assert "Left out: 2 results" in said
     first, second = map(json.loads, Path("p.jsonl").read_text().splitlines())
     [interest] = first["interests"]
     assert (interest["interest"], sorted(interest["item_ids"])) == ("Chess", chess)
     assert (interest["category"], interest["category_id"]) == ("Games", 7)
     assert second == {"user_id": "u1", "interests": []}
     assert "goes with --predictions" in export("-o", "out", "--verified-only", exit_code=2).stderr
+
+
+def test_profiles_that_are_out_of_date_are_not_mixed_in(run, export):
+    run("-m", "strong")
+    run("-m", "strong", "--fresh", "-n", 1)
+    assert "1 profile by strong" in export("--predictions", "p.jsonl").stdout
