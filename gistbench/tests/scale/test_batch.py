@@ -172,3 +172,13 @@ def test_held_out_figures_are_those_of_a_plain_run(run, server, scores):
     assert not server.stages("holdout")
     figures = [scores(store)["strong"]["identity_auc"] for store in ("r.db", "plain.db")]
     assert figures[0] == figures[1] is not None
+
+
+def test_a_user_who_is_forgotten_meanwhile_is_not_collected(run, cli, submitted):
+    waiting = "SELECT group_concat(keys, ' ') FROM batches"
+    [(keys,)] = query(waiting, store="r.db.cache")
+    said = cli("store", "forget", "--results-db", "r.db", "--user", "u2", "--yes").stderr
+    assert "1 call of theirs" in said
+    assert "unknown users" not in said
+    [(left,)] = query(waiting, store="r.db.cache")
+    assert len(set(keys.split()) - set(left.split())) == 1

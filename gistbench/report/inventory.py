@@ -1,0 +1,107 @@
+"""What a store holds, and what is about to be taken out of it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gistbench.records.usage import Usage
+from gistbench.report.tables import Table
+from gistbench.report.usage import cost
+from gistbench.store.forgetting import Traces
+from gistbench.store.inventory import Inventory, ListedBoard
+from gistbench.store.removing import Removal
+from gistbench.text import listing, plural
+
+if TYPE_CHECKING:
+    from gistbench.client.cache import CallsToErase
+
+
+def inventory_tables(inventory: Inventory) -> list[Table]:
+    tables = [table for board in inventory.boards for table in _board_tables(board)]
+    notes = [] if inventory.boards else ["The store has no board."]
+    if inventory.spent_on_removed.calls:
+        notes.append(f"Spent on removed boards: {_spent(inventory.spent_on_removed)}.")
+    return [*tables, Table("", notes=[*notes, f"Spent in all: {_spent(inventory.spent)}."])]
+
+
+def _board_tables(board: ListedBoard) -> list[Table]:
+    entries = [
+        [entry.label, f"{entry.users:,}", f"{entry.finished:,}", _date(entry.last_run)]
+        for entry in board.entries
+    ]
+    runs = [
+        [
+            str(run.id),
+            _date(run.started),
+            run.status,
+            listing(run.entries, 4),
+            f"{run.spent.calls:,}",
+            cost(run.spent),
+        ]
+        for run in board.runs
+    ]
+    return [
+        Table(
+            f"Board {board.id}: {board.dataset}",
+            ["Entry", "Users", "Finished", "Last result (UTC)"],
+            entries,
+        ),
+        Table(
+            "",
+            ["Run", "Started (UTC)", "Status", "Entries", "Calls", "Cost"],
+            runs,
+            notes=[f"Spent on this board: {_spent(board.spent)}."],
+            signature=board.signature,
+            text={2, 3},
+        ),
+    ]
+
+
+def _date(stored: str | None) -> str:
+    return stored[:16].replace("T", " ") if stored else "none"
+
+
+def _spent(usage: Usage) -> str:
+    return f"{plural(usage.calls, 'call')}, cost {cost(usage)}" if usage.calls else "nothing"
+
+
+def describe_removal(removals: Sequence[Removal]) -> str:
+    lines = ["This removes:"]
+    for removal in removals:
+        board = f"board {removal.board.id} ({removal.board.dataset})"
+        lines.append(f"  all of {board}" if removal.is_whole_board else f"  from {board}")
+        lines += [
+            f"    {entry.label}: {plural(entry.users, 'result')}" for entry in removal.entries
+        ]
+    if not all(removal.is_whole_board for removal in removals):
+        lines.append("The other entries' scores can change, since an entry adds to the oracle.")
+    lines.append(
+        "What was spent stays in the totals, and replies stay in the call cache. If a name will "
+        "stand for another model, run it with --fresh."
+    )
+    return "\n".join(lines)
+
+
+def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str:
+    rows = traces.rows
+    counted = [
+        (rows["results"], "profile", ", with all their evidence and ratings"),
+        (rows["histories"], "row", " of history"),
+        (rows["holdout_items"], "item", " of their held-out tests"),
+        (rows["mappings"], "mapping", " of their interests to categories"),
+        (traces.distractors, "item", " known to be theirs alone, in the pool or others' tests"),
+        (len(traces.oracles), "line", " of a board's oracle"),
+        (traces.warnings, "warning", " with their id or items"),
+        (len(calls.own), "call", " of theirs in the call cache"),
+        (len(calls.quoting), "cached call", " of other users, where the reply quotes their items"),
+    ]
+    lines = [f"This erases the user {user_id!r}:"]
+    lines += [f"  {plural(count, noun)}{rest}" for count, noun, rest in counted if count]
+    if calls.shared:
+        lines.append(f"{plural(len(calls.shared), 'cached call')} that others also made will stay.")
+    if calls.ownerless:
+        lines.append(
+            f"It also drops {plural(len(calls.ownerless), 'cached call')} of unknown users, such "
+            "as an older gistbench wrote. No stored result is lost, but a run that needs one of "
+            "them pays for it again."
+        )
+    return "\n".join([*lines, "What was spent stays in the totals."])

@@ -1,0 +1,221 @@
+"""Erase one user from a store: their own rows, and every other place that names them.
+
+An item that only they had can be a distractor in other users' tests. There it is replaced by a
+placeholder, so that those users' counts and scores stay as they are.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from gistbench.records.board import Board
+from gistbench.records.engagement import Item
+from gistbench.records.holdout import OTHERS
+from gistbench.store.boards import board_oracle, set_board_oracle
+from gistbench.store.database import Database
+from gistbench.store.removing import edit_runs, mentions
+from gistbench.store.runs import RunDetails
+
+FORGOTTEN_TEXT = "(an item of a forgotten user)"
+FORGOTTEN_WARNING = "A warning about a forgotten user was erased."
+
+_SHORTEST_QUOTATION = 8  # a shorter id or text turns up in replies by chance
+_OWN_TABLES = ("results", "histories", "mappings", "holdout_items")
+_ITEM_TABLES = ("pool", "holdout_items")
+_ID_LISTS = {
+    "evidence": ("invented_ids", "test_items", "test_picks"),
+    "holdout_results": ("selected_ids",),
+}
+# Who has which object, in which data. A held-out board's digest goes on after an `@`.
+_HOLDINGS = f"""
+    SELECT user_id, digest, object_id, text FROM histories JOIN datasets ON id = dataset_id
+    UNION ALL
+    SELECT user_id, digest, object_id, text FROM holdout_items
+    JOIN boards ON boards.id = board_id JOIN datasets ON datasets.id = dataset_id
+    WHERE kind != '{OTHERS}'
+"""
+
+
+class LoggedItems(NamedTuple):
+    """What a log says of a user, where the store knows only the users whom it has evaluated."""
+
+    digest: str
+    items: Collection[Item]
+    shared_ids: Collection[str]
+
+
+@dataclass(frozen=True)
+class Traces:
+    """What a store holds of one user.
+
+    `rows` counts by table. `private_ids` has, by board, the objects that nobody else is known to
+    have, and `distractors` counts those of them that are in a pool or in another user's test.
+    `quotable` has the ids and texts of those, which a reply or a warning might repeat.
+    """
+
+    rows: dict[str, int]
+    private_ids: dict[int, set[str]]
+    distractors: int
+    quotable: set[str]
+    oracles: list[int]
+    warnings: int
+
+    def __bool__(self) -> bool:
+        return any([*self.rows.values(), self.distractors, self.oracles, self.warnings])
+
+
+class _Holdings:
+    """Objects, each known by its id within one dataset, and by its id and text across them."""
+
+    def __init__(self) -> None:
+        self.ids: defaultdict[str, set[str]] = defaultdict(set)
+        self.items: set[tuple[str, str]] = set()
+
+    def add(self, digest: str, object_id: str, text: str) -> None:
+        self.ids[digest.partition("@")[0]].add(object_id)
+        self.items.add((object_id, text))
+
+    def among(self, digest: str, items: Iterable[tuple[str, str]]) -> set[str]:
+        """The ids held in this dataset, and those of any of its `items` that are held elsewhere."""
+        return self.ids[digest] | {id_ for id_, _ in self.items.intersection(items)}
+
+
+def stored_users(db: Database) -> list[str]:
+    return [user_id for (user_id,) in db.rows("SELECT DISTINCT user_id FROM results")]
+
+
+def find_traces(db: Database, user_id: str, logged: LoggedItems | None = None) -> Traces:
+    with db.transaction(writing=False):
+        own, shared, shared_texts = _holdings(db, user_id, logged)
+        private_ids, distractors, oracles = {}, set(), []
+        for board_id, settings in db.rows("SELECT id, settings FROM boards"):
+            digest, shown = Board.from_json(settings).data, _shown_items(db, board_id, user_id)
+            private_ids[board_id] = own.among(digest, shown) - shared.among(digest, shown)
+            distractors |= {(id_, text) for id_, text in shown if id_ in private_ids[board_id]}
+            if (given := board_oracle(db, board_id)) and user_id in given.oracle.category_ids:
+                oracles.append(board_id)
+        rows = {
+            table: db.value(f"SELECT COUNT(*) FROM {table} WHERE user_id = ?", user_id)
+            for table in _OWN_TABLES
+        }
+        ids, texts = {id_ for id_, _ in distractors}, {text for _, text in distractors}
+        quotable = {one for one in ids | (texts - shared_texts) if len(one) >= _SHORTEST_QUOTATION}
+        warnings = sum(
+            _tells_of(warning, user_id, quotable)
+            for (text,) in db.rows("SELECT details FROM runs")
+            for warning in RunDetails(**json.loads(text)).warnings
+        )
+    return Traces(rows, private_ids, len(ids), quotable, oracles, warnings)
+
+
+def forget_user(db: Database, user_id: str, logged: LoggedItems | None = None) -> None:
+    """Delete every trace of the user, all or nothing. Inside `erasing`, no byte is left."""
+
+    def erase_from(run: RunDetails) -> None:
+        """A warning goes whole, since it may also quote the user's rows."""
+        run.warnings = [
+            FORGOTTEN_WARNING if _tells_of(warning, user_id, traces.quotable) else warning
+            for warning in run.warnings
+        ]
+        for setting in run.options.get("dataset", {}).values():
+            if isinstance(setting, dict):  # such as a column that was set to the user's id
+                setting.update({name: "forgotten" for name in setting if setting[name] == user_id})
+
+    with db.transaction():
+        traces = find_traces(db, user_id, logged)
+        for table in _OWN_TABLES:  # a result takes its evidence and citation ratings with it
+            db.execute(f"DELETE FROM {table} WHERE user_id = ?", user_id)
+        placeholders = _placeholders(db, set().union(*traces.private_ids.values()))
+        for board_id, ids in traces.private_ids.items():
+            if ids:
+                _replace_items(db, board_id, {id_: placeholders[id_] for id_ in ids})
+        for board_id in traces.oracles:
+            given = board_oracle(db, board_id)
+            assert given
+            del given.oracle.category_ids[user_id]
+            set_board_oracle(db, board_id, given)
+        edit_runs(db, erase_from)
+
+
+def _tells_of(warning: str, user_id: str, quotable: Iterable[str]) -> bool:
+    """Whether a warning names the user, or has a server's echo of one of their items."""
+    is_named = mentions(warning, user_id) and warning != FORGOTTEN_WARNING
+    return is_named or any(text in warning for text in quotable)
+
+
+def _holdings(
+    db: Database, user_id: str, logged: LoggedItems | None
+) -> tuple[_Holdings, _Holdings, set[str]]:
+    """The user's objects, those of them that others have too, and likewise their texts."""
+    own, shared = _Holdings(), _Holdings()
+    for _, *held in db.rows(f"SELECT * FROM ({_HOLDINGS}) WHERE user_id = ?", user_id):
+        own.add(*held)
+    if logged:
+        for object_id, text in logged.items:
+            own.add(logged.digest, object_id, text)
+            if object_id in logged.shared_ids:
+                shared.add(logged.digest, object_id, text)
+    own_ids, own_texts = {id_ for id_, _ in own.items}, {text for _, text in own.items}
+    shared_texts = set()
+    for holder, digest, object_id, text in db.connection.execute(_HOLDINGS):
+        if object_id in own_ids and holder != user_id:
+            shared.add(digest, object_id, text)
+        if text in own_texts and holder != user_id:
+            shared_texts.add(text)
+    return own, shared, shared_texts
+
+
+def _shown_items(db: Database, board_id: int, user_id: str) -> list[tuple[str, str]]:
+    """The objects that a board shows in other users' tests, whoever they belong to."""
+    query = """
+        SELECT object_id, text FROM pool WHERE board_id = ?1 UNION
+        SELECT object_id, text FROM holdout_items
+        WHERE board_id = ?1 AND kind = ?2 AND user_id != ?3
+    """
+    return db.rows(query, board_id, OTHERS, user_id)
+
+
+def _placeholders(db: Database, ids: Collection[str]) -> dict[str, str]:
+    """A new id for each, the same on every board, numbered on from those of earlier erasures."""
+    query = "SELECT MAX(CAST(substr(object_id, length('forgotten-') + 1) AS INTEGER)) FROM"
+    last = max(
+        db.value(f"{query} {table} WHERE text = ?", FORGOTTEN_TEXT) or 0 for table in _ITEM_TABLES
+    )
+    return {id_: f"forgotten-{number}" for number, id_ in enumerate(sorted(ids), last + 1)}
+
+
+def _replace_items(db: Database, board_id: int, new_ids: dict[str, str]) -> None:
+    db.connection.create_function("new_id", 1, new_ids.get)
+    for table in _ITEM_TABLES:
+        statement = f"""
+            UPDATE {table} SET object_id = new_id(object_id), text = ?
+            WHERE board_id = ? AND new_id(object_id) IS NOT NULL
+        """
+        db.execute(statement, FORGOTTEN_TEXT, board_id)
+
+    query = (
+        "SELECT results.id FROM results JOIN entries ON entries.id = entry_id WHERE board_id = ?"
+    )
+    statement = f"""
+        UPDATE citation_edits SET object_id = new_id(object_id)
+        WHERE new_id(object_id) IS NOT NULL AND result_id IN ({query})
+    """
+    db.execute(statement, board_id)
+    for (result_id,) in db.rows(query, board_id):
+        for table, columns in _ID_LISTS.items():
+            for column in columns:
+                _replace_in_lists(db, table, column, result_id, new_ids)
+
+
+def _replace_in_lists(
+    db: Database, table: str, column: str, result_id: int, new_ids: dict[str, str]
+) -> None:
+    query = f"SELECT rowid, {column} FROM {table} WHERE result_id = ? AND {column} IS NOT NULL"
+    for row, text in db.rows(query, result_id):
+        if not new_ids.keys().isdisjoint(ids := orjson.loads(text)):
+            replaced = orjson.dumps([new_ids.get(id_, id_) for id_ in ids]).decode()
+            db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", replaced, row)

@@ -1,0 +1,157 @@
+"""Remove entries or whole boards from a store. What they cost stays in `spending`."""
+
+import json
+import re
+import uuid
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+from gistbench.errors import InputError
+from gistbench.files.database import erasing
+from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board
+from gistbench.store.database import Database
+from gistbench.store.inventory import REMOVED, ListedBoard, ListedEntry, take_inventory
+from gistbench.store.runs import RunDetails
+from gistbench.text import listing, name_key, suggestion
+
+
+class Removal(NamedTuple):
+    """The entries that are to go from one board. The board goes with its last entry."""
+
+    board: ListedBoard
+    entries: list[ListedEntry]
+
+    @property
+    def is_whole_board(self) -> bool:
+        return self.entries == self.board.entries
+
+
+def plan_removal(db: Database, labels: Sequence[str], board_id: int | None) -> list[Removal]:
+    """What would go: these labels from every board or from one, or with no label, that board."""
+    every = take_inventory(db).boards
+    boards = [board for board in every if board_id in (None, board.id)]
+    if board_id is not None and not boards:
+        numbers = listing(board.id for board in every) or "none"
+        raise InputError(f"{db.path} has no board {board_id}. Its boards are: {numbers}.")
+    if not labels:
+        return [Removal(board, board.entries) for board in boards]
+    known = list(dict.fromkeys(entry.label for board in boards for entry in board.entries))
+    for label in labels:
+        if label not in known:
+            place = db.path if board_id is None else f"Board {board_id}"
+            raise InputError(
+                f"{place} has no entry {label!r}.{suggestion(label, known)} "
+                f"It has: {listing(known, 20) or 'none'}."
+            )
+    return [
+        Removal(board, chosen)
+        for board in boards
+        if (chosen := [entry for entry in board.entries if entry.label in labels])
+    ]
+
+
+def remove(db: Database, removals: Sequence[Removal]) -> None:
+    """Carry out a plan, all or nothing. No entry goes that the plan does not list."""
+    with erasing(db.execute), db.transaction():
+        for board, entries in removals:
+            for entry in entries:
+                _remove_entry(db, board.id, entry)
+            if not db.value("SELECT 1 FROM entries WHERE board_id = ? LIMIT 1", board.id):
+                _remove_board(db, board.id)
+        _drop_rows_of_users_without_results(db)
+
+
+def edit_runs(
+    db: Database, edit: Callable[[RunDetails], None], board_id: int | None = None
+) -> None:
+    """Let `edit` change the details of each run of a board, or of the store."""
+    query = "SELECT id, details FROM runs WHERE board_id = COALESCE(?, board_id)"
+    for run_id, text in db.rows(query, board_id):
+        edit(details := RunDetails(**json.loads(text)))
+        db.execute("UPDATE runs SET details = ? WHERE id = ?", json.dumps(asdict(details)), run_id)
+
+
+def mentions(message: str, name: str) -> bool:
+    """Whether a message has this name or id, other than as a part of a longer word."""
+    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", message))
+
+
+def _board(db: Database, board_id: int) -> Board:
+    return Board.from_json(db.value("SELECT settings FROM boards WHERE id = ?", board_id))
+
+
+def _remove_entry(db: Database, board_id: int, entry: ListedEntry) -> None:
+    place = "entries WHERE board_id = ? AND label = ?"
+    statement = f"DELETE FROM results WHERE entry_id IN (SELECT id FROM {place})"
+    db.execute(statement, board_id, entry.label)
+    db.execute(f"DELETE FROM {place}", board_id, entry.label)
+
+    board = _board(db, board_id)
+    left = {label for (label,) in db.rows("SELECT label FROM entries WHERE board_id = ?", board_id)}
+
+    def close(run: RunDetails) -> None:
+        """Or a later run under this label would be taken for the rest of a fresh run or a shard."""
+        if entry.label not in run.entries:
+            return
+        run.reached_end = True
+        if others := left.intersection(run.entries):
+            run.warnings = [w for w in run.warnings if not _is_only_about(w, entry.label, others)]
+        else:
+            run.warnings, run.shard = [], None
+
+    edit_runs(db, close, board_id)
+    if board.judge == SELF_JUDGE and not board.mapper:
+        _drop_unused_mappings(db, board_id)
+
+
+def _is_only_about(warning: str, label: str, others: Collection[str]) -> bool:
+    return mentions(warning, label) and not any(mentions(warning, other) for other in others)
+
+
+def _drop_unused_mappings(db: Database, board_id: int) -> None:
+    """Where each model maps its own names, a removed one must not decide a later one's categories.
+
+    Elsewhere a mapping is the board's own verdict, and is kept so as not to be paid for again.
+    """
+    db.connection.create_function("name_key", 1, name_key, deterministic=True)
+    statement = """
+        DELETE FROM mappings WHERE board_id = ?1 AND (user_id, name_key) NOT IN (
+            SELECT user_id, name_key(name) FROM interests JOIN results ON results.id = result_id
+            JOIN entries ON entries.id = entry_id WHERE board_id = ?1
+        )
+    """
+    db.execute(statement, board_id)
+
+
+def _remove_board(db: Database, board_id: int) -> None:
+    """Empty a board, and keep its row and runs, which its spending hangs on, under other names.
+
+    So a later run, import or merge with the same settings makes a new board, and inherits nothing.
+    """
+    for table in ("categories", "pool", "mappings", "holdout_items"):
+        db.execute(f"DELETE FROM {table} WHERE board_id = ?", board_id)
+    settings = replace(_board(db, board_id), judge=NO_JUDGE, mapper=None).to_json()
+    statement = "UPDATE boards SET signature = ?, settings = ?, oracle = NULL WHERE id = ?"
+    db.execute(statement, REMOVED + uuid.uuid4().hex, settings, board_id)
+
+    removed_before = (
+        "SELECT id FROM runs WHERE uid IN (SELECT ? || uid FROM runs WHERE board_id = ?)"
+    )
+    db.execute(f"DELETE FROM spending WHERE run_id IN ({removed_before})", REMOVED, board_id)
+    db.execute(f"DELETE FROM runs WHERE id IN ({removed_before})", REMOVED, board_id)
+    statement = "UPDATE runs SET uid = ? || uid, details = ? WHERE board_id = ?"
+    db.execute(statement, REMOVED, json.dumps(asdict(RunDetails(""))), board_id)
+
+
+def _drop_rows_of_users_without_results(db: Database) -> None:
+    """Their histories and held-out tests are stored again with their next result."""
+    results = """
+        results JOIN entries ON entries.id = entry_id JOIN boards ON boards.id = entries.board_id
+    """
+    for table, parent in (("histories", "dataset_id"), ("holdout_items", "board_id")):
+        db.execute(f"""
+            DELETE FROM {table} WHERE ({parent}, user_id) NOT IN (
+                SELECT DISTINCT {parent}, user_id FROM {results}
+            )
+        """)
