@@ -11,6 +11,7 @@ from gistbench.analysis.leaderboard import Leaderboard, Row, board_json
 from gistbench.analysis.selection import label_of_repeats
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import SIGNALS
+from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
 from gistbench.stats import SAME
@@ -146,10 +147,29 @@ def shared_settings(board: Board) -> dict[str, str]:
 def summarise(db: Database, leaderboards: Sequence[Leaderboard]) -> list[Summary]:
     """A summary for each set of shared settings, the one with the most ranked entries first."""
     groups: defaultdict[tuple[tuple[str, str], ...], list[Leaderboard]] = defaultdict(list)
+    taxonomies = _taxonomy_names([own.scores.stored.board for own in leaderboards])
     for own in leaderboards:
-        groups[tuple(shared_settings(own.scores.stored.board).items())].append(own)
+        board = own.scores.stored.board
+        settings = {**shared_settings(board), "taxonomy": taxonomies[board]}
+        groups[tuple(settings.items())].append(own)
     ordered = sorted(groups.items(), key=lambda group: -sum(len(own.rows) for own in group[1]))
     return [_summary(db, dict(settings), group) for settings, group in ordered]
+
+
+def _taxonomy_names(boards: Sequence[Board]) -> dict[Board, str]:
+    """What each board's taxonomy is called in a summary, which boards must share to be averaged.
+
+    A dataset may bring its own, as the official split does. So where boards are alike otherwise and
+    no dataset has two taxonomies, they share one name that lists them all.
+    """
+    names = {}
+    for board in boards:
+        wanted = {**shared_settings(board), "taxonomy": ""}
+        alike = [one for one in boards if {**shared_settings(one), "taxonomy": ""} == wanted]
+        used = sorted({one.taxonomy for one in alike})
+        one_each = len({(one.data, one.taxonomy) for one in alike}) == len({o.data for o in alike})
+        names[board] = "+".join(used) if one_each and NO_TAXONOMY not in used else board.taxonomy
+    return names
 
 
 def _summary(db: Database, settings: dict[str, str], group: list[Leaderboard]) -> Summary:

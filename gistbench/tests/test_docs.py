@@ -45,9 +45,17 @@ def readers_files(log, server, monkeypatch):
 
     header, *rows = blocks("INSTRUCTIONS.md", "text")[0].splitlines()
     rows += [f"007;v{n};Sourdough loaf {n};Watch;13/01/2024 10:{n}" for n in (40, 41)]
-    rows += [f"8;w{n};{TOPICS[n % 3]} tips {n};Watch;14/01/2024 10:{n}" for n in range(10, 40)]
+    rows += [
+        f"{user};w{n};{TOPICS[n % 3]} tips {n};Watch;14/01/2024 10:{n}"
+        for user in range(8, 14)
+        for n in range(10, 25)
+    ]
     Path("events.csv").write_text("\n".join([header, *rows]))
     Path("profiles.jsonl").write_text(blocks("INSTRUCTIONS.md", "json")[0])
+
+    Path("new-profiles.jsonl").write_text(blocks("INSTRUCTIONS.md", "json")[0])
+    [study] = blocks("INSTRUCTIONS.md", "toml")
+    Path("study.toml").write_text(study.replace("http://localhost:8000/v1", server.url))
 
     write_store(path="old.db")
     Path("old-oracle.json").write_text(json.dumps({"oracle": {"u0": [1, 2]}}))
@@ -69,7 +77,11 @@ def test_the_guide(cli, readers_files, capsys):
     printed = {arguments[0]: cli(*arguments).stdout for arguments in commands("INSTRUCTIONS.md")}
     assert "Sourdough baking" in printed["explain"]
     assert list(Path("figures").glob("*.svg"))
-    exec(*blocks("INSTRUCTIONS.md", "python"))
+    assert "Qwen3 32B" in printed["study"]
+    notebook, reference_script = blocks("INSTRUCTIONS.md", "python")
+    exec(notebook, {})
+    assert "taste_auc" in capsys.readouterr().out
+    exec(reference_script)
     assert capsys.readouterr().out == "['baseline:keywords']\n"
 
 

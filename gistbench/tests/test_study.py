@@ -275,3 +275,14 @@ def test_the_example_in_the_papers_shape_is_valid(cli):
         )
     Path("paper.toml").write_text(text)
     assert "on 15 boards" in cli("study", "paper.toml", "--dry-run").stdout
+
+
+def test_a_dataset_with_its_own_taxonomy_stays_in_the_one_table(cli, study):
+    Path("paper/t.csv").write_text("category_id,category_name\n1,Games\n2,Sports\n3,Arts\n")
+    shown = cli("study", study(edit=('object_name = "clip"', 'taxonomy = "t.csv"'))).stdout
+    assert "Strong 32B" in shown
+    summary = json.loads(
+        cli("score", "--results-db", "paper/study.db", "--summary", "--json").stdout
+    )
+    assert [list(model["datasets"]) for model in summary["models"]] == [["small", "large"]] * 3
+    assert "+default@" in summary["signature"]

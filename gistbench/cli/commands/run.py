@@ -207,7 +207,9 @@ def _present(
 ) -> None:
     """Print the ranking, or else the early figures, and write the files asked for."""
     from gistbench.analysis.leaderboard import build_leaderboard
+    from gistbench.analysis.summary import summarise
     from gistbench.report.leaderboard import leaderboard_markdown, leaderboard_terminal
+    from gistbench.report.summary import repeats_table
     from gistbench.store.boards import stored_board
 
     stored = stored_board(db, outcome.board_id)
@@ -217,6 +219,9 @@ def _present(
         show_json({"boards": boards, "incomplete": outcome.why_incomplete})
     elif leaderboard and (leaderboard.rows or leaderboard.unranked):
         show(leaderboard_terminal(leaderboard))
+        if spread := repeats_table(summarise(db, [leaderboard])[0]):
+            show("")
+            show(spread)
     user_scores = leaderboard.scores.user_scores() if leaderboard else []
     if not leaderboard or not user_scores:
         if output or report:

@@ -34,14 +34,19 @@ def command(
     Each model has its own endpoint, key and settings, and all are run on every dataset and seed.
     Everything is checked before the first call. The same command resumes a study that stopped.
     """
+    from gistbench.analysis.leaderboard import build_leaderboard
+    from gistbench.analysis.summary import summarise
     from gistbench.cli.named_options import read_options
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
+    from gistbench.report.summary import summary_tables
+    from gistbench.report.tables import tables_terminal
     from gistbench.report.usage import estimate_table
     from gistbench.run.estimate import estimate_study
     from gistbench.run.reproduction import study_of_store
     from gistbench.run.runner import execute_all
     from gistbench.run.study import read_study
+    from gistbench.store.boards import stored_board
     from gistbench.store.database import Database, existing_store
 
     if from_store and not (file or dry_run or max_cost is not None):
@@ -57,6 +62,10 @@ def command(
             show(estimate_table(estimate_study(runs, db)))
             return
     outcomes = run_sync(execute_all(runs, study.results_db, showing_progress))
+    with Database(study.results_db) as db:
+        boards = filter(None, (stored_board(db, outcome.board_id) for outcome in outcomes))
+        if leaderboards := [build_leaderboard(db, stored) for stored in boards]:
+            show(tables_terminal(summary_tables(summarise(db, leaderboards))))
     reasons = [
         f"{run.plan.dataset.name}, seed {run.plan.board.seed}: {outcome.why_incomplete}"
         for run, outcome in zip(runs, outcomes, strict=True)

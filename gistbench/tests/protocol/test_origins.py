@@ -233,3 +233,13 @@ def test_repeats_are_samples_of_their_own_and_count_once(run, server):
         "strong[temperature=0.7,repeat=3]",
         "strong[temperature=0.7]",
     ]
+
+
+def test_a_run_reports_the_spread_between_repeats(run, server):
+    def forgetful_once(call):
+        asked_before = sum(other.key == call.key for other in server.calls) > 1
+        return "[]" if call.model == "strong" and asked_before else None
+
+    server.behave = forgetful_once
+    shown = run(*THREE, "-n", 1, "--repeats", 2).stdout
+    assert "0.707" in shown  # the standard deviation of 1 and 0
