@@ -9,6 +9,7 @@ from gistbench.records.citation_rating import CitationRating
 from gistbench.records.engagement import POSITIVE, SIGNALS
 from gistbench.records.evidence import REASONS, Finding
 from gistbench.records.rule import Counts, EvidenceRule
+from gistbench.store.forgetting import FORGOTTEN_TEXT
 from gistbench.text import plural
 
 VERIFIED, NOT_VERIFIED, LEFT_OUT = "verified", "not_verified", "left_out"
@@ -194,7 +195,11 @@ def _retrieval(
     summary = f"The judge found {result.correct} of {plural(result.backing, 'cited item')}"
     if test is None:
         return Retrieval(f"{summary}.", score, [])
-    wrong = [Distractor(id_, pool[id_]) for id_ in test.picks or () if id_ not in test.answers]
+    wrong = [
+        Distractor(id_, pool.get(id_, FORGOTTEN_TEXT))
+        for id_ in test.picks or ()
+        if id_ not in test.answers
+    ]
     return Retrieval(f"{summary} in a test of {len(test.items)}.", score, wrong)
 
 

@@ -194,3 +194,15 @@ def test_calls_keep_their_user_across_ray(run, server, log):
     run(*options)
     owners = "SELECT * FROM owners"
     assert query(owners, store="ray.db.cache") == query(owners, store="r.db.cache") != []
+
+
+def test_a_later_run_on_the_same_log_can_still_be_explained(run, server, cli, forget):
+    server.behave = picking_everything
+    run(*THREE)
+    forget()
+    run(*THREE)
+    said = cli("explain", "--results-db", "r.db", "-m", "strong", "--user", "ann").stdout
+    assert "a forgotten user" in said
+    run("-m", "later")
+    said = cli("explain", "--results-db", "r.db", "-m", "later", "--user", "ann").stdout
+    assert "a forgotten user" in said
