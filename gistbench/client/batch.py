@@ -12,7 +12,7 @@ from openai.types import Batch
 from gistbench.client.cache import CallCache, OpenBatch, call_key
 from gistbench.client.calls import Body, Failure, Fault, Reply, Request
 from gistbench.client.dialect import Dialect
-from gistbench.client.http import Connection, RequestFailedError
+from gistbench.client.http import RequestFailedError, SdkClient
 from gistbench.client.reasoning import json_answer
 from gistbench.text import plural
 
@@ -37,13 +37,13 @@ _OVER_QUOTA = "token_limit_exceeded"
 class BatchApi:
     """The requests of the Batch API. Each raises `RequestFailedError` when it fails."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._sdk = connection.sdk
+    def __init__(self, client: SdkClient) -> None:
+        self._client = client
+        self._sdk = client.sdk
 
     def input_line(self, custom_id: str, body: Body) -> bytes:
         body = {name: value for name, value in body.items() if name != "stream"}
-        body["model"] = self._connection.address.deployment or body["model"]
+        body["model"] = self._client.address.deployment or body["model"]
         request = {"custom_id": custom_id, "method": "POST", "url": _PATH, "body": body}
         return json.dumps(request).encode() + b"\n"
 
@@ -122,14 +122,14 @@ class BatchApi:
         return self._line_failure(errors[0].to_dict() if errors else f"batch {batch.status}")
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._client.close()
 
     def _read_lines(self, text: str) -> Iterator[tuple[str, Reply | Failure]]:
         for line in filter(str.strip, text.split("\n")):
             result = json.loads(line)
             if response := result.get("response"):
                 text = json.dumps(response["body"])
-                outcome = self._connection.outcome(response["status_code"], {}, text)
+                outcome = self._client.outcome(response["status_code"], {}, text)
             else:
                 outcome = self._line_failure(result.get("error"))
             yield (
@@ -139,13 +139,13 @@ class BatchApi:
 
     def _line_failure(self, error: object) -> Failure:
         """An error without a status is transient, unless its words say otherwise."""
-        failure = self._connection.outcome(200, {}, json.dumps({"error": error or "no response"}))
+        failure = self._client.outcome(200, {}, json.dumps({"error": error or "no response"}))
         assert isinstance(failure, Failure)
         return replace(failure, message=failure.message.removeprefix("HTTP 200: "), status=0)
 
     async def _request(self, send: Callable[[dict[str, Any]], Awaitable[T]]) -> T:
         try:
-            return await self._connection.request("batch", send)
+            return await self._client.request("batch", send)
         except RequestFailedError as error:
             failure = error.failure
         except (ValueError, LookupError, AttributeError):  # the SDK does not check a 200

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from gistbench.client.address import Address
 from gistbench.client.cache import CallCache, model_key
-from gistbench.client.caller import CachedChat, Caller
+from gistbench.client.caller import Caller
 from gistbench.client.calls import Link
+from gistbench.client.chat import CachedChat
 from gistbench.client.clients import ClientLink, LLMClient
 from gistbench.client.dialect import Dialect
 from gistbench.client.keys import secrets_in
@@ -180,11 +181,11 @@ class Engine:
         return seen
 
     def _link(self, address: Address, dialect: Dialect, limiter: Limiter, timeout: float) -> Link:
-        from gistbench.client.http import Connection, HttpLink
+        from gistbench.client.http import HttpLink, SdkClient
 
         secrets = list(secrets_in(dialect.sampling.extra_body))
         links = {
-            str(one): HttpLink(Connection(one, one.base_for(dialect.model), timeout, secrets))
+            str(one): HttpLink(SdkClient(one, one.base_for(dialect.model), timeout, secrets))
             for one in address.replicas
         }
         return FleetLink(limiter.fleet, links) if address.more_urls else links[str(address)]
@@ -204,7 +205,7 @@ class Engine:
             return None
 
         from gistbench.client.batch import BatchApi, BatchLink
-        from gistbench.client.http import Connection
+        from gistbench.client.http import SdkClient
 
         if address.more_urls:
             raise InputError("--batch takes one URL for each endpoint. Leave the replicas out.")
@@ -215,7 +216,7 @@ class Engine:
             )
         timeout = self.settings.limits.timeout_seconds
         secrets = secrets_in(dialect.sampling.extra_body)
-        api = BatchApi(Connection(address, address.batch_base, timeout, secrets))
+        api = BatchApi(SdkClient(address, address.batch_base, timeout, secrets))
         return BatchLink(api, dialect, cache, fresh=self.settings.fresh)
 
     def _limiter(self, urls: list[str], limits: Limits, *, meters_cap: bool = False) -> Limiter:

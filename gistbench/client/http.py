@@ -55,7 +55,7 @@ class _StatusError(Exception):
         self.response, self.text = response, text
 
 
-class Connection:
+class SdkClient:
     """The SDK's client for one address. It sends that address's secrets alone, and shows none.
 
     It neither retries nor follows a redirect, which would carry the key to another host.
@@ -165,14 +165,14 @@ class Connection:
 class HttpLink:
     """Posts chat calls to one model at one address."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._url = f"{connection.sdk.base_url}chat/completions"
+    def __init__(self, client: SdkClient) -> None:
+        self._client = client
+        self._url = f"{client.sdk.base_url}chat/completions"
 
     async def post(self, request: Request, body: Body) -> Reply | Failure:
         async def send(headers: dict[str, Any]) -> Reply | Failure:
             # Raw both ways: the SDK's typed models would cost more CPU than all the stages.
-            response = await self._connection.sdk.post(
+            response = await self._client.sdk.post(
                 self._url,
                 cast_to=httpx2.Response,
                 content=_encode(body),
@@ -180,15 +180,15 @@ class HttpLink:
                 stream=True,
             )
             text = await _read_text(response)
-            return self._connection.outcome(response.status_code, response.headers, text, body)
+            return self._client.outcome(response.status_code, response.headers, text, body)
 
         try:
-            return await self._connection.request(request.stage, send, body)
+            return await self._client.request(request.stage, send, body)
         except RequestFailedError as error:
             return error.failure
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._client.close()
 
 
 def _encode(body: Body) -> bytes:

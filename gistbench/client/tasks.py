@@ -59,6 +59,7 @@ async def run_jobs(
     under_way: dict[asyncio.Task[None], float] = {}
 
     async def perform(priority: int, job: T) -> None:
+        # Every call that the job makes, however deep, finds its priority and owner here.
         account.set(Account(priority, user_id=str(job) if jobs_are_users else None))
         try:
             await work(job)

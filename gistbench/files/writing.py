@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gistbench.errors import GistbenchError, InputError
@@ -32,7 +32,9 @@ def replacing(path: StrPath) -> Iterator[Path]:
     target = Path(path)
     try:
         if target.exists() and not target.is_file():
-            yield target  # a pipe or a device, such as /dev/stdout, cannot be replaced
+            # A pipe or a device, such as /dev/stdout, cannot be replaced. Its reader may leave.
+            with suppress(BrokenPipeError):
+                yield target
             return
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)

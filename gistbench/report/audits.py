@@ -187,7 +187,7 @@ def evidence_forecast(users: int, judge: str, bounds: tuple[Usage, Usage] | None
 
     `bounds` is the least and the most that the search can take, and None if it makes no call.
     """
-    task = f"Searching the whole histories of {plural(users, 'user')}"
+    task = f"Searching the histories of {plural(users, 'user')}"
     if bounds is None:
         return f"{task} takes no calls, since {judge} runs in this process."
     least, most = bounds
@@ -211,7 +211,7 @@ def evidence_tables(audit: EvidenceAudit) -> list[Table]:
     if audit.judge.startswith(EMBEDDED_PREFIX):
         notes.append(f"Approximate: {audit.judge} is an embedded judge.")
     summary = Table(
-        f"{stored.dataset} (board {stored.id}): the whole histories of "
+        f"{stored.dataset} (board {stored.id}): the histories of "
         f"{plural(audit.users, 'user')}, searched by {audit.judge}",
         ["Model", "Users", "Verified", "Over limit", "Contested", "Share", "Unjudged", "Overcited"],
         [

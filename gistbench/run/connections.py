@@ -8,7 +8,7 @@ from typing import Protocol
 
 from gistbench.client import LLMClient, OpenAIClient
 from gistbench.client.address import Address, Key
-from gistbench.client.caller import CachedChat
+from gistbench.client.chat import CachedChat
 from gistbench.client.engine import Engine
 from gistbench.client.limiter import Limits
 from gistbench.errors import InputError

@@ -13,7 +13,7 @@ from gistbench.client.engine import Engine, Observations
 from gistbench.client.tasks import run_jobs
 from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
-from gistbench.records.board import SELF_JUDGE
+from gistbench.records.board import SELF_JUDGE, Board
 from gistbench.records.engagement import History
 from gistbench.records.evidence import REFUSED, UserOutcome
 from gistbench.records.oracle import NO_ORACLE
@@ -221,7 +221,7 @@ class Runner:
                 known = await self._in_store_thread(
                     known_categories, self._db, self.board_id, user_id
                 )
-                evaluated = await evaluate(history, pending[user_id], known)
+                evaluated = await evaluate(history, pending[user_id], known)  # Pipeline.evaluate
                 outcome, held_back = self._refusals.screen(evaluated)
                 for one in (*held_back, outcome):
                     saved = await self._in_store_thread(self._save, one, *self._engine_state())
@@ -355,10 +355,11 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
 def _announce(run: PreparedRun) -> None:
     plan, board = run.plan, run.plan.board
     log.info(
-        "Running %s on %s of %s, judged by %s.",
+        "Running %s on %s of %s%s, judged by %s.",
         listing(plan.labels),
         plural(len(run.user_ids), "user"),
         plan.dataset.name,
+        "" if board.seed == Board.seed else f" (seed {board.seed})",
         board.judge_label,
     )
     if board.use_judge and board.judge in (SELF_JUDGE, *(entry.model for entry in plan.entries)):

@@ -50,7 +50,7 @@ def shard_gaps(stored: StoredBoard) -> list[ShardGap]:
     for run in stored.runs:
         if run.details.shard:
             shard, shards = run.details.shard
-            for label in run.details.entries:
+            for label in filter(stored.entries.__contains__, run.details.entries):
                 splits[label][shards][shard] = run.status == DONE
     gaps = []
     for label, by_count in splits.items():

@@ -156,6 +156,7 @@ def command(
 
     check_dry_run(dry_run, as_json)
     dataset = "mock" if mock else dataset
+    # Each option that is not named above reaches the field of its name: see run/settings.py.
     settings = RunSettings.from_options(**options, data=data_options(dataset, layout))
     report_file = report_path(report, report_dir, "gistbench")
     inputs = [results_db, dataset, layout.items, *settings.files]
@@ -166,7 +167,7 @@ def command(
     if taxonomy_cache:
         notice("--taxonomy-cache has no effect: the store keeps every mapping.")
 
-    with existing_store(results_db) as db:
+    with existing_store(results_db) as db:  # only read, so that a refused run makes no store
         run = prepare_run(settings, open_dataset(dataset, layout), db)
         if dry_run:
             show(estimate_table(estimate_run(run, db)))
