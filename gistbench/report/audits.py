@@ -1,8 +1,12 @@
 """The audits as tables, each with its finding in words."""
 
 from gistbench.analysis.audits.agreement import Agreement, RankAgreement
-from gistbench.analysis.audits.contested import Standing
-from gistbench.analysis.audits.evidence import MOST_INTERESTS_PER_ITEM, Contested, EvidenceAudit
+from gistbench.analysis.audits.evidence import (
+    MOST_INTERESTS_PER_ITEM,
+    Contested,
+    EvidenceAudit,
+    Standing,
+)
 from gistbench.analysis.audits.judges import JudgeComparison
 from gistbench.analysis.audits.labels import MappingAudit, PairAudit
 from gistbench.analysis.audits.oracle import STILL_GROWING, OracleAudit

@@ -53,8 +53,7 @@ def command(
     FILE is a table with a column of numbers, and a `model` column (arena ratings), a `user_id`
     column (a survey) or both. The result is Spearman's rho, with a 95% interval. No call is made.
     """
-    from gistbench.analysis.correlation import correlate
-    from gistbench.analysis.measures import read_measure
+    from gistbench.analysis.correlation import correlate, read_measure
     from gistbench.report.comparison import correlation_records, correlation_tables
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database

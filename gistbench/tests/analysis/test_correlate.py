@@ -4,7 +4,7 @@ import pytest
 import scipy.stats
 from pytest import approx
 
-from gistbench.analysis.measures import read_measure
+from gistbench.analysis.correlation import read_measure
 from gistbench.errors import InputError
 from gistbench.tests.analysis.boards import DB, as_json, scoring, write_board
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from gistbench.citations.interests import PassageSelector
+from gistbench.citations.profiles import PassageSelector
 from gistbench.records.engagement import Engagement, History
 from gistbench.records.evidence import Citation, Finding
 from gistbench.store.citation_ratings import citation_note, citation_quality, load_citation_ratings
