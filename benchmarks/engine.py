@@ -1,4 +1,4 @@
-"""How full the engine keeps an endpoint, and what a call and a user cost.
+"""How full the engine keeps an endpoint, and what a call costs in CPU.
 
 python -m benchmarks.engine
 """
@@ -12,7 +12,6 @@ from gistbench.data import Dataset
 
 USERS, SLOTS, CALL_SECONDS = 16, 64, 0.2
 BASELINE_CALLS = 100  # one at a time, all 16 users would take twenty minutes
-REFERENCE_CALLS, REFERENCE_TOKENS = 565, 800_000
 
 
 def main() -> None:
@@ -30,15 +29,8 @@ def main() -> None:
         flag = f"--concurrency {concurrency}" if concurrency else "no flag"
         cpu_ms = run.cpu_seconds / run.usage.calls * 1000
         print(f"{flag:18}{rate:9.1f}{rate / baseline:9.1f}x{used:11.1%}{cpu_ms:9.2f} ms")
-
-    calls = run.usage.calls / USERS
-    tokens = (run.usage.input_tokens + run.usage.output_tokens) / USERS
-    print(
-        f"\nA user: {run.interests / USERS:.0f} interests, {run.verified / run.interests:.0%} "
-        f"verified; {calls:.0f} calls ({calls / REFERENCE_CALLS:.0%} of the reference's "
-        f"{REFERENCE_CALLS}); {tokens / 1e6:.3f}M tokens ({tokens / REFERENCE_TOKENS:.0%} of its "
-        f"{REFERENCE_TOKENS / 1e6:.2f}M)"
-    )
+    verified = run.verified / run.interests
+    print(f"\nA user has {run.interests / USERS:.0f} interests, of which {verified:.0%} verify")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Run coroutines together, a bounded number at a time, and from synchronous code."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+import gc
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from gistbench.client.calls import CallFailedError
@@ -16,6 +18,7 @@ _STARTS_PER_TURN = 4
 _FEWEST_JOBS = 4
 _LOOK_UP_SECONDS = 0.1
 _GRACE_SECONDS = 2.0
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 _STAGGER_SECONDS = 0.01  # between jobs' starts, while there are calls enough for every slot
 
 
@@ -80,21 +83,37 @@ async def run_jobs(
                 task.result()
 
     try:
-        for priority, job in enumerate(jobs):
-            await wait_while(is_full)
-            if engine.meter.stopped:
-                break
-            under_way[asyncio.create_task(perform(priority, job))] = memory_share(job)
-            await asyncio.sleep(_STAGGER_SECONDS if engine.crowded else 0)
-        await wait_while(lambda: under_way)
-        if under_way:
-            patient = isinstance(engine.meter.stopped, BudgetError)
-            await asyncio.wait(under_way, timeout=None if patient else _GRACE_SECONDS)
-        engine.meter.check()
+        with _collecting_rarely():
+            for priority, job in enumerate(jobs):
+                await wait_while(is_full)
+                if engine.meter.stopped:
+                    break
+                under_way[asyncio.create_task(perform(priority, job))] = memory_share(job)
+                await asyncio.sleep(_STAGGER_SECONDS if engine.crowded else 0)
+            await wait_while(lambda: under_way)
+            if under_way:
+                patient = isinstance(engine.meter.stopped, BudgetError)
+                await asyncio.wait(under_way, timeout=None if patient else _GRACE_SECONDS)
+            engine.meter.check()
     finally:
         for task in under_way:
             task.cancel()
         await asyncio.gather(*under_way, return_exceptions=True)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Look for reference cycles less often while calls are under way.
+
+    At Python's default the collector searches every history and task many times a user, and each
+    pause leaves the endpoint's slots idle: about 8% of their time in `benchmarks/engine.py`.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
