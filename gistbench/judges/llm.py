@@ -1,68 +1,93 @@
 """A language model as a judge."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
 from gistbench.prompts import prompts_of, protocol2
-from gistbench.prompts.layout import asked_again
+from gistbench.prompts.layout import NAME_CHARACTERS, asked_again, shortened
 from gistbench.prompts.replies import read_items, read_mappings
 from gistbench.records.taxonomy import Taxonomy
 
 RE_ASKS = 2
+
+_Question = Callable[[Sequence[str], Sequence[str]], Request]
+"""Builds a request from interests and texts."""
+
+
+class NameTooLongError(ContextOverflowError):
+    """An interest's own name overflows the judge's context, so its evidence cannot be checked."""
 
 
 class LLMJudge:
     """Asks again after an unusable reply, and splits a list that overflows the context.
 
     The replies to a question that ends unjudged are forgotten, so that a later run asks afresh.
+    Where an overlong name overflows any question but `relevant`, only its start is shown.
     """
 
     def __init__(self, chat: Chat, protocol: int) -> None:
         self._prompts = prompts_of(protocol)
+        self._reads_category_names = protocol > 1
         self._chat = chat
 
     async def relevant(self, interest: str, texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(partial(self._prompts.relevance_request, interest), texts)
+        def question(_: Sequence[str], part: Sequence[str]) -> Request:
+            return self._prompts.relevance_request(interest, part)
+
+        try:
+            return await self._filter(question, [], texts)
+        except ContextOverflowError:
+            if len(interest) <= max(NAME_CHARACTERS, *map(len, texts)):
+                raise
+        raise NameTooLongError(
+            f"The name of the interest {interest[:40]!r}... has {len(interest):,} characters, and "
+            "does not fit the judge's context."
+        )
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(partial(self._prompts.shortlist_request, interests), texts)
+        return await self._filter(self._prompts.shortlist_request, interests, texts)
 
     async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(partial(protocol2.holdout_request, interests), texts)
+        return await self._filter(protocol2.holdout_request, interests, texts)
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
         try:
             return await self._pick(self._prompts.retrieve_request(interest, texts, k), len(texts))
-        except ContextOverflowError as error:  # the best of each half are not the best of all
-            raise _too_long(error, "A retrieval test", "Lower --test-set-size, or give") from None
+        except ContextOverflowError as error:
+            if len(interest) <= NAME_CHARACTERS:  # the best of each half are not the best of all
+                remedy = "Lower --test-set-size, or give"
+                raise _too_long(error, "A retrieval test", remedy) from None
+        return await self.retrieve(interest[:NAME_CHARACTERS], texts, k)
 
     async def categorize(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
         try:
             return await self._map(names, taxonomy)
         except ContextOverflowError as error:
-            if len(names) == 1:
+            if len(names) == 1 and not _any_overlong(names):
                 remedy = "Use a smaller --taxonomy or --no-taxonomy, or give"
                 raise _too_long(error, "The list of categories", remedy) from None
+        if _any_overlong(names):
+            return await self.categorize(shortened(names), taxonomy)
         half = len(names) // 2
         parts = await together(self.categorize(p, taxonomy) for p in (names[:half], names[half:]))
         return parts[0] + parts[1]
 
     async def _filter(
-        self, question: Callable[[Sequence[str]], Request], texts: Sequence[str]
+        self, question: _Question, interests: Sequence[str], texts: Sequence[str]
     ) -> list[int] | None:
         """A verdict on each text by itself, so that halves give the same answer as the whole."""
         try:
-            return await self._pick(question(texts), len(texts))
+            return await self._pick(question(interests, texts), len(texts))
         except ContextOverflowError as error:
-            if len(texts) == 1:
-                raise _too_long(
-                    error, "A single item", "Shorten the items' text, or give"
-                ) from None
+            if len(texts) == 1 and not _any_overlong(interests):
+                remedy = "Shorten the items' text, or give"
+                raise _too_long(error, "A single item", remedy) from None
+        if _any_overlong(interests):
+            return await self._filter(question, shortened(interests), texts)
         half = len(texts) // 2
         first, second = await together(
-            self._filter(question, p) for p in (texts[:half], texts[half:])
+            self._filter(question, interests, part) for part in (texts[:half], texts[half:])
         )
         if first is None or second is None:
             return None
@@ -72,23 +97,22 @@ class LLMJudge:
         asked = []
         for times in range(RE_ASKS + 1):
             asked.append(asked_again(request, times))
-            reply = await self._chat.ask(asked[-1])
-            picks = read_items(reply.text, count)
-            # A bare list that was cut off looks whole.
-            if picks is not None and (not reply.truncated or "}" in reply.text):
+            picks = read_items(await self._answer(asked[-1]), count)
+            if picks is not None:
                 return picks
         await self._chat.forget(asked)
         return None
 
     async def _map(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
         """Each re-ask lists only the names that still lack a category."""
+        ids_by_name = protocol2.category_spellings(taxonomy) if self._reads_category_names else {}
         mapped: dict[str, int] = {}
         useless = []
         for times in range(RE_ASKS + 1):
             missing = [name for name in names if name not in mapped]
             request = asked_again(self._prompts.categorize_request(missing, taxonomy), times)
-            reply = await self._chat.ask(request)
-            found = read_mappings(reply.text, len(missing), taxonomy.id_to_name)
+            answer = await self._answer(request)
+            found = read_mappings(answer, len(missing), taxonomy.id_to_name, ids_by_name)
             mapped |= {missing[position]: category for position, category in found.items()}
             if len(found) == len(missing):
                 break
@@ -96,6 +120,15 @@ class LLMJudge:
         else:
             await self._chat.forget(useless)
         return [mapped.get(name) for name in names]
+
+    async def _answer(self, request: Request) -> str:
+        """The reply's text, or none if it was cut off: what looks whole in it may be a draft."""
+        reply = await self._chat.ask(request)
+        return "" if reply.truncated else reply.text
+
+
+def _any_overlong(names: Sequence[str]) -> bool:
+    return any(len(name) > NAME_CHARACTERS for name in names)
 
 
 def _too_long(error: Exception, what: str, remedy: str) -> ContextOverflowError:

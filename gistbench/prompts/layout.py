@@ -15,6 +15,9 @@ from gistbench.records.engagement import (
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import one_line
 
+NAME_CHARACTERS = 200
+"""The length beyond which an interest's name is overlong. It was asked for in 2 to 5 words."""
+
 _REMINDERS = (
     "Your last reply could not be read. Reply with only the JSON that was asked for.",
     "Two replies could not be read. Give only the JSON that was asked for, and no other word.",
@@ -47,6 +50,10 @@ def history_lines(rows: Iterable[Engagement]) -> list[str]:
 
 def interest_line(name: str) -> str:
     return f"Interest: {one_line(name)}"
+
+
+def shortened(names: Iterable[str]) -> list[str]:
+    return [name[:NAME_CHARACTERS] for name in names]
 
 
 def messages(system: str, lines: Iterable[str]) -> Messages:

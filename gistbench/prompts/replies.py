@@ -1,12 +1,12 @@
 """Read replies. None means unusable, which is never the same as empty."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 from gistbench.prompts.loose_json import Found, json_values
 from gistbench.records.evidence import Extraction, Interest
-from gistbench.text import encodable
+from gistbench.text import encodable, name_key
 
 _NUMBER = re.compile(r"\[?(?:item[_ ]?)?(\d{1,9})(?:\.0)?\]?", re.IGNORECASE)
 _FENCE = re.compile(r"```\w*")
@@ -51,16 +51,25 @@ def read_items(text: str, count: int) -> list[int] | None:
     return known if known or not picks else None
 
 
-def read_mappings(text: str, count: int, categories: Container[int]) -> dict[int, int]:
-    """Category ids by position, for as many of `count` interests as were validly mapped."""
+def read_mappings(
+    text: str, count: int, categories: Container[int], ids_by_name: Mapping[str, int] | None = None
+) -> dict[int, int]:
+    """Category ids by position, for as many of `count` interests as were validly mapped.
+
+    A category is given by its id, or by a name whose `name_key` is in `ids_by_name`.
+    """
     mapped: dict[int, int] = {}
     for found in json_values(text):
         elements = [element for array in _arrays(found.value) for element in array]
         for pair in elements or ([] if found.cut else [found.value]):
-            if isinstance(pair, dict):
-                position, category = _number(pair.get("interest")), _number(pair.get("category"))
-                if position is not None and position < count and category is not None:
-                    mapped |= {position: category} if category in categories else {}
+            if not isinstance(pair, dict):
+                continue
+            position, given = _number(pair.get("interest")), pair.get("category")
+            category = _number(given)
+            if category not in categories and isinstance(given, str):
+                category = (ids_by_name or {}).get(name_key(given))
+            if position is not None and position < count and category is not None:
+                mapped[position] = category
     return mapped
 
 

@@ -1,10 +1,12 @@
 """Stage 2: does the cited evidence hold?"""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 
 from gistbench.client.tasks import together
 from gistbench.judges.base import Judge
+from gistbench.judges.llm import NameTooLongError
 from gistbench.records.engagement import IMPLICIT_NEGATIVE, POSITIVE
 from gistbench.records.evidence import (
     EXPLICIT_NEGATIVES,
@@ -16,6 +18,8 @@ from gistbench.records.evidence import (
     Finding,
 )
 from gistbench.records.rule import EvidenceRule
+
+log = logging.getLogger(__name__)
 
 
 async def verify(
@@ -32,7 +36,11 @@ async def _verify(
         finding.verified, finding.reason = False, _why_too_few(finding, rule)
         return
     if judge:
-        kept = await judge.relevant(finding.name, [cited.text for cited in finding.citations])
+        try:
+            kept = await judge.relevant(finding.name, [cited.text for cited in finding.citations])
+        except NameTooLongError as error:  # the model's failure, and not the judge's
+            log.warning("%s It counts as not verified.", error)
+            kept = []
         counters.count_question(kept)
         if kept is None:
             return

@@ -47,7 +47,7 @@ def test_clauses_for_absent_signals_fall_away():
 
 def test_the_prompt_states_the_rule_that_verification_uses(run, server):
     run("-m", "strong", *JUDGED, "--threshold", "min-implicit=7", "--threshold", "mixed-implicit=5")
-    assert "at least 7 implicit_positive" in server.calls[0].body["messages"][0]["content"]
+    assert "at least 7 implicit_positive" in server.calls[0].work
     verified = {name: finding.verified for name, finding in findings_of("strong", "u0").items()}
     assert [name for name, holds in verified.items() if holds] == ["Tennis videos"]  # 1 + 5 items
 
@@ -68,7 +68,7 @@ def test_history_goes_newest_first_in_chunks_and_one_line_each(run, server):
     times = {"a": 9, "b": 100, "c": 20, "d": 20}
     write_rows("log.csv", [("u", id_, f"chess\n{id_}", IP, time) for id_, time in times.items()])
     run("-m", "strong", *JUDGED, "--chunk-size", 3)
-    assert sorted(call.work for call in server.stages("extract")) == [
+    assert sorted(call.work.partition("\n\n")[0] for call in server.stages("extract")) == [
         "[a] implicit_positive - chess a",
         "\n".join(f"[{id_}] implicit_positive - chess {id_}" for id_ in "bcd"),
     ]

@@ -1,0 +1,154 @@
+"""Protocol 2's prompts: the wire format, bounded replies, and what a judge's failures cost."""
+
+import json
+
+import pytest
+
+from gistbench.prompts import protocol2
+from gistbench.prompts.replies import read_mappings
+from gistbench.records.engagement import Engagement
+from gistbench.records.rule import EvidenceRule
+from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
+from gistbench.seeds import digest
+from gistbench.tests.standin import Call, answer, completion, error, write_rows
+from gistbench.tests.stores import findings_of, predict, query
+
+TEXTS = ["one\nline", "two", "three"]
+ITEMS = [("0", "one line"), ("1", "two"), ("2", "three")]
+ROWS = [Engagement("u", "007", "chess", "implicit_positive")]
+CHESS = [("u", f"c{n}", f"chess {n}", "implicit_positive") for n in range(4)]
+CHESS_IDS = [row[1] for row in CHESS]
+
+
+def as_received(request):
+    return Call(request.stage, {"messages": request.messages}, {}, "")
+
+
+def test_the_prompts_of_protocol_2():
+    """Stored boards and caches depend on every word, and `test_replay.py` shows that they work."""
+    requests = [
+        protocol2.extraction_request(ROWS, EvidenceRule(), "video"),
+        protocol2.relevance_request("Chess", TEXTS),
+        protocol2.shortlist_request(["Chess", "Go"], TEXTS),
+        protocol2.holdout_request(["Chess", "Go"], TEXTS),
+        protocol2.retrieve_request("Chess", TEXTS, 2),
+        protocol2.categorize_request(TEXTS, Taxonomy({1: "Games", 2: "Arts"})),
+    ]
+    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "c678cb596f652bf3"
+
+
+@pytest.mark.parametrize(
+    ("request_", "items", "interests"),
+    [
+        (
+            protocol2.extraction_request(ROWS, EvidenceRule(), "video"),
+            [("007", "implicit_positive - chess")],
+            [],
+        ),
+        (protocol2.relevance_request("a\n[9] b", TEXTS), ITEMS, ["a [9] b"]),
+        (protocol2.retrieve_request("a\nInterest: b", TEXTS, 2), ITEMS, ["a Interest: b"]),
+        (protocol2.shortlist_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
+        (protocol2.holdout_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
+        (protocol2.categorize_request(TEXTS, load_default_taxonomy()), ITEMS, []),
+    ],
+)
+def test_no_instruction_looks_like_work(request_, items, interests):
+    call = as_received(request_)
+    assert (call.items, call.interests) == (items, interests)
+
+
+def test_a_users_template_is_the_whole_of_the_instructions():
+    request = protocol2.extraction_request(
+        ROWS, EvidenceRule(), "video", "Read each {object_name}."
+    )
+    assert [message["content"] for message in request.messages] == [
+        "Read each video.",
+        "[007] implicit_positive - chess",
+    ]
+
+
+def test_a_list_of_picks_is_bounded_in_its_numbers_and_its_length():
+    def bounds(request):
+        picks = request.schema["properties"]["items"]
+        return picks["items"]["minimum"], picks["items"]["maximum"], picks["maxItems"]
+
+    assert bounds(protocol2.relevance_request("a", TEXTS)) == (0, 2, 3)
+    assert bounds(protocol2.holdout_request(["a"], TEXTS)) == (0, 2, 3)
+    assert bounds(protocol2.retrieve_request("a", TEXTS, 2)) == (0, 2, 2)
+
+
+def category_schema(names):
+    request = protocol2.categorize_request(["a"], Taxonomy(dict(enumerate(names))))
+    return request.schema["properties"]["mappings"]["items"]["properties"]["category"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[f"c{n}" for n in range(1001)], [f"c{n:050}" for n in range(300)], ['12" records']],
+)
+def test_names_that_strict_mode_would_refuse_as_an_enum_are_bounded_in_length(names):
+    schema = category_schema(names)
+    assert "enum" not in schema
+    assert max(map(len, names)) <= schema["maxLength"] < 60
+
+
+def test_every_choice_of_category_is_read_as_itself():
+    names = ["2", "Board  Games", "1984"]
+    taxonomy = Taxonomy(dict(enumerate(names)))
+    given = [*category_schema(names)["enum"], "board games", "[1] Board Games", 2, "Boards"]
+    reply = json.dumps([{"interest": n, "category": one} for n, one in enumerate(given)])
+    read = read_mappings(reply, 7, taxonomy.id_to_name, protocol2.category_spellings(taxonomy))
+    assert read == {0: 0, 1: 1, 2: 2, 3: 1, 4: 1, 5: 2}
+
+
+@pytest.mark.parametrize("protocol", [1, 2])
+@pytest.mark.parametrize("stage", ["relevance", "categorize", "shortlist", "retrieve"])
+def test_a_judges_reply_that_was_cut_off_is_no_verdict(run, server, stage, protocol):
+    def cut_after_a_whole_answer(call):
+        return completion(call, answer(call), finish="length") if call.stage == stage else None
+
+    write_rows("log.csv", CHESS)
+    server.behave = cut_after_a_whole_answer
+    run(*predict({"u": {"Chess": CHESS_IDS}}), "--judge", "j", "--protocol", protocol, exit_code=3)
+    assert query("SELECT unjudged FROM results") == [(1,)]
+
+
+def with_context(characters):
+    def behave(call):
+        if sum(len(message["content"]) for message in call.body["messages"]) > characters:
+            return error(
+                400, "The maximum context length is exceeded.", code="context_length_exceeded"
+            )
+        return None
+
+    return behave
+
+
+@pytest.mark.parametrize("options", [("--protocol", 1), ("--protocol", 2)])
+def test_a_name_that_overflows_the_judge_fails_alone(run, server, options):
+    long_name = "Chess " * 3500 + "again"
+    write_rows("log.csv", CHESS)
+    server.behave = with_context(16_000)
+    command = (
+        *predict({"u": {"Chess": CHESS_IDS, long_name: CHESS_IDS}}),
+        "--judge",
+        "j",
+        *options,
+    )
+    assert "21,005 characters" in run(*command).stderr
+    found = findings_of("mine", "u")
+    assert (found["Chess"].verified, found["Chess"].specificity) == (True, (4, 4, 4))
+    assert (found[long_name].verified, found[long_name].left_out) == (False, False)
+    assert found[long_name].reason == "judged_irrelevant"
+    assert query("SELECT finished, unjudged FROM results") == [(1, 0)]
+    server.calls.clear()
+    run(*command)
+    assert not server.calls
+
+
+def test_long_names_that_overflow_only_together_are_shortened(run, server):
+    write_rows("log.csv", CHESS)
+    server.behave = with_context(16_000)
+    run(*predict({"u": {"Chess " * 1500 + end: CHESS_IDS for end in "ab"}}), "--judge", "j")
+    assert [finding.verified for finding in findings_of("mine", "u").values()] == [True, True]
+    assert list(map(len, server.stages("shortlist")[-1].interests)) == [200, 200]
