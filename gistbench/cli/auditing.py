@@ -12,14 +12,18 @@ from gistbench.analysis.audits.label_files import read_labels
 from gistbench.analysis.audits.labels import audit_labels
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
+from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.errors import IncompleteError
 from gistbench.files import cache_folder
+from gistbench.judges.base import Judge
+from gistbench.judges.exam import ExamFailedError, ExamResult, examine
 from gistbench.judges.registry import make_judge
 from gistbench.official import named_taxonomy
 from gistbench.records.usage import Usage
 from gistbench.report.audits import evidence_forecast, evidence_tables, label_tables
+from gistbench.report.health import exam_table
 from gistbench.report.tables import tables_terminal
 from gistbench.run.jobs import Estimate, Progress
 from gistbench.run.settings import JudgeSettings
@@ -43,14 +47,29 @@ class AuditRequest:
         if self.judge.makes_calls:
             notice(f"This makes calls: asking {judge} about the labels in {file}.")
         work = partial(audit_labels, labels)
-        cache = cache_folder() / "audit.cache"
-        audit, why_incomplete = run_sync(self._ask(work, "label", cache, protocol))
+        audit, why_incomplete = run_sync(self._ask(work, "label", _audit_cache(), protocol))
         if self.as_json:
             show_json({"judge": judge, "labels": file, **audit.to_json()})
         else:
             show(tables_terminal(label_tables(audit, judge, file)))
         if why_incomplete:
             raise IncompleteError(why_incomplete)
+
+    def give_exam(self, protocol: int) -> None:
+        self.judge.require_one()
+        judge = self.judge.label
+        if self.judge.makes_calls:
+            notice(f"This makes about ten calls to {judge}.")
+        try:
+            result = run_sync(examine_judge(self.judge, self.engine, protocol, _audit_cache()))
+        except CallFailedError as error:
+            raise IncompleteError(f"{error} Run the same command to go on.") from None
+        if self.as_json:
+            show_json({"judge": judge, **result.to_json()})
+        else:
+            show(exam_table(result, judge))
+        if not result.passed:
+            raise ExamFailedError("\n".join(result.failures(judge)))
 
     def search_histories(self, auditor: EvidenceAuditor, cache: Path | None) -> None:
         notice(evidence_forecast(len(auditor.user_ids), self.judge.label, self._bounds(auditor)))
@@ -81,9 +100,36 @@ class AuditRequest:
         protocol: int,
     ) -> tuple[T, str | None]:
         """What `work` gives, and why it must be done again, if it must."""
-        name, judge = self.judge.require_one(), self.judge
         async with Engine(self.engine, cache) as engine:
-            connect = partial(judge.connection.connect, engine, name, judge.sampling)
-            asker = Asker(make_judge(name, protocol, connect), Progress(noun))
+            asker = Asker(_connect(self.judge, engine, protocol), Progress(noun))
             async with showing_progress(asker.progress, engine.meter):
                 return await work(engine, asker), asker.why_incomplete()
+
+
+async def examine_judge(
+    judge: JudgeSettings,
+    settings: EngineSettings,
+    protocol: int,
+    cache: Path | None = None,
+    mapper: JudgeSettings | None = None,
+) -> ExamResult:
+    """Give the exam through an engine of its own, and show what it spends."""
+    progress = Progress("exam", total=1)
+    async with Engine(settings, cache) as engine:
+        candidate = _connect(judge, engine, protocol)
+        its_mapper = _connect(mapper, engine, protocol) if mapper else None
+        async with showing_progress(progress, engine.meter):
+            result = await examine(candidate, its_mapper)
+            progress.done = 1
+    return result
+
+
+def _connect(judge: JudgeSettings, engine: Engine, protocol: int) -> Judge:
+    name = judge.require_one()
+    return make_judge(
+        name, protocol, partial(judge.connection.connect, engine, name, judge.sampling)
+    )
+
+
+def _audit_cache() -> Path:
+    return cache_folder() / "audit.cache"

@@ -21,7 +21,7 @@ from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
 from gistbench.records.board import PROTOCOL_VERSION
 
-_LABELS = "One judge against labels"
+_LABELS = "One judge against known answers"
 
 
 @click.group("audit", cls=Group, example="gistbench audit oracle --results-db results.db")
@@ -56,6 +56,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     "judge",
     cls=Command,
     example="gistbench audit judge --results-db results.db --board 1 --against 2\n"
+    "gistbench audit judge --judge builtin:minilm --exam\n"
     "gistbench audit judge --judge builtin:minilm --labels pairs.csv",
 )
 @option("--results-db", metavar="DB", help="A store with two boards to compare.")
@@ -63,6 +64,12 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
 @option("--against", metavar="N", type=int, help="The other board, where several would do.")
 @json_option
 @judge_option(group=_LABELS)
+@option(
+    "--exam",
+    is_flag=True,
+    group=_LABELS,
+    help="Ask a few bundled questions of each kind, in about ten calls. Exit 4 if the judge fails.",
+)
 @option(
     "--labels",
     metavar="FILE",
@@ -79,16 +86,17 @@ def judge(
     board_id: int | None,
     against: int | None,
     as_json: bool,
+    exam: bool,
     labels: str | None,
     taxonomy: str | None,
     protocol: int,
     **asking: Any,
 ) -> None:
-    """Compare two judges, or one judge with a file of labels.
+    """Compare two judges, or check one with an exam or a file of labels.
 
     With --results-db, two boards' judges are compared on the predictions that both have seen,
-    without a call. With --judge and --labels, the judge is asked, which makes calls unless it is
-    an embedded one.
+    without a call. With --judge and either --exam or --labels, the judge is asked, which makes
+    calls unless it is an embedded one.
     """
     from gistbench.analysis.audits.judges import compare_judges, find_judged_pair
     from gistbench.cli.auditing import AuditRequest
@@ -98,13 +106,17 @@ def judge(
     from gistbench.store.database import Database
 
     request = AuditRequest(*asking_settings(asking), as_json)
-    if labels and all(value is None for value in (results_db, dataset, board_id, against)):
+    names_no_board = all(value is None for value in (results_db, dataset, board_id, against))
+    if exam and names_no_board and not (labels or taxonomy):
+        request.give_exam(protocol)
+        return
+    if labels and names_no_board and not exam:
         request.check_against_labels(labels, taxonomy, protocol)
         return
-    if not results_db or labels or request.judge.name or taxonomy:
+    if not results_db or exam or labels or request.judge.name or taxonomy:
         raise InputError(
             "Give either --results-db DB, to compare two boards' judges, or --judge NAME and "
-            "--labels FILE."
+            "--labels FILE, or --judge NAME and --exam."
         )
     with Database(results_db) as db:
         comparison = compare_judges(db, *find_judged_pair(db, dataset, board_id, against))

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +21,13 @@ from gistbench.cli.options import (
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable, write_text
-from gistbench.records.board import is_llm
+from gistbench.records.board import SELF_JUDGE, is_llm
 from gistbench.records.oracle import NO_ORACLE
 
 if TYPE_CHECKING:
     from gistbench.analysis.health import Check, Trial
     from gistbench.run.prepare import PreparedRun
+    from gistbench.run.settings import JudgeSettings
 
 DEFAULT_MODELS = "gpt-4o-mini"
 DEFAULT_DATASETS = "mock,synthetic"
@@ -41,6 +43,8 @@ DEFAULT_DATASETS = "mock,synthetic"
 @option("--datasets", metavar="A,B", help=f"Names or paths.  [default: {DEFAULT_DATASETS}]")
 @num_users_option(type=POSITIVE_INTEGER, default=5, help="How many users of each dataset.")
 @judge_option("By default each model judges itself.")
+@option("--mapper", metavar="NAME", help="Who maps names to categories, if not the judge.")
+@option("--exam", is_flag=True, help="Exit 4 if a judge fails its exam, rather than warn.")
 @endpoint_options
 @report_options
 @engine_options
@@ -49,18 +53,21 @@ def command(
     models: str | None,
     datasets: str | None,
     judge: str | None,
+    exam: bool,
     report: str | None,
     report_dir: str | None,
     **options: Any,
 ) -> None:
     """Check that every stage works, on a few users.
 
-    It fails, naming the stage, if one is broken or a model verifies nothing. Nothing is stored.
+    It fails, naming the stage, if one is broken or a model verifies nothing. Each judge then
+    takes the exam of `audit judge --exam`, and a failure there is a warning. Nothing is stored.
     With no key, URL or model, it tries the mock dataset on a baseline and an embedded judge.
     """
     from gistbench.analysis.health import Check, Trial
     from gistbench.download import open_dataset
     from gistbench.errors import DownloadError
+    from gistbench.judges.exam import ExamFailedError
     from gistbench.run.prepare import available_embedded_judge, prepare_run
     from gistbench.run.settings import RunSettings, model_endpoint
 
@@ -84,9 +91,22 @@ def command(
                 [model], judge=chosen, oracle=NO_ORACLE, taxonomy="default", **options
             )
             runs.append((name, model, prepare_run(settings, dataset, None)))
+    exam_failures: dict[str, list[str]] = {}
     for name, model, run in runs:
-        trials += [Trial(name, model, check) for check in _try(run)]
+        checks = _try(run)
+        trials += [Trial(name, model, check) for check in checks]
+        examined = _judge_of(run)
+        if examined.label not in exam_failures and checks[0].stage != "calls":
+            exam_failures[examined.label] = _examine(examined, run, required=exam)
+    failures = [failure for of_one in exam_failures.values() for failure in of_one]
+    if not exam:
+        for failure in failures:
+            notice(f"Warning: {failure}")
     _present(trials, report_file)
+    if failures and exam:
+        raise ExamFailedError("\n".join(failures))
+    show("Every stage works.")
+    show("A judge did not pass its exam." if failures else "Every judge passed its exam.")
 
 
 def _names(listed: str) -> list[str]:
@@ -117,6 +137,28 @@ def _try(run: "PreparedRun") -> list["Check"]:
     return check_stages(results)
 
 
+def _judge_of(run: "PreparedRun") -> "JudgeSettings":
+    judge, [model] = run.settings.judge, run.settings.models
+    if judge.name == SELF_JUDGE:
+        return replace(judge, name=model.name, connection=model.connection)
+    return judge
+
+
+def _examine(judge: "JudgeSettings", run: "PreparedRun", *, required: bool) -> list[str]:
+    """Why the judge did not pass the exam, if it did not."""
+    from gistbench.cli.auditing import examine_judge
+    from gistbench.client.tasks import run_sync
+
+    engine, mapper = run.settings.engine, run.settings.mapper
+    try:
+        result = run_sync(examine_judge(judge, engine, run.plan.board.protocol, mapper=mapper))
+    except GistbenchError as error:
+        if required:
+            raise
+        return [f"{judge.label} could not finish the exam. {error}"]
+    return result.failures(judge.label, mapper.label if mapper else None)
+
+
 def _present(trials: list["Trial"], report: Path | None) -> None:
     from gistbench.report.health import health_table
     from gistbench.report.tables import html_page
@@ -133,4 +175,3 @@ def _present(trials: list["Trial"], report: Path | None) -> None:
             f"The smoke test failed at {check.stage} ({f'{model} on ' if model else ''}{dataset}): "
             f"{check.detail}"
         )
-    show("Every stage works.")
