@@ -65,12 +65,12 @@ async def execute_all(
     prepared: Sequence[PreparedRun],
     store: Database | StrPath,
     show_progress: ShowProgress = show_nothing,
-    first: Callable[[Pipeline], Awaitable[None]] | None = None,
+    before_first_user: Callable[[Pipeline], Awaitable[None]] | None = None,
 ) -> list[RunOutcome]:
     """Execute runs in turn, with one engine: one budget, call cache and progress display.
 
     Every model is found before a store that is given by its path is made, and before any call.
-    `first` is then given the first run's pipeline.
+    `before_first_user` is then given the first run's pipeline.
     """
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
     async with AsyncExitStack() as stack:
@@ -86,8 +86,8 @@ async def execute_all(
         for run, pipeline, progress in zip(prepared, pipelines, parts, strict=True):
             runner = Runner(run, store, engine, progress, spent_before)
             with runner.recording():
-                if first and not outcomes:
-                    await first(pipeline)
+                if before_first_user and not outcomes:
+                    await before_first_user(pipeline)
                 await runner.evaluate_all(pipeline)
             outcomes.append(RunOutcome(runner.board_id, progress, runner.why_incomplete()))
             spent_before = engine.meter.spent.copy()

@@ -1,12 +1,15 @@
 """A study file: models at their own endpoints and one judge, on several datasets and seeds."""
 
+import logging
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gistbench.client.calls import CallFailedError, ContextOverflowError
 from gistbench.client.engine import EngineSettings
 from gistbench.client.limiter import Limits
 from gistbench.data import Dataset, Layout
@@ -14,10 +17,14 @@ from gistbench.data.catalogue import CATALOGUE
 from gistbench.download import HUB_PREFIX, open_dataset
 from gistbench.errors import InputError
 from gistbench.files import read_text
+from gistbench.judges.exam import ExamResult, examine
 from gistbench.records.board import Board, Entry, Sampling
+from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.connections import Endpoint
+from gistbench.run.jobs import ShowProgress
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.reproduction import data_options
+from gistbench.run.runner import RunOutcome, execute_all
 from gistbench.run.settings import (
     JudgeSettings,
     ModelSettings,
@@ -27,13 +34,16 @@ from gistbench.run.settings import (
     model_settings,
     take_fields,
 )
-from gistbench.store.database import Database
+from gistbench.steps.pipeline import Pipeline
+from gistbench.store.database import Database, existing_store
 from gistbench.text import listing, suggestion
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+log = logging.getLogger(__name__)
 
 ReadOptions = Callable[[Mapping[str, Any], str, Path, Collection[str]], Options]
 """Checks a table's values as `run`'s flags would: `cli.named_options.read_options`."""
@@ -163,6 +173,34 @@ class Study:
                     )
         shared = {name: value for name, value in self._shared.items() if name in _LIMITS}
         return engine_settings({**shared, **given}).limits
+
+
+async def execute_study(
+    runs: Sequence[PreparedRun], store: str, show_progress: ShowProgress
+) -> list[RunOutcome]:
+    """Execute a study's runs. Unless all are finished, their judge first takes the exam."""
+    with existing_store(store) as db:
+        has_work = any(run.pending(db, run.user_ids) for run in runs)
+    settings = runs[0].settings
+    asks_an_llm = any(one and one.makes_calls for one in (settings.judge, settings.mapper))
+    exam = partial(_examine_judge, runs[0].plan.board) if has_work and asks_an_llm else None
+    return await execute_all(runs, store, show_progress, before_first_user=exam)
+
+
+async def _examine_judge(board: Board, pipeline: Pipeline) -> None:
+    """Warn of each kind of question that the judge fails, and that this board asks."""
+    _, _, judge, mapper = next(iter(pipeline.models.values()))
+    if not judge:
+        return
+    try:
+        result = await examine(judge, mapper)
+    except (CallFailedError, ContextOverflowError) as error:
+        log.warning("%s could not finish the exam. %s", board.judge_label, error)
+        return
+    asked = {"categorize": board.taxonomy != NO_TAXONOMY, "holdout": bool(board.holdout)}
+    grades = [grade for grade in result.grades if asked.get(grade.stage, board.use_judge)]
+    for failure in ExamResult(grades).failures(board.judge_label, board.mapper):
+        log.warning("%s", failure)
 
 
 def read_study(path: Path, read_options: ReadOptions, max_cost: float | None = None) -> Study:

@@ -48,7 +48,7 @@ class Pipeline:
     ) -> None:
         self._board, self._taxonomy, self._pool = board, taxonomy, pool
         self._holdout = holdout
-        self._models = {model.entry.label: model for model in models}
+        self.models = {model.entry.label: model for model in models}
 
     async def evaluate(
         self, history: History, labels: Sequence[str], known_categories: Mapping[str, int]
@@ -61,7 +61,7 @@ class Pipeline:
 
         async def attempt(label: str) -> UserResult | None:
             try:
-                return await self._stages(self._models[label], history, categorizer, test)
+                return await self._stages(self.models[label], history, categorizer, test)
             except CallFailedError as error:
                 outcome.errors[label] = str(error)
                 return None

@@ -134,7 +134,7 @@ def test_endpoints_work_at_the_same_time_each_within_its_own_limit(cli, study, s
             await asyncio.sleep(0.01)
 
     async def take_a_while(call):
-        while not server.calls:
+        while not server.stages("extract"):
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.005)
 
@@ -286,3 +286,22 @@ def test_a_dataset_with_its_own_taxonomy_stays_in_the_one_table(cli, study):
     )
     assert [list(model["datasets"]) for model in summary["models"]] == [["small", "large"]] * 3
     assert "+default@" in summary["signature"]
+
+
+def test_a_judge_that_fails_the_exam_is_warned_of_before_the_first_extraction(cli, study, server):
+    def pick_everything(call):
+        if call.stage == "relevance":
+            return json.dumps({"items": list(range(len(call.items)))})
+        return None
+
+    server.behave = pick_everything
+    shown = cli("study", study(edit=("[1, 2]", "[1]"))).stderr
+    assert "judge failed the exam's relevance questions" in shown
+    stages = [call.stage for call in server.calls]
+    assert set(stages[: stages.index("extract")]) == {
+        "relevance",
+        "categorize",
+        "shortlist",
+        "retrieve",
+        "holdout",
+    }

@@ -44,8 +44,7 @@ def command(
     from gistbench.report.usage import estimate_table
     from gistbench.run.estimate import estimate_study
     from gistbench.run.reproduction import study_of_store
-    from gistbench.run.runner import execute_all
-    from gistbench.run.study import read_study
+    from gistbench.run.study import execute_study, read_study
     from gistbench.store.boards import stored_board
     from gistbench.store.database import Database, existing_store
 
@@ -61,7 +60,7 @@ def command(
         if dry_run:
             show(estimate_table(estimate_study(runs, db)))
             return
-    outcomes = run_sync(execute_all(runs, study.results_db, showing_progress))
+    outcomes = run_sync(execute_study(runs, study.results_db, showing_progress))
     with Database(study.results_db) as db:
         boards = filter(None, (stored_board(db, outcome.board_id) for outcome in outcomes))
         if leaderboards := [build_leaderboard(db, stored) for stored in boards]:
