@@ -24,7 +24,7 @@ from gistbench.client.calls import (
 from gistbench.client.dialect import Dialect, Form, ServerQuirks
 from gistbench.client.limiter import Limiter
 from gistbench.client.meter import Meter, account
-from gistbench.client.negotiation import Findings, Negotiation
+from gistbench.client.negotiation import LOWEST_CAP, Findings, Negotiation, harmless
 from gistbench.client.prices import Price
 from gistbench.errors import EndpointError, GistbenchError, IncompleteError
 
@@ -45,6 +45,10 @@ _QUIET_RATE_LIMITS = 3
 _QUIET_WAIT_SECONDS = 5.0
 _NOTICE_SECONDS = 60.0
 _POLL_SECONDS = 0.1
+_MAY_BE_TOO_LARGE = (
+    " A one-line prompt is accepted, so this request may be larger than the limit ever allows. "
+    "If it stops here again, lower --chunk-size or --max-tokens (for a judge, --judge-max-tokens)."
+)
 _RETRIED = (Fault.TRANSIENT, Fault.UNREACHABLE, Fault.OVERLOADED)
 
 
@@ -143,12 +147,25 @@ class Caller:
             waited += max(pause, FIRST_BACKOFF_SECONDS)
             if waited > LONGEST_RATE_LIMIT_WAIT_SECONDS:
                 advice = f"That is a wait of {waited:,.0f} s or more. Run again later to go on."
+                has_kept_trying = rate_limits > _QUIET_RATE_LIMITS and link is self._link
+                if has_kept_trying and await self._takes_a_small_call(request, sent):
+                    advice += _MAY_BE_TOO_LARGE
                 said = self._said(request.stage, outcome)
                 raise self._meter.stop(IncompleteError(f"{said} {advice}"))
             self._meter.check()
             self._meter.retries += 1
             if outcome.fault is not Fault.RATE_LIMITED:
                 await asyncio.sleep(pause)
+
+    async def _takes_a_small_call(self, request: Request, form: Form) -> bool:
+        """Whether a rate limit that has not cleared lets a small call through.
+
+        A busy account's limit does that too, so it is no proof of an overflow: splitting the
+        request would let timing change a result.
+        """
+        small = form.capped(form.cap and min(form.cap, LOWEST_CAP))
+        _, outcome, _ = await self._attempt(self._link, harmless(request), small, 0)
+        return isinstance(outcome, Reply)
 
     def _retries(self, failure: Failure) -> int:
         retries = self._limiter.limits.retries

@@ -154,6 +154,11 @@ class Negotiation:
         is_server_error = failure.fault is Fault.TRANSIENT and failure.status in (200, 500)
         if is_server_error and (self._hints(form, failure) or self._says(_ABOUT_SIZE, failure)):
             self._rejection_status = failure.status  # it has outlasted its retries
+        elif is_server_error and not self._rejection_status and _can_shrink(self._request):
+            outcome = await self._overflow_or_outage(form, failure)
+            if isinstance(outcome, Reply):
+                return outcome
+            failure = outcome
         elif not self._is_rejection(failure):
             raise _FailedError(failure)
         self._rejected.add(form)
@@ -227,14 +232,12 @@ class Negotiation:
 
     async def _blame_prompt(self, form: Form, failure: Failure) -> Failure:
         """With every form rejected, the cause is the prompt's length, its content, or neither."""
-        overflows = self._findings.overflows
-        wording = (self._request.stage, re.sub(r"\S*\d\S*", "", failure.message))
-        if wording in overflows and self._request.estimated_tokens >= overflows[wording]:
+        if self._is_known_overflow(failure):
             return replace(failure, fault=Fault.OVERFLOW)
         if not await self._accepts(replace(self._request, messages=_HARMLESS), form):
             return failure if self._rejection_status else replace(failure, fault=Fault.FATAL)
         if too_long := await self._shortest_overflow(form):
-            overflows[wording] = too_long.estimated_tokens
+            self._findings.overflows[self._wording(failure)] = too_long.estimated_tokens
             return replace(failure, fault=Fault.OVERFLOW)
         if self._says(_ABOUT_CONTENT, failure):
             return replace(failure, fault=Fault.FILTERED)
@@ -253,14 +256,42 @@ class Negotiation:
                     break
             else:
                 return request
-        clipped = _clipped(request)
-        is_long = clipped.estimated_tokens < request.estimated_tokens / 2
-        return request if is_long and await self._accepts(clipped, form) else None
+        is_cause = _can_shrink(request) and await self._accepts(_clipped(request), form)
+        return request if is_cause else None
+
+    async def _overflow_or_outage(self, form: Form, failure: Failure) -> Reply | Failure:
+        """The overflow behind a server's error that gives no hint, or a late reply.
+
+        An outage that ends during the trials looks the same, so the request must then fail all its
+        retries again. No other form is tried until it has. Any other cause ends the call.
+        """
+        self._rejection_status = failure.status
+        async with self._findings.turn:
+            if self._is_known_overflow(failure):
+                return replace(failure, fault=Fault.OVERFLOW)
+            is_up = await self._accepts(harmless(self._request), form)
+            if not is_up or not (too_long := await self._shortest_overflow(form)):
+                raise _FailedError(failure)
+            _, outcome = await self._send(self._request, form, trial=False, retry=True)
+            if isinstance(outcome, Reply):
+                self._rejection_status = 0
+                return self._read(outcome)
+            if outcome.status != failure.status:
+                raise _FailedError(outcome)
+            self._findings.overflows[self._wording(failure)] = too_long.estimated_tokens
+            return replace(failure, fault=Fault.OVERFLOW)
+
+    def _is_known_overflow(self, failure: Failure) -> bool:
+        shortest = self._findings.overflows.get(self._wording(failure))
+        return shortest is not None and self._request.estimated_tokens >= shortest
+
+    def _wording(self, failure: Failure) -> tuple[str, str]:
+        return self._request.stage, re.sub(r"\S*\d\S*", "", failure.message)
 
     async def _filter_or_ban(self, form: Form, failure: Failure) -> Failure:
         """A 403 is a content filter's only if it says so, and a harmless prompt is accepted."""
-        harmless = replace(self._request, messages=_HARMLESS, schema=None)
-        if self._says(_ABOUT_CONTENT, failure) and await self._accepts(harmless, form):
+        probe = harmless(self._request)
+        if self._says(_ABOUT_CONTENT, failure) and await self._accepts(probe, form):
             return replace(failure, fault=Fault.FILTERED)
         return failure
 
@@ -321,6 +352,11 @@ class Negotiation:
         )
 
 
+def harmless(request: Request) -> Request:
+    """A one-line request of the same stage, which any server that is up should accept."""
+    return replace(request, messages=_HARMLESS, schema=None)
+
+
 def _output_tokens(reply: Reply) -> int:
     return reply.output_tokens or len(reply.text) // CHARACTERS_PER_TOKEN
 
@@ -343,6 +379,12 @@ def _halves(request: Request) -> list[Request]:
         content = "\n".join(line for number, line in enumerate(lines) if number not in left_out)
         halves.append(replace(request, messages=[*shared, {**last, "content": content}]))
     return halves
+
+
+def _can_shrink(request: Request) -> bool:
+    """Whether it has a list to halve, or a text of more than ordinary length."""
+    is_long = _clipped(request).estimated_tokens < request.estimated_tokens / 2
+    return is_long or bool(_halves(request))
 
 
 def _clipped(request: Request) -> Request:

@@ -137,6 +137,7 @@ OVERFLOWS = [
     (400, "`inputs` tokens + `max_new_tokens` must be <= 4097"),
     (400, "Eingabe zu umfangreich"),
     (500, "Sequence too long for this slot"),
+    (500, "Internal Server Error"),
 ]
 
 
@@ -148,6 +149,24 @@ def test_an_overflow_in_any_words_splits_the_list(run, server, clean, status, wo
     )
     run(*ONE, "-n", 1, "--retries", 1)
     assert evidence() == clean
+
+
+def test_an_outage_that_ends_during_the_trials_is_no_overflow(server):
+    server.behave = lambda call: error(500, "Oops") if len(server.calls) <= 7 else None
+    request = Request("relevance", messages("Pick.", ["Interest: a", "[0] a", "[1] b"]))
+    [reply] = ask(server, request)
+    assert json.loads(reply.text) == {"items": [0]}
+    assert server.calls[-1].body == server.calls[0].body
+
+
+@pytest.mark.parametrize(("most_items", "blames_size"), [(10, True), (-1, False)])
+def test_a_rate_limit_that_never_clears_says_if_a_small_call_passes(
+    run, server, monkeypatch, most_items, blames_size
+):
+    monkeypatch.setattr("gistbench.client.caller.LONGEST_RATE_LIMIT_WAIT_SECONDS", 0.3)
+    server.behave = lambda call: error(429, "Nein") if len(call.items) > most_items else None
+    printed = run(*ONE, "-n", 1, exit_code=3).stderr
+    assert ("--chunk-size" in printed) == blames_size
 
 
 def test_an_overflowing_chunk_in_unknown_words_names_the_flag(run, server):
