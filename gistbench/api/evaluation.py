@@ -23,8 +23,10 @@ from gistbench.client.tasks import run_sync
 from gistbench.data import Dataset, Layout
 from gistbench.download import open_dataset
 from gistbench.errors import IncompleteError, InputError
-from gistbench.files import StrPath
+from gistbench.files import StrPath, id_text, shown
 from gistbench.profilers.predictions import PredictionsProfiler, checked_interests
+from gistbench.records.board import is_llm
+from gistbench.records.evidence import Interest
 from gistbench.records.oracle import Oracle
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.run.jobs import Progress
@@ -138,18 +140,27 @@ def _model(label: str, model: Model, shared: ModelSettings) -> ModelSettings:
             f"The model {label!r} is a {type(model).__name__}. Give a function, a client, a name, "
             "profiles by user id, or the path of a predictions file."
         )
+    if settings.predictions and not is_llm(label):
+        raise InputError(f"The label {label!r} looks like a built-in name. Choose another.")
     return replace(settings, entry={**settings.entry, "given_label": label})
 
 
 def _ready_profiles(
     label: str, profiles: Mapping[Any, Any], dataset: Dataset, user_ids: Sequence[str]
 ) -> PredictionsProfiler:
-    return PredictionsProfiler(
-        {
-            str(user): checked_interests(own, f"{label}, user {user}")
-            for user, own in profiles.items()
-        }
-    )
+    interests: dict[str, list[Interest]] = {}
+    for key, own in profiles.items():
+        user_id = id_text(key, "a user id", label)
+        if user_id in interests:
+            raise InputError(f"{label} has the user {shown(user_id)} twice. Give each user once.")
+        interests[user_id] = _interests(own, f"{label}, user {user_id}")
+    return PredictionsProfiler(interests)
+
+
+def _interests(given: object, place: str) -> list[Interest]:
+    """A Python caller's profile. A DataFrame has a row per interest."""
+    listed = given.to_dict("records") if isinstance(given, pd.DataFrame) else given
+    return checked_interests(listed, place)
 
 
 def _call_function(
@@ -164,9 +175,7 @@ def _call_function(
     for user_id in tqdm(user_ids, desc=label, unit="user", leave=False, disable=_is_unwatched()):
         history = dataset.history(user_id).newest(most_rows)
         rows = pd.DataFrame(history.engagements)
-        profiles[user_id] = checked_interests(
-            function(rows), f"What {label} gave for user {user_id}"
-        )
+        profiles[user_id] = _interests(function(rows), f"What {label} gave for user {user_id}")
     return PredictionsProfiler(profiles, is_complete=False)
 
 

@@ -83,4 +83,5 @@ def _list(value: object, name: str, place: str) -> list[object]:
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         found = "missing" if value is None else shown(value)
         raise InputError(f"{place}: {name} is {found}. It must be a list, even if empty. {_SHAPE}")
-    return list(value)
+    # A set's order differs between processes, which would look like changed profiles.
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)

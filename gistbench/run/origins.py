@@ -5,6 +5,7 @@ known only from a reply, so the engine checks it: see `CachedChat.continue_from`
 """
 
 import logging
+import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -69,8 +70,8 @@ def _check_entry(
 ) -> Continuation:
     label = entry.label
     other_name = (
-        f"Give this one another --label, or drop the stored one with `gistbench store remove -m "
-        f"{label}`."
+        "Give this one another --label, or drop the stored one with `gistbench store remove -m "
+        f"{shlex.quote(label)}`."
     )
     if (stored := origins.stored_entry(db, board_id, label)) and not stored.is_like(entry):
         raise InputError(

@@ -145,3 +145,28 @@ def test_what_scripts_for_the_reference_use(log):
     assert not detect_dataset_config(df).has_explicit_negative
     options = {"judge_client": "builtin:lexical", "taxonomy_cache": {}}
     assert len(run_benchmark("baseline:keywords", df, ["u0"], oracle, **options)) == 1
+
+
+def test_profiles_in_the_shapes_that_pandas_gives(log):
+    frame = load_dataset(log).replace({"user_id": {f"u{n}": str(n) for n in range(4)}})
+    chess = [{"interest": "Chess", "item_ids": ["chess-0-0", "chess-0-1"]}]
+    models = {"floats": {0.0: chess}, "frame": lambda history: pd.DataFrame(chess)}
+    found = gistbench.evaluate(frame, models, **LEXICAL).interests().query("user_id == '0'")
+    assert dict(zip(found.model, found.item_ids.map(len), strict=True)) == {"floats": 2, "frame": 2}
+    with pytest.raises(InputError, match="twice"):
+        gistbench.evaluate(frame, {"mine": {0: chess, "0": []}}, **LEXICAL)
+
+
+def test_ids_in_a_set_have_one_order(log):
+    ids = [f"invented-{n}" for n in range(10)]
+    models = {"mine": {"u0": [{"interest": "Chess", "item_ids": set(ids)}]}}
+    assert gistbench.evaluate(log, models, **LEXICAL).interests().invented_ids[0] == ids
+
+
+def test_errors_speak_of_the_label_as_it_must_be_given(log):
+    with pytest.raises(InputError, match="looks like a built-in name"):
+        gistbench.evaluate(log, {"baseline:mine": mostly_liked}, **LEXICAL)
+    options = {"results_db": "r.db", "num_users": 1, **LEXICAL}
+    gistbench.evaluate(log, {"My model": mostly_liked}, **options)
+    with pytest.raises(InputError, match="store remove -m 'My model'"):
+        gistbench.evaluate(log, {"My model": "baseline:keywords"}, **options)
