@@ -1,7 +1,8 @@
 """The study file that makes a store's results again, and what each run records for that."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -99,8 +100,11 @@ def _dataset_table(db: Database, stored: StoredBoard) -> Options:
     for one in stored.runs:
         recorded |= one.details.options.get("dataset", {})
     table = {"path": _source(run), "name": stored.dataset, **recorded}
+    users = len(board_users(db, stored.id))
+    if table.get("num_users"):  # the latest run may have been smaller than an earlier one
+        table["num_users"] = max(table["num_users"], users)
     if "path" not in recorded:  # an older run, or one on a DataFrame
-        table["num_users"] = len(board_users(db, stored.id))
+        table["num_users"] = users
         if table["path"] not in CATALOGUE and run.object_name != "item":
             table["object_name"] = run.object_name
     defaults = Board(board.data, board.judge, board.taxonomy)
@@ -140,6 +144,7 @@ def _judge_table(stored: StoredBoard) -> Options:
 def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Options]:
     """A table for each entry but the repeats of one, in the order in which they were first run."""
     tables: dict[str, Options] = {}
+    files: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for stored in boards:
         for label, entry in stored.entries.items():
             first = replace(entry, repeat=1)
@@ -152,12 +157,29 @@ def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str])
                 url = runs[-1].model_urls.get(label, runs[-1].model_url)
                 table |= {**_url(url), **recorded} if is_llm(entry.model) else {}
                 continue
-            path = recorded.get("predictions", "its-predictions.jsonl")
-            pattern = path.replace(stored.dataset, "{dataset}")
-            table["predictions"] = path if table.get("predictions", path) == path else pattern
+            files[first.label][stored.dataset] = recorded.get(
+                "predictions", "its-predictions.jsonl"
+            )
             if "predictions" not in recorded:
                 notes.append(f"Give the path of the predictions of {label}.")
+    for label, paths in files.items():
+        pattern = _common_pattern(paths)
+        tables[label]["predictions"] = pattern or "{dataset}.jsonl"
+        if not pattern:
+            held = "; ".join(f"{path} for {dataset}" for dataset, path in paths.items())
+            notes.append(f"Name the predictions of {label} after their datasets. They are {held}.")
     return list(tables.values())
+
+
+def _common_pattern(paths: Mapping[str, str]) -> str | None:
+    """The one path that gives each dataset its own, with `{dataset}` in it if they differ."""
+    candidates = [*paths.values()]
+    for dataset, path in paths.items():
+        candidates += ["{dataset}".join(path.rsplit(dataset, n)) for n in (1, -1)]
+    for pattern in candidates:
+        if all(pattern.replace("{dataset}", name) == path for name, path in paths.items()):
+            return pattern
+    return None
 
 
 def _entry_options(entry: Entry) -> Options:

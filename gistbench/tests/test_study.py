@@ -305,3 +305,27 @@ def test_a_judge_that_fails_the_exam_is_warned_of_before_the_first_extraction(cl
         "retrieve",
         "holdout",
     }
+
+
+def test_a_stores_study_has_the_users_of_its_largest_run(run, cli):
+    run("-m", "strong", "--judge", "judge", "-n", 3)
+    run("-m", "weak", "-n", 1)
+    assert "num_users = 3" in cli("study", "--from-store", "r.db").stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["films-books/films", "films-books/books"], 'films-books/{dataset}.jsonl"'),
+        (["first", "second"], "after their datasets"),
+    ],
+)
+def test_a_stores_study_gives_no_dataset_anothers_predictions(cli, server, files, expected):
+    fixed = ("--judge", "judge", "--base-url", server.url, "--results-db", "r.db", "-n", 1)
+    for users, dataset, file in zip((1, 2), ("films", "books"), files, strict=True):
+        path = Path(f"{file}.jsonl")
+        path.parent.mkdir(exist_ok=True)
+        path.write_text('{"user_id": "u0", "interests": []}')
+        log = write_log(f"{dataset}.csv", users)
+        cli("run", "-d", log, "-m", "mine", "--predictions", path, *fixed)
+    assert expected in cli("study", "--from-store", "r.db").stdout
