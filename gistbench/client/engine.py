@@ -124,7 +124,8 @@ class Engine:
         if price is None and self.settings.budget.max_dollars is not None:
             raise InputError(
                 f"--max-cost needs the price of {model}, which is not listed. Add --price "
-                f"{model}=INPUT,OUTPUT in dollars per million tokens."
+                f"{model}=INPUT,OUTPUT in dollars per million tokens. In a study file, that is "
+                'price = "INPUT,OUTPUT" in its table.'
             )
         limits, cache = limits or self.settings.limits, self._cache(self._cache_path)
         if self.settings.batch:

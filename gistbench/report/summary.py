@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from gistbench.analysis.leaderboard import Leaderboard
+from gistbench.analysis.leaderboard import Leaderboard, why_unmeasured
 from gistbench.analysis.summary import Cell, ModelSummary, Summary
+from gistbench.metrics import METRICS
 from gistbench.report.leaderboard import holdout_hint, too_few_warnings
 from gistbench.report.numbers import UNKNOWN, figure
 from gistbench.report.provenance import board_title, metric_name, saw_future_warnings
@@ -111,10 +112,9 @@ def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]
     """What is left out or kept apart, and the warnings of the boards that count."""
     caveats = [_kept_apart(summary, other) for other in summaries if other is not summary]
     for own in summary.left_out:
-        why = own.waiting or "Its own leaderboard says why."
         caveats.append(
             f"Left out: {board_title(own.scores)}, where no entry is ranked by "
-            f"{metric_name(summary.metric)}. {why}"
+            f"{metric_name(summary.metric)}. {_why_left_out(own, summary.metric)}"
         )
     caveats += [_what_it_lacks(model) for model in summary.models if model.missing]
     caveats += [
@@ -122,6 +122,15 @@ def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]
         for label in summary.ambiguous
     ]
     return [*caveats, *_board_warnings(summary)]
+
+
+def _why_left_out(leaderboard: Leaderboard, metric: str) -> str:
+    if METRICS[metric].needs_oracle and leaderboard.waiting:
+        return leaderboard.waiting
+    is_asked = METRICS[metric].held_out and leaderboard.scores.stored.board.holdout
+    if is_asked and not any(metric in entry.held_out for entry in leaderboard.entries):
+        return why_unmeasured(metric)
+    return "Its own leaderboard says why."
 
 
 def _legend(summary: Summary) -> list[str]:

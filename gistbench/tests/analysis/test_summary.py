@@ -158,3 +158,12 @@ def test_one_larger_run_need_not_unrank_the_rest(cli):
     assert (two["users"], column(two, "score")) == (2, approx({"x": 0.6, "large": 0.4}))
     write_board({"apart": {"stranger": [good(1)]}})
     assert "no user was finished by all" in cli("score", *DB, "--shared-users", exit_code=2).stderr
+
+
+def test_a_log_without_negatives_is_not_said_to_need_more_models(cli, run, log):
+    run("-m", "strong", "--judge", "judge", "--holdout", 0.5)
+    log.write_text(log.read_text().replace("implicit_negative", "implicit_positive"))
+    run("-m", "strong", "--judge", "judge", "--holdout", 0.5, "-d", log.rename("likes.csv"))
+    printed = cli("score", "--summary", "--metric", "taste_auc", "--results-db", "r.db", "--json")
+    [left_out] = [one for one in json.loads(printed.stdout)["caveats"] if "Left out: likes" in one]
+    assert "no negative signal" in left_out
