@@ -34,7 +34,7 @@ def test_the_prompts_of_protocol_2():
         protocol2.retrieve_request("Chess", TEXTS, 2),
         protocol2.categorize_request(TEXTS, Taxonomy({1: "Games", 2: "Arts"})),
     ]
-    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "bc6880659cbe9a4a"
+    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "0c80e6423bf3e655"
 
 
 @pytest.mark.parametrize(
