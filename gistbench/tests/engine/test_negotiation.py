@@ -283,7 +283,7 @@ def test_thinking_that_is_out_of_sight_raises_the_cap(run, server, clean, add_th
 def cuts_some_replies(call):
     """One user's extraction thinks for 20,000 tokens. The others take 6,000, or 18,000."""
     if call.stage != "extract":
-        is_long = zlib.crc32(call.work.encode()) % 4 == 0 and cap(call) < 3000
+        is_long = zlib.crc32(call.work.encode()) % 4 == 0 and cap(call) < 1000
         return completion(call, answer(call)[:-3], finish="length") if is_long else None
     needed = {"0": 20_000, "1": 6000, "2": 18_000, "3": 6000}[call.items[0][0].split("-")[1]]
     is_cut = cap(call) < needed

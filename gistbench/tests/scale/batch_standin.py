@@ -8,8 +8,8 @@ from gistbench.tests.standin import Call, StandIn, answer, completion, error
 
 
 def stage_of(body):
-    system = body["messages"][0]["content"]
-    return "extract" if "item_ids" in system else "categorize" if "mappings" in system else "judge"
+    prompt = "\n".join(message["content"] for message in body["messages"])
+    return "extract" if "item_ids" in prompt else "categorize" if "mappings" in prompt else "judge"
 
 
 class BatchStandIn(StandIn):
