@@ -123,7 +123,10 @@ class Caller:
 
     async def _negotiate(self, request: Request, link: Link) -> Reply | Failure:
         send = partial(self._send, link)
-        return await Negotiation(request, self.dialect, self._findings, send).outcome()
+        retries = self._limiter.limits.retries
+        return await Negotiation(
+            request, self.dialect, self._findings, send, retries=retries
+        ).outcome()
 
     async def _send(
         self, link: Link, request: Request, form: Form | None, *, trial: bool, retry: bool

@@ -81,7 +81,10 @@ class _FailedError(Exception):
 class Negotiation:
     """One call's attempts. `_form` is the form that was accepted last."""
 
-    def __init__(self, request: Request, dialect: Dialect, findings: Findings, send: Send) -> None:
+    def __init__(
+        self, request: Request, dialect: Dialect, findings: Findings, send: Send, *, retries: int
+    ) -> None:
+        self._may_probe_outage = retries > 0  # with --retries 0, a plain 500 just fails
         self._request, self._dialect, self._findings, self._send = request, dialect, findings, send
         self._may_change_cap = dialect.sampling.max_tokens is None
         self._form = Form(None)
@@ -154,7 +157,7 @@ class Negotiation:
         is_server_error = failure.fault is Fault.TRANSIENT and failure.status in (200, 500)
         if is_server_error and (self._hints(form, failure) or self._says(_ABOUT_SIZE, failure)):
             self._rejection_status = failure.status  # it has outlasted its retries
-        elif is_server_error and not self._rejection_status and _can_shrink(self._request):
+        elif is_server_error and self._may_be_overflow:
             outcome = await self._overflow_or_outage(form, failure)
             if isinstance(outcome, Reply):
                 return outcome
@@ -258,6 +261,10 @@ class Negotiation:
                 return request
         is_cause = _can_shrink(request) and await self._accepts(_clipped(request), form)
         return request if is_cause else None
+
+    @property
+    def _may_be_overflow(self) -> bool:
+        return self._may_probe_outage and not self._rejection_status and _can_shrink(self._request)
 
     async def _overflow_or_outage(self, form: Form, failure: Failure) -> Reply | Failure:
         """The overflow behind a server's error that gives no hint, or a late reply.

@@ -128,7 +128,6 @@ class Runner:
         self._warnings = ResultWarnings()
         self._begun: set[str] = set()
         self._left_unjudged = False
-        self._checked_judge = False
         self._store_thread = ThreadPoolExecutor(1)
         plan, dataset = run.plan, run.plan.dataset
         size = (len(dataset.user_ids), dataset.object_count, dataset.engagement_count)
@@ -137,6 +136,12 @@ class Runner:
             for entry in plan.entries:
                 add_entry(db, self.board_id, entry)
             self._run_id = runs.start_run(db, self.board_id, self._details)
+        self._judge_was_served_as = {
+            name
+            for other in runs.list_runs(db)
+            if other.board_id == self.board_id
+            for name in other.details.observations.get(plan.board.judge, {}).get("served_as", ())
+        }
         answered = [one for one in plan.labels if has_answered(db, self.board_id, one, REFUSED)]
         self._refusals = Refusals([] if run.settings.engine.fresh else answered)
 
@@ -308,25 +313,17 @@ class Runner:
 
     def _warn_if_judge_changed(self) -> None:
         """Warn, once, if the judge's server names another model than it did in earlier runs."""
-        judge = self._run.plan.board.judge
-        now = self._details.observations.get(judge, {}).get("served_as")
-        if not now or self._checked_judge:
-            return
-        self._checked_judge = True
-        earlier = {
-            name
-            for run in runs.list_runs(self._db)
-            if run.board_id == self.board_id and run.id != self._run_id
-            for name in run.details.observations.get(judge, {}).get("served_as", ())
-        }
-        if earlier and not earlier.issuperset(now):
+        judge, earlier = self._run.plan.board.judge, self._judge_was_served_as
+        now = self._details.observations.get(judge, {}).get("served_as", ())
+        if earlier and (new := sorted(set(now) - earlier)):
             log.warning(
                 "The judge %s is now served as %s, but was %s. If it has changed, this board's "
                 "models are no longer judged alike.",
                 judge,
-                ", ".join(now),
+                ", ".join(new),
                 ", ".join(sorted(earlier)),
             )
+            earlier.update(new)
 
 
 def _describe(run: PreparedRun) -> runs.RunDetails:

@@ -33,8 +33,8 @@ class Client:
         assert not self.busy
         self.busy = True
         time.sleep(0.001)
-        system = messages[0]["content"]
-        stage = "extract" if "item_ids" in system else "categorize" if "mappings" in system else ""
+        asked = " ".join(message["content"] for message in messages)
+        stage = "extract" if "item_ids" in asked else "categorize" if "mappings" in asked else ""
         self.busy, self.calls = False, self.calls + 1
         return answer(Call(stage, {"model": self.skill, "messages": messages}, {}, ""))
 

@@ -13,7 +13,8 @@ from gistbench.records.board import PROTOCOL_VERSION
 def command(protocol: int) -> None:
     """Print the default prompt, to edit for `run --prompt`.
 
-    A run fills in {rule}, {signals} and {object_name}.
+    A run fills in {object_name}, {signals} and {rule}. Under protocol 2 it also fills in
+    {minimums}, the rule without its limits on negatives, and puts what follows {items} after them.
     """
     from gistbench.prompts import prompts_of
 

@@ -45,7 +45,7 @@ def question(number=0, **fields):
 def unfolded(call):
     """The good reply to a call whose system text opens the user's message."""
     if call.stage == "categorize":
-        system, _, work = call.work.rpartition("\n\n")
+        system, _, work = call.work.partition("\n\n")
         call = type(call)(call.stage, {"messages": messages(system, [work])}, {}, "")
     return answer(call)
 
@@ -107,7 +107,8 @@ def test_a_rejected_form_is_found_and_remembered(run, server, clean, quirk):
     )
     run(*ONE, "-n", 1, "--retries", 1)
     assert evidence() == clean
-    adapted = " ".join(last_run()["observations"]["judge"]["adaptations"])
+    who = "strong" if adaptation == "lowered" else "judge"  # a judge's caps are low already
+    adapted = " ".join(last_run()["observations"][who]["adaptations"])
     assert adaptation in adapted
     assert "rejects the temperature" not in adapted
     server.calls.clear()
