@@ -15,6 +15,7 @@ TOO_FEW_POSITIVES = "too_few_positives"
 JUDGED_IRRELEVANT = "judged_irrelevant"
 IMPLICIT_NEGATIVES = "implicit_negatives"
 EXPLICIT_NEGATIVES = "explicit_negatives"
+NAME_TOO_LONG = "name_too_long"
 
 REASONS = {
     INVENTED_IDS: "invented ids",
@@ -22,8 +23,9 @@ REASONS = {
     JUDGED_IRRELEVANT: "evidence judged irrelevant",
     IMPLICIT_NEGATIVES: "too many implicit negatives",
     EXPLICIT_NEGATIVES: "too many explicit negatives",
+    NAME_TOO_LONG: "name too long for the judge",
 }
-"""Why an interest was not verified, in the order in which the reasons are tried."""
+"""Why an interest was not verified. Of the first five, the first that applies is given."""
 
 REFUSED = "refused or filtered"
 """The failure of a chunk that the model, or a filter in front of it, would not answer."""

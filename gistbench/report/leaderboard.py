@@ -45,7 +45,7 @@ HELD_OUT_MEANINGS = (
     "Coverage: the share of the liked items covered. n: the users with 2 items in both groups.",
 )
 
-_REASON_HEADINGS = ("Invented", "Too few", "Irrelevant", "Implicit-", "Explicit-")
+_REASON_HEADINGS = ("Invented", "Too few", "Irrelevant", "Implicit-", "Explicit-", "Too long")
 
 
 def leaderboard_terminal(leaderboard: Leaderboard) -> RenderableType:

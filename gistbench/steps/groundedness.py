@@ -13,6 +13,7 @@ from gistbench.records.evidence import (
     IMPLICIT_NEGATIVES,
     INVENTED_IDS,
     JUDGED_IRRELEVANT,
+    NAME_TOO_LONG,
     TOO_FEW_POSITIVES,
     Counters,
     Finding,
@@ -40,7 +41,8 @@ async def _verify(
             kept = await judge.relevant(finding.name, [cited.text for cited in finding.citations])
         except NameTooLongError as error:  # the model's failure, and not the judge's
             log.warning("%s It counts as not verified.", error)
-            kept = []
+            finding.verified, finding.reason = False, NAME_TOO_LONG
+            return
         counters.count_question(kept)
         if kept is None:
             return

@@ -33,10 +33,11 @@ def test_reasons_are_shares_of_the_unverified(cli):
         "judged_irrelevant": 0.25,
         "implicit_negatives": 0,
         "explicit_negatives": 0.25,
+        "name_too_long": 0,
     }
     assert set(found["b"]["reason_shares"].values()) == {None}
     lines = [" ".join(line.split()) for line in cli("score", *DB, "--failures").stdout.splitlines()]
-    assert "a 4/6 50.0% 0.0% 25.0% 0.0% 25.0%" in lines
+    assert "a 4/6 50.0% 0.0% 25.0% 0.0% 25.0% 0.0%" in lines
     assert "a 0.500, 0.500 0.000, 0.000" in lines
 
 

@@ -139,7 +139,7 @@ def test_a_name_that_overflows_the_judge_fails_alone(run, server, options):
     found = findings_of("mine", "u")
     assert (found["Chess"].verified, found["Chess"].specificity) == (True, (4, 4, 4))
     assert (found[long_name].verified, found[long_name].left_out) == (False, False)
-    assert found[long_name].reason == "judged_irrelevant"
+    assert found[long_name].reason == "name_too_long"
     assert query("SELECT finished, unjudged FROM results") == [(1, 0)]
     server.calls.clear()
     run(*command)

@@ -39,8 +39,8 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
         page
     )
     assert table_rows(page, 'id="plot-failure-reasons"')[1:] == [
-        "middling 4 0.0% 0.0% 100.0% 0.0% 0.0%",
-        "weak 8 50.0% 50.0% 0.0% 0.0% 0.0%",
+        "middling 4 0.0% 0.0% 100.0% 0.0% 0.0% 0.0%",
+        "weak 8 50.0% 50.0% 0.0% 0.0% 0.0% 0.0%",
     ]
     assert "We evaluated 3 systems" in page
     assert "Citation quality is CiteEval-Auto" in page
