@@ -15,10 +15,10 @@ from gistbench.cli.terminal import notice, show, show_json
 from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
-from gistbench.errors import IncompleteError
+from gistbench.errors import GateError, IncompleteError
 from gistbench.files import cache_folder
 from gistbench.judges.base import Judge
-from gistbench.judges.exam import ExamFailedError, ExamResult, examine
+from gistbench.judges.exam import ExamResult, examine
 from gistbench.judges.registry import make_judge
 from gistbench.official import named_taxonomy
 from gistbench.records.usage import Usage
@@ -69,7 +69,7 @@ class AuditRequest:
         else:
             show(exam_table(result, judge))
         if not result.passed:
-            raise ExamFailedError("\n".join(result.failures(judge)))
+            raise GateError("\n".join(result.failures(judge)))
 
     def search_histories(self, auditor: EvidenceAuditor, cache: Path | None) -> None:
         notice(evidence_forecast(len(auditor.user_ids), self.judge.label, self._bounds(auditor)))

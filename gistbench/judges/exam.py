@@ -10,7 +10,6 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from gistbench.client.tasks import together
-from gistbench.errors import GistbenchError
 from gistbench.files import ASSETS
 from gistbench.judges.base import Judge
 from gistbench.judges.registry import MINILM
@@ -30,12 +29,6 @@ _OTHER_TEXTS = 5  # beside an interest's own, in a relevance question
 
 _Topics = Mapping[str, Sequence[str]]
 """Texts, under the one interest that each is about."""
-
-
-class ExamFailedError(GistbenchError):
-    """A judge that had to pass the exam did not."""
-
-    exit_code = 4
 
 
 class Grade(NamedTuple):

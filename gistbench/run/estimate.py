@@ -160,8 +160,9 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
         yield _Line("extract", len(tokens), sum(tokens), interests * TOKENS_PER_INTEREST)
     if plan.taxonomy:
         calls = math.ceil(interests / NAMES_PER_CALL)
+        per_name = 12 if board.protocol == 1 else 33  # protocol 2's answers spell out names
         request = prompts.categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
-        yield _Line("categorize", calls, calls * request.estimated_tokens, interests * 12)
+        yield _Line("categorize", calls, calls * request.estimated_tokens, interests * per_name)
     if not board.use_judge:
         return
     cited = [row.object_text for row in history.engagements[:CITATIONS_PER_INTEREST]]

@@ -19,7 +19,7 @@ from gistbench.cli.options import (
     report_path,
 )
 from gistbench.cli.terminal import notice, show
-from gistbench.errors import GistbenchError, InputError
+from gistbench.errors import GateError, GistbenchError, InputError
 from gistbench.files import check_writable, write_text
 from gistbench.records.board import SELF_JUDGE, is_llm
 from gistbench.records.oracle import NO_ORACLE
@@ -67,7 +67,6 @@ def command(
     from gistbench.analysis.health import Check, Trial
     from gistbench.download import open_dataset
     from gistbench.errors import DownloadError
-    from gistbench.judges.exam import ExamFailedError
     from gistbench.run.prepare import available_embedded_judge, prepare_run
     from gistbench.run.settings import RunSettings, model_endpoint
 
@@ -104,7 +103,7 @@ def command(
             notice(f"Warning: {failure}")
     _present(trials, report_file)
     if failures and exam:
-        raise ExamFailedError("\n".join(failures))
+        raise GateError("\n".join(failures))
     show("Every stage works.")
     show("A judge did not pass its exam." if failures else "Every judge passed its exam.")
 
