@@ -339,7 +339,8 @@ class Negotiation:
             return reply
         text = json_answer(reply.text, truncated=reply.truncated)
         if text != reply.text or (reply.truncated and not text):
-            return replace(reply, text=text, thought=True)
+            discarded = "" if text else reply.text[:_CLIPPED_CHARACTERS]
+            return replace(reply, text=text, thought=True, discarded=discarded)
         return reply
 
     def _is_rejection(self, failure: Failure) -> bool:

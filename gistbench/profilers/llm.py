@@ -51,7 +51,8 @@ class LLMProfiler:
             reply = await self._chat.ask(asked_again(request, times))
             if extraction := read_interests(reply.text):
                 return replace(extraction, truncated=extraction.truncated or reply.truncated)
-        return Extraction(failure=_why_unusable(reply), reply=reply.text, truncated=reply.truncated)
+        said = reply.text or reply.discarded
+        return Extraction(failure=_why_unusable(reply), reply=said, truncated=reply.truncated)
 
 
 def _why_unusable(reply: Reply) -> str:

@@ -50,6 +50,7 @@ def test_a_judges_unusable_replies_are_unjudged(cli):
     Path("t.csv").write_text("category_id,category_name\n701,Board games\n802,Water sports\n")
     mine = predict({"u": {"Chess openings": [row[1] for row in CHESS]}})
     options = ("--taxonomy", "t.csv", "--judge", MODEL, "--judge-max-tokens", 48)
+    options += ("--protocol", 1)  # under protocol 2's bounded schemas, even this model is readable
     result = cli("run", "-d", log, *mine, *options, *ENDPOINT, exit_code=3)
     assert "unjudged" in result.stderr
     [(finished, unjudged)] = query("SELECT finished, unjudged FROM results")

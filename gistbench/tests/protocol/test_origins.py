@@ -243,3 +243,9 @@ def test_a_run_reports_the_spread_between_repeats(run, server):
     server.behave = forgetful_once
     shown = run(*THREE, "-n", 1, "--repeats", 2).stdout
     assert "0.707" in shown  # the standard deviation of 1 and 0
+
+
+def test_prose_that_was_cut_off_is_no_answer_but_is_kept_to_inspect(run, server):
+    server.behave = lambda call: completion(call, "Let me think about chess", finish="length")
+    run("-m", "strong", "--judge", "judge", "-n", 1, "--max-tokens", 5)
+    assert query("SELECT reply FROM failures") == [("Let me think about chess",)]
