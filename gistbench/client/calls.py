@@ -40,8 +40,8 @@ class Reply:
 
     It is `truncated` if it was cut off at the highest cap that it may have. The text is then the
     start of the answer, or empty, and never a draft. It is `refused` by the model or by a content
-    filter. Token counts are None where the server gave none. Where nothing of a cut reply is an answer,
-    `discarded` has its start, for people to inspect. The call cache stores these names.
+    filter. Token counts are None where the server gave none. Where nothing of a cut reply is an
+    answer, `discarded` has its start, for people to inspect. The call cache stores these names.
     """
 
     text: str
