@@ -130,7 +130,7 @@ def test_each_key_reaches_only_its_own_endpoint_and_no_file(cli, study, server, 
 
 def test_endpoints_work_at_the_same_time_each_within_its_own_limit(cli, study, server, second):
     async def wait_for_the_other(call):
-        while call.stage == "extract" and not second.calls:
+        while call.stage == "extract" and (not second.calls or server.most_in_flight < 2):
             await asyncio.sleep(0.01)
 
     async def take_a_while(call):
