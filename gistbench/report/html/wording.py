@@ -236,6 +236,7 @@ def health_table(leaderboard: Leaderboard) -> list[list[str]]:
         [
             "Model",
             "Unusable replies",
+            "Filtered",
             "Cut replies",
             "Unjudged",
             "Pool removed",
@@ -249,6 +250,7 @@ def health_table(leaderboard: Leaderboard) -> list[list[str]]:
         totals = row.totals
         rates = (
             totals.format_failure_rate,
+            totals.filtered_rate,
             totals.truncation_rate,
             totals.unjudged_rate,
             totals.pool_removed_rate,

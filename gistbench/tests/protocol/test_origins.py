@@ -178,7 +178,8 @@ def test_a_filtered_chunk_is_counted_apart_from_a_bad_format(run, server, scores
         return None
 
     server.behave = filter_the_first_user
-    assert "Filtered" in run(*THREE, "--concurrency", concurrency).stdout
+    assert "Filtered" in run(*THREE, "--concurrency", concurrency, "--report", "r.html").stdout
+    assert "Filtered" in Path("r.html").read_text(encoding="utf-8")
     found = scores()["strong"]
     assert [found[key] for key in ("users", "filtered_rate", "format_failure_rate")] == [4, 0.25, 0]
 
