@@ -55,6 +55,15 @@ board_options: Decorator = options(
         help="The board's number, as `score` shows it, where a dataset has several.",
     ),
 )
+user_option: Decorator = option(
+    "--user",
+    "user_id",
+    metavar="ID",
+    required=True,
+    multiple=True,
+    callback=only_one,
+    help="The user's id.",
+)
 json_option: Decorator = option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run_option: Decorator = option(
     "--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing."

@@ -155,7 +155,7 @@ class RunSettings:
             raise InputError("--label names one entry, so it takes one -m. Run each by itself.")
         repeats = options.pop("repeats", 1)
         engine = engine_settings(options, endpoint)
-        board = take_fields(options, Board, but=_field_names(cls))
+        board = take_fields(options, Board, but=field_names(cls))
         named = [one for name in models for one in replace(model, name=name).repeated(repeats)]
         return cls(named, judge, mapper, board, engine, **options)
 
@@ -218,9 +218,9 @@ def take_fields(
     options: Options, record: Any, *, prefix: str = "", but: Sequence[str] = ()
 ) -> Options:
     """Remove the options that are fields of the dataclass `record`, and return them."""
-    names = [name for name in _field_names(record) if name not in but]
+    names = [name for name in field_names(record) if name not in but]
     return {name: options.pop(prefix + name) for name in names if prefix + name in options}
 
 
-def _field_names(record: Any) -> list[str]:
+def field_names(record: Any) -> list[str]:
     return [one.name for one in fields(record)]

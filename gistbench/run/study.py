@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ from gistbench.run.settings import (
     Options,
     RunSettings,
     engine_settings,
+    field_names,
     model_settings,
     take_fields,
 )
@@ -49,14 +50,10 @@ ReadOptions = Callable[[Mapping[str, Any], str, Path, Collection[str]], Options]
 """Checks a table's values as `run`'s flags would: `cli.named_options.read_options`."""
 
 
-def _names(record: Any) -> set[str]:
-    return {one.name for one in fields(record)}
-
-
 _TOP = ("results_db", "seeds", "run", "judge", "datasets", "models")
-_LIMITS = _names(Limits) | {"timeout"}
+_LIMITS = {*field_names(Limits), "timeout"}
 _OF_ENDPOINT = {"base_url", "api_key_env", *_LIMITS}
-_OF_MODEL = {*_OF_ENDPOINT, *_names(Entry), *_names(Sampling), "repeats"}
+_OF_MODEL = {*_OF_ENDPOINT, *field_names(Entry), *field_names(Sampling), "repeats"}
 _OF_ONE_MODEL = {"label", "predictions", "prompt_text", "price"}
 _OF_JUDGE = {
     *_OF_ENDPOINT,
@@ -127,7 +124,7 @@ class Study:
         judge = JudgeSettings(judge_options["model"], sampling, self._judge_endpoint())
         mapper_name = options.pop("mapper", judge_options.get("mapper"))
         mapper = JudgeSettings(mapper_name, connection=judge.connection) if mapper_name else None
-        board = {**take_fields(options, Board, but=list(_names(RunSettings))), "seed": seed}
+        board = {**take_fields(options, Board, but=field_names(RunSettings)), "seed": seed}
         return RunSettings(models, judge, mapper, board, self.engine, **options)
 
     def _model(self, table: _Table, defaults: Options, dataset: Dataset) -> list[ModelSettings]:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.help import Command, option
+from gistbench.cli.help import Command
 from gistbench.cli.options import (
     board_options,
     json_option,
     model_option,
-    only_one,
     results_db_option,
+    user_option,
 )
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show, show_json
@@ -26,15 +26,7 @@ if TYPE_CHECKING:
 )
 @results_db_option
 @model_option(required=True, help="The model, as `score` lists it.")
-@option(
-    "--user",
-    "user_id",
-    metavar="ID",
-    required=True,
-    multiple=True,
-    callback=only_one,
-    help="The user's id.",
-)
+@user_option
 @board_options
 @json_option
 @scoring_options

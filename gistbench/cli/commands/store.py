@@ -9,7 +9,13 @@ import click
 
 from gistbench.cli.data_options import layout_options
 from gistbench.cli.help import Command, Group, option
-from gistbench.cli.options import json_option, models_option, only_one, results_db_option
+from gistbench.cli.options import (
+    json_option,
+    models_option,
+    only_one,
+    results_db_option,
+    user_option,
+)
 from gistbench.cli.terminal import notice, show, show_json
 from gistbench.errors import GistbenchError, InputError
 from gistbench.text import plural, suggestion
@@ -87,15 +93,7 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
     "forget", cls=Command, example="gistbench store forget --results-db results.db --user 1234"
 )
 @results_db_option
-@option(
-    "--user",
-    "user_id",
-    metavar="ID",
-    required=True,
-    multiple=True,
-    callback=only_one,
-    help="The user's id.",
-)
+@user_option
 @option(
     "-d",
     "--dataset",
