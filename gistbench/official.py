@@ -20,6 +20,10 @@ CHECKSUMS = {
     "categories.csv": "6067fd464d39305ba443b2a2c6aa611158e267e75d1bec61ee20a1a50a834962",
     "oracle_synthetic.json": "dd4ed69fec183f72698fbe3b66f90601d7cd373dced53a85dd111df803a92c6f",
 }
+TRAINING_TERMS = (
+    "the official split is under CC-BY-NC 4.0, which allows no commercial use. Its item text is "
+    "also under the Llama 3.2 licence, so a model trained on it must carry the Llama name."
+)
 _TIMEOUT_SECONDS = 30
 _MAX_BYTES = 16 << 20
 

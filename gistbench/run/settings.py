@@ -4,6 +4,7 @@ An option goes by its flag's name, with underscores. It reaches the record that 
 name, so a new setting of a board or an entry needs no line here.
 """
 
+import json
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -14,7 +15,9 @@ from gistbench.client.limiter import Limits
 from gistbench.client.meter import Budget
 from gistbench.client.prices import Price, parse_price
 from gistbench.data import Dataset
+from gistbench.data.dataset import sample_ids
 from gistbench.errors import InputError
+from gistbench.files import read_text
 from gistbench.judges.registry import check_judge_name
 from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
@@ -111,7 +114,8 @@ class RunSettings:
     """Everything about a run but its dataset and its store. Most fields are options of `run`.
 
     `board` holds the other fields of the `Board`, by name. `user_ids` replaces the sample of
-    `num_users`. With `keep_oracle`, the board goes on being scored against this run's oracle.
+    `num_users`, and `users` is a file of the ids to take that sample from. With `keep_oracle`, the
+    board goes on being scored against this run's oracle.
     `data` says how the dataset was named and read, only so that the run's record can.
     """
 
@@ -123,6 +127,7 @@ class RunSettings:
 
     protocol: int | None = None
     num_users: int = 0
+    users: str | None = None
     user_ids: Sequence[str] | None = None
     shard: Shard | None = None
     precision: float | None = None
@@ -138,6 +143,12 @@ class RunSettings:
     threshold: Mapping[str, int] = field(default_factory=dict)
 
     data: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.users is not None and self.user_ids is None:
+            seed = self.board.get("seed", Board.seed)
+            sample = sample_ids(read_users_file(self.users), self.num_users, seed)
+            object.__setattr__(self, "user_ids", sample)
 
     @classmethod
     def from_options(cls, models: Sequence[str], **options: Any) -> "RunSettings":
@@ -167,10 +178,32 @@ class RunSettings:
     @property
     def files(self) -> list[str]:
         """The files that the run reads, which no output may overwrite."""
-        named: list[object] = [self.oracle, self.taxonomy]
+        named: list[object] = [self.oracle, self.taxonomy, self.users]
         for model in self.models:
             named += [model.prompt, model.predictions]
         return [path for path in named if isinstance(path, str)]
+
+
+def read_users_file(path: str) -> set[str]:
+    """The ids of `--users`, one a line. A line that starts with a quote is a JSON string."""
+    ids = set()
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
+        try:
+            ids.add(json.loads(line) if line.startswith('"') else line)
+        except ValueError:
+            raise InputError(
+                f"{path}, line {number} starts with a quote, but is not one JSON string. Write "
+                "one user's id on each line."
+            ) from None
+    if not (ids := ids - {""}):
+        raise InputError(f"{path} names no user. Write one user's id on each line.")
+    return ids
+
+
+def users_file_text(user_ids: Iterable[str]) -> str:
+    """What `read_users_file` reads as these ids."""
+    lines = (id_ if id_.isprintable() and id_[0] != '"' else json.dumps(id_) for id_ in user_ids)
+    return "".join(f"{line}\n" for line in lines)
 
 
 def model_endpoint(options: Options) -> Endpoint:

@@ -35,6 +35,16 @@ _SCORED_INTERESTS = f"""
 """
 
 
+def held_out_note(stored: StoredBoard) -> str | None:
+    """What an export does not record of a board with `--holdout`."""
+    if not (share := stored.board.holdout):
+        return None
+    return (
+        f"Board {stored.id} was run with --holdout {share}, so all this rests on the visible part "
+        "of each history alone."
+    )
+
+
 def export_tables(db: Database, stored: StoredBoard, folder: Path) -> int:
     """Write all that the board's scores rest on, and return how many profiles that is.
 

@@ -4,7 +4,7 @@ import click
 
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import board_options, results_db_option
-from gistbench.cli.terminal import show
+from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
 from gistbench.records.oracle import GivenOracle, Oracle, check_mergeable, need_models
@@ -30,6 +30,7 @@ def command(
     from gistbench.scoring import load_profiles, score_profiles
     from gistbench.store.boards import board_taxonomy, find_board
     from gistbench.store.database import Database
+    from gistbench.store.exporting import held_out_note
 
     check_writable(output, [results_db])
     other = Oracle.from_file(merge) if merge else Oracle()
@@ -45,3 +46,5 @@ def command(
         raise InputError(need_models(have))
     oracle.to_file(output)
     show(f"Wrote {output}: {plural(len(oracle.user_ids), 'user')}, from {listing(oracle.models)}.")
+    if note := held_out_note(stored):
+        notice(f"{note} The file does not say so. Use it only with the same --holdout.")

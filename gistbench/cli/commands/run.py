@@ -78,6 +78,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
 )
 @results_db_option
 @num_users_option()
+@option("--users", metavar="FILE", help="Take only these users: one id a line.")
 @option("--predictions", metavar="FILE", help="Score these profiles, under the -m name.")
 @dry_run_option
 @option("--mock", is_flag=True, help="Use the bundled three-user dataset, whatever -d says.")

@@ -1,0 +1,361 @@
+"""Training examples from a board: each chunk's real prompt, answered with verified evidence."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from gistbench.client.calls import Messages
+from gistbench.data import Dataset, Layout
+from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
+from gistbench.data.holdout import hold_out
+from gistbench.download import HUB_PREFIX, open_dataset
+from gistbench.errors import GistbenchError, InputError
+from gistbench.files import replacing
+from gistbench.official import TRAINING_TERMS
+from gistbench.profilers.llm import chunk_requests
+from gistbench.records.board import Entry, is_llm
+from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, Engagement, History
+from gistbench.records.evidence import Finding, UserResult
+from gistbench.records.rule import EvidenceRule
+from gistbench.run.reproduction import _dataset_table, data_options
+from gistbench.run.settings import Options, take_fields, users_file_text
+from gistbench.sampling import draw
+from gistbench.seeds import digest
+from gistbench.store.boards import StoredBoard
+from gistbench.store.database import Database
+from gistbench.store.origins import entry_origins
+from gistbench.store.queries import board_users
+from gistbench.store.results import load_history, load_result
+from gistbench.text import listing, name_key, one_line, plural
+
+log = logging.getLogger(__name__)
+
+_EXCERPT_WORDS, _EXCERPT_CHARACTERS = 8, 60
+
+Objects = Mapping[str, Engagement]
+"""Some objects of a chunk by id, each with the signal that the chunk shows."""
+
+
+# Who teaches, and whom
+
+
+def choose_teachers(stored: StoredBoard, models: Sequence[str]) -> list[Entry]:
+    """The entries named, in that order; else all but the controls, with the baselines last."""
+    if stored.board.imported:
+        raise InputError(
+            f"Board {stored.id} was imported, so it has no histories or citations to train on. "
+            "Choose a board that `gistbench run` made."
+        )
+    if not models:
+        teachers = [entry for entry in stored.entries.values() if not entry.is_control]
+        if not teachers:
+            raise InputError(f"Board {stored.id} has only controls. Run a model or a baseline.")
+        return sorted(teachers, key=lambda entry: not is_llm(entry.model))
+    teachers = [stored.entries[label] for label in dict.fromkeys(map(stored.label_of, models))]
+    if controls := [entry.label for entry in teachers if entry.is_control]:
+        raise InputError(
+            f"{controls[0]} is a control, whose profiles are wrong on purpose. Give -m a model, a "
+            "baseline or predictions."
+        )
+    return teachers
+
+
+class Student(NamedTuple):
+    """How the model in training is prompted. `entry` has the chunk size and the instructions."""
+
+    entry: Entry
+    object_name: str
+
+
+def student_of(
+    db: Database, stored: StoredBoard, teachers: Sequence[Entry], chunk_size: int | None
+) -> Student:
+    """The settings that the prompted teachers share. Where they differ, the defaults."""
+    prompted, object_names = [], []
+    for entry in teachers:
+        origins = entry_origins(db, stored.id, entry)
+        if origins and is_llm(entry.model) and not origins[-1].from_file:
+            prompted.append(entry)
+            object_names.append(origins[-1].object_name)
+    sizes, prompts = {one.chunk_size for one in prompted}, {one.prompt for one in prompted}
+    if len(prompts) > 1:
+        log.warning("The teachers had different prompts, so the examples have the default one.")
+    entry = Entry(
+        "student",
+        chunk_size=chunk_size or (sizes.pop() if len(sizes) == 1 else Entry.chunk_size),
+        prompt=prompts.pop() if len(prompts) == 1 else None,
+    )
+    return Student(entry, object_names[0] if prompted else stored.runs[-1].details.object_name)
+
+
+def held_out_users(db: Database, stored: StoredBoard, share: float) -> list[str]:
+    """That share of the board's users, whoever teaches. Each side gets at least one."""
+    users = board_users(db, stored.id)
+    if len(users) < 2:
+        raise InputError(f"--split needs two users, and board {stored.id} has one. Run more.")
+    count = min(max(round(share * len(users)), 1), len(users) - 1)
+    return sorted(draw(users, count, "split", stored.board.seed))
+
+
+# The log. A store keeps a history's distinct objects, and a prompt shows every row.
+
+
+class BoardLog(NamedTuple):
+    """A board's dataset, and the options with which `run` continues the board on it."""
+
+    dataset: Dataset
+    options: Options
+
+
+def find_log(db: Database, stored: StoredBoard, named: str | None, layout: Layout) -> BoardLog:
+    """The log that has the board's digest: the one `named`, else that of one of its runs."""
+    problems: dict[tuple[str, str], str] = {}
+    for path, one_layout, options in _places_to_look(db, stored, named, layout):
+        if (attempt := (path, repr(one_layout))) in problems:
+            continue
+        try:
+            dataset = open_dataset(path, one_layout)
+        except GistbenchError as error:
+            problems[attempt] = str(error)
+            continue
+        if dataset.digest == stored.board.data:
+            return BoardLog(dataset, {**data_options(path, one_layout), **options})
+        problems[attempt] = (
+            f"{path} has other rows: its digest is {dataset.digest[:12]}, and the board's "
+            f"{stored.board.data[:12]}."
+        )
+    problem = next(iter(problems.values()), "It was a DataFrame, so save it as a file.")
+    raise InputError(
+        f"The prompts are made from the log that board {stored.id} was run on. {problem}\n"
+        "Give that log, unchanged, with -d and any options that it is read with."
+    )
+
+
+def is_log(name: str) -> bool:
+    """Whether a `-d` can be opened, and is more than the name of a stored dataset."""
+    return name in CATALOGUE or name.startswith(HUB_PREFIX) or Path(name).expanduser().exists()
+
+
+def _places_to_look(
+    db: Database, stored: StoredBoard, named: str | None, layout: Layout
+) -> Iterator[tuple[str, Layout, Options]]:
+    """A path, a layout and the board's other options, as each run had them, the latest first."""
+    for run in reversed(stored.runs):
+        options = _dataset_table(db, replace(stored, runs=[run]))
+        recorded_path, recorded = options.pop("path"), Layout(**take_fields(options, Layout))
+        path = named if named and is_log(named) else recorded_path
+        if path:
+            for one in (recorded, layout) if layout == Layout() else (layout,):
+                yield path, one, options
+
+
+def licence_notice(dataset: Dataset) -> str:
+    """The data's terms, where its source or its `dataset_config` column says whose it is."""
+    config = dataset.config
+    # A detected config is named after its file, which proves nothing, and calls objects items.
+    is_marked = config.name in DATASET_CONFIGS and config.object_name != "item"
+    if dataset.source == OFFICIAL_REPOSITORY or (is_marked and config.name == OFFICIAL):
+        return f"Licence: {TRAINING_TERMS}"
+    if is_marked:
+        known = CATALOGUE[config.name]
+        return (
+            f"Licence: the examples hold text from {known.name} ({known.terms}). Read the terms at "
+            f"{known.url} before you train on them, or send them to a service."
+        )
+    if dataset.name in CATALOGUE and Path(dataset.source).parent.name == "assets":
+        return f"Licence: {CATALOGUE[dataset.name].terms}. The {dataset.name} data is invented."
+    return (
+        f"Licence: not known for {dataset.name}. The examples hold its users' histories, so check "
+        f"its terms before you train on them. If it came from the official split: {TRAINING_TERMS}"
+    )
+
+
+# The answers
+
+
+class Lesson(NamedTuple):
+    """A verified interest, with its relevant citations in one chunk."""
+
+    finding: Finding
+    cited: Objects
+    keeps_notes: bool
+
+    def to_json(self) -> dict[str, object]:
+        finding = self.finding
+        excerpt, rationale = one_line(finding.excerpt), one_line(finding.rationale)
+        if not (self.keeps_notes and excerpt and rationale):
+            liked = [row for row in self.cited.values() if row.interaction_type in POSITIVE]
+            excerpt = " ".join(liked[0].object_text.split()[:_EXCERPT_WORDS])[:_EXCERPT_CHARACTERS]
+            rationale = f"{plural(len(liked), 'positive item')} on this topic"
+        return {
+            "interest": finding.name,
+            "item_ids": [one_line(id_) for id_ in self.cited],  # as the prompt shows them
+            "evidence_excerpt": excerpt,
+            "brief_rationale": rationale,
+        }
+
+
+def _signals(rows: Iterable[Engagement]) -> Counter[str]:
+    return Counter(row.interaction_type for row in rows)
+
+
+def chunk_lessons(
+    shown: Objects, profiles: Mapping[Entry, UserResult], rule: EvidenceRule
+) -> list[Lesson]:
+    """The verified interests whose relevant citations in this chunk meet the rule by themselves.
+
+    The prompt asks for no others. A later teacher adds an interest only under a new name, and on
+    evidence that no earlier teacher has used, so that a topic is not named twice in other words.
+    """
+    lessons: dict[str, Lesson] = {}
+    for entry, result in profiles.items():
+        used = {id_ for lesson in lessons.values() for id_ in lesson.cited}
+        for finding in result.findings:
+            if not finding.verified or name_key(finding.name) in lessons:
+                continue
+            relevant = {one.object_id for one in finding.citations if one.relevant is not False}
+            cited = {id_: row for id_, row in shown.items() if id_ in relevant}
+            unused = _signals(row for id_, row in cited.items() if id_ not in used)
+            if rule.holds(_signals(cited.values())) and rule.enough_positives(unused):
+                # Notes on other items would teach quoting what is not there. A baseline's notes
+                # count the whole history.
+                is_whole = len(cited) == len(finding.citations) + len(finding.invented_ids)
+                keeps_notes = is_whole and is_llm(entry.model)
+                lessons[name_key(finding.name)] = Lesson(finding, cited, keeps_notes)
+    return list(lessons.values())
+
+
+def _is_complete(result: UserResult) -> bool:
+    """Whether a chunk's lack of a verified interest cannot be due to a failure."""
+    lost = result.failures or result.counters.truncated_chunks
+    return not lost and all(finding.verified is not None for finding in result.findings)
+
+
+# The files
+
+
+@dataclass
+class Written:
+    """What went into one file of examples."""
+
+    path: Path
+    examples: int = 0
+    empty: int = 0
+    users: set[str] = field(default_factory=set)
+
+
+class SplitFiles(NamedTuple):
+    """What `--split` writes beside the training file. `prompt` is only for custom instructions."""
+
+    examples: Path
+    users: Path
+    prompt: Path
+
+    @classmethod
+    def beside(cls, path: Path) -> "SplitFiles":
+        endings = (f"heldout{path.suffix}", "heldout-users.txt", "prompt.txt")
+        return cls(*(path.parent / f"{path.stem}.{ending}" for ending in endings))
+
+
+@dataclass
+class TrainingExport:
+    """Writes a board's examples, and counts in `left_out` what it could not use.
+
+    A chunk without a lesson is answered `[]` where it has too few positives for any interest.
+    Otherwise nothing shows that `[]` is right, and the chunk is left out unless `keep_empty`.
+    """
+
+    db: Database
+    stored: StoredBoard
+    dataset: Dataset
+    teachers: Sequence[Entry]
+    student: Student
+    keep_empty: bool = False
+    left_out: Counter[str] = field(default_factory=Counter)
+    _prompts_seen: set[str] = field(default_factory=set)
+
+    def write(self, path: Path, held_out: Sequence[str] = ()) -> list[Written]:
+        """Write the training file, and the files of any `held_out` users. All, or none."""
+        share = self.stored.board.holdout
+        visible = hold_out(self.dataset, share).visible if share else self.dataset
+        beside, written = SplitFiles.beside(path), []
+        with self.db.transaction(writing=False), ExitStack() as files:
+            if held_out:  # first, so that a prompt which both sides have is not trained on
+                scratch = files.enter_context(replacing(beside.examples))
+                written.append(self._write(beside.examples, scratch, visible, held_out))
+                texts = {beside.users: users_file_text(held_out)}
+                if prompt := self.student.entry.prompt:
+                    texts[beside.prompt] = prompt
+                for target, text in texts.items():
+                    files.enter_context(replacing(target)).write_bytes(text.encode())
+            users = sorted(set(board_users(self.db, self.stored.id)) - set(held_out))
+            training = self._write(path, files.enter_context(replacing(path)), visible, users)
+            if training.examples == training.empty:
+                raise InputError(
+                    f"There is nothing to train on: {listing(e.label for e in self.teachers)} "
+                    "verified no interest whose evidence meets the rule within "
+                    f"{plural(self.student.entry.chunk_size, 'row')}, for "
+                    f"{plural(len(users), 'training user')}. Finish the run, choose another -m, or "
+                    "raise --chunk-size."
+                )
+        return [training, *written]
+
+    def _write(self, path: Path, scratch: Path, visible: Dataset, users: Sequence[str]) -> Written:
+        written = Written(path)
+        with scratch.open("w", encoding="utf-8", newline="") as file:
+            for user_id in users:
+                for prompt, lessons in self._examples(visible.history(user_id)):
+                    answer = _compact([lesson.to_json() for lesson in lessons])
+                    messages = [*prompt, {"role": "assistant", "content": answer}]
+                    file.write(_compact({"messages": messages}) + "\n")
+                    written.examples += 1
+                    written.empty += not lessons
+                    written.users.add(user_id)
+        return written
+
+    def _examples(self, history: History) -> Iterator[tuple[Messages, list[Lesson]]]:
+        if not (profiles := self._profiles(history.user_id)):
+            self.left_out["user"] += 1
+            return
+        board, (entry, object_name) = self.stored.board, self.student
+        rows = len(history.engagements)
+        history = history.newest(max(teacher.max_history or rows for teacher in profiles))
+        trusts_silence = self.keep_empty and all(map(_is_complete, profiles.values()))
+        untaught = {
+            name_key(finding.name)
+            for result in profiles.values()
+            for finding in result.findings
+            if finding.verified
+        }
+        for number, request in enumerate(chunk_requests(history, entry, board, object_name)):
+            chunk = history.engagements[number * entry.chunk_size : (number + 1) * entry.chunk_size]
+            shown = History(history.user_id, chunk).objects
+            lessons = chunk_lessons(shown, profiles, board.rule)
+            untaught -= {name_key(lesson.finding.name) for lesson in lessons}
+            could_hold_one = board.rule.enough_positives(_signals(shown.values()))
+            if not lessons and could_hold_one and not trusts_silence:
+                self.left_out["chunk"] += 1
+            elif (key := digest(request.messages)) in self._prompts_seen:
+                self.left_out["repeated prompt"] += 1
+            else:
+                self._prompts_seen.add(key)
+                yield request.messages, lessons
+        self.left_out["verified interest"] += len(untaught)
+
+    def _profiles(self, user_id: str) -> dict[Entry, UserResult]:
+        """The user's finished results, in the order of the teachers."""
+        history = load_history(self.db, self.stored.dataset_id, user_id)
+        results = {
+            entry: load_result(self.db, self.stored.id, entry.label, history)
+            for entry in self.teachers
+        }
+        return {entry: result for entry, result in results.items() if result and result.finished}
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
