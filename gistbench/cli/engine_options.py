@@ -45,7 +45,7 @@ _judge = functools.partial(option, group="An LLM judge's settings")
 _spending = functools.partial(option, group="Spending")
 _speed = functools.partial(option, group="Speed, for each endpoint")
 
-endpoint_options = options(
+model_endpoint_options = options(
     _endpoint(
         "--base-url",
         metavar="URL",
@@ -60,6 +60,10 @@ endpoint_options = options(
         help="Its key; by default OPENAI_API_KEY. For a token that expires, give "
         "'command:CMD', where CMD prints one.",
     ),
+)
+
+endpoint_options = options(
+    model_endpoint_options,
     _endpoint(
         "--judge-base-url",
         metavar="URL",

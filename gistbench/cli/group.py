@@ -17,6 +17,7 @@ SECTIONS = {
     "Measure": ["demo", "run", "study", "smoke-test", "prompt", "cite"],
     "Read the results": ["score", "compare", "explain", "report", "audit", "correlate"],
     "Prepare data": ["datasets", "download", "convert", "inspect", "synthesize"],
+    "Tune a local model": ["train", "commonsense"],
     "Manage results": ["store", "export-oracle", "export", "import", "merge"],
 }
 

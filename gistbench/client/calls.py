@@ -12,6 +12,9 @@ Body = dict[str, Any]
 
 CHARACTERS_PER_TOKEN = 4
 
+LOCAL_PREFIX = "local:"
+"""Starts the name of a model that runs in this process."""
+
 
 @dataclass(frozen=True)
 class Request:

@@ -73,7 +73,7 @@ class Dialect:
         stream: bool = False,
         batch: bool = False,
     ) -> None:
-        """`host` is None for a caller's own client, which takes no schema."""
+        """`host` is None for a caller's own client or a local model, which take no schema."""
         self.model = model
         self.sampling = sampling
         self.quirks = ServerQuirks(dropped=[] if host else ["schema"])

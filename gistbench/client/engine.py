@@ -1,6 +1,6 @@
 """The request engine: every call of a run is cached, limited, retried and counted here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gistbench.client.address import Address
 from gistbench.client.cache import CallCache, model_key
 from gistbench.client.caller import Caller
-from gistbench.client.calls import Link
+from gistbench.client.calls import LOCAL_PREFIX, Link
 from gistbench.client.chat import CachedChat
 from gistbench.client.clients import ClientLink, LLMClient
 from gistbench.client.dialect import Dialect
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Observations = dict[str, dict[str, Any]]
 
 _NO_LIMIT = 10**9
+_LOCAL_SLOTS = 64
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class EngineSettings:
         """
         if named := self.prices.get(model):
             return named
+        if model.startswith(LOCAL_PREFIX):
+            return Price(0, 0, 0, "running in this process")
         bare, home = self.prices.get(""), self.models_address
         is_elsewhere = address and home and not set(address.urls) & set(home.urls)
         if bare and not is_elsewhere:
@@ -165,6 +168,23 @@ class Engine:
             price=self.settings.price(model, None),
         )
         return self._chat(client, caller, self._cache(self._cache_path if cached else None))
+
+    def host(self, model: str, sampling: Sampling, make_link: Callable[[], Link]) -> CachedChat:
+        """A model in this process. Its link makes its batches from the calls in flight."""
+        for owner, chat in self._chats:
+            if (owner, chat.sampling) == (model, sampling):
+                return chat
+        limits = Limits(concurrency=self.settings.limits.concurrency or _LOCAL_SLOTS, retries=0)
+        caller = Caller(
+            model,
+            "this machine",
+            link=make_link(),
+            dialect=Dialect(model, sampling, None),
+            limiter=self._limiter([model], limits),
+            meter=self.meter,
+            price=self.settings.price(model, None),
+        )
+        return self._chat(model, caller, self._cache(self._cache_path))
 
     def observations(self) -> Observations:
         """By model: the names that its server reported, and what the engine adapted or suspects."""

@@ -1,17 +1,20 @@
-"""Where a language model is: at an endpoint, or behind a client that a Python caller passed."""
+"""Where a language model is: at an endpoint, in this process, or behind a caller's client."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 from gistbench.client import LLMClient, OpenAIClient
 from gistbench.client.address import Address, Key
+from gistbench.client.calls import LOCAL_PREFIX
 from gistbench.client.chat import CachedChat
 from gistbench.client.engine import Engine
 from gistbench.client.limiter import Limits
 from gistbench.errors import InputError
+from gistbench.local import require_extra
+from gistbench.local.checkpoint import Checkpoint
 from gistbench.records.board import Sampling
 
 JUDGE_KEY_VARIABLE = "GISTBENCH_JUDGE_API_KEY"
@@ -72,6 +75,8 @@ class Endpoint:
         return replace(own, key=shared.key, key_provider=shared.key_provider, ambient=True)
 
     def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
+        if model.startswith(LOCAL_PREFIX):
+            return _connect_local(engine, model, sampling)
         if self.key_variable and not self.address.key:
             raise InputError(f"{self.key_variable} is not set. Put the key for {model} in it.")
         if self.models and self.address != self.models.address:
@@ -82,6 +87,21 @@ class Endpoint:
                 "key, run `gistbench demo`."
             )
         return engine.connect(model, self.address, sampling, limits=self.limits)
+
+
+def find_local(model: str) -> Checkpoint:
+    """The checkpoint that `local:ID_OR_FOLDER` names."""
+    require_extra(model)
+    return Checkpoint.find(model.removeprefix(LOCAL_PREFIX))
+
+
+def _connect_local(engine: Engine, model: str, sampling: Sampling) -> CachedChat:
+    checkpoint = find_local(model)
+    from gistbench.local.link import LocalLink
+
+    # A folder may hold other weights tomorrow, and they must not get today's cached replies.
+    sampling = replace(sampling, draw=f"{checkpoint.identity} {sampling.draw}".strip())
+    return engine.host(model, sampling, partial(LocalLink, checkpoint, sampling))
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,17 @@ import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gistbench.client.calls import LOCAL_PREFIX
 from gistbench.errors import InputError
 from gistbench.records.board import Entry
-from gistbench.run.connections import url_of
+from gistbench.run.connections import find_local, url_of
 from gistbench.run.plan import Plan
 from gistbench.run.settings import ModelSettings, RunSettings
 from gistbench.store import origins
 from gistbench.store.boards import board_id_of
 from gistbench.store.database import Database
 from gistbench.store.runs import list_runs
+from gistbench.text import listing
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +110,19 @@ def _check_entry(
                 urls[-1],
                 url,
             )
-    return Continuation(origins.served_names(earlier), _last_renewed(db, board_id, label, settings))
+    served_as = origins.served_names(earlier)
+    if entry.model.startswith(LOCAL_PREFIX) and served_as and not settings.same_model:
+        _check_same_weights(entry, served_as)
+    return Continuation(served_as, _last_renewed(db, board_id, label, settings))
+
+
+def _check_same_weights(entry: Entry, earlier: set[str]) -> None:
+    """A finished entry makes no call, so no reply would show that it has been trained again."""
+    if (identity := find_local(entry.model).identity) not in earlier:
+        raise InputError(
+            f"The stored results of {entry.label} come from {listing(sorted(earlier))}, and it is "
+            f"now {identity}. Give another --label for a new entry, or --fresh to replace them."
+        )
 
 
 def _last_renewed(db: Database, board_id: int, label: str, settings: RunSettings) -> float:
