@@ -26,7 +26,7 @@ def _pairs(_: click.Context, parameter: click.Parameter, given: tuple[str, ...])
     pairs: dict[str, str] = {}
     for pair in given:
         # Our names hold no equals sign, and the log's may.
-        split = pair.partition if parameter.name == "columns" else pair.rpartition
+        split = pair.rpartition if parameter.name == "signals" else pair.partition
         left, equals, right = (part.strip() for part in split("="))
         if not (equals and right):
             raise click.BadParameter(f"{pair!r} is not of the form {parameter.metavar}.")
@@ -52,13 +52,28 @@ layout_options = bundled(
         callback=_pairs,
         help="Your name for a column, as in user_id=member. Repeatable.",
     ),
+    constants=_option(
+        "--set",
+        "constants",
+        metavar="COLUMN=VALUE",
+        multiple=True,
+        callback=_pairs,
+        help="One value for every row, as in user_id=me or interaction_type=implicit_positive. "
+        "Repeatable.",
+    ),
+    skip_incomplete=_option(
+        "--skip-incomplete",
+        is_flag=True,
+        help="Leave out, and count, the rows that lack an id, an event or a text.",
+    ),
     signals=_option(
         "--signal",
         "signals",
         metavar="EVENT=SIGNAL",
         multiple=True,
         callback=_pairs,
-        help="What an event means, as in like=explicit_positive or login=drop. Repeatable.",
+        help="What an event means, as in like=explicit_positive or login=drop. * is any other "
+        "event. Repeatable.",
     ),
     rating_column=_option(
         "--rating-column", metavar="NAME", help="Take the signals from this column of ratings."

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gistbench.data.layout import DROP, Layout
+from gistbench.data.layout import DROP, OTHER_EVENTS, Layout
 from gistbench.data.rows import Array, categorical, for_each_value, from_dictionary, map_values
 from gistbench.errors import InputError
 from gistbench.files import cell_text, column_key, id_text, parse_number, shown, tidy
 from gistbench.files.batches import Batch
-from gistbench.files.cells import MISSING, ROUNDED_ID, SPREADSHEET_ERROR
+from gistbench.files.cells import FILL_IT_IN, MISSING, ROUNDED_ID, SPREADSHEET_ERROR
+from gistbench.files.columns import SKIP_INCOMPLETE
 from gistbench.records.engagement import (
     EXPLICIT_NEGATIVE,
     EXPLICIT_POSITIVE,
@@ -43,7 +45,12 @@ def tidy_column(batch: Batch, name: str) -> pd.Categorical:
     return map_values(from_dictionary(encoded), tidy)
 
 
-def id_column(batch: Batch, name: str) -> pd.Categorical:
+def empty_cells(batch: Batch, name: str) -> Array:
+    """For each row, whether it has no value in this column."""
+    return for_each_value(tidy_column(batch, name), ("", '=""').__contains__)
+
+
+def id_column(batch: Batch, name: str, if_empty: str = FILL_IT_IN) -> pd.Categorical:
     """A column of ids. Refuses an id that is empty, or that a spreadsheet has spoiled."""
     column = tidy_column(batch, name)
     if all(map(str.isalnum, column.categories.tolist())):  # nothing to clean or to refuse
@@ -51,7 +58,7 @@ def id_column(batch: Batch, name: str) -> pd.Categorical:
     column = map_values(column, lambda id_: _KEPT_AS_TEXT.sub(r"\1", id_))
     if (unusable := for_each_value(column, _UNUSABLE_ID.match)).any():
         row = int(unusable.argmax())
-        id_text(column[row], name, batch.place(row))  # raises the error that says why
+        id_text(column[row], name, batch.place(row), if_empty)  # raises the error that says why
     if all(map(_FLOAT_ID.fullmatch, column.categories)):
         log.info(
             "Every %s is written like %s, and is read like %s.", name, column[0], column[0][:-2]
@@ -133,19 +140,22 @@ def labels_of_events(batch: Batch, name: str, layout: Layout) -> pd.Categorical:
     column = tidy_column(batch, name)
     given = _given_labels(column, name, layout)
     labels = {
-        event: given.get(event) or _SIGNAL_BY_KEY.get(column_key(event), "")
+        event: given.get(event)
+        or _SIGNAL_BY_KEY.get(column_key(event))
+        or _label(layout.signals.get(OTHER_EVENTS, ""), name, event)
         for event in column.categories
     }
     if unknown := [event for event, label in labels.items() if not label]:
         value, *others = unknown
         place = batch.place(int((column == value).argmax()))
         also = f" Also unknown: {listing(map(shown, others))}." if others else ""
-        fix = (
-            f"For ratings, pass --rating-column {name}."
-            if parse_number(value) is not None
-            else f"Say what it means, as in --signal {shown(f'{value}={EXPLICIT_POSITIVE}')}, "
-            f"or ={DROP} to leave such rows out."
-        )
+        meaning = f"Say what it means, as in --signal {shown(f'{value}={EXPLICIT_POSITIVE}')}"
+        if parse_number(value) is not None:
+            fix = f"For ratings, pass --rating-column {shlex.quote(name)}."
+        elif value:
+            fix = f"{meaning}, or ={DROP} to leave such rows out."
+        else:
+            fix = f"{meaning}. {SKIP_INCOMPLETE}"
         raise InputError(
             f"{place}: {name} is {shown(value) if value else 'empty'}, which is invalid. "
             f"The signals are {listing(SIGNALS)}. {fix}{also}"
@@ -181,10 +191,16 @@ def _given_labels(column: pd.Categorical, name: str, layout: Layout) -> dict[str
     """The labels of the column's values that `--signal` names."""
     meanings = {_event_key(event): signal for event, signal in layout.signals.items()}
     return {
-        event: _SIGNAL_BY_KEY.get(column_key(signal), f"{name} is {shown(event)}")
+        event: _label(signal, name, event)
         for event in (column.categories if meanings else ())
         if (signal := meanings.get(_event_key(event)))
     }
+
+
+def _label(meaning: str, name: str, event: str) -> str:
+    """The signal that `--signal` gives an event, or the reason to drop it. Empty for no meaning."""
+    reason = f"{name} is {shown(event) if event else 'empty'}"
+    return _SIGNAL_BY_KEY.get(column_key(meaning), reason) if meaning else ""
 
 
 def _event_key(event: str) -> str:

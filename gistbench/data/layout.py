@@ -21,6 +21,7 @@ called. Unlike metadata, it survives every format, a new file name and a spreads
 CUSTOM = "custom:"
 
 DROP = "drop"
+OTHER_EVENTS = "*"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Layout:
     for each of the log's event names. With a `rating_column`, ratings of `liked_from` or more are
     explicit positives, those of `disliked_to` or less explicit negatives, and the rest implicit
     positives. An object's text is its `text_columns`, taken from the table `items` if there is one,
-    in which `item_key` holds the ids.
+    in which `item_key` holds the ids. `constants` gives every row one value in a column of ours.
+    With `skip_incomplete`, a row that lacks an id, an event or a text is dropped and counted.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -46,6 +48,8 @@ class Layout:
     day_first: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+    constants: Mapping[str, str] = field(default_factory=dict)
+    skip_incomplete: bool = False
 
     def __post_init__(self) -> None:
         for name in self.columns:
@@ -57,20 +61,40 @@ class Layout:
                 f"--disliked-to ({self.disliked_to:g}) must be below --liked-from "
                 f"({self.liked_from:g})."
             )
-        if self.rating_column and self._given(SIGNAL):
+        if self.rating_column and _lookup(self.columns, SIGNAL):
             raise InputError(
                 f"Signals come from --rating-column or --column {SIGNAL}=..., not both."
             )
         if self.item_key and not self.items:
             raise InputError("--item-key names a column of the --items table. Give that too.")
+        self._check_constants()
+
+    def _check_constants(self) -> None:
+        for name in self.constants:
+            _check_choice("--set", name, COLUMNS, "Our name comes first, as in user_id=me.")
+        other_sources = [
+            *((ours, "--column", _lookup(self.columns, ours)) for ours in COLUMNS),
+            (SIGNAL, "--rating-column", self.rating_column),
+            (TEXT, "--text-column", self.text_columns),
+            (TEXT, "--items", self.items),
+        ]
+        for ours, flag, given in other_sources:
+            if given and self.constant(ours):
+                raise InputError(f"{ours} comes from --set or from {flag}, not both.")
+        if (signal := self.constant(SIGNAL)) and not self.signals:
+            _check_choice(f"--set {SIGNAL}", signal, SIGNALS, "A view is implicit_positive.")
 
     def column(self, ours: str) -> str:
-        """The log's name for one of `COLUMNS`."""
-        return self._given(ours) or ours
+        """The log's name for one of `COLUMNS`. A constant gets a name that no log has."""
+        return f"--set {ours}" if self.constant(ours) else _lookup(self.columns, ours) or ours
 
-    def _given(self, ours: str) -> str | None:
-        named = {column_key(name): theirs for name, theirs in self.columns.items()}
-        return named.get(column_key(ours))
+    def constant(self, ours: str) -> str | None:
+        """The value that every row gets in one of `COLUMNS`, if there is one."""
+        return _lookup(self.constants, ours)
+
+
+def _lookup(by_column: Mapping[str, str], ours: str) -> str | None:
+    return {column_key(name): value for name, value in by_column.items()}.get(column_key(ours))
 
 
 def _check_choice(flag: str, name: str, choices: tuple[str, ...], hint: str) -> None:

@@ -7,23 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from gistbench.data.fields import (
+    empty_cells,
     id_column,
     labels_of_events,
     labels_of_ratings,
     text_column,
     tidy_column,
 )
-from gistbench.data.layout import CONFIG, CUSTOM, OBJECT, SIGNAL, TEXT, TIME, USER, Layout
-from gistbench.data.rows import RowCounts, events, signal_counts, with_texts
+from gistbench.data.layout import COLUMNS, CONFIG, CUSTOM, OBJECT, SIGNAL, TEXT, TIME, USER, Layout
+from gistbench.data.rows import Array, RowCounts, events, signal_counts, with_texts
 from gistbench.data.times import time_column
 from gistbench.errors import InputError
-from gistbench.files import StrPath, shown
+from gistbench.files import StrPath, column_key, shown
 from gistbench.files.batches import Batch
-from gistbench.files.columns import Request, empty_file
+from gistbench.files.columns import SKIP_INCOMPLETE, Request, empty_file
 from gistbench.files.sources import Source
 from gistbench.files.tables import find_tables, read_batches
 from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
@@ -31,10 +33,15 @@ from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
-_ADVICE = (
-    "Give your names with --column, as in --column user_id=member. For ratings there is "
-    "--rating-column, for a separate item table --items, and for a public set `gistbench convert`."
-)
+_ADVICE = "For a public set there is `gistbench convert`. For your own log:"
+_FIXES = {
+    USER: f"--column {USER}=NAME, or --set {USER}=me if the history is one person's",
+    OBJECT: f"--column {OBJECT}=NAME; a title can serve as the id",
+    TEXT: "--text-column NAME, with --items FILE if another table has the texts",
+    SIGNAL: f"--column {SIGNAL}=NAME, --rating-column NAME, or --set {SIGNAL}=implicit_positive "
+    "if every row is a view",
+}
+_IF_EMPTY = f"Fill it in. {SKIP_INCOMPLETE}"
 _TIME_LIKE = re.compile(r"time|date|(^|[\W_])(ts|at|when)$", re.IGNORECASE)
 
 
@@ -76,7 +83,18 @@ def log_request(layout: Layout) -> Request:
         layout.rating_column or layout.column(SIGNAL),
         *([time] if time != TIME else []),
     ]
-    return Request(required, [time, CONFIG], layout.encoding, layout.sheet, _ADVICE)
+    constants = [layout.column(ours) for ours in COLUMNS if layout.constant(ours)]
+    required = [name for name in required if name not in constants]
+    fixes = {name: _FIXES.get(name, "check the name in your flag") for name in required}
+    return Request(
+        required,
+        [time, CONFIG],
+        layout.encoding,
+        layout.sheet,
+        advice=_ADVICE,
+        fixes=fixes,
+        skip_short=layout.skip_incomplete,
+    )
 
 
 def file_log(path: StrPath, layout: Layout) -> Log:
@@ -85,13 +103,19 @@ def file_log(path: StrPath, layout: Layout) -> Log:
     if layout.items and len(sources) > 1:
         items = Path(layout.items).resolve()
         sources = [one for one in sources if not Path(one.name).resolve().is_relative_to(items)]
-    read = batch_log(_read_whole(sources, log_request(layout), str(path)), str(path), layout)
+    request = log_request(layout)
+    if len(sources) > 1:
+        advice = f"All {len(sources)} tables in {path} are read as one log: to read one, name it."
+        request = dataclasses.replace(request, advice=f"{advice} {request.advice}")
+    read = batch_log(_read_whole(sources, request, str(path)), str(path), layout)
     pa.default_memory_pool().release_unused()  # Arrow keeps the raw columns' memory otherwise
     return read
 
 
 def frame_log(df: pd.DataFrame, layout: Layout) -> Log:
-    request = dataclasses.replace(log_request(layout), advice="Rename yours, or add them.")
+    request = dataclasses.replace(
+        log_request(layout), advice="Rename yours, or add them.", fixes={}
+    )
     return batch_log(Batch.of_frame(df, request), "The DataFrame", layout)
 
 
@@ -102,22 +126,24 @@ def frame_user_ids(df: pd.DataFrame) -> list[str]:
 
 def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
     """Check and clean the columns that were read for `log_request(layout)`."""
-    if not len(batch):
+    if not (len(batch) or batch.short_lines):
         raise InputError(f"{name} is empty. It needs a row for each engagement.")
+    batch, counts = _with_constants(batch, name, layout), RowCounts()
+    if layout.skip_incomplete:
+        batch = _complete_rows(batch, _needed_values(layout), name, counts)
     with ThreadPoolExecutor(1) as pool:  # the texts take longer than all the other columns
         texts = pool.submit(_texts, batch, name, layout)
-        users = id_column(batch, layout.column(USER))
-        objects = id_column(batch, layout.column(OBJECT))
+        users = id_column(batch, layout.column(USER), _IF_EMPTY)
+        objects = id_column(batch, layout.column(OBJECT), _IF_EMPTY)
         if layout.rating_column:
             labels = labels_of_ratings(batch, layout.rating_column, layout)
         else:
             labels = labels_of_events(batch, layout.column(SIGNAL), layout)
         times = time_column(batch, layout.column(TIME), layout.day_first)
 
-    counts = RowCounts()
     rows = with_texts(events(users, objects, labels, times), texts.result(), counts)
     if rows.empty:
-        raise InputError(f"No row of {name} is left. Dropped: {counts.describe()}.")
+        raise _none_left(name, counts)
     if counts.dropped:
         log.info("Of %s, dropped %s.", plural(counts.read, "row"), counts.describe())
     counts.warn_if_few_found()
@@ -127,9 +153,47 @@ def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
     return dataclasses.replace(read, object_name=layout.object_name or read.object_name)
 
 
+def _with_constants(batch: Batch, name: str, layout: Layout) -> Batch:
+    for ours in COLUMNS:
+        if value := layout.constant(ours):
+            if column_key(ours) in map(column_key, batch.header):
+                log.warning("--set %s=%s replaces that column of %s.", ours, value, name)
+            batch = batch.with_constant(layout.column(ours), value)
+    return batch
+
+
+def _needed_values(layout: Layout) -> list[tuple[str, ...]]:
+    """Groups of columns, in each of which a complete row has a value."""
+    needed: list[tuple[str, ...]] = [(layout.column(USER),), (layout.column(OBJECT),)]
+    if not (layout.rating_column or "" in layout.signals):  # where an empty cell has a meaning
+        needed.append((layout.column(SIGNAL),))
+    return needed if layout.items else [*needed, _text_names(layout)]
+
+
+def _complete_rows(
+    batch: Batch, needed: list[tuple[str, ...]], name: str, counts: RowCounts
+) -> Batch:
+    """The rows that have a value in each group of columns. The others are added to `counts`."""
+    counts.drop("the line has too few fields", batch.short_lines)
+    complete: Array = np.ones(len(batch), bool)
+    for group in needed:
+        empty = np.logical_and.reduce([empty_cells(batch, column) for column in group])
+        verb = "is" if len(group) == 1 else "are"
+        counts.drop(f"{' and '.join(group)} {verb} empty", (complete & empty).sum())
+        complete &= ~empty
+    counts.read += batch.short_lines + int((~complete).sum())
+    if not complete.any():
+        raise _none_left(name, counts)
+    return batch if complete.all() else batch.take(np.flatnonzero(complete))
+
+
+def _none_left(name: str, counts: RowCounts) -> InputError:
+    return InputError(f"No row of {name} is left. Dropped: {counts.describe()}.")
+
+
 def _read_whole(sources: list[Source], request: Request, name: str) -> Batch:
     batches = [batch for source in sources for batch in read_batches(source, request)]
-    if not any(map(len, batches)):
+    if not any(len(batch) or batch.short_lines for batch in batches):
         raise empty_file(name)
     return Batch.joined(batches)
 
@@ -145,13 +209,17 @@ def _texts(batch: Batch, name: str, layout: Layout) -> pd.Categorical | dict[str
     texts, columns = text_column(batch, _text_names(layout)), listing(_text_names(layout))
     empty = texts == ""
     if empty.all():
-        raise InputError(f"Every {columns} in {name} is empty, so a model has nothing to read.")
+        raise InputError(
+            f"Every {columns} in {name} is empty, so a model has nothing to read. Name another "
+            "column with --text-column."
+        )
     if empty.any():
         log.warning(
-            "%s is empty in %s (first: %s). They are kept, but cannot support an interest.",
+            "%s is empty in %s (first: %s). They are kept, but cannot support an interest. %s",
             columns,
             plural(int(empty.sum()), "row"),
             batch.place(int(empty.argmax())),
+            SKIP_INCOMPLETE,
         )
     return texts
 
@@ -159,13 +227,19 @@ def _texts(batch: Batch, name: str, layout: Layout) -> pd.Categorical | dict[str
 def _item_texts(path: str, layout: Layout) -> dict[str, str]:
     keys = [layout.item_key] if layout.item_key else [layout.column(OBJECT), OBJECT, "id"]
     advice = "Name the columns that describe an object with --text-column."
-    request = Request(_text_names(layout), keys, layout.encoding, advice=advice)
+    request = Request(
+        _text_names(layout), keys, layout.encoding, advice=advice, skip_short=layout.skip_incomplete
+    )
     batch = _read_whole(find_tables(path), request, path)
     key = next((key for key in keys if key in batch.columns), keys[0])
     Request([key], advice="Name its id column with --item-key.").check(batch.header, path)
+    if layout.skip_incomplete:
+        batch = _complete_rows(batch, [(key,)], path, skipped := RowCounts())
+        if skipped.dropped:
+            log.info("Of the rows of %s, dropped %s.", path, skipped.describe())
 
     items = pd.DataFrame(
-        {OBJECT: id_column(batch, key), TEXT: text_column(batch, _text_names(layout))}
+        {OBJECT: id_column(batch, key, _IF_EMPTY), TEXT: text_column(batch, _text_names(layout))}
     ).drop_duplicates()
     if (repeated := items[OBJECT].duplicated()).any():
         row = repeated.idxmax()

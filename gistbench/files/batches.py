@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +24,14 @@ class Batch:
     """Some rows of a table, as Arrow columns under the names that were asked for.
 
     `header` has all the table's names. `place(i)` says where row `i` is, as in `log.csv, line 7`.
+    `short_lines` counts the lines that were skipped under `Request.skip_short`.
     """
 
     columns: dict[str, Any]
     header: Sequence[str]
     length: int
     place: Callable[[int], str]
+    short_lines: int = 0
 
     def __len__(self) -> int:
         return self.length
@@ -49,6 +51,17 @@ class Batch:
             self.columns[name] = column
             pa.default_memory_pool().release_unused()
         return column
+
+    def take(self, rows: Any) -> "Batch":
+        """The rows at these positions, each with the place that it had."""
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        place = self.place
+        return Batch(columns, self.header, len(rows), lambda row: place(int(rows[row])))
+
+    def with_constant(self, name: str, text: str) -> "Batch":
+        """The batch with one more column, which has this text in every row."""
+        column = pa.repeat(pa.scalar(cell_text(text), pa.large_string()), len(self))
+        return replace(self, columns=self.columns | {name: column})
 
     def records(self) -> Iterator[Record]:
         """The rows one at a time, with Python values."""
@@ -84,7 +97,8 @@ class Batch:
             return places[at](row - starts[at])
 
         header = dict.fromkeys(name for batch in batches for name in batch.header)
-        return cls(columns, list(header), starts[-1], place)
+        short_lines = sum(batch.short_lines for batch in batches)
+        return cls(columns, list(header), starts[-1], place, short_lines)
 
     @classmethod
     def of_table(cls, table: Any, name: str, request: Request) -> "Batch":

@@ -19,6 +19,7 @@ ROUNDED_ID = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
 SPREADSHEET_ERROR = r"^#(NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!|#{3,})$"
 MISSING = frozenset({"", "-", "na", "n/a", "nan", "nat", "none", "null", "\\n"})
 """The values, in lower case, that stand for no number or no time. As ids or texts they are kept."""
+FILL_IT_IN = "Fill it in, or remove the row."
 
 _EDGES = re.compile(r"^[\s\x00\ufeff\u200b]+|(?<![\s\x00\ufeff\u200b])[\s\x00\ufeff\u200b]+$")
 _ODD_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\r": "\n", "\x00": None})
@@ -67,13 +68,13 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def id_text(value: object, what: str, place: str) -> str:
+def id_text(value: object, what: str, place: str, if_empty: str = FILL_IT_IN) -> str:
     """An id as text. Refuses one that is missing, or that a spreadsheet has spoiled."""
     if isinstance(value, list | Mapping | bool):
         raise InputError(f"{place}: {what} is {shown(value)}. It must be text or a whole number.")
     text = tidy(cell_text(value))
     if not text:
-        raise InputError(f"{place}: {what} is empty. Fill it in, or remove the row.")
+        raise InputError(f"{place}: {what} is empty. {if_empty}")
     if re.match(ROUNDED_ID, text) or re.match(SPREADSHEET_ERROR, text):
         cause = "turned into an error" if text.startswith("#") else "rounded"
         raise InputError(

@@ -3,8 +3,8 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from gistbench.text import listing, plural
 log = logging.getLogger(__name__)
 
 HEADER_SEARCH_ROWS = 50
+SKIP_INCOMPLETE = "To leave out such rows, pass --skip-incomplete."
 
 
 class Record(NamedTuple):
@@ -32,13 +33,20 @@ def column_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Request:
-    """The columns to read from a table. `advice` ends the message for a missing column."""
+    """The columns to read from a table.
+
+    The message for missing columns ends with `advice`, and with their own entries in `fixes`.
+    `skip_short` says whether to skip the lines that end before a wanted column. It is None for a
+    table that `--skip-incomplete` does not apply to.
+    """
 
     required: Sequence[str]
     optional: Sequence[str] = ()
     encoding: str | None = None
     sheet: str | None = None
     advice: str = "Name the columns so in the first row."
+    fixes: Mapping[str, str] = field(default_factory=dict)
+    skip_short: bool | None = None
 
     @property
     def names(self) -> list[str]:
@@ -56,9 +64,12 @@ class Request:
         """Refuse a header that lacks a required column."""
         if missing := self.missing(header):
             present = listing((name.strip()[:40] for name in header if name.strip()), 20)
+            fixes = "".join(
+                f"\n  {name}: {self.fixes[name]}" for name in missing if name in self.fixes
+            )
             raise InputError(
                 f"{table} is missing the required column{'s' * (len(missing) > 1)} "
-                f"{listing(missing)}. It has: {present or 'nothing'}. {self.advice}"
+                f"{listing(missing)}. It has: {present or 'nothing'}. {self.advice}{fixes}"
             )
 
     def positions(self, header: Sequence[str], table: str) -> dict[str, int]:

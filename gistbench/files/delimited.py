@@ -10,7 +10,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from typing import Any
 
@@ -22,7 +22,13 @@ import pyarrow.csv
 from gistbench.errors import InputError
 from gistbench.files.batches import Batch, numbered
 from gistbench.files.cells import shown
-from gistbench.files.columns import HEADER_SEARCH_ROWS, Request, empty_file, is_filler
+from gistbench.files.columns import (
+    HEADER_SEARCH_ROWS,
+    SKIP_INCOMPLETE,
+    Request,
+    empty_file,
+    is_filler,
+)
 from gistbench.files.sources import (
     MAX_LINE_CHARACTERS,
     Source,
@@ -39,6 +45,7 @@ log = logging.getLogger(__name__)
 BLOCK_BYTES = 4 << 20
 _BLOCKS_AT_ONCE = 3
 _SEPARATORS = ",\t;|"
+_ONE_COLUMN = "That is one column. Separate columns by commas, tabs, semicolons, bars or spaces."
 _LINE_END = r"\r\n|\r|\n"
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -78,10 +85,15 @@ class DelimitedFile:
             return request.matches(header), len(header)
 
         self.separator = max(_SEPARATORS, key=header_fit)
+        if header_fit(self.separator)[0] == 0 and header_fit(" ")[0] > 1:
+            self.separator = " "  # a last resort, since names and titles hold spaces too
+        if header_fit(self.separator) == (0, 1) and len(request.required) > 1:
+            request = replace(request, advice=_ONE_COLUMN, fixes={})
         rows = split_top(self.separator)
         at, self.positions = request.find_header(rows, source.name)
         self.header = rows[at]
         self._lines_to_header = top[: at + 1]
+        self._skip_short = request.skip_short
         self._has_warned = False
 
     def batches(self) -> Iterator[Batch]:
@@ -90,16 +102,16 @@ class DelimitedFile:
         blocks = self._blocks(quoting)
 
         def batch(block: tuple[int, str]) -> Batch:
-            table, lines = self._parse(*block, quoting)
+            table, lines, short_lines = self._parse(*block, quoting)
             # The parser leaves gaps in its buffers, and a copy frees them.
             columns = {name: table[at].combine_chunks() for name, at in self.positions.items()}
             place = numbered(f"{self.source.name}, line", lines)
-            return Batch(columns, self.header, len(table), place)
+            return Batch(columns, self.header, len(table), place, short_lines)
 
         with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:  # Arrow releases the GIL
             parsing = deque(pool.submit(batch, block) for block in islice(blocks, _BLOCKS_AT_ONCE))
             while parsing:
-                if len(parsed := parsing.popleft().result()):
+                if len(parsed := parsing.popleft().result()) or parsed.short_lines:
                     yield parsed
                 if block := next(blocks, None):
                     parsing.append(pool.submit(batch, block))
@@ -194,21 +206,22 @@ class DelimitedFile:
         if rest:
             yield line, rest + "\n"
 
-    def _parse(self, first_line: int, text: str, quoting: _Quoting) -> tuple[Any, Any]:
-        """The rows of a block that hold data, as an Arrow table, and the line of each."""
+    def _parse(self, first_line: int, text: str, quoting: _Quoting) -> tuple[Any, Any, int]:
+        """Like `_read_rows`, but only the rows that hold data."""
         separator = self._separator_pattern
         quoted_field = rf"(?<![^{separator}\r\n]) *({_QUOTED})"
         quoted = '"' in text and not quoting.quotes_are_text
-        if quoted and _has_padded_quote(text, separator):  # which Arrow would take for text
+        # Arrow would take a quote after padding for text.
+        if quoted and self.separator != " " and _has_padded_quote(text, separator):
             text = re.sub(quoted_field, r"\1", text)
         if self._has_return_inside_row(text, quoted):
             text = re.sub(
                 f"{quoted_field}|{_LONE_RETURN.pattern}", lambda match: match[1] or " ", text
             )
-        table, lines = self._read_rows(text, first_line, quoted)
+        table, lines, short_lines = self._read_rows(text, first_line, quoted)
         if quoted and not self._has_warned:
             self._warn_of_swallowed_rows(text, first_line, lines)
-        return self._without_filler(table, lines)
+        return (*self._without_filler(table, lines), short_lines)
 
     def _has_return_inside_row(self, text: str, quoted: bool) -> bool:
         """Whether lone carriage returns cut rows short, in a file whose lines end in line feeds."""
@@ -218,8 +231,11 @@ class DelimitedFile:
         _, uneven = self._read_csv(text, quoted)
         return any(row.actual_columns < row.expected_columns and row.text.strip() for row in uneven)
 
-    def _read_rows(self, text: str, first_line: int, quoted: bool) -> tuple[Any, Any]:
-        """Every row of a block, as an Arrow table as wide as the header, and the line of each."""
+    def _read_rows(self, text: str, first_line: int, quoted: bool) -> tuple[Any, Any, int]:
+        """Every row of a block, as an Arrow table as wide as the header, and the line of each.
+
+        The third value counts the rows that are too short, which are left blank.
+        """
         table, uneven = self._read_csv(text, quoted)
         uneven_at = np.array([row.number - 1 for row in uneven], np.int64)
         even_at = np.delete(np.arange(len(table) + len(uneven)), uneven_at)
@@ -235,7 +251,7 @@ class DelimitedFile:
             evened = "".join(map(self._evened, uneven, lines[uneven_at]))
             table = pa.concat_tables([table, self._read_csv(evened, quoted)[0]])
             table = table.take(np.concatenate([even_at, uneven_at]).argsort())
-        return table, lines
+        return table, lines, sum(map(self._is_short, uneven))
 
     def _read_csv(self, text: str, quoted: bool) -> tuple[Any, list[Any]]:
         """The rows that are as wide as the header, as an Arrow table, and the other rows."""
@@ -264,21 +280,28 @@ class DelimitedFile:
         )
         return table, uneven
 
+    def _is_short(self, row: Any) -> bool:
+        """Whether a row that is not blank ends before a wanted column."""
+        ends_early = row.actual_columns <= max(self.positions.values(), default=0)
+        return bool(ends_early and row.text.replace(self.separator, "").strip())
+
     def _evened(self, row: Any, line: int) -> str:
         """A row at the header's width, if it only has extra empty fields or lacks unwanted ones."""
         text: str = row.text
         lacking: int = row.expected_columns - row.actual_columns
-        if not text.replace(self.separator, "").strip():
+        is_short = self._is_short(row)
+        if not text.replace(self.separator, "").strip() or (is_short and self._skip_short):
             return "\n"
-        if lacking > 0 and row.actual_columns > max(self.positions.values(), default=0):
+        if lacking > 0 and not is_short:
             return text + self.separator * lacking + "\n"
         kept, *extra = text.rsplit(self.separator, abs(lacking))
         if lacking < 0 and not "".join(extra).strip():
             return kept + "\n"
+        skip = f" {SKIP_INCOMPLETE}" if is_short and self._skip_short is not None else ""
         raise InputError(
             f"{self._place(line)} has {plural(row.actual_columns, 'field')}, and the header has "
             f"{len(self.header)}: {shown(text)}. Put a text that holds {self.separator!r} or a "
-            "line break in double quotes, and remove any line that is not data."
+            f"line break in double quotes, and remove any line that is not data.{skip}"
         )
 
     def _without_filler(self, table: Any, lines: Any) -> tuple[Any, Any]:

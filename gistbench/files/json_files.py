@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import accumulate, chain, islice
 from typing import Any
@@ -113,10 +113,10 @@ def check_nesting(text: str, place: str) -> None:
 def json_records(source: Source, request: Request) -> Iterator[Record]:
     """The objects of JSON Lines, of an array, or of a table as pandas writes one.
 
-    A wanted name with dots, such as `user.id`, reaches into nested objects.
+    A wanted name with dots, such as `user.id`, reaches into nested objects and lists of them.
     """
     dotted = any("." in name for name in request.names)
-    objects = _objects(source, request, _flattened if dotted else lambda found: found)
+    objects = _objects(source, request, _flattened_with_lists if dotted else lambda found: found)
     first = list(islice(objects, _KEY_SEARCH_RECORDS))
     if not first:
         raise empty_file(source.name)
@@ -177,3 +177,14 @@ def _flattened(found: dict[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def _flattened_with_lists(found: dict[str, Any]) -> dict[str, Any]:
+    """Like `_flattened`, and a list of objects also gives a list for each of their keys."""
+    flat, gathered = _flattened(found), defaultdict(list)
+    for key, value in flat.items():
+        members = [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
+        for member in members:
+            for inner, held in _flattened_with_lists(member).items():
+                gathered[f"{key}.{inner}"].append(held)
+    return {**gathered, **flat}

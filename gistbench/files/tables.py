@@ -104,6 +104,11 @@ def format_of(source: Source) -> Format:
     if head.startswith(b"PK\x03\x04"):
         return "workbook"
     text = head.translate(None, b"\x00 \t\r\n").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16)
+    if text.lower().startswith((b"<html", b"<!doctypehtml")):
+        raise InputError(
+            f"{source.name} is a web page. Export the data as CSV or JSON: Google Takeout offers "
+            "JSON under 'Multiple formats'."
+        )
     marks = (b"{", b"[", b"//", b"```") if source.file_name.endswith(_JSON_SUFFIXES) else ()
     return "json" if text.startswith((b'{"', b"[{", *marks)) else "delimited"
 
