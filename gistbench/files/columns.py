@@ -63,7 +63,7 @@ class Request:
     def check(self, header: Sequence[str], table: str) -> None:
         """Refuse a header that lacks a required column."""
         if missing := self.missing(header):
-            present = listing((name.strip()[:40] for name in header if name.strip()), 20)
+            present = listing((name.strip()[:40] for name in header if name.strip()), 40)
             fixes = "".join(
                 f"\n  {name}: {self.fixes[name]}" for name in missing if name in self.fixes
             )

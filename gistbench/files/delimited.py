@@ -10,7 +10,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import Any
 
@@ -45,7 +45,6 @@ log = logging.getLogger(__name__)
 BLOCK_BYTES = 4 << 20
 _BLOCKS_AT_ONCE = 3
 _SEPARATORS = ",\t;|"
-_ONE_COLUMN = "That is one column. Separate columns by commas, tabs, semicolons, bars or spaces."
 _LINE_END = r"\r\n|\r|\n"
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -85,11 +84,13 @@ class DelimitedFile:
             return request.matches(header), len(header)
 
         self.separator = max(_SEPARATORS, key=header_fit)
-        if header_fit(self.separator)[0] == 0 and header_fit(" ")[0] > 1:
+        matches, width = header_fit(self.separator)
+        too_narrow = width == 1 and len(request.required) > 1
+        if not matches and (too_narrow or header_fit(" ")[0] > 1):
             self.separator = " "  # a last resort, since names and titles hold spaces too
-        if header_fit(self.separator) == (0, 1) and len(request.required) > 1:
-            request = replace(request, advice=_ONE_COLUMN, fixes={})
         rows = split_top(self.separator)
+        if not matches:
+            _refuse_unknown_separator(rows, request, source.name)
         at, self.positions = request.find_header(rows, source.name)
         self.header = rows[at]
         self._lines_to_header = top[: at + 1]
@@ -185,8 +186,10 @@ class DelimitedFile:
             if rest:
                 line += _count_lines(text)
         if rest:
+            limit = f"within the limit of {MAX_LINE_CHARACTERS:,} characters"
+            where = limit if len(rest) > MAX_LINE_CHARACTERS else "where its field ends"
             raise _StrayQuoteError(
-                f"{self._place(line)} has a double quote that is not closed where its field ends: "
+                f"{self._place(line)} has a double quote that is not closed {where}: "
                 f"{shown(rest[:100].splitlines()[0])}. Close it, and write a quote inside a text "
                 'as two ("").'
             )
@@ -336,6 +339,16 @@ class DelimitedFile:
 
     def _place(self, line: int) -> str:
         return f"{self.source.name}, line {line}"
+
+
+def _refuse_unknown_separator(rows: list[list[str]], request: Request, name: str) -> None:
+    """Refuse a line that holds several of the wanted names in its only field."""
+    for number, row in enumerate(rows, 1):
+        if len(row) == 1 and sum(wanted in row[0] for wanted in set(request.required)) > 1:
+            raise InputError(
+                f"{name}, line {number} has the header in one column: {shown(row[0])}. Separate "
+                "columns by commas, tabs, semicolons, bars or spaces."
+            )
 
 
 def _split_after_rows(text: str, row_pattern: str) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from gistbench.errors import InputError
 from gistbench.files.cells import shown
 from gistbench.files.columns import Record, Request, empty_file
 from gistbench.files.locations import StrPath
-from gistbench.files.sources import Source, bounded_lines, find_encoding, open_text
+from gistbench.files.sources import Source, bounded_lines, find_encoding, open_text, whole_text
 
 MAX_NESTING = 100
 _KEY_SEARCH_RECORDS = 1000
@@ -50,12 +50,12 @@ def json_values(source: Source, encoding: str | None = None) -> Iterator[tuple[s
     with open_text(source, encoding, newline=None) as file:
         start = file.read(_PEEK_CHARACTERS).lstrip()
     first, line_end, _ = start.partition("\n")
-    with open_text(source, encoding, newline=None) as file:
-        if line_end and first.startswith("{") and first.rstrip().endswith("}"):
+    if line_end and first.startswith("{") and first.rstrip().endswith("}"):
+        with open_text(source, encoding, newline=None) as file:
             for number, line in enumerate(bounded_lines(file, source.name), 1):
                 yield from _values(line, source.name, number)
-        else:
-            yield from _values(file.read(), source.name, 1)
+    else:
+        yield from _values(whole_text(source, encoding), source.name, 1)
 
 
 def _values(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:

@@ -18,6 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from gistbench.errors import GistbenchError, InputError, MissingFileError
+from gistbench.files.expansion import CountedReader, Expansion
 from gistbench.files.locations import StrPath
 from gistbench.text import plural, suggestion
 
@@ -44,6 +45,9 @@ _READ_ERRORS = (
 _NOT_DATA = (".", "~$", "_SUCCESS", "_metadata", "_common_metadata", "__MACOSX")
 
 MAX_LINE_CHARACTERS = 16_000_000
+MAX_DOCUMENT_BYTES = 1_000_000_000
+"""The most that is read as one string."""
+
 _LIKELY_ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r"),
@@ -63,6 +67,7 @@ class Source:
 
     name: str
     opener: Callable[[], AbstractContextManager[IO[bytes]]]
+    expansion: Expansion
 
     @classmethod
     def of(cls, path: StrPath) -> "Source":
@@ -71,8 +76,10 @@ class Source:
             if file.is_dir():
                 raise InputError(f"{path} is a folder. Name a file.")
             if file.is_file():
-                return cls(str(path), partial(_open_bytes, file))
-            return cls(str(path), partial(io.BytesIO, file.read_bytes()))  # a pipe reads once
+                size = file.stat().st_size
+                return cls(str(path), partial(_open_bytes, file), Expansion(str(path), size))
+            piped = file.read_bytes()  # a pipe reads once
+            return cls(str(path), partial(io.BytesIO, piped), Expansion(str(path), len(piped)))
         except FileNotFoundError:
             near = suggestion(str(file), map(str, file.parent.glob("*")))
             raise MissingFileError(
@@ -88,13 +95,16 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The bytes, decompressed. A failure to read them becomes an `InputError`."""
+        """The bytes, decompressed. A failure, or too great an expansion, is an `InputError`."""
         try:
             with self.opener() as file:
                 start = file.read(8)
                 file.seek(0)
                 unpack = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
-                yield unpack(file) if unpack else file
+                if unpack:
+                    yield io.BufferedReader(CountedReader(unpack(file), self.count_bytes))
+                else:
+                    yield file
         except GistbenchError:
             raise
         except _READ_ERRORS as error:
@@ -106,6 +116,13 @@ class Source:
     def head(self, size: int) -> bytes:
         with self.open() as file:
             return file.read(size)
+
+    def count_bytes(self, size: int) -> None:
+        """Record that the file expands to `size` bytes at least, and refuse it past the limit."""
+        if _ARCHIVE.search(self.name):  # its members are counted, and it must not count them again
+            self.expansion.check(size)
+        else:
+            self.expansion.count(self.name, size)
 
 
 def stem(path: StrPath) -> str:
@@ -137,17 +154,20 @@ def _unpacked(source: Source, depth: int = 2) -> Iterator[Source]:
     if not (depth and _ARCHIVE.search(source.name)):
         yield source
         return
-    members: dict[str, Callable[[], AbstractContextManager[IO[bytes]]]]
+    members: dict[str, tuple[int, Callable[[], AbstractContextManager[IO[bytes]]]]]
     with source.open() as file:
         if source.name.lower().endswith(".zip"):
             infos = [info for info in zipfile.ZipFile(file).infolist() if not info.is_dir()]
-            members = {info.filename: partial(_zip_member, source, info) for info in infos}
+            members = {i.filename: (i.file_size, partial(_zip_member, source, i)) for i in infos}
         else:
             with tarfile.open(fileobj=file, mode="r:") as tar:
-                members = {m.name: partial(_tar_member, source, m) for m in tar if m.isfile()}
-    for name in sorted(members):
+                files = [info for info in tar if info.isfile()]
+            members = {i.name: (i.size, partial(_tar_member, source, i)) for i in files}
+    for name, (size, opener) in sorted(members.items()):
         if not _is_not_data(name):
-            yield from _unpacked(Source(f"{source.name}/{name}", members[name]), depth - 1)
+            member = Source(f"{source.name}/{name}", opener, source.expansion)
+            member.count_bytes(size)  # neither library reads past the size that is stated
+            yield from _unpacked(member, depth - 1)
 
 
 @contextmanager
@@ -170,7 +190,20 @@ def _tar_member(archive: Source, info: tarfile.TarInfo) -> Iterator[IO[bytes]]:
 def read_text(path: StrPath, encoding: str | None = None) -> str:
     """The whole text of a file, which may be compressed, with `\\n` for every line end."""
     source = Source.of(path)
-    with open_text(source, find_encoding(source, encoding), newline=None) as file:
+    return whole_text(source, find_encoding(source, encoding))
+
+
+def whole_text(source: Source, encoding: str) -> str:
+    """`read_text` for a source. A file that is too large is refused before any of it is kept."""
+    with source.open() as file:
+        file.seek(MAX_DOCUMENT_BYTES)
+        if file.read(1):
+            raise InputError(
+                f"{source.name} is larger than {MAX_DOCUMENT_BYTES // 10**6:,} MB, which is the "
+                "limit for a file that is read whole. For a table, use JSON Lines, with each "
+                "record on its own line."
+            )
+    with open_text(source, encoding, newline=None) as file:
         return file.read()
 
 
@@ -213,25 +246,35 @@ def line_too_long(place: str) -> InputError:
 
 
 def find_encoding(source: Source, named: str | None = None) -> str:
-    """The encoding of a file: its byte-order mark's, `named`, UTF-8, or a guess with a warning."""
+    """The encoding of a file: its byte-order mark's, `named`, UTF-8, or a guess with a warning.
+
+    It passes over the file, so one that expands too far is refused before any of it is parsed.
+    """
     head = source.head(4096)
+    # Text has zero bytes in its first line only if it is UTF-16 or UTF-32.
+    shows_encoding = head.startswith(_BYTE_ORDER_MARKS) or 0 in head.partition(b"\n")[0]
+    if not (named or shows_encoding) and _is_utf8(source):
+        return "utf-8"
+    with source.open() as file:
+        file.seek(0, io.SEEK_END)
     if named and not head.startswith(_BYTE_ORDER_MARKS):
         try:
             "".encode(named)
         except LookupError:
             raise InputError(f"There is no encoding {named!r}. Try cp1252 or shift_jis.") from None
         return named
-    # Text has zero bytes in its first line only if it is UTF-16 or UTF-32.
-    if head.startswith(_BYTE_ORDER_MARKS) or 0 in head.partition(b"\n")[0]:
-        return _detect(head, source.name)
-    return "utf-8" if _is_utf8(source) else _guess_with_warning(source)
+    return _detect(head, source.name) if shows_encoding else _guess_with_warning(source)
 
 
 def _is_utf8(source: Source) -> bool:
+    """Whether a file is UTF-8, as far as its first overlong line. The readers deal with that."""
+    line_length = 0
     with source.open() as file:
         try:
-            for _ in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
-                pass
+            for text in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
+                line_length = 0 if "\n" in text or "\r" in text else line_length + len(text)
+                if line_length >= MAX_LINE_CHARACTERS:
+                    break
         except UnicodeDecodeError:
             return False
     return True

@@ -6,9 +6,10 @@ Arrow is imported only when a table is read, because `--help` loads this module.
 import codecs
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files.cells import EXACT_DIGITS, MAX_FIELD_CHARACTERS, cell_text, tidy, too_long
@@ -125,7 +126,9 @@ def _parquet_batches(source: Source, request: Request) -> Iterator["Batch"]:
             header = parquet.schema_arrow.empty_table().flatten().column_names
             request.check(header, source.name)
             stored = {n: header[at] for n, at in request.positions(header, source.name).items()}
-            for batch in parquet.iter_batches(columns=sorted(set(stored.values()))):
+            wanted = sorted(set(stored.values()))
+            _check_parquet_size(source, file, parquet.metadata, wanted)
+            for batch in parquet.iter_batches(columns=wanted):
                 table = pa.Table.from_batches([batch]).flatten()
                 columns = {name: table[column] for name, column in stored.items()}
                 rows = range(rows.stop, rows.stop + len(batch))
@@ -136,16 +139,51 @@ def _parquet_batches(source: Source, request: Request) -> Iterator["Batch"]:
             ) from None
 
 
+def _check_parquet_size(source: Source, file: IO[bytes], metadata: Any, wanted: list[str]) -> None:
+    """Refuse columns that expand too far, by compression or by repeating their values."""
+    import pyarrow.parquet as pq
+
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    prefixes = tuple(f"{name}." for name in wanted)
+    chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+    source.count_bytes(sum(chunk.total_uncompressed_size for chunk in chunks))
+
+    size = 8 * sum(chunk.num_values for chunk in chunks)  # a number, or a string's offset
+    source.expansion.check_values(size)
+    repeating = [c for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page]
+    if texts := sorted({chunk.path_in_schema for chunk in repeating}):
+        # Read as dictionaries, the texts are measured without being written out.
+        parquet = pq.ParquetFile(file, metadata=metadata, read_dictionary=texts)
+        for batch in parquet.iter_batches(columns=texts):
+            size += sum(map(_written_out_bytes, batch.columns))
+            source.expansion.check_values(size)
+
+
+def _written_out_bytes(column: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_struct(column.type):
+        return sum(map(_written_out_bytes, column.flatten()))
+    if pa.types.is_nested(column.type):
+        return _written_out_bytes(column.values)
+    if pa.types.is_dictionary(column.type):
+        return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+    return int(column.nbytes)
+
+
 def _workbook_records(source: Source, request: Request) -> Iterator[Record]:
     """The rows of the sheet that was asked for, else of the one that has the wanted columns."""
     import openpyxl
 
     with source.open() as file:
         try:
+            source.count_bytes(sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            yield from _sheet_records(book, source.name, request)
+            yield from _sheet_records(book, source, request)
         except GistbenchError:
             raise
         except Exception as error:  # openpyxl raises whatever its zip and XML parsers do
@@ -155,15 +193,17 @@ def _workbook_records(source: Source, request: Request) -> Iterator[Record]:
             ) from None
 
 
-def _sheet_records(book: Any, name: str, request: Request) -> Iterator[Record]:
-    sheet, top = _choose_sheet(book, name, request)
-    table = f"{name}, sheet {sheet.title!r}"
+def _sheet_records(book: Any, source: Source, request: Request) -> Iterator[Record]:
+    sheet, top = _choose_sheet(book, source.name, request)
+    table = f"{source.name}, sheet {sheet.title!r}"
     at, positions = request.find_header(top, table)
-    header = top[at]
+    header, size = top[at], 0
     for number, row in islice(enumerate(_sheet_rows(sheet), 1), at + 1, None):
         if not is_filler(row, header):
             row += [""] * (len(header) - len(row))
             values = {column: row[position] for column, position in positions.items()}
+            size += sum(map(len, values.values()))
+            source.expansion.check_values(size)
             yield Record(f"{table}, row {number}", values, header)
 
 

@@ -54,6 +54,7 @@ FORMS = {
     "semicolons.csv": csv_text(delimiter=";"),
     "tabs.txt": csv_text(delimiter="\t"),
     "bars.csv": csv_text(delimiter="|"),
+    "spaces.txt": csv_text(delimiter=" "),
     "quoted.csv": csv_text(quoting=csv.QUOTE_ALL),
     "spaced.csv": csv_text(quoting=csv.QUOTE_ALL).replace('","', '", "').replace('"NA",', '"NA" ,'),
     "backslashes.csv": csv_text(quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
@@ -124,6 +125,39 @@ def test_nested_json_is_reached_with_dots_and_lists_are_joined():
     line = {"who": {"id": 5}, "object_id": 1, "tags": ["a", "b"], HEADER[3]: "explicit_positive"}
     dataset = load(json.dumps(line), "x.json", columns={"user_id": "who.id", "object_text": "tags"})
     assert contents(dataset) == [("5", "1", "a, b", "explicit_positive")]
+
+
+def test_dots_reach_into_a_list_of_objects():
+    line = RECORDS[0] | {"by": [{"name": "Ann", "band": {"name": "Oaks"}}, 7, {"name": "Bo"}]}
+    dataset = load(json.dumps([line]), "x.json", text_columns=("by.name", "by.band.name"))
+    assert contents(dataset)[0][2] == "Ann, Bo | Oaks"
+
+
+def test_recboles_files_may_be_separated_by_spaces():
+    save("item_id:token\ttitle:token_seq\n1\tGlow Orb\n2\tSky Race\n", "games.item")
+    dataset = load(
+        "user_id:token item_id:token rating:float\n7 1 5\n7 2 1\n",
+        "games.inter",
+        columns={"user_id": "user_id:token", "object_id": "item_id:token"},
+        rating_column="rating:float",
+        items="games.item",
+        text_columns=("title:token_seq",),
+    )
+    assert contents(dataset) == [
+        ("7", "1", "Glow Orb", "explicit_positive"),
+        ("7", "2", "Sky Race", "explicit_negative"),
+    ]
+
+
+def test_an_empty_field_between_spaces_shifts_nothing():
+    content = 'user_id object_id note object_text interaction_type\nu 1  "a b" explicit_positive\n'
+    assert contents(load(content)) == [("u", "1", "a b", "explicit_positive")]
+
+
+def test_the_lines_in_a_second_encoding_are_counted():
+    row = "u,1,explicit_positive,café\n"
+    content = (TOP + row * 2).encode() + row.encode("cp1252") * 3
+    assert "line 4 is not UTF-8, though other lines are. Correct the 3 lines" in refusal(content)
 
 
 def test_a_stray_quote_never_swallows_rows():
@@ -205,6 +239,9 @@ REFUSALS = {
     ),
     "twice.csv": (csv_text(header=[*HEADER[:4], "user_id"]), "2 columns that could be user_id"),
     "mixed.csv": (CLEAN.encode() + b"u,1,caf\xe9,explicit_positive,\n", "line 7 is not UTF-8"),
+    "colons.csv": (CLEAN.replace(",", "::"), "Separate columns by commas, tabs"),
+    "typed.inter": ("user_id:token item_id:token\n1 2\n", "It has: user_id:token, item_id:token."),
+    "page.html": ("<!DOCTYPE html>\n<html><body>Watched</body></html>", "is a web page"),
     "empty.csv": ("", "has no rows"),
     "header-only.csv": (TOP, "has no rows"),
     "field.csv": (f"{TOP}u,1,explicit_positive,{'x' * 1_000_001}\n", "line 2 has a field of more"),
