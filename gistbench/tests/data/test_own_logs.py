@@ -1,10 +1,23 @@
 import json
 
+import pandas as pd
 import pytest
+import tomli_w
 
+import gistbench
 from gistbench.data.rows import signal_counts
 from gistbench.download import open_dataset
-from gistbench.tests.data.logs import clean_digest, contents, csv_text, load, refusal, save
+from gistbench.tests.data.logs import (
+    HEADER,
+    ROWS,
+    clean_digest,
+    contents,
+    csv_text,
+    load,
+    refusal,
+    save,
+)
+from gistbench.tests.stores import query
 
 RATINGS = "member;film;stars\na;1;5\na;2;3,5\na;3;2\na;4;\na;5;0\n"
 FILMS = "id,title,genre\n1,Alien,Horror\n2,Heat,\n3,Up,Family\n4,Big,Comedy\n5,Jaws,Horror\n"
@@ -38,6 +51,11 @@ def test_columns_and_events_are_mapped_from_the_command_line(cli):
         (["--signal", "like=explicit_postive"], "Did you mean 'explicit_positive'?"),
         (["--liked-from", "2"], "must be below"),
         (["--encoding", "klingon"], "no encoding 'klingon'"),
+        (["--set", "user=me"], "Did you mean 'user_id'?"),
+        (["--set", "user_id="], "not of the form COLUMN=VALUE"),
+        (["--set", "interaction_type=watched"], "'watched' is not one of explicit_positive"),
+        (["--set", "user_id=me", "--column", "User ID=x"], "from --set or from --column"),
+        (["--set", "interaction_type=x", "--rating-column", "x"], "or from --rating-column"),
     ],
 )
 def test_a_wrong_flag_is_refused(cli, flags, message):
@@ -80,3 +98,111 @@ def test_a_converted_log_needs_no_flags(cli):
     cli("convert", "log", save(csv_text()), "-o", "out.csv", "--object-name", "recipe")
     dataset = open_dataset("out.csv")
     assert (dataset.digest, dataset.config.object_name) == (clean_digest(), "recipe")
+
+
+VIEWS = "video,title\n1,Knots\n,The home page\n2,Nets\n"
+VIEWS_OPTIONS = {
+    "column": {"object_id": "video", "object_text": "title"},
+    "set": {"user_id": "a=b", "interaction_type": "implicit_positive"},
+    "skip_incomplete": True,
+}
+
+
+def test_each_refusal_names_the_next_flag(cli):
+    command = ["convert", "log", save(VIEWS), "-o", "out.csv", "--json"]
+    message = cli(*command, exit_code=2).stderr
+    for flag in ("--set user_id=me", "--column object_id=", "--text-column", "--set interaction_"):
+        assert flag in message
+    command += ["--set", "user_id=a=b", "--set", "interaction_type=implicit_positive"]
+    command += ["--column", "object_id=video", "--text-column", "title"]
+    message = cli(*command, exit_code=2).stderr
+    assert "line 3: video is empty" in message
+    assert "--skip-incomplete" in message
+    report = json.loads(cli(*command, "--skip-incomplete").stdout)
+    assert (report["read"], report["dropped"]) == (3, {"video is empty": 1})
+    assert contents(open_dataset("out.csv")) == [
+        ("a=b", "1", "Knots", "implicit_positive"),
+        ("a=b", "2", "Nets", "implicit_positive"),
+    ]
+
+
+def test_a_constant_replaces_a_column_aloud(caplog):
+    assert load(csv_text(), constants={"User ID": "me"}).user_ids == ["me"]
+    assert "--set user_id=me replaces that column of log.csv" in caplog.text
+
+
+INCOMPLETE = {
+    "user_id is empty": " ,5,x,explicit_positive,never",
+    "object_id is empty": 'u,="",x,login,',
+    "interaction_type is empty": "u,5,x,,",
+    "object_text is empty": "u,5,,explicit_positive,",
+    "the line has too few fields": "Total: 4",
+}
+
+
+@pytest.mark.parametrize("reason", INCOMPLETE)
+def test_an_incomplete_row_is_skipped_whatever_else_it_holds(reason, cli):
+    content = csv_text(ROWS[:2]) + INCOMPLETE[reason] + "\n" + csv_text(ROWS[2:])
+    dataset = load(content, skip_incomplete=True)
+    assert (dataset.digest, dataset.counts.read) == (clean_digest(), 5)
+    assert dataset.counts.dropped == {reason: 1}
+    assert f"dropped 1 where {reason}" in cli("inspect", "log.csv", "--skip-incomplete").stderr
+    exit_code = 0 if reason == "object_text is empty" else 2
+    assert "--skip-incomplete" in cli("inspect", "log.csv", exit_code=exit_code).stderr
+
+
+def test_skipping_keeps_the_places_and_the_other_checks():
+    content = csv_text() + ",5,x,explicit_positive,\nshort\nu,5,x,login,\n"
+    assert "line 9: interaction_type is 'login'" in refusal(content, skip_incomplete=True)
+    assert "line 7 has 6 fields" in refusal(csv_text() + "u,5,x,y,,z\n", skip_incomplete=True)
+    message = refusal(csv_text([]) + "short\n", skip_incomplete=True)
+    assert "No row of log.csv is left. Dropped: 1 where the line has too few fields" in message
+
+
+def test_skipping_keeps_unrated_rows_and_applies_to_the_item_table(caplog):
+    caplog.set_level("INFO")
+    save(FILMS + ",No id,War\n", "films.csv")
+    assert "--skip-incomplete" in refusal(RATINGS, **RATED)
+    assert load(RATINGS, **RATED, skip_incomplete=True).engagement_count == 5
+    assert "films.csv, dropped 1 where id is empty" in caplog.text
+
+
+def test_a_star_stands_for_the_events_that_have_no_other_meaning():
+    events = ["like", "", "hook", "implicit_negative"]
+    content = csv_text([["u", event or "none", "x", event] for event in events], HEADER[:4])
+    signals = {"like": "explicit_positive", "": "implicit_positive", "*": "drop"}
+    dataset = load(content, signals=signals, skip_incomplete=True)
+    assert [row[1] for row in contents(dataset)] == ["like", "none", "implicit_negative"]
+    assert dataset.counts.dropped == {"interaction_type is 'hook'": 1}
+
+
+def test_a_folder_of_unlike_tables_says_to_name_one(cli):
+    save(csv_text(), "export/ratings.csv")
+    save("Date,Comment\n2024-01-01,Hello\n", "export/comments.csv")
+    assert "All 2 tables in export are read" in cli("inspect", "export", exit_code=2).stderr
+
+
+def test_evaluate_takes_the_same_options(server):
+    seen = []
+
+    def mine(history):
+        seen.extend(zip(history["user_id"], history["object_id"], strict=True))
+        return []
+
+    frame = pd.read_csv(save(VIEWS))  # in which the gap makes the ids floats
+    gistbench.evaluate(frame, {"mine": mine}, judge="strong", base_url=server.url, **VIEWS_OPTIONS)
+    assert seen == [("a=b", "1"), ("a=b", "2")]
+
+
+def test_a_study_takes_the_same_options_and_its_store_gives_them_back(cli, server):
+    study = {
+        "results_db": "r.db",
+        "run": {"base_url": server.url},
+        "judge": {"model": "strong"},
+        "datasets": [{"path": save(VIEWS), **VIEWS_OPTIONS}],
+        "models": [{"model": "strong"}],
+    }
+    assert "dropped 1 where video" in cli("study", save(tomli_w.dumps(study), "a.toml")).stderr
+    again = save(cli("study", "--from-store", "r.db").stdout, "b.toml")
+    assert "dropped 1 where video" in cli("study", again).stderr
+    assert query("SELECT count(*) FROM boards") == [(1,)]
