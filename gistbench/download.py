@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -212,11 +213,18 @@ def _load_split(
     import datasets
 
     settings = {"split": "train", "revision": revision, "cache_dir": cache_dir and str(cache_dir)}
+    load = partial(datasets.load_dataset, repository, **settings)
     try:
-        split = datasets.load_dataset(repository, **settings)
+        try:
+            split = load()
+        except datasets.exceptions.DatasetGenerationError:
+            split = load(streaming=True)  # a CSV's later rows may not fit the types of its first
+            if split.info.builder_name != "csv":
+                raise
         if split.info.builder_name == "csv":  # its guesses at types turn 007 into 7, and NA to null
-            text = datasets.Features(dict.fromkeys(split.column_names, datasets.Value("string")))
-            split = datasets.load_dataset(repository, features=text, na_filter=False, **settings)
+            names = split.column_names or next(iter(split))
+            text = datasets.Features(dict.fromkeys(names, datasets.Value("string")))
+            split = load(features=text, na_filter=False)
     except Exception as error:  # the library raises its own, the hub client's and the parsers'
         raise DownloadError(
             f"Cannot fetch {repository} from Hugging Face: {one_line(str(error))[:300]} "

@@ -64,6 +64,19 @@ def test_a_csv_on_the_hub_keeps_its_ids(hub):
     assert (dataset.digest, dataset.official) == (clean_digest(), False)
 
 
+def test_a_csv_on_the_hub_whose_ids_turn_to_text_after_the_first_chunk(hub):
+    users = [*["007"] * 10_001, "ann"]
+    save(csv_text([[user, "1", "a", "implicit_positive", ""] for user in users]), "hub/train.csv")
+    dataset = open_dataset("hf:team/log")
+    assert (dataset.user_ids, dataset.engagement_count) == (["007", "ann"], 10_002)
+
+
+def test_broken_json_on_the_hub_is_one_message(hub):
+    save('{"user_id": "a"}\n{"user_id', "hub/train.jsonl")
+    with pytest.raises(DownloadError, match="Cannot fetch team/log"):
+        open_dataset("hf:team/log")
+
+
 @pytest.fixture
 def commits(monkeypatch):
     """The hub's commit for each revision. Without one, the library takes what it cached last."""
