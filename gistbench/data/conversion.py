@@ -2,11 +2,12 @@
 
 import gzip
 import json
+import logging
 import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,7 +35,9 @@ from gistbench.data.rows import (
 from gistbench.errors import InputError
 from gistbench.files import StrPath, check_writable, replacing
 from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, SIGNALS, DatasetConfig
-from gistbench.text import listing
+from gistbench.text import listing, plural
+
+log = logging.getLogger(__name__)
 
 Progress = Callable[[int], None]
 """A function that is told how many rows have been read so far."""
@@ -90,8 +93,15 @@ def convert_public_set(
             progress(counts.read)
         check_writable(output, files.used)
         counts.warn_if_few_found()
+        if counts.unrated:
+            log.warning(
+                "The rating is 0 or empty in %s. That is unrated, which is an implicit positive.",
+                plural(counts.unrated, "row"),
+            )
 
-    conversion = Conversion(DATASET_CONFIGS[files.dataset.name], counts, files.used)
+    config = DATASET_CONFIGS[files.dataset.name]
+    config = replace(config, object_name=files.layout.object_name or config.object_name)
+    conversion = Conversion(config, counts, files.used)
     _write(parts(), contents.timed, conversion, output, keep)
     return conversion
 
@@ -169,9 +179,9 @@ def check_output(path: StrPath, logs: Sequence[StrPath | None]) -> None:
     """Refuse an output of no known format, or one that is, or would become part of, an input."""
     _suffix(path)
     check_writable(path, logs)
-    for log in logs:
-        if log and Path(path).resolve().is_relative_to(Path(log).resolve()):
-            raise InputError(f"{path} would be read as part of {log}. Write it somewhere else.")
+    for source in logs:
+        if source and Path(path).resolve().is_relative_to(Path(source).resolve()):
+            raise InputError(f"{path} would be read as part of {source}. Write it somewhere else.")
 
 
 def _suffix(path: StrPath) -> str:

@@ -30,11 +30,15 @@ _FEW_FOUND = 0.9
 
 @dataclass
 class RowCounts:
-    """How many rows were read, looked up in an item table, and dropped for each reason."""
+    """How many rows were read, looked up in an item table, and dropped for each reason.
+
+    `unrated` counts a public set's rows that are implicit positives for want of a rating.
+    """
 
     read: int = 0
     looked_up: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
+    unrated: int = 0
 
     def drop(self, reason: str, rows: int) -> None:
         if rows:

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 OWN_LOG = "log"
 _PUBLIC_SETS = sorted(DATASET_CONFIGS.keys() - {"synthetic"})
-_OPTIONS_OF_EVERY_KIND = ("encoding", "day_first")
+_OPTIONS_OF_EVERY_KIND = ("encoding", "day_first", "object_name")
 _HELP = f"""Convert a public dataset, or your own log.
 
 KIND is {", ".join(_PUBLIC_SETS)}, or {OWN_LOG} for your own.
 SOURCE is the publisher's folder or archive; `gistbench datasets` says where to get it.
---liked-from and --disliked-to also apply to the public sets that have ratings.
+--object-name, and for ratings --liked-from and --disliked-to, also apply to the public sets.
 """
 _PROGRESS_SECONDS = 10
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -22,17 +23,31 @@ from gistbench.files import id_text
 from gistbench.files.json_files import check_nesting
 from gistbench.files.sources import Source
 
+log = logging.getLogger(__name__)
+
 _UNTIL_2018 = ("reviewerID", "asin", "overall", "unixReviewTime")
 _SINCE_2023 = ("user_id", "parent_asin", "rating", "timestamp")
 _DEPARTMENTS = {"CDs & Vinyl", "Digital Music"}  # on every item, so they say nothing
 _STORE_NOISE = re.compile(r"\((Artist|Composer|Performer)[^)]*\)|Format:.*")
+_MUSIC = re.compile("digital_music|cds_and_vinyl")
 _NO_DESCRIPTION = "No Description Available"
 _PAGE_SCRIPT = "getTime"  # some titles of 2018 hold the page's JavaScript
 
 
 def read(files: PublisherFiles) -> Contents:
-    reviews = files.event_file(r"(?!meta).*\.jsonl?")
-    products = _products(files, files.one(r"meta.*\.jsonl?"))
+    reviews = files.event_file(r"(?!meta).*\.jsonl?", "the reviews")
+    category = re.sub(r"^reviews_|(_5)?\.jsonl?$", "", reviews.file_name)
+    own_meta = rf"meta_{re.escape(category)}\.jsonl?"
+    meta = files.item_file(
+        own_meta if files.find(own_meta) else r"meta.*\.jsonl?", "the meta_ file"
+    )
+    if not (_MUSIC.search(meta.file_name) or files.layout.object_name):
+        log.warning(
+            "%s may not be about music, but prompts will call its objects songs. Say what they are "
+            "with --object-name, as in --object-name product.",
+            meta.name,
+        )
+    products = _products(files, meta)
     items = {
         id_text(product.get("parent_asin") or product.get("asin"), "asin", place): _text(
             files, product

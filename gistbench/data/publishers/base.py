@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from gistbench.data.fields import PART_SEPARATOR, id_column, number_column, rating_labels
 from gistbench.data.layout import Layout
-from gistbench.data.rows import RowCounts, events
+from gistbench.data.rows import Array, RowCounts, events
 from gistbench.data.times import time_column
 from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, shown, tidy
@@ -20,7 +21,7 @@ from gistbench.files.batches import Batch
 from gistbench.files.columns import Request
 from gistbench.files.sources import Source, bounded_lines, find_encoding, find_sources, open_text
 from gistbench.files.tables import read_batches, stream_records
-from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
+from gistbench.records.engagement import DATASET_CONFIGS, IMPLICIT_POSITIVE, DatasetConfig
 from gistbench.text import listing, one_line, plural
 
 UNCHANGED = "Use the publisher's file as it came."
@@ -113,44 +114,45 @@ class PublisherFiles:
         names = [source.name for source in self._sources]
         return self._sources[0] if names == [str(self.path)] else None
 
+    @cached_property
+    def _siblings(self) -> list[Source]:
+        """The files beside the file or archive that the path names."""
+        path = Path(self.path).expanduser()
+        siblings = sorted(path.parent.iterdir()) if path.is_file() else []
+        return [Source.of(file) for file in siblings if file.is_file()]
+
     def find(self, pattern: str) -> list[Source]:
         """The files whose name, in lower case and without `.gz`, matches."""
-        sources = self._sources
-        if self.named_file:
-            siblings = sorted(Path(self.path).parent.iterdir())
-            sources = [Source.of(file) for file in siblings if file.is_file()]
-        # A file that was unpacked beside its archive counts once.
-        found: dict[tuple[str, str], Source] = {}
-        for source in sources:
-            if re.fullmatch(pattern, source.file_name):
-                folder = re.sub(r"\.(zip|tgz|tar(\.\w+)?)$", "", Path(source.name).parent.name)
-                found.setdefault((folder, source.file_name), source)
-        return list(found.values())
+        return _matching(self._siblings if self.named_file else self._sources, pattern)
 
-    def all(self, pattern: str) -> list[Source]:
-        """Every file that matches, of which there must be one at least."""
+    def all(self, pattern: str, wanted: str) -> list[Source]:
+        """Every file that matches, of which there must be one. `wanted` names it for an error."""
         if not (found := self.find(pattern)):
             there = listing(Path(source.name).name for source in self.find(".*")) or "nothing"
             raise InputError(
-                f"{self.path} lacks a file: {self.dataset.name} needs {self.dataset.files}. "
+                f"{self.path} lacks {wanted}: {self.dataset.name} needs {self.dataset.files}. "
                 f"Found: {there}. Get the set from {self.dataset.url}."
             )
         return found
 
-    def one(self, pattern: str) -> Source:
-        """The only file that matches."""
-        first, *others = found = self.all(pattern)
-        if others:
+    def item_file(self, pattern: str, wanted: str) -> Source:
+        """The only file that matches. If an archive lacks it, it may lie beside the archive."""
+        found = self.find(pattern) or _matching(self._siblings, pattern)
+        return self._only(found or self.all(pattern, wanted))
+
+    def event_file(self, pattern: str, wanted: str) -> Source:
+        """The file that the path names, or else the only one that matches."""
+        return self.named_file or self._only(self.all(pattern, wanted))
+
+    def _only(self, found: list[Source]) -> Source:
+        first, *others = found
+        if not all(_same_bytes(first, other) for other in others):
             raise InputError(
                 f"{self.path} holds several files that could be meant: "
                 f"{listing(source.name for source in found)}. Name the file of ratings or events "
                 "itself, or move the others away."
             )
         return first
-
-    def event_file(self, pattern: str) -> Source:
-        """The file that the path names, or else the only one that matches."""
-        return self.named_file or self.one(pattern)
 
     def records(
         self, source: Source, required: Sequence[str], optional: Sequence[str] = ()
@@ -189,9 +191,19 @@ class PublisherFiles:
         return events(
             id_column(batch, user),
             id_column(batch, item),
-            rating_labels(number_column(batch, rating, UNCHANGED), self.layout),
+            self.rating_labels(batch, rating),
             time_column(batch, time, self.layout.day_first),
         )
+
+    def rating_labels(
+        self, batch: Batch, name: str, shelved: Array | None = None
+    ) -> pd.Categorical:
+        """The labels of a column of ratings. Those that rest on no rating are counted."""
+        ratings = number_column(batch, name, UNCHANGED)
+        labels = rating_labels(ratings, self.layout, shelved)
+        unrated = (labels == IMPLICIT_POSITIVE) & (np.nan_to_num(ratings) == 0)
+        self.counts.unrated += int(unrated.sum())
+        return labels
 
     def shortened(self, description: object) -> str:
         """A description cut to length at the end of a word."""
@@ -209,6 +221,24 @@ class PublisherFiles:
     def _note(self, source: Source) -> None:
         if source.name not in self.used:
             self.used.append(source.name)
+
+
+def _matching(sources: Iterable[Source], pattern: str) -> list[Source]:
+    # A file that was unpacked beside its archive counts once.
+    found: dict[tuple[str, str], Source] = {}
+    for source in sources:
+        if re.fullmatch(pattern, source.file_name):
+            folder = re.sub(r"\.(zip|tgz|tar(\.\w+)?)$", "", Path(source.name).parent.name)
+            found.setdefault((folder, source.file_name), source)
+    return list(found.values())
+
+
+def _same_bytes(one: Source, other: Source) -> bool:
+    with one.open() as first, other.open() as second:
+        while block := first.read(1 << 20):
+            if block != second.read(1 << 20):
+                return False
+        return not second.read(1)
 
 
 def plain(value: object) -> str:

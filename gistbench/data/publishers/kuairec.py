@@ -19,13 +19,15 @@ from gistbench.files import id_text
 from gistbench.files.batches import Batch
 from gistbench.records.engagement import EXPLICIT_POSITIVE, IMPLICIT_NEGATIVE, IMPLICIT_POSITIVE
 
+_CAPTIONS = "kuairec_caption_category"
 _LEVELS = [f"{level}_level_category_name" for level in ("first", "second", "third")]
 _ABSENT = {"UNKNOWN", "-124"}
 
 
 def read(files: PublisherFiles) -> Contents:
-    matrix = files.event_file(f"{files.cut_offs.matrix}_matrix{TABLE}")
-    captions = files.one(f"kuairec_caption_category{TABLE}")
+    name = f"{files.cut_offs.matrix}_matrix"
+    matrix = files.event_file(name + TABLE, f"{name}.csv")
+    captions = files.item_file(_CAPTIONS + TABLE, f"{_CAPTIONS}.csv")
     items = {}
     for place, video, _ in files.records(captions, ["video_id", "caption", "topic_tag", *_LEVELS]):
         known = {

@@ -33,14 +33,16 @@ _IMPRESSIONS_AT_A_TIME = 2000
 
 
 def read(files: PublisherFiles) -> Contents:
-    behaviors = [files.named_file] if files.named_file else files.all(r"behaviors\.tsv")
+    behaviors = (
+        [files.named_file] if files.named_file else files.all(r"behaviors\.tsv", "behaviors.tsv")
+    )
     items = {
         article["id"].strip(): item_text(
             distinct([article["category"], article["subcategory"]]),
             article["title"],
             files.shortened(article["abstract"]),
         )
-        for source in files.all(r"news\.tsv")
+        for source in files.all(r"news\.tsv", "news.tsv")
         for _, article, _ in files.headerless(source, "\t", _NEWS)
     }
     return Contents(items, _all_events(files, behaviors))

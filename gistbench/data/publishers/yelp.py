@@ -14,8 +14,8 @@ _REVIEWS = ("user_id", "business_id", "stars", "date")
 
 
 def read(files: PublisherFiles) -> Contents:
-    reviews = files.event_file(rf"(.*_)?reviews?{TABLE}")
-    businesses = files.one(rf"(.*_)?business(es)?{TABLE}")
+    reviews = files.event_file(rf"(.*_)?reviews?{TABLE}", "the reviews")
+    businesses = files.item_file(rf"(.*_)?business(es)?{TABLE}", "the businesses")
     items = {
         id_text(shop["business_id"], "business_id", place): item_text(
             shop["name"], shop.get("categories")

@@ -62,6 +62,21 @@ def test_movielens_1m(convert):
     assert rows == [("1", "7", "Amélie (2001) | Comedy, Romance", LIKED)]
 
 
+def test_movielens_100k(convert):
+    films = [("1|Cérémonie, La (1995)", {8, 16}), ("2|unknown", {0})]
+    items = "".join(
+        f"{film}|01-Jan-1995||url|{'|'.join(str(int(at in genres)) for at in range(19))}\n"
+        for film, genres in films
+    )
+    save(items.encode("latin-1"), "set/u.item")
+    files = {"u.data": "9\t1\t5\t881250100\n9\t2\t3\t881250000\n", "ua.test": "8\t2\t4\t8812\n"}
+    assert convert("movielens", files)[0] == [
+        ("9", "1", "Cérémonie, La (1995) | Drama, Thriller", LIKED),
+        ("9", "2", "unknown", SEEN),
+    ]
+    assert convert("movielens", {}, source="set/ua.test")[0] == [("8", "2", "unknown", LIKED)]
+
+
 @pytest.mark.parametrize("output", ["o.csv", "o.jsonl", "o.csv.gz", "o.jsonl.gz"])
 def test_every_output_has_one_digest_and_keeps_its_config_when_moved(convert, output):
     convert("movielens", MOVIELENS)
@@ -133,6 +148,37 @@ def test_two_review_files_are_refused_until_one_is_named(cli, convert):
     source = "./set/reviews_Digital_Music.json"
     rows, _ = convert("amazon_digital_music", {}, "--description-length", 6, source=source)
     assert rows == [("B", "01", "Salt & Sea | O'Day | Jazz, Bebop | Live...", LIKED)]
+
+
+def test_another_amazon_category_is_named_and_its_unrated_rows_are_counted(cli):
+    review = {"user_id": "A", "parent_asin": "g", "timestamp": 10**12}
+    gift_cards = {
+        "Gift_Cards.jsonl": lines(*(review | {"rating": n} for n in (5.0, 3.0, 0.0, None))),
+        "meta_Gift_Cards.jsonl": lines({"parent_asin": "g", "title": "Cinema voucher"}),
+    }
+    publish(AMAZON[2023] | gift_cards)
+    command = ("convert", "amazon_digital_music", "set/Gift_Cards.jsonl", "-o", "o.csv")
+    warnings = cli(*command).stderr
+    assert "The rating is 0 or empty in 2 rows" in warnings
+    assert "--object-name" in warnings
+    assert "--object-name" not in cli(*command, "--object-name", "gift card").stderr
+    dataset = open_dataset("o.csv")
+    assert (dataset.config.object_name, contents(dataset)[0][2]) == ("gift card", "Cinema voucher")
+
+
+def test_an_item_file_may_lie_beside_an_archive_or_be_there_twice(cli, convert):
+    publish({"ratings.csv": MOVIELENS["ratings.csv"]})
+    shutil.make_archive("downloads/without", "zip", "set")
+    save(MOVIELENS["movies.csv"], "downloads/movies.csv")
+    expected = convert("movielens", MOVIELENS)
+    assert convert("movielens", {}, source="downloads/without.zip") == expected
+
+    shutil.make_archive("downloads/without", "zip", "set")
+    assert convert("movielens", {}, source="downloads") == expected
+    save(MOVIELENS["movies.csv"] + "9,Nine,War\n", "downloads/movies.csv")
+    assert convert("movielens", {}, source="downloads/without.zip") == expected
+    result = cli("convert", "movielens", "downloads", "-o", "o.csv", exit_code=2)
+    assert "several files" in result.stderr
 
 
 def test_yelp(convert):
@@ -236,6 +282,31 @@ def test_goodreads_from_ucsd(convert, form):
         [("u", "70", text, LIKED), ("u", "70", text, SEEN)],
         {"the book is only shelved": 1},
     )
+
+
+def test_a_missing_file_is_named(cli):
+    publish(UCSD | INTERACTIONS["csv"])
+    Path("set/book_id_map.csv").unlink()
+    result = cli("convert", "goodreads", "set", "-o", "o.csv", exit_code=2)
+    assert "set lacks book_id_map.csv" in result.stderr
+
+
+def test_two_goodreads_genres_are_one_set_without_repeats(convert):
+    genres = {"comics": ["u1", "u2"], "poetry": ["u2", "v2", "u3"]}  # a user and a book
+    files = {}
+    for genre, pairs in genres.items():
+        books = sorted({book for _, book in pairs})
+        files[f"goodreads_books_{genre}.json.gz"] = lines(
+            *({"book_id": book, "title": f"Book {book}"} for book in books)
+        )
+        files[f"goodreads_interactions_{genre}.json.gz"] = lines(
+            *({"user_id": u, "book_id": book, "is_read": True, "rating": 5} for u, book in pairs)
+        )
+    rows, dropped = convert("goodreads", files)
+    assert [user + book for user, book, _, _ in rows] == ["u1", "u2", "u3", "v2"]
+    assert dropped == {"another genre's file has the same row": 1}
+    rows, dropped = convert("goodreads", {}, source="set/goodreads_interactions_poetry.json.gz")
+    assert ([row[2] for row in rows], dropped) == (["Book 2", "Book 3", "Book 2"], {})
 
 
 def test_goodbooks_rows_are_oldest_first(convert):
