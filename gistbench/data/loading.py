@@ -105,8 +105,11 @@ def file_log(path: StrPath, layout: Layout) -> Log:
         sources = [one for one in sources if not Path(one.name).resolve().is_relative_to(items)]
     request = log_request(layout)
     if len(sources) > 1:
-        advice = f"All {len(sources)} tables in {path} are read as one log: to read one, name it."
-        request = dataclasses.replace(request, advice=f"{advice} {request.advice}")
+        advice = (
+            f"All {len(sources)} tables in {path} are read as one log. To read only one, give its "
+            f"path, after unpacking any archive. {request.advice}"
+        )
+        request = dataclasses.replace(request, advice=advice)
     read = batch_log(_read_whole(sources, request, str(path)), str(path), layout)
     pa.default_memory_pool().release_unused()  # Arrow keeps the raw columns' memory otherwise
     return read
