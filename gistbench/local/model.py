@@ -45,12 +45,16 @@ class Completion:
 
 
 class LocalModel:
-    """A causal language model and its tokenizer, on a GPU if there is one."""
+    """A causal language model and its tokenizer, on a GPU if there is one.
 
-    def __init__(self, checkpoint: Checkpoint, attention: str | None = None) -> None:
+    A CPU uses float32, in which a reply hardly depends on its batch. For `training` it keeps the
+    checkpoint's half precision if it has instructions for that, which are about twice as fast.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, attention: str | None = None, *, training: bool = False) -> None:
         self.name = checkpoint.name
         self.is_segmented = (attention or checkpoint.attention) == SEGMENT
-        self.network, self.tokenizer = _load(checkpoint)
+        self.network, self.tokenizer = _load(checkpoint, half_on_cpu=training and _cpu_has_bfloat16())
         named = self.network.generation_config.eos_token_id
         ends = [*(named if isinstance(named, list) else [named]), self.tokenizer.eos_token_id]
         self._end_ids = [end for end in ends if end is not None]
@@ -124,7 +128,12 @@ class LocalModel:
             )
 
 
-def _load(checkpoint: Checkpoint) -> tuple[Any, Any]:
+def _cpu_has_bfloat16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def _load(checkpoint: Checkpoint, *, half_on_cpu: bool) -> tuple[Any, Any]:
     """The network, with any adapter merged into it, and the tokenizer."""
     whole = checkpoint.base or checkpoint
     has_tokenizer = (checkpoint.folder / "tokenizer_config.json").is_file()
@@ -136,7 +145,7 @@ def _load(checkpoint: Checkpoint) -> tuple[Any, Any]:
         )
         network = transformers.AutoModelForCausalLM.from_pretrained(
             whole.folder,
-            dtype="auto" if gpu else torch.float32,  # half precision is slow on most CPUs
+            dtype="auto" if gpu or half_on_cpu else torch.float32,
             device_map="auto" if gpu else None,
             trust_remote_code=False,
             use_safetensors=True,

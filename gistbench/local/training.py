@@ -33,8 +33,9 @@ _CHECKPOINTS = "checkpoints"
 _NO_LOSS = -100
 _LORA_DROPOUT = 0.05
 _WARMUP_SHARE = 0.05
-_PASS_TOKENS = 1024
-"""A batch with more tokens than this is taken one example at a time, to the same effect."""
+# A batch with more tokens than this is taken one example at a time, to the same effect. On a CPU
+# that is also faster, since nothing is padded.
+_PASS_TOKENS_ON_GPU, _PASS_TOKENS_ON_CPU = 4096, 256
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def train(base: Checkpoint, chats: Sequence[Messages], recipe: Recipe, folder: P
     if _is_finished(folder, record):
         log.info("%s is already trained on these examples.", folder)
         return
-    model = LocalModel(base, recipe.attention)
+    model = LocalModel(base, recipe.attention, training=True)
     examples = _encode(model, chats)
     tokens = sum(len(example.ids) for example in examples)
     log.info(
@@ -132,8 +133,10 @@ def training_inputs(examples: Sequence[Tokens], dtype: torch.dtype) -> dict[str,
     labels = batch.ids[:, -kept:].clone()
     for row, example in zip(labels, examples, strict=True):
         row[: kept - example.answer_length] = _NO_LOSS
+    # Given a count, the model takes a slice, for which PyTorch copies the output layer per row.
+    positions = torch.arange(batch.ids.shape[1])[-kept:]
     inputs = batch.model_inputs(dtype)
-    return {**inputs, "labels": labels, "logits_to_keep": kept, "use_cache": False}
+    return {**inputs, "labels": labels, "logits_to_keep": positions, "use_cache": False}
 
 
 def _trainer(
@@ -141,7 +144,8 @@ def _trainer(
 ) -> Any:
     transformers.set_seed(recipe.seed)
     on_gpu = model.network.device.type != "cpu"
-    is_short = max(len(example.ids) for example in examples) * recipe.batch_size <= _PASS_TOKENS
+    batch_tokens = max(len(example.ids) for example in examples) * recipe.batch_size
+    is_short = batch_tokens <= (_PASS_TOKENS_ON_GPU if on_gpu else _PASS_TOKENS_ON_CPU)
     arguments = transformers.TrainingArguments(
         output_dir=str(checkpoints),
         num_train_epochs=recipe.epochs,

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @models_option(required=True, help="A model at the endpoint, or local:ID_OR_FOLDER. Repeatable.")
 @option(
     "-n",
-    "--num-questions",
+    "num_questions",
     metavar="N",
     type=POSITIVE_INTEGER,
     help="Ask a sample of this many from each set.",

@@ -25,7 +25,7 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
         "--dataset": {"NAME|PATH", "NAME"},  # `download` has nothing to fetch from a path
         "--output": {"FILE", "DIR"},  # `export` writes two files
     }
-    assert [short for short, found in long_names.items() if len(found) > 1] == []
+    assert [short for short, found in long_names.items() if len(found - {short}) > 1] == []
 
 
 def test_every_option_has_help_and_every_command_an_example():

@@ -143,9 +143,10 @@ def weights(folder):
 
 def test_the_mask_changes_what_is_learned_and_accumulation_does_not(train, monkeypatch):
     monkeypatch.setattr(training, "_LORA_DROPOUT", 0.0)
+    monkeypatch.setattr(training, "_PASS_TOKENS_ON_CPU", 10_000)
     train("-o", "causal")
     train("-o", "segment", "--attention", "segment")
-    monkeypatch.setattr(training, "_PASS_TOKENS", 1)
+    monkeypatch.setattr(training, "_PASS_TOKENS_ON_CPU", 1)
     train("-o", "accumulated", "--attention", "segment")
     assert (weights("segment") - weights("causal")).abs().mean() > 1e-5
     assert (weights("segment") - weights("accumulated")).abs().mean() < 1e-7
