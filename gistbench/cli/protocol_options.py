@@ -95,6 +95,11 @@ entry_options: Decorator = options(
         metavar="FILE",
         help="Your own instructions. `gistbench prompt` prints the default ones.",
     ),
+    _entry(
+        "--rename-ids",
+        is_flag=True,
+        help="Show the model fresh ids, so that `compare` measures what memory of ids is worth.",
+    ),
     _entry("--temperature", metavar="T", type=Finite(min=0), default=0.0, help="For extraction."),
     _entry("--max-tokens", **_count, help="The output cap. By default 4096, raised for thinking."),
     _entry("--reasoning-effort", metavar="LEVEL", help="Such as low, medium or high."),

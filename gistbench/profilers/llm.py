@@ -1,5 +1,7 @@
 """A language model as a profiler."""
 
+import re
+import string
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,9 +12,60 @@ from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History
-from gistbench.records.evidence import REFUSED, Extraction
+from gistbench.records.evidence import REFUSED, Extraction, Interest
+from gistbench.seeds import digest
+from gistbench.text import one_line
 
 RE_ASKS = 1
+
+
+class FreshIds:
+    """A history under ids that say nothing, such as `k48213`, and the way back to the real ones.
+
+    An object's fresh id is a hash of its own and the seed, so a log that gains a row keeps them.
+    """
+
+    _SHAPE = re.compile(r"\b[a-z]\d{5}\b")
+
+    def __init__(self, history: History, seed: int) -> None:
+        self._hidden = {one_line(id_) for id_ in history.objects}
+        self._real: dict[str, str] = {}
+        for real in sorted(history.objects):
+            fresh = self._drawn(seed, real)
+            while fresh in self._real or fresh in self._hidden:
+                fresh = self._drawn(seed, real, fresh)
+            self._real[fresh] = real
+        renamed = {real: fresh for fresh, real in self._real.items()}
+        rows = [replace(row, object_id=renamed[row.object_id]) for row in history.engagements]
+        self.history = History(history.user_id, rows)
+
+    def restored(self, extraction: Extraction) -> Extraction:
+        """The extraction with the real ids, in its citations and in its prose."""
+        interests = [
+            Interest(
+                interest.name,
+                [self._citation(id_) for id_ in interest.item_ids],
+                self._prose(interest.evidence_excerpt),
+                self._prose(interest.brief_rationale),
+            )
+            for interest in extraction.interests
+        ]
+        return replace(extraction, interests=interests, reply=self._prose(extraction.reply))
+
+    def _citation(self, cited: str) -> str:
+        """A real id was never shown, so it is marked, and counts as invented."""
+        bare = one_line(cited).removeprefix("[").removesuffix("]")
+        if not self._hidden.isdisjoint((bare, one_line(cited))):
+            return f"{cited} (not shown)"
+        return self._real.get(bare, cited)
+
+    def _prose(self, text: str) -> str:
+        return self._SHAPE.sub(lambda found: self._real.get(found[0], found[0]), text)
+
+    @staticmethod
+    def _drawn(*seed: object) -> str:
+        letter, digits = divmod(int(digest("fresh id", *seed), 16), 100_000)
+        return f"{string.ascii_lowercase[letter % 26]}{digits:05}"
 
 
 def chunk_requests(
@@ -32,6 +85,12 @@ class LLMProfiler:
         self._entry, self._board, self._object_name = entry, board, object_name
 
     async def profile(self, history: History) -> Sequence[Extraction]:
+        if not self._entry.rename_ids:
+            return await self._profile(history)
+        ids = FreshIds(history, self._board.seed)
+        return [ids.restored(extraction) for extraction in await self._profile(ids.history)]
+
+    async def _profile(self, history: History) -> Sequence[Extraction]:
         requests = list(chunk_requests(history, self._entry, self._board, self._object_name))
         try:
             extractions = await together(map(self._extract, requests))

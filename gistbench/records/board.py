@@ -34,6 +34,7 @@ _SPELLED_IN_LABEL = (
     "sampling",
     "repeat",
     "given_label",
+    "rename_ids",
 )
 _SPELLED_IN_SIGNATURE = (
     "data",
@@ -86,7 +87,8 @@ class Sampling:
 class Entry:
     """A model with its own settings. Entries of one model count once towards the oracle's three.
 
-    `repeat` numbers the samples of `--repeats`, and `given_label` is that of `--label`.
+    `repeat` numbers the samples of `--repeats`, and `given_label` is that of `--label`. With
+    `rename_ids`, the model sees fresh ids in place of the objects' own.
     """
 
     model: str
@@ -97,12 +99,19 @@ class Entry:
     sampling: Sampling = field(default_factory=Sampling)
     repeat: int = 1
     given_label: str | None = None
+    rename_ids: bool = False
 
     def __post_init__(self) -> None:
         _require_positive(chunk_size=self.chunk_size)
         label = self.given_label
         if label is not None and (not label.strip() or label != one_line(label)):
             raise InputError(f"The label {label!r} must be one line of text, with single spaces.")
+        for prefix in (BASELINE_PREFIX, CONTROL_PREFIX):
+            if label and label.lower().startswith(prefix) and not self.model.startswith(prefix):
+                raise InputError(
+                    f"The label {label!r} would pass {self.model} off as a built-in "
+                    f"{prefix.rstrip(':')}. Give one that does not start with {prefix!r}."
+                )
 
     @property
     def label(self) -> str:
@@ -118,6 +127,7 @@ class Entry:
             "history": self.max_history,
             "chunk": self.chunk_size if self.chunk_size != Entry.chunk_size else None,
             "prompt": f"{self.prompt_name}@{digest(self.prompt)[:6]}" if self.prompt else None,
+            "ids": "renamed" if self.rename_ids else None,
             **_other_departures(self, _SPELLED_IN_LABEL),
         }
         own = [f"{name}={value}" for name, value in settings.items() if value is not None]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.prices import BATCH_SHARE
-from gistbench.profilers.llm import chunk_requests
+from gistbench.profilers.llm import FreshIds, chunk_requests
 from gistbench.prompts import prompts_of, protocol2
 from gistbench.records.board import SELF_JUDGE, Board, Entry, is_llm
 from gistbench.records.engagement import History
@@ -155,7 +155,8 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
     prompts = prompts_of(board.protocol)
     interests = max(len(history.engagements) / ROWS_PER_INTEREST, FEWEST_INTERESTS)
     if plan.is_prompted(entry):
-        chunks = chunk_requests(history, entry, board, plan.dataset.config.object_name)
+        shown = FreshIds(history, board.seed).history if entry.rename_ids else history
+        chunks = chunk_requests(shown, entry, board, plan.dataset.config.object_name)
         tokens = [request.estimated_tokens for request in chunks]
         yield _Line("extract", len(tokens), sum(tokens), interests * TOKENS_PER_INTEREST)
     if plan.taxonomy:
