@@ -112,6 +112,38 @@ def sign_p_value(differences: Sequence[float]) -> float:
     return max(min(2 * tail, 1.0), sys.float_info.min)
 
 
+def sign_flip_p_value(differences: Sequence[int]) -> float:
+    """The exact one-sided test that whole paired differences, symmetric about 0, sum this high."""
+    chances = np.ones(1)  # of each sum of the positive differences, when all signs are random
+    for size in filter(None, map(abs, differences)):
+        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+    tail = float(chances[sum(d for d in differences if d > 0) :].sum())
+    return max(min(tail, 1.0), sys.float_info.min)
+
+
+def matching_p_value(matches: NDArray[np.bool_]) -> float:
+    """The permutation test that answers match their own questions more often than others.
+
+    `matches[i, j]` is whether answer i would be right for question j.
+    """
+    hits, count = int(matches.trace()), len(matches)
+    if not hits:
+        return 1.0
+    rng, answers = np.random.default_rng(0), np.arange(count)
+    dealt = (rng.permuted(np.tile(answers, (size, 1)), axis=1) for size in _batches(count))
+    found = sum(int((matches[answers, order].sum(axis=1) >= hits).sum()) for order in dealt)
+    return (found + 1) / (RESAMPLES + 1)
+
+
+def binomial_interval(hits: int, trials: int) -> Interval:
+    """Clopper and Pearson's exact interval of a share."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(hits, trials - hits + 1, _TAILS[0]) if hits else 0
+    high = betaincinv(hits + 1, trials - hits, _TAILS[1]) if hits < trials else 1
+    return Interval(float(low), float(high))
+
+
 def too_few_users(users: Sequence[int], test: PairedTest = paired_p_value) -> list[bool]:
     """For tests on these numbers of users, which could not pass Holm's correction on any data."""
     return [p >= ALPHA for p in holm([_least_p_value(count, test) for count in users])]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import METRICS
+from gistbench.records.contamination import Exposure
 from gistbench.records.holdout import FEWEST_PER_GROUP
 from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
 from gistbench.scoring import BoardScores, score_board
@@ -24,6 +25,7 @@ from gistbench.stats import (
 )
 from gistbench.store.boards import StoredBoard, board_oracle
 from gistbench.store.citation_ratings import citation_note, citation_quality
+from gistbench.store.contamination import exposures_to
 from gistbench.store.database import Database
 from gistbench.store.queries import users_with_hidden_citations
 from gistbench.text import listing, plural
@@ -46,6 +48,7 @@ class EntrySummary:
 
     `metrics` has the mean or median of each of `METRICS` over the users on whom it was measured,
     or None if there are none. `held_out` has those of `TESTED_HELD_OUT` that were measured.
+    `exposure` is what the contamination audit found of its model on this dataset.
     """
 
     model: str
@@ -55,6 +58,7 @@ class EntrySummary:
     held_out: dict[str, HeldOutFigure]
     totals: Totals
     citation_quality: float | None
+    exposure: Exposure | None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -70,6 +74,8 @@ class EntrySummary:
             "citation_quality": self.citation_quality,
             **self._held_out_json(),
             "too_few_users": False,
+            "exposed": self.exposure.exposed if self.exposure else None,
+            "exposure": self.exposure.verdict if self.exposure else None,
         }
 
     def _held_out_json(self) -> dict[str, Any]:
@@ -177,6 +183,13 @@ class Leaderboard:
         return [*self.rows, *self.unranked]
 
     @property
+    def exposures(self) -> list[Exposure]:
+        """The contamination finding of each listed model that has one."""
+        return list(
+            {one.exposure.model: one.exposure for one in self.entries if one.exposure}.values()
+        )
+
+    @property
     def listed(self) -> list[EntrySummary]:
         """The entries of `models` in JSON, and of the CSV file."""
         return self.entries if self.scores.lists_early else list(self.rows)
@@ -209,6 +222,7 @@ class Leaderboard:
             "contradictions": [pair._asdict() for pair in self.contradictions],
             "saw_future": self.saw_future,
             "too_few_users": self.too_few_users,
+            "contamination": [exposure.to_json() for exposure in self.exposures],
         }
 
 
@@ -318,6 +332,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         if key in scores.metrics
     }
     quality = citation_quality(db, scores.stored.id)
+    exposures = exposures_to(db, scores.stored.board.data)
     interval = median_interval if median else bootstrap_interval
 
     def summary(label: str) -> EntrySummary:
@@ -334,6 +349,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
             },
             totals=entry_totals(db, scores, label),
             citation_quality=quality.get(label),
+            exposure=exposures.get(scores.stored.entries[label].model),
         )
 
     def row(label: str) -> Row:

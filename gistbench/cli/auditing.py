@@ -47,7 +47,7 @@ class AuditRequest:
         if self.judge.makes_calls:
             notice(f"This makes calls: asking {judge} about the labels in {file}.")
         work = partial(audit_labels, labels)
-        audit, why_incomplete = run_sync(self._ask(work, "label", _audit_cache(), protocol))
+        audit, why_incomplete = run_sync(self._ask(work, "label", audit_cache(), protocol))
         if self.as_json:
             show_json({"judge": judge, "labels": file, **audit.to_json()})
         else:
@@ -61,7 +61,7 @@ class AuditRequest:
         if self.judge.makes_calls:
             notice(f"This makes about ten calls to {judge}.")
         try:
-            result = run_sync(examine_judge(self.judge, self.engine, protocol, _audit_cache()))
+            result = run_sync(examine_judge(self.judge, self.engine, protocol, audit_cache()))
         except CallFailedError as error:
             raise IncompleteError(f"{error} Run the same command to go on.") from None
         if self.as_json:
@@ -131,5 +131,6 @@ def _connect(judge: JudgeSettings, engine: Engine, protocol: int) -> Judge:
     )
 
 
-def _audit_cache() -> Path:
+def audit_cache() -> Path:
+    """The call cache of the audits that have no store."""
     return cache_folder() / "audit.cache"

@@ -1,6 +1,5 @@
 """What a store holds, and what is about to be taken out of it."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gistbench.records.usage import Usage
@@ -8,7 +7,7 @@ from gistbench.report.tables import Table
 from gistbench.report.usage import cost
 from gistbench.store.forgetting import Traces
 from gistbench.store.inventory import Inventory, ListedBoard
-from gistbench.store.removing import Removal
+from gistbench.store.removing import RemovalPlan
 from gistbench.text import listing, plural
 
 if TYPE_CHECKING:
@@ -17,6 +16,13 @@ if TYPE_CHECKING:
 
 def inventory_tables(inventory: Inventory) -> list[Table]:
     tables = [table for board in inventory.boards for table in _board_tables(board)]
+    if inventory.exposures:
+        rows = [
+            [one.model, one.dataset, one.verdict, _date(one.audited), one.settings]
+            for one in inventory.exposures
+        ]
+        headings = ["Model", "Dataset", "Finding", "Audited (UTC)", "Settings"]
+        tables.append(Table("Contamination audits", headings, rows, text={0, 1, 2, 4}))
     notes = [] if inventory.boards else ["The store has no board."]
     if inventory.spent_on_removed.calls:
         notes.append(f"Spent on removed boards: {_spent(inventory.spent_on_removed)}.")
@@ -64,14 +70,18 @@ def _spent(usage: Usage) -> str:
     return f"{plural(usage.calls, 'call')}, cost {cost(usage)}" if usage.calls else "nothing"
 
 
-def describe_removal(removals: Sequence[Removal]) -> str:
-    lines = ["This removes:"]
+def describe_removal(plan: RemovalPlan) -> str:
+    removals, lines = plan.removals, ["This removes:"]
     for removal in removals:
         board = f"board {removal.board.id} ({removal.board.dataset})"
         lines.append(f"  all of {board}" if removal.is_whole_board else f"  from {board}")
         lines += [
             f"    {entry.label}: {plural(entry.users, 'result')}" for entry in removal.entries
         ]
+    lines += [
+        f"  the contamination finding of {one.model} on {one.dataset}: {one.verdict}"
+        for one in plan.exposures
+    ]
     if not all(removal.is_whole_board for removal in removals):
         lines.append("The other entries' scores can change, since an entry adds to the oracle.")
     lines.append(
@@ -101,7 +111,7 @@ def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str
     if calls.ownerless:
         lines.append(
             f"It also drops {plural(len(calls.ownerless), 'cached call')} of unknown users, such "
-            "as an older gistbench wrote. No stored result is lost, but a run that needs one of "
-            "them pays for it again."
+            "as an older gistbench or a contamination audit wrote. No stored result is lost, but "
+            "a run that needs one of them pays for it again."
         )
     return "\n".join([*lines, "What was spent stays in the totals."])

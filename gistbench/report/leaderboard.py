@@ -20,6 +20,7 @@ from gistbench.analysis.leaderboard import (
 )
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
+from gistbench.report.contamination import exposure_cell, exposure_notes, exposure_warnings
 from gistbench.report.numbers import UNKNOWN, count_range, figure, interval, percent
 from gistbench.report.provenance import (
     board_title,
@@ -72,9 +73,12 @@ def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
         stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
         notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
         return [Table(title, notes=notes, signature=signature)]
-    tables = [_ranking_table(leaderboard) if leaderboard.rows else _early_table(leaderboard)]
-    if leaderboard.rows and leaderboard.unranked:
-        tables.append(replace(_early_table(leaderboard), notes=[], signature=""))
+    tables = []
+    if leaderboard.rows:
+        tables.append(_with_exposure(_ranking_table(leaderboard), leaderboard, leaderboard.rows))
+    if leaderboard.unranked:
+        early = _with_exposure(_early_table(leaderboard), leaderboard, leaderboard.unranked)
+        tables.append(replace(early, notes=[], signature="") if leaderboard.rows else early)
     if scores.stored.board.holdout:
         tables.append(_held_out_table(leaderboard))
     spent = [_spending_cells(entry) for entry in entries]
@@ -91,6 +95,22 @@ def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
         ]
         tables.append(Table(f"{title}: failure rates and cost", headings, spent))
     return tables
+
+
+def _with_exposure(
+    table: Table, leaderboard: Leaderboard, entries: Sequence[EntrySummary]
+) -> Table:
+    """The table of these entries, with the contamination audit's findings if the board has any."""
+    if not (findings := leaderboard.exposures):
+        return table
+    rows = zip(table.rows, entries, strict=True)
+    return replace(
+        table,
+        headings=[*table.headings, "Exposure"],
+        rows=[[*row, exposure_cell(entry.exposure)] for row, entry in rows],
+        notes=[*exposure_warnings(findings), *exposure_notes(findings), *table.notes],
+        text={*table.text, len(table.headings)},
+    )
 
 
 def _ranking_table(leaderboard: Leaderboard) -> Table:

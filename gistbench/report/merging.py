@@ -21,6 +21,8 @@ def _input_line(copied: Copied) -> str:
         "unfinished and not copied": copied.unfinished,
     }
     rest = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+    if copied.findings:
+        rest += f"; {plural(copied.findings, 'contamination finding')} added"
     return f"{copied.source}: {plural(copied.added, 'result')} added{rest}."
 
 

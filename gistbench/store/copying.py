@@ -44,13 +44,17 @@ class Conflict(NamedTuple):
 
 @dataclass
 class Copied:
-    """The counts of one input's results, by outcome. The `left_out` ones were in conflict."""
+    """The counts of one input's results, by outcome. The `left_out` ones were in conflict.
+
+    `findings` counts those of the contamination audit that were added.
+    """
 
     source: str
     added: int = 0
     already_there: int = 0
     left_out: int = 0
     unfinished: int = 0
+    findings: int = 0
     conflicts: list[Conflict] = field(default_factory=list)
 
 
@@ -97,6 +101,7 @@ class _Copier:
         self._compare_results()
         self._add_results()
         self._add_ratings()
+        self._add_exposures()
         return self._copied
 
     def _values(self, table: str) -> dict[str, str]:
@@ -318,6 +323,15 @@ class _Copier:
             if "rater" in self._values(table):
                 rows = f"{_evidence(table)} WHERE held AND (old, rater) IN new_ratings"
                 self._insert(table, rows)
+
+    def _add_exposures(self) -> None:
+        """Copy the contamination findings. Of two with the same settings, the later stays."""
+        rows = """
+            source.contamination s LEFT JOIN main.contamination t USING (digest, model, settings)
+            WHERE t.audited IS NULL OR t.audited < s.audited
+        """
+        self._copied.findings = self._db.value(f"SELECT COUNT(*) FROM {rows}")
+        self._insert("contamination", rows, verb="REPLACE")
 
     def _evidence_tables(self) -> list[str]:
         """Every table that references `results`, whichever migration added it."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from gistbench.errors import GistbenchError
 from gistbench.records.board import Board, Entry
 from gistbench.records.citation_rating import Rater
+from gistbench.records.contamination import Exposure
 from gistbench.records.oracle import GivenOracle
 from gistbench.store.database import IN_MEMORY, Database
 from gistbench.store.runs import RunDetails
@@ -26,6 +27,7 @@ _JSON_COLUMNS: dict[tuple[str, str], Callable[[str], object]] = {
     ("entries", "settings"): lambda text: Entry.from_json(text).label,
     ("runs", "details"): lambda text: RunDetails(**json.loads(text)),
     ("rated_profiles", "rater"): Rater.from_json,
+    ("contamination", "finding"): Exposure.from_stored,
     ("evidence", "invented_ids"): _ids,
     ("evidence", "test_items"): _ids,
     ("evidence", "test_answers"): _ids,

@@ -4,7 +4,9 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from gistbench.records.contamination import Exposure
 from gistbench.records.usage import Usage, total
+from gistbench.store.contamination import list_exposures
 from gistbench.store.database import Database
 from gistbench.store.runs import RunDetails
 
@@ -59,10 +61,11 @@ class ListedBoard:
 
 @dataclass(frozen=True)
 class Inventory:
-    """A store's boards, and what had been spent on those that were removed."""
+    """A store's boards, what had been spent on removed ones, and its contamination findings."""
 
     boards: list[ListedBoard]
     spent_on_removed: Usage
+    exposures: list[Exposure]
 
     @property
     def spent(self) -> Usage:
@@ -71,6 +74,7 @@ class Inventory:
     def to_json(self) -> dict[str, Any]:
         return {
             "boards": [board.to_json() for board in self.boards],
+            "contamination": [exposure.to_json() for exposure in self.exposures],
             "spent_on_removed_boards": _usage_json(self.spent_on_removed),
             "spent": _usage_json(self.spent),
         }
@@ -89,7 +93,8 @@ def take_inventory(db: Database) -> Inventory:
             AND substr(uid, ?) NOT IN (SELECT uid FROM runs) ORDER BY id
         """
         removed = db.rows(query, f"{REMOVED}*", len(REMOVED) + 1)
-        return Inventory(boards, total(_spent(db, run_id) for (run_id,) in removed))
+        spent_on_removed = total(_spent(db, run_id) for (run_id,) in removed)
+        return Inventory(boards, spent_on_removed, list_exposures(db))
 
 
 def _board(db: Database, board_id: int, signature: str) -> ListedBoard:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from gistbench.errors import InputError
 from gistbench.files.database import erasing
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board
+from gistbench.records.contamination import Exposure
+from gistbench.store.contamination import delete_exposure
 from gistbench.store.database import Database
 from gistbench.store.inventory import REMOVED, ListedBoard, ListedEntry, take_inventory
 from gistbench.store.runs import RunDetails
@@ -27,16 +29,54 @@ class Removal(NamedTuple):
         return self.entries == self.board.entries
 
 
-def plan_removal(db: Database, labels: Sequence[str], board_id: int | None) -> list[Removal]:
-    """What would go: these labels from every board or from one, or with no label, that board."""
-    every = take_inventory(db).boards
+class RemovalPlan(NamedTuple):
+    """All that is to go: entries, and findings of the contamination audit."""
+
+    removals: list[Removal]
+    exposures: list[Exposure]
+
+
+def plan_removal(db: Database, labels: Sequence[str], board_id: int | None) -> RemovalPlan:
+    """What would go: these labels from every board or from one, or with no label, that board.
+
+    A finding goes with its model's last entry on its dataset, or by the model's name where that
+    is no entry's label.
+    """
+    inventory = take_inventory(db)
+    audited = [one.model for one in inventory.exposures] if board_id is None else []
+    removals = _choose_entries(db, inventory.boards, labels, board_id, audited)
+    going = {(board.id, entry.label) for board, entries in removals for entry in entries}
+    owners = {
+        (board.id, entry.label): (_board(db, board.id).data, entry.model)
+        for board in inventory.boards
+        for entry in board.entries
+    }
+
+    def goes(exposure: Exposure) -> bool:
+        entries = {key for key, owner in owners.items() if owner == (exposure.data, exposure.model)}
+        return (
+            entries <= going if entries & going else exposure.model in labels and board_id is None
+        )
+
+    return RemovalPlan(removals, list(filter(goes, inventory.exposures)))
+
+
+def _choose_entries(
+    db: Database,
+    every: list[ListedBoard],
+    labels: Sequence[str],
+    board_id: int | None,
+    audited: list[str],
+) -> list[Removal]:
+    """`audited` are the models that may be named although no entry has that label."""
     boards = [board for board in every if board_id in (None, board.id)]
     if board_id is not None and not boards:
         numbers = listing(board.id for board in every) or "none"
         raise InputError(f"{db.path} has no board {board_id}. Its boards are: {numbers}.")
     if not labels:
         return [Removal(board, board.entries) for board in boards]
-    known = list(dict.fromkeys(entry.label for board in boards for entry in board.entries))
+    stored = [entry.label for board in boards for entry in board.entries]
+    known = list(dict.fromkeys([*stored, *audited]))
     for label in labels:
         if label not in known:
             place = db.path if board_id is None else f"Board {board_id}"
@@ -51,10 +91,12 @@ def plan_removal(db: Database, labels: Sequence[str], board_id: int | None) -> l
     ]
 
 
-def remove(db: Database, removals: Sequence[Removal]) -> None:
+def remove(db: Database, plan: RemovalPlan) -> None:
     """Carry out a plan, all or nothing. No entry goes that the plan does not list."""
     with erasing(db.execute), db.transaction():
-        for board, entries in removals:
+        for exposure in plan.exposures:
+            delete_exposure(db, exposure)
+        for board, entries in plan.removals:
             for entry in entries:
                 _remove_entry(db, board.id, entry)
             if not db.value("SELECT 1 FROM entries WHERE board_id = ? LIMIT 1", board.id):

@@ -1,32 +1,53 @@
-"""`gistbench audit`: can the oracle, the judge and the evidence be trusted?"""
+"""`gistbench audit`: can the oracle, the judge, the evidence and the data be trusted?"""
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench.cli.engine_options import asking_options
+from gistbench.cli.data_options import layout_options
+from gistbench.cli.engine_options import (
+    asking_options,
+    engine_options,
+    json_object,
+    model_endpoint_options,
+)
 from gistbench.cli.help import Command, Group, option
 from gistbench.cli.options import (
+    POSITIVE_INTEGER,
     board_options,
     check_dry_run,
     dry_run_option,
     json_option,
     judge_option,
+    models_option,
     protocol_option,
     results_db_option,
     sample_options,
+    seed_option,
     taxonomy_option,
 )
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
-from gistbench.records.board import PROTOCOL_VERSION
+from gistbench.records.board import PROTOCOL_VERSION, Sampling
+from gistbench.records.contamination import (
+    DEFAULT_QUESTIONS,
+    FEWEST_QUESTIONS,
+    MOST_QUESTIONS,
+    PROBES,
+)
+
+if TYPE_CHECKING:
+    from gistbench.data import Layout
 
 _LABELS = "One judge against known answers"
+_PROBES = "The probes"
+_probing = partial(option, group=_PROBES)
 
 
 @click.group("audit", cls=Group, example="gistbench audit oracle --results-db results.db")
 def command() -> None:
-    """Check whether the oracle, the judge and the evidence can be trusted."""
+    """Check the oracle, the judge, the evidence, or a model's exposure."""
 
 
 @command.command("oracle", cls=Command, example="gistbench audit oracle --results-db results.db")
@@ -179,3 +200,101 @@ def evidence(
         if is_inherited and last_run.judge_url != url_of(judge.connection):
             raise misplaced_judge(judge, last_run, "This board's judge", "this audit")
         request.search_histories(auditor, cache_path_of(db.path))
+
+
+@command.command(
+    "contamination",
+    cls=Command,
+    example="gistbench audit contamination -d log.csv -m gpt-5.4 --results-db results.db\n"
+    "gistbench audit contamination -d log.csv --corpus training-data/",
+)
+@option(
+    "-d",
+    "--dataset",
+    metavar="NAME|PATH",
+    required=True,
+    help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
+)
+@models_option(help="A language model to probe. Repeatable.")
+@option(
+    "--corpus",
+    metavar="PATH",
+    multiple=True,
+    help="Search these training files for the log's texts, with no call. Repeatable.",
+)
+@option("--results-db", metavar="DB", help="Keep each model's finding here, for `score` to show.")
+@json_option
+@dry_run_option
+@_probing(
+    "--probe",
+    "stages",
+    type=click.Choice(PROBES),
+    multiple=True,
+    help="Run only this probe. Repeatable.",
+)
+@_probing(
+    "-n",
+    "questions",
+    metavar="N",
+    type=click.IntRange(FEWEST_QUESTIONS, MOST_QUESTIONS),
+    default=DEFAULT_QUESTIONS,
+    help="The most questions in each probe.",
+)
+@seed_option(group=_PROBES, help="For the choice of questions.")
+@_probing(
+    "--dataset-name",
+    metavar="NAME",
+    help="What the model may know the dataset as. By default its publisher's name, or the file's.",
+)
+@_probing(
+    "--max-tokens",
+    metavar="N",
+    type=POSITIVE_INTEGER,
+    help="The output cap. By default 32 to 96, raised for a reply that needs more.",
+)
+@_probing("--reasoning-effort", metavar="LEVEL", help="Such as low, medium or high.")
+@_probing(
+    "--extra-body", metavar="JSON", callback=json_object, help="More fields for each request."
+)
+@model_endpoint_options
+@engine_options
+@layout_options
+def contamination(
+    *,
+    dataset: str,
+    layout: "Layout",
+    models: tuple[str, ...],
+    stages: tuple[str, ...],
+    results_db: str | None,
+    dry_run: bool,
+    **options: Any,
+) -> None:
+    """Test whether a model has seen this dataset.
+
+    It asks for texts by their ids, for users' next rows and for the ends of texts, and tests each
+    against a control. This sends rows of the log to the endpoint. The same command resumes an audit
+    that stopped, and pays for no call twice.
+    """
+    from gistbench.cli.auditing import audit_cache
+    from gistbench.cli.probing import ContaminationRequest
+    from gistbench.download import open_dataset
+    from gistbench.run.settings import engine_settings, model_endpoint, take_fields
+    from gistbench.store.database import cache_path_of
+
+    check_dry_run(dry_run, options["as_json"])
+    endpoint, sampling = model_endpoint(options), Sampling(**take_fields(options, Sampling))
+    engine = engine_settings(options, endpoint)
+    request = ContaminationRequest(
+        endpoint,
+        sampling,
+        engine,
+        cache=cache_path_of(results_db) if results_db else audit_cache(),
+        models=list(dict.fromkeys(models)),
+        stages=stages or PROBES,
+        results_db=results_db,
+        **options,
+    )
+    if dry_run:
+        request.estimate(open_dataset(dataset, layout))
+    else:
+        request.execute(open_dataset(dataset, layout))

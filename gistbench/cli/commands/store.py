@@ -82,11 +82,13 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
     if not models and board_id is None:
         raise InputError("Say what to remove: -m LABEL or --board N. `store list` shows both.")
     with Database(results_db) as db, _call_cache_alone(db):
-        removals = removing.plan_removal(db, models, board_id)
-        _confirm(db, describe_removal(removals), yes)
-        removing.remove(db, removals)
-    results = sum(entry.users for removal in removals for entry in removal.entries)
-    show(f"Removed {plural(results, 'result')} from {results_db}.")
+        plan = removing.plan_removal(db, models, board_id)
+        _confirm(db, describe_removal(plan), yes)
+        removing.remove(db, plan)
+    removed = plural(sum(e.users for removal in plan.removals for e in removal.entries), "result")
+    if plan.exposures:
+        removed += f" and {plural(len(plan.exposures), 'contamination finding')}"
+    show(f"Removed {removed} from {results_db}.")
 
 
 @command.command(

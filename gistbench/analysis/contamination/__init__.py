@@ -1,0 +1,1 @@
+"""Has a model seen this dataset? Three probes with their controls, and a search of a corpus."""
