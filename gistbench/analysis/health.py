@@ -1,16 +1,24 @@
-"""Whether each stage worked, judging by a few users' results."""
+"""How runs went: whether each stage worked, who is unfinished, and which warnings still hold."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gistbench.records.evidence import UserResult
 from gistbench.run.jobs import Unjudged
-from gistbench.store.boards import list_boards
+from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
+from gistbench.store.queries import result_summaries
 from gistbench.store.results import load_history, load_result
-from gistbench.text import one_line, plural
+from gistbench.store.runs import DONE, Run, runs_with_results
+from gistbench.text import listing, one_line, plural
 
 MOST_FAILED_CHUNKS = 0.5
+
+# Warnings of where a run stood, and not of its results. The next run repeats those that still hold.
+_OF_PROGRESS = re.compile(
+    r" has moved on since |^Precision \S+ was not reached| is set aside, | is gone, so its calls"
+)
 
 
 class Check(NamedTuple):
@@ -94,3 +102,69 @@ def _judged(stage: str, unjudged: int, asked: int, detail: str, *, useful: bool 
 
 def _not_reached(*stages: str) -> list[Check]:
     return [Check(stage, None, "not reached") for stage in stages]
+
+
+def unfinished_users(db: Database, stored: StoredBoard) -> dict[str, set[str]]:
+    """By label, the users whom failed calls or the judge's failures have left unfinished."""
+    labels = [*stored.entries, *(label for run in stored.runs for label in run.details.entries)]
+    unfinished = {
+        label: {one.user_id for one in result_summaries(db, stored.id, label) if not one.finished}
+        for label in dict.fromkeys(labels)
+    }
+    return {label: users for label, users in unfinished.items() if users}
+
+
+def unended_runs(stored: StoredBoard) -> list[str]:
+    """A sentence for each run that did not end well, unless a later one took up its entries."""
+    notes = []
+    for run, labels in _latest_runs(stored):
+        if run.status != DONE:
+            entries = f" of {listing(labels)}" if labels else ""
+            shard = " (shard {}/{})".format(*run.details.shard) if run.details.shard else ""
+            notes.append(f"The last run{entries}{shard} is recorded as {run.status}.")
+    return notes
+
+
+def current_warnings(db: Database, stored: StoredBoard) -> list[str]:
+    """What the runs warned of and the engine adapted, each once, without what is since put right.
+
+    A failed call stands until its user is finished, and a warning of a run's progress until its
+    entries are run again. The rest stand until all of the run's results are replaced too.
+    """
+    unfinished, with_results = unfinished_users(db, stored), runs_with_results(db)
+    latest = {run.id for run, _ in _latest_runs(stored)}
+    notes = []
+    for run in stored.runs:
+        counts = run.id in latest or run.id in with_results
+        for warning in run.details.warnings:
+            if failure := run.details.failure_in(warning):
+                label, user_id = failure
+                holds = user_id in unfinished.get(label, ())
+            else:
+                holds = run.id in latest if _OF_PROGRESS.search(warning) else counts
+            if holds:
+                notes.append(warning)
+        if counts:
+            notes += _observations(run)
+    return list(dict.fromkeys(notes))
+
+
+def _observations(run: Run) -> list[str]:
+    notes = []
+    for model, seen in run.details.observations.items():
+        notes += [f"{model} was served as {n}." for n in seen.get("served_as", ()) if n != model]
+        notes += [f"Adapted for {model}: {change}." for change in seen.get("adaptations", ())]
+    return notes
+
+
+def _latest_runs(stored: StoredBoard) -> list[tuple[Run, list[str]]]:
+    """Each run that is the last of some entries, or of their shard, with those entries' labels."""
+    latest = []
+    for position, run in enumerate(stored.runs, 1):
+        later = [other.details for other in stored.runs[position:]]
+        again = [other for other in later if other.shard in (None, run.details.shard)]
+        taken_up = {label for other in again for label in other.entries}
+        labels = [one for one in run.details.entries if one in stored.entries.keys() - taken_up]
+        if labels or not later:
+            latest.append((run, labels))
+    return latest

@@ -249,8 +249,11 @@ class Runner:
             self._left_unjudged = True
         self._warnings.note(outcome)
         for label, error in outcome.errors.items():
-            context = f"User {outcome.history.user_id} is unfinished for {label}."
-            self._progress.record_failure(error, context)
+            warning = runs.failure_warning(label, outcome.history.user_id)
+            recorded = len(self._details.warnings)
+            self._progress.record_failure(error, warning)
+            if len(self._details.warnings) == recorded:  # only the first few are logged
+                self._details.warnings.append(warning)
 
     def _report_users_left_out(self) -> None:
         run, progress = self._run, self._progress

@@ -9,6 +9,7 @@ from gistbench.records.taxonomy import Category
 from gistbench.records.usage import Usage
 from gistbench.store.database import Database
 from gistbench.store.results import COUNTER_COLUMNS, HOLDOUT_COUNTS, held_out_counts
+from gistbench.store.runs import users_with_failed_calls
 
 _RESULTS = "results JOIN entries ON entries.id = entry_id"
 _JUDGED = "category IS NOT NULL AND verified IS NOT NULL"
@@ -123,15 +124,26 @@ def history_lengths(db: Database, board_id: int) -> dict[str, int]:
 
 
 def result_summaries(db: Database, board_id: int, label: str) -> list[ResultSummary]:
-    """A summary of each of an entry's results, finished or not."""
+    """A summary of each of an entry's results, finished or not.
+
+    A user whom failed calls have left without a result has an empty, unfinished one.
+    """
     query = f"""
         SELECT user_id, finished, fingerprint, {COUNTER_COLUMNS} FROM {_RESULTS}
         WHERE board_id = ? AND label = ? AND NOT stale
     """
-    return [
+    stored = [
         ResultSummary(user_id, bool(finished), bool(fingerprint), Counters(*counts))
         for user_id, finished, fingerprint, *counts in db.rows(query, board_id, label)
     ]
+    failed = users_with_failed_calls(db, board_id, label) - {one.user_id for one in stored}
+    return stored + [ResultSummary(user, False, False, Counters()) for user in sorted(failed)]
+
+
+def stale_labels(db: Database, board_id: int, user_id: str) -> set[str]:
+    """The entries that have moved on since their result for this user was made."""
+    query = f"SELECT label FROM {_RESULTS} WHERE board_id = ? AND user_id = ? AND stale"
+    return {label for (label,) in db.rows(query, board_id, user_id)}
 
 
 def stage_usages(db: Database, board_id: int, label: str) -> list[StageUsage]:

@@ -40,6 +40,14 @@ class RunDetails:
     renewed: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
 
+    def failure_in(self, warning: str) -> tuple[str, str] | None:
+        """The label and the user of a warning that starts with `failure_warning`, or None."""
+        for label in sorted(self.entries, key=len, reverse=True):
+            start, found, _ = f"{warning} ".partition(f" is unfinished for {label}. ")
+            if found and start.startswith("User "):
+                return label, start.removeprefix("User ")
+        return None
+
 
 @dataclass(frozen=True)
 class Run:
@@ -48,6 +56,36 @@ class Run:
     started: str
     status: str
     details: RunDetails
+
+
+def failure_warning(label: str, user_id: str) -> str:
+    """How a run records that a call got no reply, which leaves no result.
+
+    The wording is a file format. Being a warning, it is erased with its user or its entry.
+    """
+    return f"User {user_id} is unfinished for {label}."
+
+
+def users_with_failed_calls(db: Database, board_id: int, label: str) -> set[str]:
+    """The users for whom a call of this entry got no reply, and no later run stored a result."""
+    query = """
+        SELECT user_id FROM results JOIN entries ON entries.id = entry_id
+        WHERE run_id = ? AND label = ?
+    """
+    users: set[str] = set()
+    for run in list_runs(db):
+        if run.board_id != board_id:
+            continue
+        if users:
+            users -= {user_id for (user_id,) in db.rows(query, run.id, label)}
+        failures = filter(None, map(run.details.failure_in, run.details.warnings))
+        users |= {user_id for failed, user_id in failures if failed == label}
+    return users
+
+
+def runs_with_results(db: Database) -> set[int]:
+    """The ids of the runs that made some result which has not been replaced since."""
+    return {id_ for (id_,) in db.rows("SELECT DISTINCT run_id FROM results WHERE NOT stale")}
 
 
 def start_run(db: Database, board_id: int, details: RunDetails) -> int:
