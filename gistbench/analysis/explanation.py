@@ -29,7 +29,7 @@ from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_pool, board_taxonomy
 from gistbench.store.citation_ratings import citation_rater, load_citation_ratings
 from gistbench.store.database import Database
-from gistbench.store.queries import board_users
+from gistbench.store.queries import board_users, stale_labels
 from gistbench.store.results import load_held_out_items, load_history, load_result
 from gistbench.text import listing, plural, suggestion
 
@@ -38,6 +38,10 @@ SCORED, WAITING, UNFINISHED, MISSING = "scored", "waiting", "unfinished", "missi
 _MISSING_NOTE = (
     "No result is stored: this model was not run on this user, or its calls failed. That is not "
     "a zero. Run it again to fill the gap."
+)
+_STALE_NOTE = (
+    "The stored result is out of date: this model has since been run afresh, or from another "
+    "predictions file. That is not a zero. Run it on this user again."
 )
 _UNFINISHED_NOTE = (
     "Unfinished, which is not a zero: the judge's failures leave nothing to score. Run the same "
@@ -144,9 +148,12 @@ class Explainer:
                 if (result := load_result(db, stored.id, label, history))
             }
             items = load_held_out_items(db, stored.id, user_id)
-            return {
+            explanations = {
                 label: self._explain(label, user_id, results, items) for label in stored.entries
             }
+            for label in stale_labels(db, stored.id, user_id):
+                explanations[label] = Explanation(label, user_id, MISSING, [_STALE_NOTE])
+            return explanations
 
     def _explain(
         self,

@@ -1,4 +1,4 @@
-"""An explanation in the terminal. Text wraps, and is never cut."""
+"""An explanation in the terminal, whole or brief. Text wraps, and is never cut."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -22,36 +22,102 @@ from gistbench.analysis.verdicts import (
     ExplainedInterest,
     signal_name,
 )
+from gistbench.metrics import METRICS
+from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import UNKNOWN, figure
 from gistbench.report.tables import Table
-from gistbench.text import one_line, plural, printable
+from gistbench.text import listing, one_line, plural, printable
 
 _STYLES = {VERIFIED: "green", NOT_VERIFIED: "red", LEFT_OUT: "yellow"}
+_IN_BRIEF = {VERIFIED: "yes", NOT_VERIFIED: "no", LEFT_OUT: "left out"}
 _RELEVANCE = {True: "relevant", False: "irrelevant", None: "not judged"}
 _RETRIEVED = {True: "found", False: "missed"}
 _IN_ORACLE = {True: "yes", False: "no", None: UNKNOWN}
 _COVERED = {True: "covered", False: "not covered", None: "not judged"}
 _INDENT = 3
+_MISSED_IN_BRIEF = 5
 
 
 def explanation_terminal(
-    explanation: Explanation, caveats: Sequence[str], signature: str
+    explanation: Explanation,
+    caveats: Sequence[str],
+    signature: str,
+    *,
+    brief: bool = False,
+    numbers: Sequence[int] = (),
 ) -> RenderableType:
-    return Group(*_parts(explanation), Table("", notes=caveats, signature=signature))
+    """The whole explanation, unless `brief`, or `numbers` (from 1) choose some interests."""
+    parts = list(_heading(explanation))
+    if brief:
+        parts += _brief(explanation)
+    elif not numbers:
+        parts += _whole(explanation)
+    for number in dict.fromkeys(numbers):
+        parts.append(_interest(number, explanation.interests[number - 1]))
+    return Group(*parts, Table("", notes=caveats, signature=signature))
 
 
-def _parts(explanation: Explanation) -> Iterator[RenderableType]:
+def _heading(explanation: Explanation) -> Iterator[RenderableType]:
     yield _text(f"{explanation.model}, user {explanation.user_id}", "bold")
-    if interests := explanation.interests:
+    if explanation.interests:
         yield _text(_gist(explanation))
     yield from map(_text, explanation.notes)
     yield Text()
+
+
+def _brief(explanation: Explanation) -> Iterator[RenderableType]:
+    """A line for each interest, and then the figures without their working."""
+    rows = [[str(n), *_brief_cells(one)] for n, one in enumerate(explanation.interests, 1)]
+    notes = [
+        f"Chunk {failed.chunk} added no interests: {failed.reason}."
+        for failed in explanation.failed_chunks
+    ]
+    if explanation.missed:
+        names = (category.name for category in explanation.missed)
+        notes.append(f"Categories missed: {listing(names, _MISSED_IN_BRIEF)}.")
+    if steps := explanation.steps or explanation.early_steps:
+        notes.append(_figures(steps))
+    if held_out := explanation.held_out:
+        if held_out.steps:
+            notes.append(_figures(held_out.steps))
+        notes += held_out.notes
+    if rows:
+        notes.append("--interest N shows the items behind one verdict.")
+    if notes:
+        headings = ["#", "Interest", "Verified", "Cited", "Specificity"]
+        yield _spaced(Table("", headings, rows, notes, keys=2, text={1, 2}))
+
+
+def _brief_cells(interest: ExplainedInterest) -> list[str]:
+    verdict = _IN_BRIEF[interest.status]
+    if interest.status == NOT_VERIFIED and interest.reason:
+        verdict += f": {REASONS[interest.reason]}"
+    cited = len(interest.items) + len(interest.invented_ids)
+    # An imported result has no items, which is not to say that it cited none.
+    count = f"{cited:,}" if cited or interest.checks else UNKNOWN
+    return [interest.name, verdict, count, figure(interest.retrieval.score)]
+
+
+def _figures(steps: Sequence[Step]) -> str:
+    names = {
+        metric.heading: f"{metric.name} ({metric.heading})"
+        for metric in METRICS.values()
+        if metric.name not in metric.heading
+    }
+    return ", ".join(f"{names.get(s.name, s.name)} {figure(s.value)}" for s in steps) + "."
+
+
+def _interest(number: int, interest: ExplainedInterest) -> RenderableType:
+    name = _text(f"{number}. {interest.name}", "bold")
+    return Group(name, _indented(_fields(_interest_fields(interest))))
+
+
+def _whole(explanation: Explanation) -> Iterator[RenderableType]:
     for failed in explanation.failed_chunks:
         yield _text(f"Chunk {failed.chunk} added no interests: {failed.reason}", "bold")
         yield _indented(_fields([("Reply", _text(failed.reply.strip() or "(empty)"))]))
-    for number, interest in enumerate(interests, 1):
-        yield _text(f"{number}. {interest.name}", "bold")
-        yield _indented(_fields(_interest_fields(interest)))
+    for number, interest in enumerate(explanation.interests, 1):
+        yield _interest(number, interest)
     if missed := explanation.missed:
         rows = [[category.name, _found_by(category)] for category in missed]
         yield _spaced(Table("Categories missed", ["Category", "Verified by"], rows, text=[0, 1]))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.help import Command
+from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     board_options,
     json_option,
@@ -14,6 +14,8 @@ from gistbench.cli.options import (
 )
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show, show_json
+from gistbench.errors import InputError
+from gistbench.text import plural
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
@@ -27,6 +29,15 @@ if TYPE_CHECKING:
 @results_db_option
 @model_option(required=True, help="The model, as `score` lists it.")
 @user_option
+@option("--brief", is_flag=True, help="A line for each interest, and the figures: no items.")
+@option(
+    "--interest",
+    "numbers",
+    metavar="N",
+    type=click.IntRange(min=1),
+    multiple=True,
+    help="Show the items of this interest alone, by its number. Repeat it for more.",
+)
 @board_options
 @json_option
 @scoring_options
@@ -35,6 +46,8 @@ def command(
     results_db: str,
     model: str,
     user_id: str,
+    brief: bool,
+    numbers: tuple[int, ...],
     dataset: str | None,
     board_id: int | None,
     as_json: bool,
@@ -47,6 +60,8 @@ def command(
     from gistbench.store.citation_ratings import citation_note
     from gistbench.store.database import Database
 
+    if as_json and (brief or numbers):
+        raise InputError("--json always holds everything. Drop --brief and --interest.")
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id, [model])
         label = stored.label_of(model)
@@ -55,9 +70,14 @@ def command(
         explanation = Explainer(db, scores, choice.taxonomy_of(db, stored)).explain(user_id)[label]
         rated = any(interest.citation_rating is not None for interest in explanation.interests)
         note = citation_note(db, stored.id) if rated else None
+    if numbers and max(numbers) > len(explanation.interests):
+        raise InputError(
+            f"There is no interest {max(numbers)}: {label} has "
+            f"{plural(len(explanation.interests), 'interest')} for this user. --brief lists them."
+        )
     signature, caveats = stored.board.signature, [*stored.board.caveats, *filter(None, [note])]
     if as_json:
         board = {"board": stored.id, "dataset": stored.dataset, "signature": signature}
         show_json({**board, "caveats": caveats, **explanation.to_json()})
     else:
-        show(explanation_terminal(explanation, caveats, signature))
+        show(explanation_terminal(explanation, caveats, signature, brief=brief, numbers=numbers))

@@ -148,6 +148,8 @@ def test_failed_calls_are_not_a_zero(run, explain, server):
     assert {interest["status"] for interest in unfinished["interests"]} == {"left_out"}
     assert all(not interest["checks"] for interest in unfinished["interests"])
     assert "not a zero" in explain("strong", "u1", text=True)
+    assert "left out" in explain("strong", "u1", "--brief", text=True)
+    assert "not a zero" in explain("weak", "u0", "--brief", text=True)
 
 
 def test_unjudged_questions_are_left_out_of_the_arithmetic(run, explain, server):
@@ -173,6 +175,7 @@ def test_a_failed_chunk_shows_the_reply(run, explain, server):
     ]
     assert working(explain("weak"))["Score"] == ("HM(0.000, 0.000)", 0.0)
     assert "Sorry, [bold]no[/bold]." in explain("weak", text=True)
+    assert "Chunk 1 added no interests" in explain("weak", "u0", "--brief", text=True)
 
 
 def test_without_a_judge_or_a_taxonomy(run, explain):
@@ -253,3 +256,30 @@ def test_a_mistyped_name_gets_the_right_ones(three, cli):
     assert "It has 4 users: u0, u1, u2, u3." in fails("strong", "nobody")
     assert "There is no store" in fails("strong", "u0", "none.db")
     assert not Path("none.db").exists()
+
+
+def test_the_brief_form_has_a_line_for_each_interest(three, explain):
+    lines = [
+        " ".join(line.split())
+        for line in explain("middling", "u0", "--brief", text=True).splitlines()
+    ]
+    assert lines[5:8] == [
+        "1 Baking videos yes 5 1.000",
+        "2 Camping videos yes 4 1.000",
+        "3 Knitting videos no: evidence judged irrelevant 6 n/a",
+    ]
+    text = " ".join(lines)
+    assert "Precision (IG_P) 0.667, Recall (IG_R) 0.500, Groundedness (IG_F1) 0.571" in text
+    assert "Categories missed:" in text
+    assert "clip" not in text
+    assert len(lines) < 20
+
+
+def test_one_interest_is_shown_alone(three, explain, cli):
+    text = explain("middling", "u0", "--interest", 3, text=True)
+    assert "3. Knitting videos" in text
+    assert "#tennis clip 0.1" in text
+    assert "Baking" not in text
+    command = ("explain", "--results-db", "r.db", "-m", "middling", "--user", "u0")
+    assert "middling has 3 interests" in cli(*command, "--interest", 4, exit_code=2).stderr
+    assert "holds everything" in cli(*command, "--brief", "--json", exit_code=2).stderr
