@@ -6,7 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D, offset_copy
+from rich.cells import cell_len, chop_cells
 
 from gistbench.text import one_line, printable
 
@@ -41,6 +42,9 @@ _VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", PAPER: "page"} | {
 _FONT_SIZE = 9.5
 _LINE_POINTS = 13
 _FOOTNOTE_CHARACTERS = 84
+_LEGEND_CHARACTERS = 56
+_NAME_BREAKS = re.compile(r"(?<=[ :/,_-])|(?=\[)")
+_NOT_XML = re.compile("[\ufffe\uffff]")  # all that XML forbids and `printable` leaves
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -68,11 +72,15 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Mark:
-    """An entry's shape and colour, the same in every plot and table. Controls are grey."""
+    """An entry's shape and colour, the same in every plot and table.
+
+    Controls are grey, and partial entries hollow.
+    """
 
     label: str
     number: int
     control: bool
+    partial: bool = False
 
     @property
     def shape(self) -> str:
@@ -84,7 +92,11 @@ class Mark:
 
     @property
     def name(self) -> str:
-        return printable(one_line(self.label))
+        return drawable(one_line(self.label)) + (" (partial)" if self.partial else "")
+
+    @property
+    def linestyle(self) -> Literal[":", "-"]:
+        return ":" if self.partial else "-"
 
     @property
     def css_colour(self) -> str:
@@ -98,14 +110,25 @@ class Mark:
         [points] = style.get_path().to_polygons(scaled)
         return " ".join(f"{x:.0f},{-y:.0f}" for x, y in np.asarray(points))
 
+    def lines(self, characters: int) -> list[str]:
+        """The name, wrapped between its parts where it can be. A wide character counts twice."""
+        lines = [""]
+        for part in _NAME_BREAKS.split(self.name):
+            for piece in chop_cells(part, characters):
+                if cell_len(lines[-1] + piece.rstrip()) > characters:
+                    lines.append("")
+                lines[-1] += piece
+        return [line.rstrip() for line in lines]
+
     def style(self, size: float = 8.5) -> dict[str, Any]:
         """The arguments of `Axes.plot` that draw it."""
         return {
             "marker": self.shape,
             "markersize": size * _SHAPES[self.shape],
             "color": self.colour,
-            "markeredgecolor": PAPER,
-            "markeredgewidth": 0.7,
+            "markerfacecolor": PAPER if self.partial else self.colour,
+            "markeredgecolor": self.colour if self.partial else PAPER,
+            "markeredgewidth": 1.1 if self.partial else 0.7,
             "linestyle": "none",
             "clip_on": False,
             "zorder": 4,
@@ -137,20 +160,36 @@ class Plot:
     standalone: str
 
 
-def rows_height(rows: int, inches_each: float) -> float:
-    """The height of a chart with a row for each entry, and an axis."""
-    return 0.65 + rows * inches_each
+class Rows:
+    """A row for each entry, with its name above its data so that a long one narrows nothing.
+
+    `y` has each row's place by label. Rows are 1 apart, and further where a name wraps.
+    """
+
+    def __init__(self, marks: Sequence[Mark], inches_each: float, characters: int = 48) -> None:
+        self._names = {mark: mark.lines(characters) for mark in marks}
+        self._line = _LINE_POINTS / 72 / inches_each
+        self.y: dict[str, float] = {}
+        y = -1.0
+        for mark, lines in self._names.items():
+            y += 1 + (len(lines) - 1) * self._line
+            self.y[mark.label] = y
+        self.height_inches = 0.65 + (y + 1) * inches_each
+
+    def label(self, axes: Axes) -> None:
+        beside = axes.get_yaxis_transform()
+        for mark, lines in self._names.items():
+            top = self.y[mark.label] - 0.31 - (len(lines) - 1) * self._line
+            axes.plot(0.012, top - 0.01, transform=beside, **mark.style(7))
+            for n, line in enumerate(lines):
+                axes.text(0.035, top + n * self._line, line, transform=beside, va="center")
+        axes.set(yticks=[], ylim=(max(self.y.values()) + 0.55, -0.6))
+        axes.spines["left"].set_visible(False)
 
 
-def label_rows(axes: Axes, marks: Sequence[Mark], characters: int = 56) -> None:
-    """Label each row above its data, so that a long name does not narrow the plot."""
-    beside = axes.get_yaxis_transform()
-    for y, mark in enumerate(marks):
-        size = _FONT_SIZE * min(1, characters / max(len(mark.name), 1))
-        axes.plot(0.012, y - 0.32, transform=beside, **mark.style(7))
-        axes.text(0.035, y - 0.31, mark.name, transform=beside, va="center", size=size)
-    axes.set(yticks=[], ylim=(len(marks) - 0.45, -0.6))
-    axes.spines["left"].set_visible(False)
+def drawable(text: str) -> str:
+    """Spell out the characters that would make an SVG file invalid."""
+    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], printable(text))
 
 
 def render(chart: Chart, footnotes: Sequence[str]) -> Plot:
@@ -171,18 +210,21 @@ def _add_footer(figure: Figure, legend: Sequence[Mark], footnotes: Sequence[str]
         down = -(line + 1) * _LINE_POINTS
         return offset_copy(figure.transFigure, figure, right, down, units="points")
 
-    longest = max((len(mark.name) for mark in legend), default=0)
+    longest = max((cell_len(mark.name) for mark in legend), default=0)
     columns = max(1, min(3, 64 // (longest + 4)))
+    first = 0  # the first free line
     for n, mark in enumerate(legend):
-        line, column = divmod(n, columns)
-        x = column / columns
-        figure.add_artist(Line2D([x], [0], transform=place(10, line), **mark.style(7)))
-        figure.text(x, 0, mark.name, transform=place(19, line), va="center", size=SMALL)
-    first = -(-len(legend) // columns)
+        # Only the last column moves on to a new line, and a name that wraps has the only column.
+        x, parts = n % columns / columns, mark.lines(_LEGEND_CHARACTERS)
+        figure.add_artist(Line2D([x], [0], transform=place(10, first), **mark.style(7)))
+        for line, part in enumerate(parts, first):
+            figure.text(x, 0, part, transform=place(19, line), va="center", size=SMALL)
+        if n % columns == columns - 1 or mark is legend[-1]:
+            first += len(parts)
     lines = [part for note in footnotes for part in textwrap.wrap(note, _FOOTNOTE_CHARACTERS)]
     for n, text in enumerate(lines):
         transform = place(6, first + 0.4 + 0.8 * n)
-        figure.text(0, 0, printable(text), transform=transform, size=7.5, color=MUTED)
+        figure.text(0, 0, drawable(text), transform=transform, size=7.5, color=MUTED)
 
 
 def _svg(figure: Figure, **options: Any) -> str:

@@ -22,12 +22,13 @@ from gistbench.report.html.canvas import (
     SMALL,
     Chart,
     Mark,
-    label_rows,
-    rows_height,
+    Rows,
+    drawable,
 )
 from gistbench.report.html.wording import metric_heading
 from gistbench.report.numbers import count_range, figure, interval, percent
-from gistbench.text import one_line, printable
+from gistbench.stats import Interval
+from gistbench.text import one_line
 
 Marks = Mapping[str, Mark]
 Points = Mapping[str, tuple[float, float]]
@@ -39,6 +40,7 @@ _PERCENTILES = (5, 25, 50, 75, 95)
 _LOGARITHMIC_FROM = 30
 
 DOMAINS_DRAWN = 12
+_DOMAIN_COLUMNS = 9
 _DOMAIN_CHARACTERS = 26
 
 
@@ -76,7 +78,7 @@ def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         beside = axes.get_yaxis_transform()
         axes.text(1.01, CHANCE, "chance", transform=beside, va="center", size=SMALL, color=MUTED)
         for label, (score, _) in points.items():
-            axes.vlines(score, *intervals[label], marks[label].colour, lw=1.2, clip_on=False)
+            _interval_bar(axes, score, intervals[label], marks[label])
         _plot_points(axes, points, marks)
         axes.set_xlim(*_span([score for score, _ in points.values()]))
         axes.set_ylim(*_span([CHANCE, *(end for ends in intervals.values() for end in ends)]))
@@ -92,7 +94,7 @@ def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         [marks[label] for label in points],
         [
             ["Model", "Score", "Taste AUC", "95% interval"],
-            *([label, *map(figure, p), interval(intervals[label])] for label, p in points.items()),
+            *([marks[m].name, *map(figure, p), interval(intervals[m])] for m, p in points.items()),
         ],
     )
 
@@ -101,18 +103,21 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
     scores, metric = leaderboard.scores, metric_heading(leaderboard)
     values = {row.model: list(scores.headlines(row.model).values()) for row in leaderboard.rows}
     quantiles = {label: np.percentile(own, _PERCENTILES) for label, own in values.items()}
+    rows = Rows([marks[label] for label in values], 0.62)
 
     def draw(axes: Axes) -> None:
         low, high = _span([value for own in values.values() for value in own])
-        for y, (label, own) in enumerate(values.items()):
-            mark, (least, lower, median, upper, most) = marks[label], quantiles[label]
+        for label, own in values.items():
+            mark, y = marks[label], rows.y[label]
+            least, lower, median, upper, most = quantiles[label]
             counts, edges = np.histogram(own, _BINS, (low, high))
             tops = y + 0.22 - 0.4 * counts / counts.max()
-            axes.stairs(tops, edges, baseline=y + 0.22, fill=True, color=mark.colour, alpha=0.45)
+            fill = not mark.partial
+            axes.stairs(tops, edges, baseline=y + 0.22, fill=fill, color=mark.colour, alpha=0.45)
             axes.axhline(y + 0.22, color=RULE, lw=0.6, zorder=0)
             axes.hlines([y + 0.34] * 2, [least, lower], [most, upper], mark.colour, lw=[1, 3.5])
             axes.plot(median, y + 0.34, **mark.style(7.5))
-        label_rows(axes, [marks[label] for label in values])
+        rows.label(axes)
         axes.set(xlim=(low, high), xlabel=f"{metric} of one user")
 
     return Chart(
@@ -120,12 +125,12 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
         "Spread over users",
         "A histogram of each model's users. Beneath it: the median, the middle half (thick) and "
         "the 5th to 95th percentile (thin).",
-        rows_height(len(values), 0.62),
+        rows.height_inches,
         draw,
         [],
         [
             ["Model", *(f"{percentile}th" for percentile in _PERCENTILES)],
-            *([label, *map(figure, own)] for label, own in quantiles.items()),
+            *([marks[label].name, *map(figure, own)] for label, own in quantiles.items()),
         ],
     )
 
@@ -159,8 +164,9 @@ def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
 
     def draw(axes: Axes) -> None:
         for curve in curves:
-            heights = [row.headline for row in curve.values()]
-            axes.plot([limits.index(limit) for limit in curve], heights, color=MUTED, lw=0.8)
+            # A partial entry stands on other users, so a line to it would show no trend.
+            whole = {limits.index(n): row.headline for n, row in curve.items() if not row.partial}
+            axes.plot(list(whole), list(whole.values()), color=MUTED, lw=0.8)
         _with_intervals(axes, [(row, limits.index(limit)) for limit, row in points], marks)
         axes.set_xticks(range(len(limits)), list(names.values()))
         axes.set(xlabel="Newest engagements shown to the model", ylabel=metric)
@@ -174,7 +180,10 @@ def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         [marks[row.model] for _, row in points],
         [
             ["Model", "Shown", metric, "95% interval"],
-            *([r.model, names[limit], figure(r.headline), interval(r.ci)] for limit, r in points),
+            *(
+                [marks[r.model].name, names[limit], figure(r.headline), interval(r.ci)]
+                for limit, r in points
+            ),
         ],
     )
 
@@ -203,7 +212,10 @@ def _cost_chart(
         [marks[row.model] for row, _ in spent],
         [
             ["Model", unit, metric],
-            *([row.model, amount.format(value), figure(row.headline)] for row, value in spent),
+            *(
+                [marks[row.model].name, amount.format(value), figure(row.headline)]
+                for row, value in spent
+            ),
         ],
     )
 
@@ -218,9 +230,13 @@ def _points(rows: Sequence[Row], x_metric: str, y_metric: str) -> dict[str, tupl
     return points
 
 
+def _interval_bar(axes: Axes, x: float, ci: Interval, mark: Mark) -> None:
+    axes.vlines(x, ci.low, ci.high, mark.colour, mark.linestyle, lw=1.2, clip_on=False)
+
+
 def _with_intervals(axes: Axes, places: Sequence[tuple[Row, float]], marks: Marks) -> None:
     for row, x in places:
-        axes.vlines(x, *row.ci, marks[row.model].colour, lw=1.2, clip_on=False)
+        _interval_bar(axes, x, row.ci, marks[row.model])
         axes.plot(x, row.headline, **marks[row.model].style())
     axes.set_ylim(*_span([end for row, _ in places for end in row.ci]))
     axes.grid(axis="y")
@@ -239,7 +255,7 @@ def _harmonic_chart(
         _contours(axes, mean)
         _plot_points(axes, points, marks)
 
-    table = [["Model", across, up], *([label, *map(figure, p)] for label, p in points.items())]
+    table = [["Model", across, up], *([marks[m].name, *map(figure, p)] for m, p in points.items())]
     return Chart(slug, title, caption, HEIGHT_INCHES, draw, [marks[m] for m in points], table)
 
 
@@ -289,9 +305,11 @@ def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) 
     shares = {f.model: (f, own) for f in failures if (own := f.reason_shares) is not None}
     if not any(failed.unverified for failed, _ in shares.values()):
         return None
+    rows = Rows([marks[label] for label in shares], 0.54, characters=34)
 
     def draw(axes: Axes) -> None:
-        for y, (label, (failed, own)) in enumerate(shares.items()):
+        for label, (failed, own) in shares.items():
+            mark, y = marks[label], rows.y[label]
             count = f"{failed.unverified:,} of {failed.interests:,}"
             axes.text(len(REASONS), y - 0.3, count, ha="right", va="center", size=SMALL, c=MUTED)
             if not failed.unverified:
@@ -299,11 +317,13 @@ def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) 
                 continue
             for x, share in enumerate(own.values()):
                 axes.barh(y + 0.08, 0.5, 0.26, x, color=RULE, alpha=0.55)
-                axes.barh(y + 0.08, 0.5 * (share or 0), 0.26, x, color=marks[label].colour)
+                if share:
+                    face = "none" if mark.partial else mark.colour
+                    axes.barh(y + 0.08, 0.5 * share, 0.26, x, fc=face, ec=mark.colour, lw=0.8)
                 text = f"{share or 0:.0%}"
                 colour = INK if share else MUTED
                 axes.text(x + 0.54, y + 0.09, text, va="center", size=SMALL, color=colour)
-        label_rows(axes, [marks[label] for label in shares], characters=34)
+        rows.label(axes)
         headings = [textwrap.fill(reason.capitalize(), 10) for reason in REASONS.values()]
         axes.set_xticks(range(len(REASONS)), headings, ha="left", size=SMALL)
         axes.set_xlim(0, len(REASONS))
@@ -314,21 +334,31 @@ def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) 
         "Why interests were not verified",
         "Each reason's share of a model's unverified interests. On the right, how many those are "
         "of all that it named.",
-        rows_height(len(shares), 0.54) + 0.25,
+        rows.height_inches + 0.25,
         draw,
         [],
         [
             ["Model", "Unverified", *(reason.capitalize() for reason in REASONS.values())],
             *(
-                [label, f"{failed.unverified:,}", *map(percent, own.values())]
+                [marks[label].name, f"{failed.unverified:,}", *map(percent, own.values())]
                 for label, (failed, own) in shares.items()
             ),
         ],
     )
 
 
-def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -> Chart | None:
-    columns = {f.model: f.by_domain for f in failures if f.by_domain}
+def domain_charts(failures: Sequence[ModelFailures], marks: Marks) -> Iterator[Chart]:
+    """One chart, or several where the entries are too many for its columns to be read."""
+    columns = [(f.model, f.by_domain) for f in failures if f.by_domain]
+    for n, start in enumerate(range(0, len(columns), _DOMAIN_COLUMNS), 1):
+        chart = _domain_chart(dict(columns[start : start + _DOMAIN_COLUMNS]), marks)
+        if chart and n > 1:
+            yield replace(chart, slug=f"{chart.slug}-{n}", title=f"{chart.title}, part {n}")
+        elif chart:
+            yield chart
+
+
+def _domain_chart(columns: Mapping[str, Sequence[DomainSlice]], marks: Marks) -> Chart | None:
     recalls = {
         slices[0].domain: [own.ig_recall for own in slices]
         for slices in zip(*columns.values(), strict=True)
@@ -340,7 +370,6 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
     drawn = dict(list(recalls.items())[:DOMAINS_DRAWN])
 
     def draw(axes: Axes) -> None:
-        size = SMALL * min(1, 9 / len(columns))
         for y, row in enumerate(drawn.values()):
             for x, recall in enumerate(row):
                 shade = 0.04 + 0.5 * (recall or 0)
@@ -348,7 +377,7 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
                     Rectangle((x - 0.47, y - 0.44), 0.94, 0.88, fc=SERIES[0], alpha=shade)
                 )
                 text = "–" if recall is None else f"{100 * recall:.0f}"
-                axes.text(x, y + 0.04, text, ha="center", va="center", size=size)
+                axes.text(x, y + 0.04, text, ha="center", va="center", size=SMALL)
         for x, label in enumerate(columns):
             axes.plot(x, -1.05, **marks[label].style())
         names = [f"{_shortened(name)} ({sizes[name]:,})" for name in drawn]
@@ -365,7 +394,10 @@ def domain_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -
         0.7 + 0.235 * len(drawn),
         draw,
         [marks[label] for label in columns],
-        [["Domain", *columns], *([name, *map(percent, row)] for name, row in recalls.items())],
+        [
+            ["Domain", *(marks[label].name for label in columns)],
+            *([name, *map(percent, row)] for name, row in recalls.items()),
+        ],
     )
 
 
@@ -380,7 +412,8 @@ def history_length_chart(
     def draw(axes: Axes) -> None:
         for label, slices in reversed(list(curves.items())):
             means = [float("nan") if own.mean is None else own.mean for own in slices]
-            axes.plot(means, **{**marks[label].style(7.5), "linestyle": "-", "linewidth": 1.2})
+            line = "none" if marks[label].partial else "-"
+            axes.plot(means, **{**marks[label].style(7.5), "linestyle": line, "linewidth": 1.2})
         low, high = axes.get_ylim()
         axes.set_xticks(range(len(names)), names)
         axes.set(xlabel="Engagements in the user's history", ylabel=f"{metric}, mean over users")
@@ -397,7 +430,10 @@ def history_length_chart(
         [marks[label] for label in curves],
         [
             ["Model", *names],
-            *([label, *(figure(own.mean) for own in slices)] for label, slices in curves.items()),
+            *(
+                [marks[label].name, *(figure(own.mean) for own in slices)]
+                for label, slices in curves.items()
+            ),
         ],
     )
 
@@ -407,7 +443,7 @@ def _oracle_size(slices: Sequence[DomainSlice]) -> int:
 
 
 def _shortened(domain: str) -> str:
-    name = printable(one_line(domain))
+    name = drawable(one_line(domain))
     return name if len(name) <= _DOMAIN_CHARACTERS else f"{name[: _DOMAIN_CHARACTERS - 1]}…"
 
 

@@ -13,6 +13,8 @@ from gistbench.analysis.explanation import CoveredItem, Explainer, Explanation
 from gistbench.analysis.verdicts import CitedItem, Distractor
 from gistbench.scoring import BoardScores
 from gistbench.seeds import seeded
+from gistbench.store.database import Database
+from gistbench.store.queries import verdict_counts
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
@@ -79,13 +81,26 @@ def evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
 
 
 def user_rows(
-    scores: BoardScores, labels: Sequence[str], users: Sequence[str], *, anonymous: bool
+    db: Database,
+    scores: BoardScores,
+    labels: Sequence[str],
+    users: Sequence[str],
+    *,
+    anonymous: bool,
 ) -> list[dict[str, Any]]:
     """Each user's oracle size, and their scores from each of `labels` that has finished them.
 
     To keep the page small, scores are bare lists: the page's `metrics` gives their keys.
+    `unverified` counts each entry's unverified interests, under `any` and under each reason.
     Anonymous users are numbered in the order of their scores, which says nothing of their ids.
     """
+    verdicts = {label: verdict_counts(db, scores.stored.id, label) for label in labels}
+
+    def unverified(label: str, user: str) -> dict[str, int]:
+        if user not in scores.profiles[label] or (own := verdicts[label].get(user)) is None:
+            return {}
+        counts = {"any": own.interests - own.verified, **own.reasons}
+        return {reason: count for reason, count in counts.items() if count}
 
     def metric_values(label: str, user: str) -> list[float | None] | None:
         if (own := scores.by_entry[label].get(user) or scores.early[label].get(user)) is None:
@@ -97,6 +112,7 @@ def user_rows(
         {
             "oracle": scores.oracle_size(user) if user in scores.oracle else None,
             "figures": [metric_values(label, user) for label in labels],
+            "unverified": [unverified(label, user) for label in labels],
         }
         for user in users
     ]

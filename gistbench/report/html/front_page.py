@@ -1,13 +1,14 @@
 """The front page of `report --summary`, which links to a report of each board."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.analysis.summary import summarise
 from gistbench.files import StrPath, write_text
 from gistbench.report.html.page import redact_leaderboard, render_page
+from gistbench.report.html.wording import control_meanings
 from gistbench.report.summary import (
     BOARD_HEADINGS,
     board_cells,
@@ -50,7 +51,7 @@ def write_front_page(
     )
     sections = [
         _Section(
-            models_table(summary),
+            _mean_first(models_table(summary), len(summary.datasets)),
             summary_caveats(summary, summaries),
             repeats_table(summary),
             {
@@ -64,6 +65,24 @@ def write_front_page(
         "title": title,
         "opening": opening_sentence(summaries[0]),
         "sections": sections,
+        "controls": control_meanings(
+            {label: e for own in leaderboards for label, e in own.scores.stored.entries.items()}
+        ),
         "board_headings": BOARD_HEADINGS,
     }
     write_text(path, render_page("summary.html", context))
+
+
+def _mean_first(table: Table, datasets: int) -> Table:
+    """Move the mean and the mean rank before the datasets, where a narrow screen shows them."""
+
+    def reordered(row: Sequence[str]) -> list[str]:
+        mean = table.keys + datasets
+        return [
+            *row[: table.keys],
+            *row[mean : mean + 2],
+            *row[table.keys : mean],
+            *row[mean + 2 :],
+        ]
+
+    return replace(table, headings=reordered(table.headings), rows=list(map(reordered, table.rows)))

@@ -14,11 +14,14 @@ from matplotlib.ticker import MaxNLocator
 from gistbench import __version__
 from gistbench.analysis.explanation import Explainer, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
+from gistbench.analysis.health import unfinished_users
 from gistbench.analysis.leaderboard import TASTE, Leaderboard
 from gistbench.files import StrPath, write_text
 from gistbench.metrics import Metric
 from gistbench.records.engagement import DATASET_CONFIGS
+from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.report.health import rates_table
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
 from gistbench.report.html.explorer import Evidence, evidence_order, gather_evidence, user_rows
@@ -85,6 +88,7 @@ def write_report(
     require_users(db, scores.stored.id, user_ids)
     users = board_users(db, scores.stored.id)
     others = [stored for stored in list_boards(db) if stored.id != scores.stored.id]
+    warnings = wording.run_warnings(db, scores.stored, private=not evidence)
     if evidence:
         explainer = Explainer(db, scores, taxonomy)
         held = gather_evidence(explainer, evidence_order(scores, users), user_ids, evidence_users)
@@ -95,6 +99,7 @@ def write_report(
     failures = failure_modes(db, scores, taxonomy)
     context = _context(db, leaderboard, failures, users, held, private=not evidence)
     context |= {"title": title, "other_boards": others, "front_page": front_page}
+    context["warnings"] = warnings
     write_text(path, render_page("report.html", context))
     plots = {plot.chart.slug: plot.standalone for plot in context["plots"]}
     return Report(plots, sorted(held.packed), held.statement)
@@ -112,9 +117,12 @@ def _context(
     scores, rows = leaderboard.scores, leaderboard.rows
     stored = scores.stored
     labels = list(dict.fromkeys([*(entry.model for entry in leaderboard.entries), *scores.labels]))
+    partial = {row.model for row in rows if row.partial}
     marks = {
-        label: Mark(label, n, stored.entries[label].is_control) for n, label in enumerate(labels)
+        label: Mark(label, n, stored.entries[label].is_control, label in partial)
+        for n, label in enumerate(labels)
     }
+    entries = {label: stored.entries[label] for label in labels}
     failures = [by_label[row.model] for row in rows]
     tastes = [entry.held_out[TASTE] for entry in leaderboard.entries if TASTE in entry.held_out]
     positions = {user: position for position, user in enumerate(users)}
@@ -128,29 +136,38 @@ def _context(
         "taste_ticks": _ticks([charts.CHANCE, *(end for taste in tastes for end in taste.ci)]),
         "chance": charts.CHANCE,
         "held_out_meanings": HELD_OUT_MEANINGS,
-        "findings": [*held_out_warnings(leaderboard), *too_few_warnings(leaderboard)],
+        "entry_count": wording.count_entries(entries.values()),
+        "controls": wording.control_meanings(entries),
+        "findings": [
+            *held_out_warnings(leaderboard),
+            *too_few_warnings(leaderboard),
+            *wording.unfinished_warnings(unfinished_users(db, stored)),
+        ],
         "holdout_hint": holdout_hint(scores),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
         "all_verified": bool(failures) and not any(own.unverified for own in failures),
+        "unverified": {own.model: own.unverified for own in failures if own.unverified},
+        "reasons": {} if stored.board.imported else REASONS,
         "plots": _plots(leaderboard, failures, marks) if rows else [],
         "missed": _most_missed(failures, private),
         "settings": wording.settings(db, leaderboard),
-        "warnings": wording.run_warnings(stored),
+        "paragraph": wording.method_paragraph(db, leaderboard) if leaderboard.entries else "",
         "spending": wording.spending_table(db, stored),
-        "health": wording.health_table(leaderboard),
+        "health": rates_table("How the runs went", leaderboard.entries),
         "statement": held.statement,
         "evidence": {positions[user]: packed for user, packed in held.packed.items()},
         "data": {
             "board": stored.id,
             "private": private,
             "metrics": [
-                {"key": key, "heading": own.heading} for key, own in scores.metrics.items()
+                {"key": key, "heading": own.heading, "name": own.name}
+                for key, own in scores.metrics.items()
             ],
             "ranked_by": scores.metric,
             "models": labels,
             "label_parts": [wording.label_parts(label) for label in labels],
             "controls": [mark.control for mark in marks.values()],
-            "users": user_rows(scores, labels, users, anonymous=private),
+            "users": user_rows(db, scores, labels, users, anonymous=private),
         },
     }
 
@@ -175,7 +192,7 @@ def _plots(
         *charts.parts_charts(leaderboard, marks),
         charts.spread_chart(leaderboard, marks),
         charts.reasons_chart(failures, marks),
-        charts.domain_chart(failures, marks),
+        *charts.domain_charts(failures, marks),
         charts.history_length_chart(failures, marks, wording.metric_heading(leaderboard)),
         charts.history_shown_chart(leaderboard, marks),
         charts.cost_chart(leaderboard, marks),
@@ -238,12 +255,10 @@ def redact_board(stored: StoredBoard) -> StoredBoard:
 
     def redact(details: RunDetails) -> RunDetails:
         public = details.dataset in _PUBLIC_NAMES
-        count = plural(len(details.warnings), "warning")
-        note = f"A run gave {count}, left out here since warnings can quote the data."
         return RunDetails(
             details.dataset if public else PRIVATE_DATASET,
             revision=details.revision if public else None,
-            warnings=[note] if details.warnings else [],
+            entries=details.entries,
             version=details.version,
         )
 

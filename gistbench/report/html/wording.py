@@ -1,28 +1,38 @@
 """The report's text: its findings, and the settings, data and warnings behind them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from gistbench import __version__
+from gistbench.analysis.health import current_warnings, unended_runs
 from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors, ties_of
 from gistbench.analysis.verdicts import signal_name
 from gistbench.metrics import METRICS
-from gistbench.records.board import SELF_JUDGE, Board
+from gistbench.records.board import SELF_JUDGE, Board, Entry
 from gistbench.records.holdout import FEWEST_PER_GROUP, MOST_PER_GROUP
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.report.leaderboard import too_few_warnings
-from gistbench.report.numbers import figure, p_value, percent
+from gistbench.report.numbers import figure, p_value
 from gistbench.report.provenance import metric_name, saw_future_warnings
-from gistbench.report.usage import USAGE_HEADINGS, cost_cells, usage_rows
+from gistbench.report.usage import USAGE_HEADINGS, usage_rows
 from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.queries import dataset_size
-from gistbench.store.runs import DONE, board_spending
+from gistbench.store.runs import board_spending
 from gistbench.text import plural
 
 _HEADLINES = {"score": "harmonic mean of groundedness (IG_F1) and IS", "ig_f1": "groundedness F1"}
+
+CONTROLS = {
+    "control:random": "Names drawn from the taxonomy, each citing five random items.",
+    "control:shuffled": "The names of baseline:keywords, each with another's citations.",
+    "control:popular": "The same ten popular interests for every user.",
+    "control:everything": "Every topic that can meet the evidence rule, liked or not.",
+    "control:opposite": "The least liked third of the topics that can meet the evidence rule.",
+}
 
 
 def p_clause(p: float) -> str:
@@ -43,6 +53,19 @@ def in_words(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def count_entries(entries: Iterable[Entry], noun: str = "model") -> str:
+    """`3 models and 2 controls`. The repeats of an entry count once."""
+    distinct = {replace(entry, repeat=1).label: entry.is_control for entry in entries}
+    controls = sum(distinct.values())
+    counts = {noun: len(distinct) - controls, "control": controls}
+    return in_words([plural(count, name) for name, count in counts.items() if count])
+
+
+def control_meanings(entries: Mapping[str, Entry]) -> dict[str, str]:
+    """What each control among these entries does, by label."""
+    return {label: CONTROLS.get(one.model, "") for label, one in entries.items() if one.is_control}
+
+
 def rank_note(row: Row, leaderboard: Leaderboard) -> str:
     """The note under a model's name about its place in the ranking."""
     if row.partial:
@@ -55,8 +78,10 @@ def tie_note(label: str, metric: str, leaderboard: Leaderboard) -> str:
     ranks = {row.model: row.rank for row in leaderboard.rows}
     ties = ties_of(label, leaderboard.held_out_pairs.get(metric, leaderboard.pairs))
     tested = [f"#{ranks[other]}" for other, pair in ties.items() if not pair.too_few_users]
+    others = sum(not row.partial for row in leaderboard.rows) - 1
+    whom = "any other" if len(tested) == others > 2 else ", ".join(dict.fromkeys(tested))
     notes = [
-        f"no clear gap to {', '.join(dict.fromkeys(tested))}" if tested else "",
+        f"no clear gap to {whom}" if tested else "",
         "too few users to tell" if len(tested) < len(ties) else "",
     ]
     return " · ".join(filter(None, notes))
@@ -98,15 +123,22 @@ def opening_sentence(leaderboard: Leaderboard) -> str:
     return f"{best.model} leads with {value}{doubt or clear}"
 
 
-def method_paragraph(leaderboard: Leaderboard) -> str:
+def method_paragraph(db: Database, leaderboard: Leaderboard) -> str:
     """A paragraph that describes the method, for a paper."""
     scores = leaderboard.scores
     stored, board = scores.stored, scores.stored.board
     users = len(scores.ranked_users or scores.models_finished)
+    entries = [stored.entries[one.model] for one in leaderboard.rows or leaderboard.unranked]
     sentences = [
-        f"We evaluated {plural(len(leaderboard.rows or leaderboard.unranked), 'system')} with "
-        f"GISTBench (gistbench {__version__}) on {plural(users, 'user')} of {stored.dataset}.",
+        f"We evaluated {count_entries(entries, 'system')} on {_population(db, stored, users)}.",
+        f"We used gistbench {__version__}, an independent implementation of GISTBench whose "
+        "scores do not compare with those in the GISTBench paper.",
     ]
+    if any(entry.is_control for entry in entries):
+        sentences.append(
+            "Controls are built to understand nobody: they are scored like the systems, but add "
+            "nothing to the oracle that recall is measured against."
+        )
     if not board.imported:
         sentences += _verification_sentences(board)
     mapper = f" by {board.mapper}" if board.mapper else ""
@@ -131,6 +163,18 @@ def method_paragraph(leaderboard: Leaderboard) -> str:
             f"Taste AUC significantly reverses the order of {plural(reversed_pairs, 'pair')}."
         )
     return " ".join([*sentences, *footnotes(leaderboard), f"Signature: {board.signature}."])
+
+
+def _population(db: Database, stored: StoredBoard, users: int) -> str:
+    """The users who were evaluated, set against all those of the dataset."""
+    size = dataset_size(db, stored.dataset_id)
+    if size is None:
+        return f"{plural(users, 'user')} of {stored.dataset}, who may be a sample of its users"
+    if users < size.users:
+        return f"a sample of {users:,} of the {size.users:,} users of {stored.dataset}"
+    return (
+        f"all {users:,} users of {stored.dataset}" if users > 1 else f"the user of {stored.dataset}"
+    )
 
 
 def _verification_sentences(board: Board) -> list[str]:
@@ -230,56 +274,25 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
-def health_table(leaderboard: Leaderboard) -> list[list[str]]:
-    """Each entry's rates and its share of the calls, headings first."""
-    table = [
-        [
-            "Model",
-            "Unusable replies",
-            "Filtered",
-            "Cut replies",
-            "Unjudged",
-            "Pool removed",
-            "Unfinished users",
-            "Model's tokens",
-            "Model's cost",
-            "Judge's cost",
-        ]
-    ]
-    for row in leaderboard.entries:
-        totals = row.totals
-        rates = (
-            totals.format_failure_rate,
-            totals.filtered_rate,
-            totals.truncation_rate,
-            totals.unjudged_rate,
-            totals.pool_removed_rate,
-        )
-        table.append(
-            [row.model, *map(percent, rates), f"{totals.unfinished:,}", *cost_cells(totals)]
-        )
-    return table
-
-
 def spending_table(db: Database, stored: StoredBoard) -> list[list[str]]:
     """What the runs paid, by stage and model, headings first. It is empty without any call."""
     spent = board_spending(db, stored.id)
     return [USAGE_HEADINGS, *usage_rows(spent)] if spent else []
 
 
-def run_warnings(stored: StoredBoard) -> list[str]:
-    """What the runs warned of, and what the engine adapted, each once."""
-    notes = []
-    if (status := stored.runs[-1].status) != DONE:
-        notes.append(f"The last run is recorded as {status}.")
-    for run in stored.runs:
-        notes += run.details.warnings
-        for model, seen in run.details.observations.items():
-            notes += [
-                f"{model} was served as {n}." for n in seen.get("served_as", ()) if n != model
-            ]
-            notes += [f"Adapted for {model}: {change}." for change in seen.get("adaptations", ())]
-    return list(dict.fromkeys(notes))
+def unfinished_warnings(unfinished: Mapping[str, Collection[str]]) -> list[str]:
+    counts = [f"{plural(len(users), 'user')} of {label}" for label, users in unfinished.items()]
+    advice = "Failed calls are not zeros: run the same command to go on."
+    return [f"Unfinished: {in_words(counts)}. {advice}"] if counts else []
+
+
+def run_warnings(db: Database, stored: StoredBoard, *, private: bool) -> list[str]:
+    """The warnings that still hold. A private report only counts them."""
+    warnings = current_warnings(db, stored)
+    if private and warnings:
+        count = plural(len(warnings), "warning")
+        warnings = [f"The runs gave {count}, left out here since warnings can quote the data."]
+    return [*unended_runs(stored), *warnings]
 
 
 def _size(db: Database, stored: StoredBoard) -> str:

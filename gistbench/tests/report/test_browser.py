@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gistbench.tests.analysis.boards import scoring, write_board
 from gistbench.tests.report.chromium import find_chromium, headless_chromium
 from gistbench.tests.report.pages import rate_citations
 from gistbench.tests.report.test_held_out import CHESS, write_small_log
@@ -74,7 +75,7 @@ def test_the_keyboard_searches_sorts_compares_and_saves(run, report, server):
         assert "Recall (IG_R)" in Path(download.value.path()).read_text(encoding="utf-8")
 
         page.get_by_role("link", name="Users", exact=True).press("Enter")
-        listed = page.locator("#user-table tbody a")
+        listed = page.locator("#user-table tbody th a")
         expect(listed).to_have_text(["u0", "u1", "u2", "u3"])
         tab_to(page, page.get_by_role("button", name="weak"))
         page.keyboard.press("Enter")
@@ -143,7 +144,7 @@ def test_the_front_page_leads_to_each_boards_report_and_back(three, run, cli):
     Path("out").rename("moved")
     with opened("moved/a #1.html", viewport={"width": 340, "height": 700}) as page:
         expect(page.locator("h1")).to_have_text(MARKUP)
-        expect(page.locator("tbody tr").nth(1)).to_contain_text("middling0.727 ± 0.0000.7272.00")
+        expect(page.locator("tbody tr").nth(1)).to_contain_text("middling0.7272.000.727 ± 0.000")
         assert page.evaluate("document.documentElement.scrollWidth") == 340
         page.get_by_role("link", name="Board 2").click()
         expect(page.locator(".signature").first).to_contain_text("seed:7")
@@ -159,3 +160,118 @@ def test_a_private_report_keeps_each_users_scores(three, report):
         page.get_by_role("link", name="#2").click()
         expect(page.locator(".compare .headline")).to_have_text(["1.000", "0.727", "0.444"])
         expect(page.locator("#user-view")).to_contain_text("made without evidence")
+
+
+def elsewhere(page):
+    """Open the page's address afresh, as someone would who was sent it."""
+    address = page.url
+    page.goto("about:blank")
+    page.goto(address)
+
+
+def test_a_link_brings_back_the_whole_view(three, run, report):
+    run("-m", "weak: 2 & #3")
+    report("--user", "u0", "--user", "u1", "--user", "u2")
+    with opened() as page:
+        start = page.url
+        columns, shown = page.locator(".column h3"), page.locator(".interest[open] strong")
+        page.get_by_role("link", name="Users", exact=True).click()
+        page.get_by_label("Search").fill("U")
+        page.get_by_label("Only those with evidence").check()
+        page.get_by_role("button", name="User", exact=True).click()
+        page.get_by_role("link", name="u0").click()
+        page.get_by_role("checkbox", name="weak: 2").check()
+        for column, name in [(0, "Baking"), (0, "Chess"), (1, "Knitting"), (3, "Baking")]:
+            page.locator(".column").nth(column).locator("summary", has_text=name).first.click()
+        page.locator(".column").nth(1).get_by_text("G_c and S_c, by category").click()
+        page.get_by_role("checkbox", name="weak", exact=True).uncheck()
+
+        elsewhere(page)
+        expect(columns).to_have_text(["strong", "middling", "weak: 2 & #3"])
+        expect(shown).to_have_text(
+            [f"{n} videos" for n in ("Baking", "Chess", "Knitting", "Baking")]
+        )
+        expect(page.locator(".column table:visible")).to_have_count(1)
+        expect(page.locator(".steps-between a")).to_have_text(["Previous"])
+        page.get_by_role("link", name="All users").click()
+        expect(page.locator("#user-table tbody th a")).to_have_text(["u2", "u1", "u0"])
+        expect(page.get_by_label("Search")).to_have_value("U")
+        expect(page.get_by_label("Only those with evidence")).to_be_checked()
+
+        page.goto(start + "#user?id=u0&open=weak%3A+2+%26+%233&interest=1")
+        expect(columns).to_have_text(["weak: 2 & #3", "strong", "middling"])
+        expect(shown).to_be_in_viewport()
+        for name in ("weak: 2", "strong", "middling"):
+            page.get_by_role("checkbox", name=name).uncheck()
+        elsewhere(page)
+        expect(page.locator(".compare")).to_contain_text("PrecisionIG_P")
+        expect(columns).to_have_count(0)
+        page.get_by_text("What these mean").click()
+        expect(page.locator(".meanings").get_by_text("How much it found")).to_be_visible()
+
+        page.goto(start + "#user?id=u0&open=nobody&open=weak&interest=x&of=nobody&rows=y&show=z")
+        expect(columns).to_have_count(3)
+        page.goto(start + "#plots")
+        page.locator("#plot-spread summary").click()
+        page.wait_for_url("**/*show=spread")
+        elsewhere(page)
+        expect(page.locator("figure table:visible")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("width", [1200, 340])
+def test_back_returns_to_the_same_place(report, width):
+    write_board({name: scoring(*[0.5] * 150) for name in ("first", "second", "third")})
+    report("--evidence-users", 0)
+    with opened(viewport={"width": width, "height": 700}) as page:
+
+        def leave_by_and_return_to(link, *, reload=False):
+            link.scroll_into_view_if_needed()
+            place = link.bounding_box()
+            link.click()
+            expect(link).to_be_hidden()
+            if reload:
+                page.reload()
+            page.go_back()
+            expect(link).to_be_focused()
+            assert link.bounding_box() == pytest.approx(place, abs=1)
+
+        page.mouse.wheel(0, 200)
+        page.wait_for_function("() => scrollY === 200")
+        leave_by_and_return_to(page.locator(".ranking a", has_text="third"))
+        page.go_forward()
+        page.get_by_role("button", name="Show more").click()
+        row = page.get_by_role("link", name="u115")
+        leave_by_and_return_to(row)
+        leave_by_and_return_to(row, reload=True)
+        elsewhere(page)
+        expect(page.locator("#user-table tbody tr")).to_have_count(150)
+
+        page.goto(page.url.partition("#")[0] + "#user?id=u115")
+        page.get_by_role("link", name="All users").click()
+        expect(row).to_be_in_viewport()
+        expect(row).to_be_focused()
+
+
+def test_the_failure_plot_and_the_list_lead_to_an_unverified_interest(three, run, report):
+    run(*predict({"u0": {}, "u1": {}, "u2": {"Opera videos": ["nowhere"]}, "u3": {}}))
+    report()
+    with opened() as page:
+        listed, shown = page.locator("#user-table tbody th a"), page.locator(".interest[open]")
+        page.locator("#plot-failure-reasons a", has_text="mine: 1 unverified").click()
+        expect(listed).to_have_text(["u2"])
+        listed.click()
+        expect(shown.locator("summary")).to_contain_text("Opera videosNot verified: invented ids")
+        expect(shown.locator("summary")).to_be_in_viewport()
+        page.wait_for_url("**/*open=mine&interest=1*")
+
+        page.get_by_role("link", name="Users", exact=True).click()
+        counts = page.locator("#user-table td a")
+        expect(counts).to_have_text(["3", "3", "4", "3"])
+        page.locator("#unverified").select_option(label="Evidence judged irrelevant")
+        elsewhere(page)
+        expect(counts).to_have_text(["1"] * 4)
+        counts.first.click()
+        expect(shown.locator("strong")).to_have_text("Knitting videos")
+        page.get_by_role("link", name="Next").click()
+        expect(page.locator("#user-view h1")).to_have_text("User u1")
+        expect(shown).to_contain_text("evidence judged irrelevant")

@@ -10,8 +10,9 @@ import matplotlib
 import pytest
 
 from gistbench.metrics import METRICS, Metric, Scores
+from gistbench.profilers.controls import CONTROLS
 from gistbench.records.board import Board
-from gistbench.report.html import explorer
+from gistbench.report.html import explorer, wording
 from gistbench.tests.report.pages import (
     data_of,
     everything_in,
@@ -195,11 +196,40 @@ def test_a_board_that_nobody_is_scored_on_still_shows_its_evidence(run, report):
     assert len(evidence_of(page)) == 4
 
 
-def test_a_partial_model_is_marked_in_the_table_and_the_plots(three, run, report):
-    run("-m", "strong-2", "-n", 2)
+def paragraph_of(page):
+    return words(re.search('id="paragraph">(.*?)</blockquote>', page, re.DOTALL)[1])
+
+
+def test_the_paragraph_says_who_was_evaluated_and_what_does_not_compare(run, report):
+    run(*THREE, "-m", "control:random", "-n", 3)
+    run("-m", "strong", "--repeats", 2, "--temperature", 1, "--label", "warm", "-n", 3)
     page = report()
-    assert table_rows(page, 'class="ranking"')[-1].startswith("– strong-2 partial, so not ranked")
-    assert "strong-2 is partial: it has 2 of 4 users." in saved_plots(page)["spread"]
+    assert paragraph_of(page).startswith(
+        "We evaluated 4 systems and 1 control on a sample of 3 of the 4 users of log."
+    )
+    assert "do not compare with those in the GISTBench paper" in paragraph_of(page)
+    assert "Controls are built to understand nobody" in paragraph_of(page)
+    assert "4 models and 1 control · 3 scored users" in words(page)
+    run(*THREE, "--seed", 7)
+    paragraph = paragraph_of(report())
+    assert paragraph.startswith("We evaluated 3 systems on all 4 users of log.")
+    assert "ontrol" not in paragraph
+
+
+def test_every_control_is_explained_under_its_label(three, run, report):
+    assert wording.CONTROLS.keys() == CONTROLS.keys()
+    assert "Built to understand nobody" not in report()
+    run("-m", "control:random", "--label", "Dice")
+    for page in (report(), report("--summary")):
+        assert "Dice Names drawn from the taxonomy" in words(page)
+
+
+def test_each_users_unverified_interests_are_counted_by_reason(three, report):
+    assert data_of(report())["users"][0]["unverified"] == [
+        {},
+        {"any": 1, "judged_irrelevant": 1},
+        {"any": 2, "invented_ids": 1, "too_few_positives": 1},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -235,5 +265,9 @@ def test_a_metric_added_to_the_table_is_a_column_of_every_format(three, cli, rep
     assert "HalfR" in printed("terminal")
     page = report()
     assert table_rows(page, 'class="ranking"')[1].endswith("0.571 1.000 0.250 4")
-    assert data_of(page)["metrics"][-1] == {"key": "half", "heading": "HalfR"}
+    assert data_of(page)["metrics"][-1] == {
+        "key": "half",
+        "heading": "HalfR",
+        "name": "Half recall",
+    }
     assert data_of(page)["users"][0]["figures"][1][-1] == 0.25

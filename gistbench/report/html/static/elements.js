@@ -27,8 +27,8 @@ function modelName(label) {
   mark.setAttribute("aria-hidden", "true");
   const shape = mark.appendChild(document.createElementNS(SVG, "use"));
   shape.setAttribute("href", `#mark-${number}`);
-  const parts = board.label_parts[number].map((part) => [part, el("wbr")]);
-  return el("span", { class: "model" }, mark, el("bdi", {}, parts));
+  const pieces = board.label_parts[number].map((piece) => [piece, el("wbr")]);
+  return el("span", { class: label.length > 30 ? "model lengthy" : "model" }, mark, el("bdi", {}, pieces));
 }
 
 /** A table whose first column heads its rows. Its other columns hold numbers, unless told not. */
@@ -55,6 +55,12 @@ const count = (n, noun, nouns = `${noun}s`) => `${n.toLocaleString("en")} ${n ==
 const byMetric = (values) =>
   Object.fromEntries(board.metrics.map(({ key }, n) => [key, values?.[n] ?? null]));
 
+/** A metric's name in words, where its heading is an abbreviation. */
+function inWords(heading) {
+  const name = board.metrics.find((metric) => metric.heading === heading)?.name;
+  return name && !heading.includes(name) ? name : null;
+}
+
 /** The address of a view. A list gives its parameter once for each value. */
 function address(view, parameters) {
   const pairs = Object.entries(parameters).flatMap(([name, values]) =>
@@ -63,7 +69,24 @@ function address(view, parameters) {
   return pairs.length ? `#${view}?${new URLSearchParams(pairs)}` : `#${view}`;
 }
 
+/** The address whose view is on the page. It differs from the browser's while another is drawn. */
+let drawnAddress = null;
+
 /** Keep the address in step with the page, without a new entry in the browser's history. */
 function remember(view, parameters) {
-  history.replaceState(null, "", address(view, parameters));
+  if (location.hash !== drawnAddress) return;
+  history.replaceState(history.state, "", address(view, parameters));
+  drawnAddress = location.hash;
+}
+
+/** A part of the page that opens and closes. Its `key` stands for it in the address. */
+const part = (key, attributes, ...children) => el("details", { ...attributes, "data-part": key }, children);
+const partsOf = (root) => [...root.querySelectorAll("details[data-part]")];
+const openParts = (root) => partsOf(root).filter(({ open }) => open).map(({ dataset }) => dataset.part);
+
+function openThese(root, keys) {
+  for (const details of partsOf(root).filter(({ dataset }) => keys.includes(dataset.part))) {
+    details.open = true;
+    details.dispatchEvent(new Event("toggle")); // the browser's own comes too late to scroll by
+  }
 }

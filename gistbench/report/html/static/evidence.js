@@ -10,27 +10,29 @@ async function unpack(script) {
   return { models: new Map(models.map((own) => [own.model, own])), texts: new Map(texts) };
 }
 
-/** `opened` is the position of the interest to open, and `onToggle` hears of later ones. */
-function explanationColumn(explanation, texts, opened, onToggle) {
-  const { interests, missed, steps, early_steps: early, held_out: heldOut } = explanation;
+/** The key of a model's interest, by its number from 1. */
+const interestKey = (model, number) => `${number}:${model}`;
+
+function explanationColumn(explanation, texts) {
+  const { model, interests, missed, steps, early_steps: early, held_out: heldOut } = explanation;
   const verified = interests.filter((interest) => interest.status === "verified").length;
   const result = steps.findLast((step) => step.value != null);
   const gist = [
     result ? `${result.name} ${figure(result.value)}` : "Not scored",
     interests.length && `${verified} of ${count(interests.length, "interest")} verified`,
   ];
-  const title = el("h3", {}, modelName(explanation.model));
+  const title = el("h3", {}, modelName(model));
   return el(
     "article",
     { class: "column" },
     el("header", {}, title, el("small", {}, gist.filter(Boolean).join(" · "))),
     [...explanation.notes, ...(heldOut?.notes ?? [])].map((note) => el("p", { class: "caveat" }, note)),
-    explanation.failed_chunks.map(failedChunk),
-    interests.map((interest, n) => interestDetails(interest, texts, n === opened, (open) => onToggle(n, open))),
+    explanation.failed_chunks.map((failed) => failedChunk(failed, model)),
+    interests.map((interest, n) => interestDetails(interest, texts, interestKey(model, n + 1))),
     missed.length && [el("h4", {}, "Categories missed"), el("ul", { class: "items" }, missed.map(missedCategory))],
     steps.length && [el("h4", {}, "From categories to the score"), arithmetic(steps)],
     early.length && [el("h4", {}, "The figures that need no oracle"), arithmetic(early)],
-    explanation.categories.length && categoryDetails(explanation.categories),
+    explanation.categories.length && categoryDetails(explanation.categories, model),
     heldOut?.steps.length && [
       el("h4", {}, "From held-out items to their figures"),
       arithmetic(heldOut.steps),
@@ -39,12 +41,12 @@ function explanationColumn(explanation, texts, opened, onToggle) {
   );
 }
 
-function failedChunk({ chunk, reason, reply }) {
+function failedChunk({ chunk, reason, reply }, model) {
   const summary = el("summary", { class: "bad" }, `Chunk ${chunk} added no interests: ${reason}`);
-  return el("details", {}, summary, el("div", { class: "text reply" }, reply.trim() || "(empty)"));
+  return part(`chunk-${chunk}:${model}`, {}, summary, el("div", { class: "text reply" }, reply.trim() || "(empty)"));
 }
 
-function interestDetails(interest, texts, open, onToggle) {
+function interestDetails(interest, texts, key) {
   const [sign, tone] = SIGNS[interest.status];
   const summary = el(
     "summary",
@@ -53,12 +55,11 @@ function interestDetails(interest, texts, open, onToggle) {
     el("strong", { class: "text" }, interest.name),
     el("small", {}, [interest.summary, interest.category].filter(Boolean).join(" · ")),
   );
-  const body = el("div", {}, open && interestBody(interest, texts));
+  const body = el("div");
   const toggle = ({ target }) => {
     if (target.open && !body.hasChildNodes()) fill(body, interestBody(interest, texts));
-    onToggle(target.open);
   };
-  return el("details", { class: "interest", open, toggle }, summary, body);
+  return part(key, { class: "interest", toggle }, summary, body);
 }
 
 function interestBody(interest, texts) {
@@ -122,13 +123,14 @@ function missedCategory({ name, found_by: foundBy, named }) {
 function arithmetic(steps) {
   const row = ({ name, formula, working, value }) => {
     const result = el("span", { class: "number" }, value != null && el("b", {}, figure(value)));
-    const line = el("div", { class: "titled" }, el("span", {}, `${name} = ${working}`), result);
+    const title = inWords(name) ? `${inWords(name)} (${name})` : name;
+    const line = el("div", { class: "titled" }, el("span", {}, `${title} = ${working}`), result);
     return el("li", {}, line, el("small", {}, formula));
   };
   return el("ul", { class: "items" }, steps.map(row));
 }
 
-function categoryDetails(categories) {
+function categoryDetails(categories, model) {
   const row = (line) => [
     [line.name, line.in_oracle === false && el("small", {}, "not in the oracle")],
     `${line.verified} of ${line.interests}`,
@@ -137,5 +139,5 @@ function categoryDetails(categories) {
   ];
   const lines = table(["Category", "Verified", "G_c", "S_c"], categories.map(row));
   const meaning = "G_c is the share of a category's interests that are verified; S_c, their specificity.";
-  return el("details", {}, el("summary", {}, "G_c and S_c, by category"), el("small", {}, meaning), lines);
+  return part(`categories:${model}`, {}, el("summary", {}, "G_c and S_c, by category"), el("small", {}, meaning), lines);
 }

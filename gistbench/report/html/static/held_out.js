@@ -9,10 +9,10 @@ function heldOutItems(explanations, texts) {
   const headings = (first) => [first, ...tested.map((own) => modelName(own.model))];
   const share = ({ covered, items }) => (covered == null ? "n/a" : `${covered} of ${items.length}`);
   const shares = groups.map(({ name }, n) => [capitalised(name), ...ofGroup(n).map(share)]);
-  const details = ({ name, items }, n) =>
+  const details = ({ group, name, items }, n) =>
     items.length &&
-    el(
-      "details",
+    part(
+      group,
       { class: "held-out-group" },
       el("summary", {}, `${capitalised(name)}: ${count(items.length, "item")}`),
       table(headings("Item"), heldOutRows(ofGroup(n), texts), { name: "coverage", numbers: false }),

@@ -20,20 +20,37 @@ const columns = [
     isModel: true,
   })),
   { key: " gap", heading: () => "Gap", value: (user) => user.gap },
+  { key: " unverified", heading: () => "Unverified", value: unverifiedCount, format: unverifiedLink },
   { key: " oracle", heading: () => "Oracle", value: (user) => user.oracle, format: String },
 ];
 
-const list = { q: "", sort: "", order: "", evidence: "" };
-let shown = PAGE;
+const onlyControls = board.controls.every(Boolean);
 
-function showUserList(parameters) {
+// The list's state, by its names in the address. `unverified` is a reason, and `of` a model.
+const list = { q: "", sort: "", order: "", evidence: "", unverified: "", of: "", rows: "" };
+const shown = () => Math.max(PAGE, Math.trunc(list.rows) || 0);
+const userLinks = () => [...byId("user-table").querySelectorAll("[data-user]")];
+
+function readList(parameters) {
   for (const name of Object.keys(list)) list[name] = parameters.get(name) ?? "";
+  for (const name of ["unverified", "of"]) {
+    if (![...byId(name).options].some(({ value }) => value === list[name])) list[name] = "";
+    byId(name).value = list[name];
+  }
   byId("search").value = list.q;
   byId("with-evidence").checked = Boolean(list.evidence);
   byId("with-evidence-label").hidden = !someLackEvidence;
+}
+
+/** Returns the link of the user whom the address points `at`, if any. */
+function showUserList(parameters) {
+  readList(parameters);
+  const position = listedUsers().findIndex(({ id }) => id === parameters.get("at"));
+  if (position >= shown()) list.rows = PAGE * Math.ceil((position + 1) / PAGE);
   drawUserList();
   // On a narrow screen, the model that the reader chose may lie off to the right.
   byId("user-table").querySelector("[aria-sort]").scrollIntoView({ inline: "end" });
+  return userLinks()[position];
 }
 
 const sortedColumn = () => columns.find((column) => column.key === list.sort) ?? columns[0];
@@ -47,6 +64,7 @@ function listedUsers() {
   const byValue = (a, b) => (a == null) - (b == null) || sign * (a - b);
   return users
     .filter((user) => user.id.toLowerCase().includes(wanted))
+    .filter((user) => !list.unverified || unverifiedCount(user))
     .filter((user) => user.evidence || !list.evidence || !someLackEvidence)
     .sort((a, b) =>
       value ? byValue(value(a), value(b)) || naturally(a.id, b.id) : sign * naturally(a.id, b.id),
@@ -58,17 +76,16 @@ function drawUserList() {
   fill(
     byId("user-table"),
     el("thead", {}, el("tr", {}, columns.map(sortingHeading))),
-    el("tbody", {}, listed.slice(0, shown).map(userRow)),
+    el("tbody", {}, listed.slice(0, shown()).map(userRow)),
   );
   const all = count(users.length, "user");
   const some = `${listed.length.toLocaleString("en")} of ${all}`;
   byId("user-count").textContent = listed.length < users.length ? some : all;
-  byId("more").hidden = listed.length <= shown;
+  byId("more").hidden = listed.length <= shown();
 }
 
 function changeList(changes) {
-  Object.assign(list, changes);
-  shown = PAGE;
+  Object.assign(list, { rows: "" }, changes);
   remember("users", list);
   drawUserList();
 }
@@ -84,18 +101,44 @@ function sortingHeading(column, position) {
   return el("th", { scope: "col", class: column.value && "number", "aria-sort": order }, button);
 }
 
+/** The models whose unverified interests are counted, those with the most for this user first. */
+function modelsWithUnverified(user) {
+  const isCounted = (label, n) => (list.of ? label === list.of : !board.controls[n] || onlyControls);
+  return board.models
+    .map((label, n) => ({ label, number: user.unverified[n][list.unverified || "any"] ?? 0 }))
+    .filter(({ label, number }, n) => number && isCounted(label, n))
+    .sort((a, b) => b.number - a.number);
+}
+
+function unverifiedCount(user) {
+  return modelsWithUnverified(user).reduce((sum, { number }) => sum + number, 0);
+}
+
+function unverifiedLink(number, user) {
+  if (!number || !user.evidence) return String(number);
+  const name = count(number, "unverified interest");
+  return el("a", { href: userAddress(user, true), "aria-label": name }, String(number));
+}
+
+/** A user's page, which carries the list's state. `reveal` opens an unverified interest there. */
+function userAddress(user, reveal) {
+  const sorted = sortedColumn();
+  const first = reveal ? modelsWithUnverified(user)[0]?.label : sorted.isModel && sorted.key;
+  return address("user", { id: user.id, model: first ? startingModels(first) : [], reveal: reveal ? 1 : "", ...list });
+}
+
 function userRow(user) {
   const sorted = sortedColumn();
-  const href = address("user", { id: user.id, model: sorted.isModel ? startingModels(sorted.key) : [] });
+  const href = userAddress(user, Boolean(list.unverified));
   const scoresOnly = someLackEvidence && !user.evidence && el("small", {}, "scores only");
   const cell = (column) => {
     const value = column.value(user);
     if (value == null) return el("td", { class: "number absent" }, "n/a");
     const meter = column.isModel && el("span", { class: "meter", style: `--share: ${100 * value}%` });
     const kind = column === sorted ? "number sorted" : "number";
-    return el("td", { class: kind }, (column.format ?? figure)(value), meter);
+    return el("td", { class: kind }, (column.format ?? figure)(value, user), meter);
   };
-  const name = el("th", { scope: "row" }, el("a", { href }, el("bdi", {}, user.id)), scoresOnly);
+  const name = el("th", { scope: "row" }, el("a", { href, "data-user": user.id }, el("bdi", {}, user.id)), scoresOnly);
   return el("tr", {}, name, columns.slice(1).map(cell));
 }
 
@@ -107,8 +150,11 @@ byId("with-evidence").addEventListener("change", (event) => {
   changeList({ evidence: event.target.checked ? "1" : "" });
 });
 byId("more").addEventListener("click", () => {
-  const first = shown;
-  shown += PAGE;
-  drawUserList();
-  byId("user-table").querySelectorAll("tbody a")[first].focus();
+  const first = shown();
+  changeList({ rows: first + PAGE });
+  userLinks()[first].focus();
 });
+for (const name of ["unverified", "of"]) {
+  byId(name).addEventListener("change", (event) => changeList({ [name]: event.target.value }));
+}
+byId("of").append(...board.models.map((label) => el("option", { value: label }, label)));

@@ -5,52 +5,92 @@ function startingModels(first) {
   return [...new Set([first, ...board.models].filter(Boolean))].slice(0, SIDE_BY_SIDE);
 }
 
-/** Draws into a new element, so that a slow unpacking cannot overwrite a later view. */
+/** The models that an address chooses, with any that it opens an interest of. */
+function chosenModels(parameters) {
+  const known = (name) => parameters.getAll(name).filter((label) => board.models.includes(label));
+  const [chosen, opened] = [known("model"), known("open")];
+  if (chosen.length || parameters.has("no-models")) return [...new Set([...chosen, ...opened])];
+  const inTop = opened.every((label) => startingModels().includes(label));
+  return inTop ? startingModels() : [...new Set([...opened, ...startingModels(opened[0])])];
+}
+
+/** The parts that an address opens: the nth `interest` is of the nth `open`, and `show` has the rest. */
+function linkedParts(parameters) {
+  const numbers = parameters.getAll("interest");
+  const interests = parameters.getAll("open").map((label, n) => interestKey(label, numbers[n]));
+  return [...interests, ...parameters.getAll("show")];
+}
+
+/** The inverse of `linkedParts`. */
+function partParameters(keys) {
+  const interests = keys.map((key) => key.match(/^(\d+):(.*)$/s));
+  return {
+    open: interests.map((match) => match?.[2]),
+    interest: interests.map((match) => match?.[1]),
+    show: keys.filter((_, n) => !interests[n]),
+  };
+}
+
+/** The key of each model's first interest of those that the list counts as unverified. */
+function firstUnverified(user, { models }) {
+  const wanted = ({ status, reason }) => status === "not_verified" && ["", "any", reason].includes(list.unverified);
+  return modelsWithUnverified(user).map(({ label }) =>
+    interestKey(label, models.get(label).interests.findIndex(wanted) + 1),
+  );
+}
+
+/** Returns the first open part, if any. A slow unpacking cannot overwrite a later view's element. */
 async function showUser(parameters) {
   const page = el("div");
   fill(byId("user-view"), page);
+  readList(parameters);
   const user = users.find(({ id }) => id === parameters.get("id"));
-  const back = el("a", { href: address("users", list) }, "← All users");
+  const back = el("a", { href: address("users", { ...list, at: user?.id }) }, "← All users");
   if (!user) {
     fill(page, el("p", {}, back), el("h1", { tabindex: -1 }, "This report has no such user"));
-    return;
+    return null;
   }
-  const known = parameters.getAll("model").filter((label) => board.models.includes(label));
-  const view = {
-    id: user.id,
-    model: known.length ? known : startingModels(),
-    open: parameters.get("open"),
-    interest: parameters.get("interest"),
-  };
+  let chosen = chosenModels(parameters);
   const evidence = user.evidence && (await unpack(user.evidence));
   const details = el("div");
   const steps = el("div", { class: "steps-between" });
-  const draw = () => {
-    fill(steps, neighbours(user, view.model));
-    fill(details, evidence ? sideBySide(evidence, view) : whyNoEvidence(user));
+  const view = () => ({ model: chosen, "no-models": chosen.length ? "" : 1 });
+  const keepAddress = () => {
+    if (page.isConnected && !byId("user-view").hidden) {
+      remember("user", { id: user.id, ...view(), ...partParameters(openParts(page)), ...list });
+    }
+  };
+  const draw = (keys) => {
+    fill(steps, neighbours(user, view()));
+    fill(details, evidence ? sideBySide(evidence, chosen) : whyNoEvidence(user));
+    openThese(page, keys);
   };
   const choose = (label, wanted) => {
-    view.model = wanted ? [...view.model, label] : view.model.filter((other) => other !== label);
-    remember("user", view);
-    draw();
+    chosen = wanted ? [...chosen, label] : chosen.filter((other) => other !== label);
+    draw(openParts(details));
+    keepAddress();
   };
-  draw();
   const oracle = user.oracle == null ? "They have no oracle yet." : `Their oracle holds ${count(user.oracle, "category", "categories")}.`;
+  const terms = part("terms", { class: "meanings" }, el("summary", {}, "What these mean"), byId("terms").content.cloneNode(true));
   fill(
     page,
     el("div", { class: "titled" }, el("p", {}, back), steps),
     el("h1", { tabindex: -1 }, "User ", el("bdi", {}, user.id)),
     el("p", { class: "about" }, oracle, evidence && " Tick the models to see side by side."),
-    scoreTable(user, view.model, evidence && choose),
+    scoreTable(user, chosen, evidence && choose),
+    terms,
     details,
   );
+  draw(evidence && parameters.has("reveal") ? firstUnverified(user, evidence) : linkedParts(parameters));
+  page.addEventListener("toggle", keepAddress, { capture: true });
+  return details.querySelector("[open] > summary");
 }
 
-function neighbours(user, model) {
+function neighbours(user, view) {
   const listed = listedUsers();
   const position = listed.indexOf(user);
-  const link = (other, text) =>
-    other && el("a", { class: "button", href: address("user", { id: other.id, model }) }, text);
+  const to = (other) => (list.unverified ? userAddress(other, true) : address("user", { id: other.id, ...view, ...list }));
+  const link = (other, text) => other && el("a", { class: "button", href: to(other) }, text);
   return position >= 0 && [link(listed[position - 1], "Previous"), link(listed[position + 1], "Next")];
 }
 
@@ -67,25 +107,17 @@ function scoreTable(user, chosen, choose) {
       ...others.map(({ key }) => figure(scores[key])),
     ];
   };
-  const headings = ["Model", ranking.heading, ...others.map(({ heading }) => heading)];
+  const named = ({ heading }) => (inWords(heading) ? [inWords(heading), el("small", {}, heading)] : heading);
+  const headings = ["Model", ...[ranking, ...others].map(named)];
   return table(headings, board.models.map(row), { name: "compare" });
 }
 
-function sideBySide({ models, texts }, view) {
-  const explanations = view.model.map((label) => models.get(label));
-  const column = (explanation) => {
-    const label = explanation.model;
-    const opened = view.open === label ? view.interest - 1 : null;
-    return explanationColumn(explanation, texts, opened, (position, open) => {
-      if (open) Object.assign(view, { open: label, interest: position + 1 });
-      else if (view.open === label && view.interest - 1 === position) view.open = view.interest = null;
-      if (location.hash.startsWith("#user?")) remember("user", view);
-    });
-  };
+function sideBySide({ models, texts }, chosen) {
+  const explanations = chosen.map((label) => models.get(label));
   return [
     el("h2", {}, "Interests"),
     el("p", { class: "about" }, "Open one to see the items behind its verdict."),
-    el("div", { class: "columns" }, explanations.map(column)),
+    el("div", { class: "columns" }, explanations.map((own) => explanationColumn(own, texts))),
     heldOutItems(explanations, texts),
     coverage(explanations),
   ];
