@@ -17,7 +17,7 @@ class Totals:
 
     `model_usage` is the entry's own extraction, and `judge_usage` the judging of it. Each is None
     where the calls were made elsewhere: for profiles from a file, and for imported results.
-    `unfinished` users are stored but not scored, since the judge failed on them.
+    `unfinished` users are not scored, since a call or the judge failed on them.
     """
 
     counters: Counters

@@ -21,6 +21,7 @@ from gistbench.analysis.leaderboard import (
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
 from gistbench.report.contamination import exposure_cell, exposure_notes, exposure_warnings
+from gistbench.report.health import rates_table
 from gistbench.report.numbers import UNKNOWN, count_range, figure, interval, percent
 from gistbench.report.provenance import (
     board_title,
@@ -30,7 +31,6 @@ from gistbench.report.provenance import (
     with_provenance,
 )
 from gistbench.report.tables import Table, tables_markdown, tables_terminal
-from gistbench.report.usage import cost_cells
 from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, fewest_users
 from gistbench.text import listing, plural
@@ -81,19 +81,9 @@ def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
         tables.append(replace(early, notes=[], signature="") if leaderboard.rows else early)
     if scores.stored.board.holdout:
         tables.append(_held_out_table(leaderboard))
-    spent = [_spending_cells(entry) for entry in entries]
-    if any(cell != UNKNOWN for cells in spent for cell in cells[1:]):
-        headings = [
-            "Model",
-            "Bad format",
-            "Filtered",
-            "Unjudged",
-            "Pool removed",
-            "Tokens",
-            "Cost",
-            "Judge cost",
-        ]
-        tables.append(Table(f"{title}: failure rates and cost", headings, spent))
+    rates = rates_table(f"{title}: failure rates and cost", entries)
+    if any(cell not in (UNKNOWN, "0") for row in rates.rows for cell in row[1:]):
+        tables.append(rates)
     return tables
 
 
@@ -256,17 +246,6 @@ def _ranges(numbers: Iterable[int]) -> str:
     return ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
-def _spending_cells(row: EntrySummary) -> list[str]:
-    totals = row.totals
-    rates = (
-        totals.format_failure_rate,
-        totals.filtered_rate,
-        totals.unjudged_rate,
-        totals.pool_removed_rate,
-    )
-    return [row.model, *map(percent, rates), *cost_cells(totals)]
-
-
 def _notes(leaderboard: Leaderboard) -> list[str]:
     scores, rows = leaderboard.scores, leaderboard.rows
     test = "sign" if leaderboard.median else "paired randomisation"
@@ -287,7 +266,7 @@ def _notes(leaderboard: Leaderboard) -> list[str]:
         notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")
     if unfinished := [row for row in rows if row.totals.unfinished]:
         counts = (f"{plural(row.totals.unfinished, 'user')} of {row.model}" for row in unfinished)
-        notes.append(f"Left unfinished by the judge: {listing(counts)}. Run again to go on.")
+        notes.append(f"Left unfinished: {listing(counts)}. Run again to go on.")
     notes += filter(None, [leaderboard.waiting, leaderboard.citation_note])
     return [*notes, *holdout_hint(scores), *provenance_notes(scores)]
 
