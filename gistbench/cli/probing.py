@@ -9,6 +9,7 @@ from gistbench.analysis.contamination.corpus import CorpusOverlap, search_corpus
 from gistbench.analysis.contamination.probes import Subject
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
+from gistbench.client.calls import LOCAL_PREFIX
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.data import Dataset
@@ -80,11 +81,7 @@ class ContaminationRequest:
             chats = [self.endpoint.connect(engine, model, self.sampling) for model in self.models]
             progress.total = len(chats) * len(list(auditor.calls()))
             if progress.total:
-                notice(
-                    f"This sends rows of {auditor.subject.dataset.name} (ids of users and objects, "
-                    f"signals and texts) to the endpoint of {listing(self.models)}, in "
-                    f"{plural(progress.total, 'call')}. It is named {auditor.subject.name!r} there."
-                )
+                self._announce(auditor.subject, progress.total)
             async with showing_progress(progress, engine.meter):
                 for model, chat in zip(self.models, chats, strict=True):
                     replies = await auditor.ask(engine, chat, progress)
@@ -93,6 +90,14 @@ class ContaminationRequest:
                         with Database(self.results_db, create=True) as db:
                             save_exposure(db, audit.exposure)
         return audits
+
+    def _announce(self, subject: Subject, calls: int) -> None:
+        notice(f"Asking about the dataset {subject.name!r}, in {plural(calls, 'call')}.")
+        if remote := [model for model in self.models if not model.startswith(LOCAL_PREFIX)]:
+            notice(
+                f"This sends rows of {subject.dataset.name} (ids of users and objects, signals and "
+                f"texts) to the endpoint of {listing(remote)}."
+            )
 
     def _present(
         self, dataset: Dataset, audits: list[ModelAudit], overlap: CorpusOverlap | None

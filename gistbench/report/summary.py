@@ -7,6 +7,7 @@ from typing import Any
 from gistbench.analysis.leaderboard import Leaderboard, why_unmeasured
 from gistbench.analysis.summary import Cell, ModelSummary, Summary
 from gistbench.metrics import METRICS
+from gistbench.report.contamination import exposure_warnings
 from gistbench.report.leaderboard import holdout_hint, too_few_warnings
 from gistbench.report.numbers import UNKNOWN, figure
 from gistbench.report.provenance import board_title, metric_name, saw_future_warnings
@@ -182,6 +183,7 @@ def _board_warnings(summary: Summary) -> list[str]:
     where: defaultdict[str, list[Leaderboard]] = defaultdict(list)
     for own in counted:
         warnings = [*own.caveats, *saw_future_warnings(own.saw_future), *too_few_warnings(own)]
+        warnings += exposure_warnings(own.exposures)
         if own.contradictions:
             warnings.append("Taste AUC contradicts the ranking. --metric taste_auc ranks by it.")
         if partial := [row.model for row in own.rows if row.partial]:

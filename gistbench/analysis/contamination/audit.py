@@ -142,7 +142,7 @@ class Auditor:
 
     def estimate(self, prices: Mapping[str, Price | None]) -> Estimate:
         """`prices` has each model's."""
-        questions = sum(len(probe.questions) for probe in self.probes)
+        questions = len(prices) * sum(len(probe.questions) for probe in self.probes)
         estimate = Estimate(plural(questions, "question"), ASSUMPTIONS)
         estimate.notes += [f"{stage} is skipped. {why}" for stage, why in self.skipped.items()]
         for (model, price), (_, request, _) in product(prices.items(), self.calls()):

@@ -166,6 +166,7 @@ def test_score_shows_the_finding_beside_each_entry_of_the_model(board, cli, scor
     assert "Evidence of exposure: knows knows which id has which text." in printed
     assert next(line for line in printed.split("\n") if " popular " in line).endswith("none found")
     assert "evidence of exposure" in cli("score", *STORE, "--format", "csv").stdout
+    assert "Evidence of exposure: knows" in cli("score", *STORE, "--summary").stdout
 
 
 def test_a_finding_is_of_one_dataset_and_a_later_weaker_one_does_not_hide_it(
