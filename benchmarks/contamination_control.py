@@ -8,7 +8,7 @@
 
 The texts are short titles from the demo. Their ids are common words, dealt at random: a small model
 learns one token sooner than five digits. No lesson has the audit's instruction or its `Dataset:`
-line, and none has its three examples.
+line, and none shows three rows before the id, as the audit does.
 """
 
 import argparse

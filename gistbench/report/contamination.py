@@ -20,6 +20,7 @@ from gistbench.text import listing, one_line, plural
 if TYPE_CHECKING:
     from gistbench.analysis.contamination.audit import ModelAudit
     from gistbench.analysis.contamination.corpus import CorpusOverlap
+    from gistbench.analysis.leaderboard import EntrySummary
 
 EXAMPLES_SHOWN = 2
 _EXAMPLE_CHARACTERS = 60
@@ -114,32 +115,41 @@ def exposure_cell(exposure: Exposure | None) -> str:
     return "evidence" if exposure.exposed else exposure.verdict
 
 
-def exposure_warnings(findings: Iterable[Exposure]) -> list[str]:
+def exposure_warnings(entries: Iterable["EntrySummary"]) -> list[str]:
     """A sentence for each model with evidence of exposure."""
     return [
-        f"Evidence of exposure: {one.model} "
+        f"Evidence of exposure for {labels}: the model "
         f"{' and '.join(_MEANINGS[stage] for stage in one.stages_with(EVIDENCE))}. "
-        "`run --rename-ids` measures what memory of ids is worth."
-        for one in findings
+        "A run with --rename-ids measures what memory of ids is worth."
+        for labels, one in _findings(entries).items()
         if one.exposed
     ]
 
 
-def exposure_notes(findings: Sequence[Exposure]) -> list[str]:
-    """What a leaderboard's column means, and what each finding that is no evidence stands on."""
-    if not findings:
+def exposure_notes(entries: Iterable["EntrySummary"]) -> list[str]:
+    """What a leaderboard's column means, and what each "none found" stands on."""
+    if not (findings := _findings(entries)):
         return []
     bases = [
-        f"{one.model} by {listing(one.stages_with(NONE_FOUND))}{_refusals(one)}"
-        for one in findings
+        f"{labels} ({listing(one.stages_with(NONE_FOUND))}{_refusals(one)})"
+        for labels, one in findings.items()
         if one.exposed is False
     ]
-    note = "Exposure: the finding of `audit contamination` on this dataset."
+    note = "Exposure: what `audit contamination` found of the model on this dataset."
     if bases:
         note += f" None found, which is no proof of absence: {'; '.join(bases)}."
     return [note]
 
 
+def _findings(entries: Iterable["EntrySummary"]) -> dict[str, Exposure]:
+    """By the labels of a model's entries. Behind a label, the model's own name may be private."""
+    by_model: dict[str, tuple[list[str], Exposure]] = {}
+    for entry in entries:
+        if one := entry.exposure:
+            by_model.setdefault(one.model, ([], one))[0].append(entry.model)
+    return {listing(labels): one for labels, one in by_model.values()}
+
+
 def _refusals(exposure: Exposure) -> str:
     count = sum(probe.refused + probe.empty for probe in exposure.probes.values())
-    return f", with {plural(count, 'call')} refused or empty" if count else ""
+    return f"; {plural(count, 'call')} refused or empty" if count else ""

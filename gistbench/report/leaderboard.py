@@ -91,14 +91,15 @@ def _with_exposure(
     table: Table, leaderboard: Leaderboard, entries: Sequence[EntrySummary]
 ) -> Table:
     """The table of these entries, with the contamination audit's findings if the board has any."""
-    if not (findings := leaderboard.exposures):
+    if not leaderboard.exposures:
         return table
+    every = leaderboard.entries
     rows = zip(table.rows, entries, strict=True)
     return replace(
         table,
         headings=[*table.headings, "Exposure"],
         rows=[[*row, exposure_cell(entry.exposure)] for row, entry in rows],
-        notes=[*exposure_warnings(findings), *exposure_notes(findings), *table.notes],
+        notes=[*exposure_warnings(every), *exposure_notes(every), *table.notes],
         text={*table.text, len(table.headings)},
     )
 

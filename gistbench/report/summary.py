@@ -183,7 +183,7 @@ def _board_warnings(summary: Summary) -> list[str]:
     where: defaultdict[str, list[Leaderboard]] = defaultdict(list)
     for own in counted:
         warnings = [*own.caveats, *saw_future_warnings(own.saw_future), *too_few_warnings(own)]
-        warnings += exposure_warnings(own.exposures)
+        warnings += exposure_warnings(own.entries)
         if own.contradictions:
             warnings.append("Taste AUC contradicts the ranking. --metric taste_auc ranks by it.")
         if partial := [row.model for row in own.rows if row.partial]:

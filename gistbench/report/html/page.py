@@ -21,6 +21,7 @@ from gistbench.metrics import Metric
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.report.contamination import exposure_cell, exposure_notes, exposure_warnings
 from gistbench.report.health import rates_table
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
@@ -140,9 +141,12 @@ def _context(
         "controls": wording.control_meanings(entries),
         "findings": [
             *held_out_warnings(leaderboard),
+            *exposure_warnings(leaderboard.entries),
             *too_few_warnings(leaderboard),
             *wording.unfinished_warnings(unfinished_users(db, stored)),
         ],
+        "exposure_cell": exposure_cell,
+        "exposure_notes": exposure_notes(leaderboard.entries),
         "holdout_hint": holdout_hint(scores),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
         "all_verified": bool(failures) and not any(own.unverified for own in failures),

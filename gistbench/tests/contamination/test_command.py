@@ -7,6 +7,7 @@ import pytest
 
 from gistbench.records.contamination import PROBES
 from gistbench.tests.contamination.standins import StandIns, dataset_of, seeded_rows
+from gistbench.tests.report.pages import table_rows, words
 from gistbench.tests.standin import completion, error, write_rows
 from gistbench.tests.stores import query
 
@@ -163,10 +164,29 @@ def test_score_shows_the_finding_beside_each_entry_of_the_model(board, cli, scor
         "strong": (None, None),
     }
     printed = cli("score", *STORE).stdout
-    assert "Evidence of exposure: knows knows which id has which text." in printed
+    assert "for knows, knows[ids=renamed]: the model knows which id has which text." in printed
     assert next(line for line in printed.split("\n") if " popular " in line).endswith("none found")
     assert "evidence of exposure" in cli("score", *STORE, "--format", "csv").stdout
-    assert "Evidence of exposure: knows" in cli("score", *STORE, "--summary").stdout
+    assert "Evidence of exposure for knows" in cli("score", *STORE, "--summary").stdout
+
+
+def test_the_report_shows_the_finding_and_names_no_private_model_or_file(run, probe, cli):
+    probe(*KNOWS, *GUESSES, *ITEMS, *STORE, "--dataset-name", "Secret")
+    settings = ("--judge", "judge", "--no-taxonomy", "-n", 2)
+    run(*KNOWS, "--label", "Ours", *settings)
+
+    def report():
+        cli("report", *STORE, "--no-evidence", "-o", "r.html")
+        return Path("r.html").read_text(encoding="utf-8")
+
+    assert table_rows(report(), 'class="early"')[0].endswith(" evidence")
+    run(*GUESSES, "-m", "strong", *settings)
+    page = report()
+    rows = {row.split()[1]: row for row in table_rows(page, 'class="ranking"')}
+    assert rows["Ours"].endswith(" evidence") and rows["popular"].endswith(" none found")
+    assert rows["strong"].endswith(" n/a")
+    assert "Evidence of exposure for Ours: the model knows which id" in words(page)
+    assert "Secret" not in page and "exposure for knows" not in page
 
 
 def test_a_finding_is_of_one_dataset_and_a_later_weaker_one_does_not_hide_it(

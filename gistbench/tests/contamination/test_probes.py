@@ -65,7 +65,7 @@ def test_a_guesser_is_often_right_and_the_control_knows_it(auditor, known):
 
 
 def test_false_alarms_are_rare_over_seeded_logs(monkeypatch):
-    """`benchmarks/contamination.py` takes 200 larger logs. Six of 40 has a chance of 1 in 70."""
+    """`benchmarks/contamination.py` takes 200 larger logs. At 5%, six alarms have p = 0.014."""
     monkeypatch.setattr(stats, "RESAMPLES", 500)
     flagged = 0
     for seed in range(40):
