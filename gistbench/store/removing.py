@@ -54,9 +54,9 @@ def plan_removal(db: Database, labels: Sequence[str], board_id: int | None) -> R
 
     def goes(exposure: Exposure) -> bool:
         entries = {key for key, owner in owners.items() if owner == (exposure.data, exposure.model)}
-        return (
-            entries <= going if entries & going else exposure.model in labels and board_id is None
-        )
+        if entries & going:
+            return entries <= going
+        return board_id is None and exposure.model in labels
 
     return RemovalPlan(removals, list(filter(goes, inventory.exposures)))
 
