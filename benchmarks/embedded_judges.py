@@ -1,6 +1,6 @@
 """How well the embedded judges agree with labels, under each protocol.
 
-    python benchmarks/embedded_judges.py FOLDER [--taxonomy FILE]
+    python benchmarks/embedded_judges.py FOLDER [--taxonomy FILE] [--multilingual]
 
 A CSV file in FOLDER with the columns interest, object_text and relevant (0 or 1) is scored by F1.
 One with interest and category_id is scored by the share of names mapped as labelled. The ids of
@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 
-from gistbench.judges.embedded import EmbeddedJudge, lexical_judge, minilm_judge
+from gistbench.judges.embedded import EmbeddedJudge, lexical_judge, minilm_judge, multilingual_judge
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.seeds import digest
 
@@ -38,13 +38,15 @@ async def mapping_accuracy(judge: EmbeddedJudge, names: pd.DataFrame, taxonomy: 
     return float(accuracy_score(names.category_id.astype(int), found))
 
 
-async def measure(folder: Path, other_taxonomy: Path | None) -> pd.DataFrame:
+async def measure(folder: Path, other_taxonomy: Path | None, multilingual: bool) -> pd.DataFrame:
     """A row for each half of each label file, and a column for each judge."""
     judges = {
         "minilm, protocol 2": minilm_judge(2),
         "minilm, protocol 1": minilm_judge(1),
         "lexical": lexical_judge(2),
     }
+    if multilingual:
+        judges["multilingual"] = multilingual_judge(2)
     rows = []
     for file in sorted(folder.glob("*.csv")):
         labels = pd.read_csv(file, dtype=str, keep_default_na=False)
@@ -74,8 +76,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--taxonomy", type=Path)
+    parser.add_argument("--multilingual", action="store_true", help="needs the extra `local`")
     options = parser.parse_args()
-    table = asyncio.run(measure(options.folder, options.taxonomy))
+    table = asyncio.run(measure(options.folder, options.taxonomy, options.multilingual))
     if table.empty:
         parser.error(f"{options.folder} has no label files.")
     print(table.to_string(index=False, float_format="{:.3f}".format))

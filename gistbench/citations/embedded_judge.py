@@ -21,7 +21,7 @@ from gistbench.citations.records import (
 )
 from gistbench.embeddings import Matrix, off_loop
 from gistbench.embeddings.topics import LEXICAL, Matcher
-from gistbench.embeddings.words import is_foreign, is_silent, words
+from gistbench.embeddings.words import is_silent, words
 from gistbench.records.citation_rating import (
     EVIDENCE,
     MISLEADING,
@@ -133,7 +133,7 @@ class EmbeddedCitationJudge:
         spoken = [word for word in dict.fromkeys(words(statement)) if not is_silent(word)] or [""]
         credits = np.zeros((len(texts), len(spoken)), dtype=np.float32)
         cosines = np.zeros(len(texts), dtype=np.float32)
-        meaning = None if is_foreign(statement) else self._matcher.meaning
+        meaning = self._matcher.meaning if self._matcher.encoder.can_read(statement) else None
         for row, windows in enumerate(map(_windows, texts)):
             credits[row] = LEXICAL.similarities(spoken, windows).max(axis=1)
             cosines[row] = meaning.similarities([statement], windows).max() if meaning else 0

@@ -16,7 +16,6 @@ from gistbench.embeddings.encoders import Encoder, Matrix
 from gistbench.embeddings.topics import LEXICAL, Matcher, hints_of
 from gistbench.embeddings.words import (
     alternatives,
-    is_foreign,
     is_medium,
     is_topical,
     listed,
@@ -80,7 +79,7 @@ class ProfileMatcher(Matcher):
     def scores(self, topics: Sequence[str], texts: Sequence[str]) -> Matrix:
         """A row for each topic and a column for each text."""
         scores = super().scores(topics, texts)
-        rows = [row for row, topic in enumerate(topics) if _topic_words(topic)]
+        rows = [row for row, topic in enumerate(topics) if _topic_words(topic, self.meaning)]
         if not rows or not texts:
             return scores
         names = [topics[row] for row in rows]
@@ -151,7 +150,7 @@ def breadth_of(topic: str, meaning: Encoder) -> float:
     to_domain = meaning.similarities(parts, _broad_names()).max(axis=1)
     to_category = meaning.similarities(parts, _narrow_names()).max(axis=1)
     least = [
-        _MIN_COSINE_OF_PHRASE if len(_topic_words(part)) > 1 else _MIN_COSINE_OF_WORD
+        _MIN_COSINE_OF_PHRASE if len(_topic_words(part, meaning)) > 1 else _MIN_COSINE_OF_WORD
         for part in parts
     ]
     lead = (to_domain - np.maximum(to_category, least)).max()
@@ -174,9 +173,9 @@ def _sentences(names: Sequence[str]) -> list[str]:
     return [f"This is about {name}." for name in names]
 
 
-def _topic_words(name: str) -> list[str]:
+def _topic_words(name: str, meaning: Encoder) -> list[str]:
     """The words in which MiniLM can read a topic. `Viral Videos` and `2024` have none."""
-    if is_foreign(name):
+    if not meaning.can_read(name):
         return []
     return [word for word in words(name) if is_topical(word) or is_medium(word)]
 

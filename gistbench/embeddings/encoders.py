@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gistbench.embeddings.words import (
     common_vocabulary,
     hashtags,
+    is_foreign,
     is_silent,
     is_topical,
     stem,
@@ -40,6 +41,9 @@ class Encoder(Hashable, Protocol):
         order or earlier calls. It is 0 where either side holds nothing that can be read.
         """
 
+    def can_read(self, text: str) -> bool:
+        """Whether it knows the meaning of words in the script that most of this text is in."""
+
 
 class _Terms(NamedTuple):
     exact: frozenset[str]
@@ -55,6 +59,9 @@ class LexicalEncoder:
 
     def similarities(self, queries: Sequence[str], texts: Sequence[str]) -> Matrix:
         return _index(tuple(queries)).shares(texts)
+
+    def can_read(self, text: str) -> bool:
+        return not is_foreign(text)
 
 
 class _Index:

@@ -1,4 +1,7 @@
-"""all-MiniLM-L6-v2 under ONNX Runtime, downloaded on first use, and the cache of its vectors."""
+"""all-MiniLM-L6-v2 under ONNX Runtime, downloaded on first use, and the cache of its vectors.
+
+The multilingual model, in `local/multilingual.py`, shares all but the network.
+"""
 
 import hashlib
 import json
@@ -11,19 +14,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gistbench.embeddings.encoders import Matrix
-from gistbench.embeddings.words import plain_english
+from gistbench.embeddings.words import is_foreign, plain_english, plain_lower_case
 from gistbench.embeddings.worker import stop_if_abandoned
 from gistbench.errors import DownloadError
 from gistbench.files import cache_folder
 
 log = logging.getLogger(__name__)
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 DIMENSIONS = 384
 
 # Vectors are whole multiples of 1/2048. Every partial sum of a dot product then fits a float32
@@ -38,6 +40,90 @@ _LOCK_WAIT_SECONDS = 5
 _LEXICAL_ADVICE = "or use `--judge builtin:lexical`, which needs no download."
 
 
+class HubModel(NamedTuple):
+    """A model on Hugging Face, at one commit."""
+
+    repository: str
+    revision: str
+
+    @property
+    def cache_name(self) -> str:
+        """The name of the file that keeps its vectors."""
+        return f"embeddings-{self.revision[:8]}.sqlite"
+
+    def fetch(self, name: str) -> Path:
+        """One of its files, downloaded unless the hub's cache has it."""
+        import huggingface_hub as hub
+
+        repository, revision = self
+        cached = hub.try_to_load_from_cache(repository, name, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        try:
+            # A download retries for a long time. This one request fails at once without a network.
+            url = hub.hf_hub_url(repository, name, revision=revision)
+            megabytes = (hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS).size or 0) / 1e6
+            log.info("Downloading %s of %s (%.1f MB), once.", name, repository, megabytes)
+            return Path(hub.hf_hub_download(repository, name, revision=revision))
+        except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
+            raise DownloadError(
+                f"Cannot download {repository} from Hugging Face ({type(error).__name__}). "
+                f"Check the network and run again, {_LEXICAL_ADVICE}"
+            ) from error
+
+    @contextmanager
+    def loading(self, tokenizer_file: Path) -> Iterator[None]:
+        """Turn a failure to load its files into an error that says which folder to delete."""
+        try:
+            yield
+        except Exception as error:  # these libraries have no base class for their errors
+            raise DownloadError(
+                f"Cannot load {self.repository} ({error}). "
+                f"Delete {tokenizer_file.parents[2]} to download it again, {_LEXICAL_ADVICE}"
+            ) from error
+
+
+MODEL = HubModel("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
+
+
+class TokenBatcher:
+    """Tokenizes texts, and batches those of one length.
+
+    Padding would waste time, and move a vector's last bits.
+    """
+
+    def __init__(self, tokenizer_file: Path) -> None:
+        from tokenizers import Tokenizer
+
+        unpadded = {**json.loads(tokenizer_file.read_bytes()), "padding": None}
+        tokenizer = Tokenizer.from_str(json.dumps(unpadded))
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+    def batches(self, texts: Sequence[str]) -> Iterator[dict[str, list[int]]]:
+        """Token ids, by text."""
+        by_length = defaultdict(list)
+        for text in texts:
+            ids = self._tokenizer.encode(text).ids
+            by_length[len(ids)].append((text, ids))
+        for length, group in by_length.items():
+            size = _BATCH_TOKENS // length
+            for start in range(0, len(group), size):
+                stop_if_abandoned()
+                yield dict(group[start : start + size])
+
+
+def pooled_vector(states: Matrix) -> bytes:
+    """The mean of a text's token states, as a unit vector scaled to 16-bit integers."""
+    mean = states.mean(axis=0, dtype=np.float64)
+    vector: bytes = np.rint(mean / np.linalg.norm(mean) * _SCALE).astype("<i2").tobytes()
+    return vector
+
+
+class Embedder(Protocol):
+    def embed(self, texts: Sequence[str]) -> dict[str, bytes]:
+        """Each text's `pooled_vector`."""
+
+
 class Network:
     """The tokenizer and the model. It reads the first 128 tokens of a text."""
 
@@ -48,12 +134,9 @@ class Network:
         # ONNX Runtime reads this on import, and may otherwise send usage reports to its maker.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
-        from tokenizers import Tokenizer
 
         onnxruntime.disable_telemetry_events()
-        unpadded = {**json.loads(tokenizer_file.read_bytes()), "padding": None}
-        tokenizer = Tokenizer.from_str(json.dumps(unpadded))
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._batcher = TokenBatcher(tokenizer_file)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.intra_op_num_threads = self.threads
@@ -64,33 +147,17 @@ class Network:
         )
 
     def embed(self, texts: Sequence[str]) -> dict[str, bytes]:
-        """Each text's mean-pooled unit vector, scaled to 16-bit integers."""
-        vectors = {}
-        for batch in self._batches(texts):
-            stop_if_abandoned()
+        vectors: dict[str, bytes] = {}
+        for batch in self._batcher.batches(texts):
             ids = np.array(list(batch.values()), dtype=np.int64)
             inputs = {
                 "input_ids": ids,
                 "attention_mask": np.ones_like(ids),
                 "token_type_ids": np.zeros_like(ids),
             }
-            for text, states in zip(batch, self._session.run(None, inputs)[0], strict=True):
-                mean = states.mean(axis=0, dtype=np.float64)
-                vectors[text] = (
-                    np.rint(mean / np.linalg.norm(mean) * _SCALE).astype("<i2").tobytes()
-                )
+            states = self._session.run(None, inputs)[0]
+            vectors.update(zip(batch, map(pooled_vector, states), strict=True))
         return vectors
-
-    def _batches(self, texts: Sequence[str]) -> Iterator[dict[str, list[int]]]:
-        """Texts of one length go together: padding wastes time, and moves a vector's last bits."""
-        by_length = defaultdict(list)
-        for text in texts:
-            ids = self._tokenizer.encode(text).ids
-            by_length[len(ids)].append((text, ids))
-        for length, group in by_length.items():
-            size = _BATCH_TOKENS // length
-            for start in range(0, len(group), size):
-                yield dict(group[start : start + size])
 
 
 class VectorCache:
@@ -154,7 +221,8 @@ class _CacheError(Exception):
 class MiniLMEncoder:
     """Cosines between sentence embeddings, each computed once and then kept on disk."""
 
-    def __init__(self, network: Network, disk: VectorCache) -> None:
+    def __init__(self, network: Embedder, disk: VectorCache, *, multilingual: bool = False) -> None:
+        self._multilingual = multilingual
         self._network = network
         self._disk = disk
         self._recent: OrderedDict[str, bytes] = OrderedDict()
@@ -167,9 +235,12 @@ class MiniLMEncoder:
         cosines: Matrix = np.einsum("qd,td->qt", left, right) if small else left @ right.T
         return cosines
 
+    def can_read(self, text: str) -> bool:
+        return self._multilingual or not is_foreign(text)
+
     def encode(self, texts: Sequence[str]) -> Matrix:
-        """A unit vector for each text, or zeros for one with no word in the Latin alphabet."""
-        plain = [plain_english(text) for text in texts]
+        """A unit vector for each text, or zeros for one with no word that the network can read."""
+        plain = list(map(plain_lower_case if self._multilingual else plain_english, texts))
         with self._lock:
             vectors = {"": bytes(2 * DIMENSIONS), **self._vectors(sorted(set(plain) - {""}))}
         whole = np.frombuffer(b"".join(vectors[text] for text in plain), dtype="<i2")
@@ -197,38 +268,14 @@ def load_minilm() -> MiniLMEncoder:
 
 @lru_cache(maxsize=1)
 def _encoder(folder: Path) -> MiniLMEncoder:
-    return MiniLMEncoder(_network(), VectorCache(folder / f"embeddings-{REVISION[:8]}.sqlite"))
+    return MiniLMEncoder(_network(), VectorCache(folder / MODEL.cache_name))
 
 
 @cache
 def _network() -> Network:
-    tokenizer_file, model_file = _fetch("tokenizer.json"), _fetch("onnx/model.onnx")
-    try:
+    tokenizer_file, model_file = MODEL.fetch("tokenizer.json"), MODEL.fetch("onnx/model.onnx")
+    with MODEL.loading(tokenizer_file):
         return Network(tokenizer_file, model_file)
-    except Exception as error:  # neither library has a base class for its errors
-        raise DownloadError(
-            f"Cannot load {REPOSITORY} ({error}). "
-            f"Delete {tokenizer_file.parents[2]} to download it again, {_LEXICAL_ADVICE}"
-        ) from error
-
-
-def _fetch(name: str) -> Path:
-    import huggingface_hub as hub
-
-    cached = hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        # A download retries for a long time. This one request fails at once without a network.
-        url = hub.hf_hub_url(REPOSITORY, name, revision=REVISION)
-        megabytes = (hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS).size or 0) / 1e6
-        log.info("Downloading %s of %s (%.1f MB), once.", name, REPOSITORY, megabytes)
-        return Path(hub.hf_hub_download(REPOSITORY, name, revision=REVISION))
-    except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
-        raise DownloadError(
-            f"Cannot download {REPOSITORY} from Hugging Face ({type(error).__name__}). "
-            f"Check the network and run again, {_LEXICAL_ADVICE}"
-        ) from error
 
 
 def _key(text: str) -> bytes:

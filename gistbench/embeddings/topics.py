@@ -11,7 +11,6 @@ from gistbench.embeddings.encoders import Encoder, LexicalEncoder, Matrix
 from gistbench.embeddings.minilm import load_minilm
 from gistbench.embeddings.words import (
     alternatives,
-    is_foreign,
     is_topical,
     stem,
     subject,
@@ -20,6 +19,9 @@ from gistbench.embeddings.words import (
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 
 LEXICAL = LexicalEncoder()
+
+MEANING_THRESHOLD = 0.1
+"""The threshold of a matcher that has an encoder."""
 
 _WORDS_WEIGHT = 0.25
 _HINT_CREDIT = 0.75
@@ -52,8 +54,8 @@ class Matcher:
             return shared
         scores = self.meaning.similarities(subjects, texts) - self._discounts(texts)
         scores += _WORDS_WEIGHT * shared**2
-        # MiniLM cannot read these, so the words decide alone, on this matcher's scale.
-        foreign = np.array([is_foreign(topic) for topic in topics], dtype=bool)
+        # The encoder cannot read these, so the words decide alone, on this matcher's scale.
+        foreign = np.array([not self.meaning.can_read(topic) for topic in topics], dtype=bool)
         scores[foreign] = shared[foreign] * (self.threshold / lexical_matcher().threshold)
         return scores
 
@@ -78,7 +80,7 @@ def lexical_matcher() -> Matcher:
 
 def minilm_matcher() -> Matcher:
     """Raises DownloadError if the model cannot be had."""
-    return Matcher(load_minilm(), threshold=0.1)
+    return Matcher(load_minilm(), MEANING_THRESHOLD)
 
 
 def hints_of(taxonomy: Taxonomy, category: int) -> list[str]:

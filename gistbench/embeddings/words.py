@@ -133,11 +133,23 @@ def common_vocabulary() -> Vocabulary:
 @lru_cache(maxsize=20_000)
 def plain_english(text: str) -> str:
     """The text for a model that knows only English: hashtags as words, and no other script."""
-    spaced = _TAG.sub(
+    return _if_lettered(_OTHER_SCRIPT.sub(" ", _with_tags_split(text)))
+
+
+@lru_cache(maxsize=20_000)
+def plain_lower_case(text: str) -> str:
+    """The text for a multilingual model, which takes `Gatos` for a name and `gatos` for cats."""
+    return _if_lettered(_with_tags_split(text).lower())
+
+
+def _with_tags_split(text: str) -> str:
+    return _TAG.sub(
         lambda tag: " " + " ".join(_split_tag(tag[1], common_vocabulary())), _normalize(text)
     )
-    plain = " ".join(_OTHER_SCRIPT.sub(" ", spaced).split())
-    return plain if any(map(str.isalpha, plain)) else ""
+
+
+def _if_lettered(text: str) -> str:
+    return " ".join(text.split()) if any(map(str.isalpha, text)) else ""
 
 
 def is_foreign(text: str) -> bool:

@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import filterfalse
 
 import numpy as np
 
 from gistbench.embeddings import Matrix, load_minilm, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.category_profiles import ProfileMatcher, ProfileSorter
-from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
-from gistbench.embeddings.words import is_foreign
+from gistbench.embeddings.topics import MEANING_THRESHOLD, Matcher, lexical_matcher, minilm_matcher
+from gistbench.judges.registry import LEXICAL, MINILM, MULTILINGUAL
+from gistbench.local import require_extra
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.seeds import digest
 
@@ -59,21 +61,25 @@ class EmbeddedJudge:
         return self._sorters[taxonomy]
 
     def warn_if_unreadable(self, texts: Sequence[str]) -> None:
+        if self._warned:
+            return
+        unreadable = list(filterfalse(self.matcher.encoder.can_read, texts))
         # One stray title in a pool of English ones is not worth a warning.
-        if not self._warned and 4 * sum(map(is_foreign, texts)) > len(texts):
+        if 4 * len(unreadable) > len(texts):
             self._warned = True
             log.warning(
                 "%s reads English, and met text in another script, such as %r. It can only match "
                 "such text letter for letter, and its categories for it are arbitrary. "
-                "Give --judge an LLM that reads the language.",
+                "Use %s in its place, or an LLM that reads the language.",
                 self._name,
-                next(filter(is_foreign, texts))[:30],
+                unreadable[0][:30],
+                MULTILINGUAL,
             )
 
 
 def minilm_judge(protocol: int) -> EmbeddedJudge:
     """`builtin:minilm` under a protocol's rules. Raises DownloadError if it cannot be had."""
-    name, matcher, meaning = "builtin:minilm", minilm_matcher(), load_minilm()
+    name, matcher, meaning = MINILM, minilm_matcher(), load_minilm()
     if protocol == 1:
         return EmbeddedJudge(name, matcher, partial(Sorter, meaning=meaning))
     return EmbeddedJudge(
@@ -83,4 +89,14 @@ def minilm_judge(protocol: int) -> EmbeddedJudge:
 
 def lexical_judge(protocol: int) -> EmbeddedJudge:
     """`builtin:lexical`, whose rules are the same under both protocols."""
-    return EmbeddedJudge("builtin:lexical", lexical_matcher(), partial(Sorter, meaning=None))
+    return EmbeddedJudge(LEXICAL, lexical_matcher(), partial(Sorter, meaning=None))
+
+
+def multilingual_judge(protocol: int) -> EmbeddedJudge:
+    """`builtin:multilingual`, which has MiniLM's protocol 2 rules under both protocols."""
+    require_extra(MULTILINGUAL)
+    from gistbench.local.multilingual import load_multilingual
+
+    meaning = load_multilingual()
+    matcher = ProfileMatcher(meaning, MEANING_THRESHOLD)
+    return EmbeddedJudge(MULTILINGUAL, matcher, partial(ProfileSorter, meaning=meaning))

@@ -17,8 +17,13 @@ if TYPE_CHECKING:
 
 MINILM = "builtin:minilm"
 LEXICAL = "builtin:lexical"
+MULTILINGUAL = "builtin:multilingual"
 
-BUILT_IN_JUDGES = {MINILM: "minilm_judge", LEXICAL: "lexical_judge"}
+BUILT_IN_JUDGES = {
+    MINILM: "minilm_judge",
+    LEXICAL: "lexical_judge",
+    MULTILINGUAL: "multilingual_judge",
+}
 """The function of `judges.embedded` that loads each."""
 
 

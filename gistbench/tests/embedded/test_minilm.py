@@ -135,7 +135,7 @@ def test_telemetry_events_are_off_before_a_session_starts(minilm, monkeypatch):
         InferenceSession=lambda *args, **kwargs: calls.append("session"),
     )
     monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
-    module.Network(module._fetch("tokenizer.json"), module._fetch("onnx/model.onnx"))
+    module.Network(module.MODEL.fetch("tokenizer.json"), module.MODEL.fetch("onnx/model.onnx"))
     assert calls == ["disable", "session"]
 
 
