@@ -16,6 +16,10 @@ LOCAL_PREFIX = "local:"
 """Starts the name of a model that runs in this process."""
 
 
+def is_local(model: str | None) -> bool:
+    return model is not None and model.startswith(LOCAL_PREFIX)
+
+
 @dataclass(frozen=True)
 class Request:
     """One question. `schema` is a JSON schema for the reply, used where the server takes one.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gistbench.client.address import Address
 from gistbench.client.cache import CallCache, model_key
 from gistbench.client.caller import Caller
-from gistbench.client.calls import LOCAL_PREFIX, Link
+from gistbench.client.calls import Link, is_local
 from gistbench.client.chat import CachedChat
 from gistbench.client.clients import ClientLink, LLMClient
 from gistbench.client.dialect import Dialect
@@ -56,7 +56,7 @@ class EngineSettings:
         """
         if named := self.prices.get(model):
             return named
-        if model.startswith(LOCAL_PREFIX):
+        if is_local(model):
             return Price(0, 0, 0, "running in this process")
         bare, home = self.prices.get(""), self.models_address
         is_elsewhere = address and home and not set(address.urls) & set(home.urls)

@@ -51,10 +51,14 @@ class LocalModel:
     checkpoint's half precision if it has instructions for that, which are about twice as fast.
     """
 
-    def __init__(self, checkpoint: Checkpoint, attention: str | None = None, *, training: bool = False) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, attention: str | None = None, *, training: bool = False
+    ) -> None:
         self.name = checkpoint.name
         self.is_segmented = (attention or checkpoint.attention) == SEGMENT
-        self.network, self.tokenizer = _load(checkpoint, half_on_cpu=training and _cpu_has_bfloat16())
+        self.network, self.tokenizer = _load(
+            checkpoint, half_on_cpu=training and _cpu_has_bfloat16()
+        )
         named = self.network.generation_config.eos_token_id
         ends = [*(named if isinstance(named, list) else [named]), self.tokenizer.eos_token_id]
         self._end_ids = [end for end in ends if end is not None]

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from gistbench.client import LLMClient, OpenAIClient
 from gistbench.client.address import Address, Key
-from gistbench.client.calls import LOCAL_PREFIX
+from gistbench.client.calls import LOCAL_PREFIX, is_local
 from gistbench.client.chat import CachedChat
 from gistbench.client.engine import Engine
 from gistbench.client.limiter import Limits
@@ -35,9 +35,9 @@ class Connection(Protocol):
         """The model, with its calls going through `engine`. No call is made yet."""
 
 
-def url_of(connection: Connection) -> str | None:
-    """The connection's URL without its secrets, as the store keeps it."""
-    return str(connection.address) if connection.address else None
+def url_of(connection: Connection, model: str | None) -> str | None:
+    """The model's URL without its secrets, as the store keeps it. A local model has none."""
+    return str(connection.address) if connection.address and not is_local(model) else None
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Endpoint:
         return replace(own, key=shared.key, key_provider=shared.key_provider, ambient=True)
 
     def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
-        if model.startswith(LOCAL_PREFIX):
+        if is_local(model):
             return _connect_local(engine, model, sampling)
         if self.key_variable and not self.address.key:
             raise InputError(f"{self.key_variable} is not set. Put the key for {model} in it.")

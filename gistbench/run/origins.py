@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gistbench.client.calls import LOCAL_PREFIX
+from gistbench.client.calls import is_local
 from gistbench.errors import InputError
 from gistbench.records.board import Entry
 from gistbench.run.connections import find_local, url_of
@@ -54,7 +54,7 @@ def _check_names_are_distinct(settings: RunSettings, plan: Plan) -> None:
     urls: dict[str, str | None] = {}
     for entry, model in zip(plan.entries, settings.models, strict=True):
         if plan.is_prompted(entry):
-            url = url_of(model.connection)
+            url = url_of(model.connection, model.name)
             if urls.setdefault(entry.model, url) != url:
                 raise InputError(
                     f"{entry.model} is at both {urls[entry.model]} and {url}. Give replicas to "
@@ -101,7 +101,8 @@ def _check_entry(
             "entry, or --fresh to replace them."
         )
     if plan.is_prompted(entry) and earlier:
-        url, urls = url_of(model.connection), [origin.url for origin in earlier if origin.url]
+        url = url_of(model.connection, model.name)
+        urls = [origin.url for origin in earlier if origin.url]
         if url and urls and url not in urls:
             log.warning(
                 "%s was at %s, and is now at %s. Its stored results and replies are kept. If this "
@@ -111,7 +112,7 @@ def _check_entry(
                 url,
             )
     served_as = origins.served_names(earlier)
-    if entry.model.startswith(LOCAL_PREFIX) and served_as and not settings.same_model:
+    if is_local(entry.model) and served_as and not settings.same_model:
         _check_same_weights(entry, served_as)
     return Continuation(served_as, _last_renewed(db, board_id, label, settings))
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gistbench.client.calls import is_local
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
 from gistbench.data.holdout import hold_out
@@ -296,7 +297,9 @@ def _check_inherited_judge(
     judge: JudgeSettings, latest: RunDetails, models: Sequence[ModelSettings], entries: list[Entry]
 ) -> None:
     """A judge may follow its own model to a new URL, but not somebody else's."""
-    if not judge.makes_calls or judge.url_was_given or latest.judge_url == url_of(judge.connection):
+    if not judge.makes_calls or judge.url_was_given or is_local(judge.name):
+        return
+    if latest.judge_url == url_of(judge.connection, judge.name):
         return
     is_a_model = any(model.name == judge.name and not model.predictions for model in models)
     same_models = {entry.label for entry in entries} <= set(latest.entries)
@@ -308,7 +311,7 @@ def misplaced_judge(judge: JudgeSettings, last: RunDetails, whose: str, what: st
     """The refusal to look for a stored judge at a URL that nobody has said it is at."""
     return InputError(
         f"{whose} is {judge.name}, last reached at {last.judge_url or 'a client in Python'}, but "
-        f"{what} would look for it at {url_of(judge.connection)}. Say where it is with "
+        f"{what} would look for it at {url_of(judge.connection, judge.name)}. Say where it is with "
         "--judge-base-url, or choose another --judge."
     )
 

@@ -334,9 +334,11 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
     urls = {
         entry.label: url
         for entry in plan.entries
-        if plan.is_prompted(entry) and (url := url_of(run.model(entry.label).connection))
+        if plan.is_prompted(entry)
+        and (url := url_of(run.model(entry.label).connection, entry.model))
     }
     called = [one for one in (settings.judge, settings.mapper) if one and one.makes_calls]
+    judge_urls = [url_of(one.connection, one.name) for one in called]
     return runs.RunDetails(
         dataset=dataset.name,
         source=dataset.source,
@@ -344,7 +346,7 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         object_name=dataset.config.object_name,
         entries=plan.labels,
         model_url=next(iter(urls.values()), None),
-        judge_url=url_of(called[0].connection) if called else None,
+        judge_url=next(filter(None, judge_urls), None),
         shard=list(settings.shard) if settings.shard else None,
         fresh_since=settings.engine.fresh_since,
         model_urls=urls,

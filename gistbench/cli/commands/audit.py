@@ -197,7 +197,8 @@ def evidence(
             return
         last_run = stored.runs[-1].details
         is_inherited = judge.makes_calls and not given.name and not url_given
-        if is_inherited and last_run.judge_url != url_of(judge.connection):
+        url = url_of(judge.connection, judge.name)
+        if is_inherited and url and url != last_run.judge_url:
             raise misplaced_judge(judge, last_run, "This board's judge", "this audit")
         request.search_histories(auditor, cache_path_of(db.path))
 

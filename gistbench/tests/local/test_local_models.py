@@ -59,7 +59,8 @@ def test_a_local_model_is_batched_cached_and_recorded(run, cli, server, base, ba
     assert "8 replies reused" in run("-m", "local:base", *QUICK, "--seed", 7).stderr
     assert not batches and not server.calls
     cli("report", "--results-db", "r.db", "-o", "r.html")
-    assert Checkpoint.find("base").identity in Path("r.html").read_text()
+    page = Path("r.html").read_text()
+    assert Checkpoint.find("base").identity in page and server.url not in page
 
 
 def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base, batches):
