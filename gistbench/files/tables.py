@@ -22,7 +22,7 @@ from gistbench.text import listing, name_key
 if TYPE_CHECKING:
     from gistbench.files.batches import Batch
 
-Format = Literal["parquet", "workbook", "json", "delimited"]
+Format = Literal["parquet", "workbook", "json", "html", "delimited"]
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", *_JSON_SUFFIXES)
@@ -93,6 +93,11 @@ def read_batches(source: Source, request: Request) -> Iterator["Batch"]:
             return DelimitedFile(source, request).batches()
         case "parquet":
             return _parquet_batches(source, request)
+        case "html":
+            raise InputError(
+                f"{source.name} is a web page. Export the data as CSV or JSON: Google Takeout "
+                "offers JSON under 'Multiple formats'."
+            )
         case _:
             return batched(stream_records(source, request))
 
@@ -106,10 +111,7 @@ def format_of(source: Source) -> Format:
         return "workbook"
     text = head.translate(None, b"\x00 \t\r\n").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16)
     if text.lower().startswith((b"<html", b"<!doctypehtml")):
-        raise InputError(
-            f"{source.name} is a web page. Export the data as CSV or JSON: Google Takeout offers "
-            "JSON under 'Multiple formats'."
-        )
+        return "html"
     marks = (b"{", b"[", b"//", b"```") if source.file_name.endswith(_JSON_SUFFIXES) else ()
     return "json" if text.startswith((b'{"', b"[{", *marks)) else "delimited"
 

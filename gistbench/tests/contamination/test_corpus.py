@@ -49,6 +49,11 @@ def as_files():
         Path(f"corpus/{n}.txt").write_text(text, encoding="utf-16" if n else "utf-8")
 
 
+def as_web_pages():
+    for n, text in enumerate(DOCUMENTS):
+        Path(f"corpus/{n}.html").write_bytes(f"<!DOCTYPE html><p>{text}</p>".encode())
+
+
 @pytest.fixture
 def search(cli):
     write_rows("log.csv", ROWS)
@@ -61,7 +66,7 @@ def search(cli):
     return invoke
 
 
-@pytest.mark.parametrize("write", [as_json_lines, as_chats, as_parquet, as_files])
+@pytest.mark.parametrize("write", [as_json_lines, as_chats, as_parquet, as_files, as_web_pages])
 def test_every_format_gives_the_overlap_worked_out_by_hand(search, write):
     write()
     found = json.loads(search("--json").stdout)["corpus"]
