@@ -84,6 +84,7 @@ FORMS = {
     "guarded-ids.csv": CLEAN.replace("007", '="007"'),
     "log.CSV.GZ": gzip.compress(CLEAN.encode()),
     "log.csv.bz2": bz2.compress(CLEAN.encode()),
+    "fast.csv.bz2": bz2.compress(CLEAN.encode(), compresslevel=1),
     "log.jsonl.xz": lzma.compress(LINES.encode()),
     "lines.json": LINES.replace("\n", "\r\n\r\n"),
     "lines.txt": LINES.encode("utf-16"),
