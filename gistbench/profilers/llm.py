@@ -12,7 +12,7 @@ from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History
-from gistbench.records.evidence import REFUSED, Extraction, Interest
+from gistbench.records.evidence import EMPTY, REFUSED, Extraction, Interest
 from gistbench.seeds import digest
 from gistbench.text import one_line
 
@@ -119,4 +119,4 @@ def _why_unusable(reply: Reply) -> str:
         return REFUSED
     if reply.truncated:
         return "cut off before a whole interest"
-    return "no array of interests" if reply.text.strip() else "empty reply"
+    return "no array of interests" if reply.text.strip() else EMPTY

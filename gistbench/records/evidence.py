@@ -30,6 +30,9 @@ REASONS = {
 REFUSED = "refused or filtered"
 """The failure of a chunk that the model, or a filter in front of it, would not answer."""
 
+EMPTY = "empty reply"
+"""The failure of a chunk whose reply ended normally, with no text."""
+
 
 class Citation(NamedTuple):
     """A cited object of the history. `relevant` is None where the judge gave no verdict on it."""

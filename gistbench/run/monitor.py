@@ -1,4 +1,4 @@
-"""What a run notices in its results: refusals, cut replies, and citations of hidden rows."""
+"""What a run notices in its results: refusals, cut or empty replies, and hidden rows cited."""
 
 import logging
 from collections import Counter, defaultdict
@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gistbench.errors import EndpointError
-from gistbench.records.evidence import REFUSED, UserOutcome, UserResult
+from gistbench.records.evidence import EMPTY, REFUSED, UserOutcome, UserResult
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
 MOST_REFUSED_USERS = 10
-MOST_CUT_CHUNKS = 0.1
+MOST_SPOILED_CHUNKS = 0.1
 
 
 class Refusals:
@@ -61,11 +61,13 @@ class ResultWarnings:
         self._saw_future: set[str] = set()
         self._chunks: Counter[str] = Counter()
         self._cut: Counter[str] = Counter()
+        self._empty: Counter[str] = Counter()
 
     def note(self, outcome: UserOutcome) -> None:
         for label, result in outcome.results.items():
             self._chunks[label] += result.counters.chunks
             self._cut[label] += result.counters.truncated_chunks
+            self._empty[label] += sum(failure.reason == EMPTY for failure in result.failures)
             if result.held_out and result.held_out.hidden_cited and label not in self._saw_future:
                 self._saw_future.add(label)
                 log.warning(
@@ -75,14 +77,24 @@ class ResultWarnings:
                 )
 
     def warn_of_cut_replies(self) -> None:
-        often_cut = [
-            f"{cut:,} of {plural(self._chunks[label], 'chunk')} for {label}"
-            for label, cut in sorted(self._cut.items())
-            if cut > MOST_CUT_CHUNKS * self._chunks[label]
-        ]
-        if often_cut:
+        """Warn of the entries whose replies were often cut off, or had no text at all."""
+        if counts := self._frequent(self._cut):
             log.warning(
                 "Replies were cut off at the output cap, which loses interests: %s. Raise "
                 "--max-tokens, or lower --chunk-size.",
-                listing(often_cut),
+                listing(counts),
             )
+        if counts := self._frequent(self._empty):
+            log.warning(
+                "Replies were empty, which counts against the model: %s. If the endpoint is at "
+                "fault, as when it returns the answer as reasoning, fix it and run with --fresh.",
+                listing(counts),
+            )
+
+    def _frequent(self, chunks_by_label: Counter[str]) -> list[str]:
+        """The counts that are over `MOST_SPOILED_CHUNKS` of their entry's chunks, in words."""
+        return [
+            f"{count:,} of {plural(self._chunks[label], 'chunk')} for {label}"
+            for label, count in sorted(chunks_by_label.items())
+            if count > MOST_SPOILED_CHUNKS * self._chunks[label]
+        ]

@@ -198,6 +198,16 @@ def test_many_cut_replies_are_warned_of(run, server):
     assert "4 of 4 chunks" in shown
 
 
+def test_empty_replies_are_warned_of_and_fresh_asks_again(run, server, scores):
+    server.behave = lambda call: completion(call, "") if call.model == "strong" else None
+    shown = run(*THREE).stderr
+    assert "empty, which counts against the model: 4 of 4 chunks for strong." in shown
+    assert scores()["strong"]["score"] == 0
+    server.behave = lambda call: None
+    assert "Replies were empty" not in run(*THREE, "--fresh").stderr
+    assert scores()["strong"]["score"] == 1
+
+
 # Labels and repeats
 
 
