@@ -19,10 +19,10 @@ from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.connections import Connection, Endpoint
 from gistbench.run.prepare import PreparedRun
-from gistbench.run.settings import Options
+from gistbench.run.settings import Options, field_names
 from gistbench.store.boards import StoredBoard, board_oracle, find_boards
 from gistbench.store.database import Database
-from gistbench.store.queries import board_users, result_summaries
+from gistbench.store.queries import board_users, dataset_size, result_summaries
 from gistbench.store.runs import RunDetails
 from gistbench.text import one_line
 
@@ -71,6 +71,7 @@ def study_of_store(db: Database) -> str:
             continue
         datasets[stored.dataset] = table
         boards.append(stored)
+        notes += _added_users_notes(db, stored, table)
     boards.sort(key=lambda stored: stored.id)
     seeds = sorted({stored.board.seed for stored in boards})
     models = _model_tables(db, boards, notes)
@@ -97,8 +98,12 @@ def study_of_store(db: Database) -> str:
 def _dataset_table(db: Database, stored: StoredBoard) -> Options:
     board, run = stored.board, stored.runs[-1].details
     recorded: Options = {}
+    layout_names = field_names(Layout)
     for one in stored.runs:
-        recorded |= one.details.options.get("dataset", {})
+        own = one.details.options.get("dataset", {})
+        if "path" in own:  # an earlier run may have read the same rows from another kind of file
+            recorded = {name: value for name, value in recorded.items() if name not in layout_names}
+        recorded |= own
     table = {"path": _source(run), "name": stored.dataset, **recorded}
     users = len(board_users(db, stored.id))
     if table.get("num_users"):  # the latest run may have been smaller than an earlier one
@@ -122,7 +127,20 @@ def _dataset_table(db: Database, stored: StoredBoard) -> Options:
     elif oracle.name != "official":
         table.setdefault("oracle", oracle.name)
     table["freeze_oracle"] = bool(oracle and oracle.frozen)
-    return {name: value for name, value in table.items() if value or name in ("path", "day_first")}
+    # An empty value is the default, except in a layout, where `disliked_to` may be 0.
+    always = ("path", *layout_names)
+    return {name: value for name, value in table.items() if value or name in always}
+
+
+def _added_users_notes(db: Database, stored: StoredBoard, table: Options) -> list[str]:
+    """A note if the study takes every user and the board has fewer, as after `--users`."""
+    size, users = dataset_size(db, stored.dataset_id), len(board_users(db, stored.id))
+    if "num_users" in table or "precision" in table or not size or users >= size.users:
+        return []
+    return [
+        f"Board {stored.id} has {users:,} of the {size.users:,} users of {stored.dataset}: this "
+        "adds the rest. To take only some, give `users` a file of their ids."
+    ]
 
 
 def _source(run: RunDetails) -> str:

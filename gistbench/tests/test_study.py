@@ -313,6 +313,14 @@ def test_a_stores_study_has_the_users_of_its_largest_run(run, cli):
     assert "num_users = 3" in cli("study", "--from-store", "r.db").stdout
 
 
+def test_a_stores_study_says_when_it_would_add_users(run, cli):
+    Path("users.txt").write_text("u1\n")
+    run("-m", "strong", "--judge", "judge", "--users", "users.txt")
+    assert "has 1 of the 4 users of log" in cli("study", "--from-store", "r.db").stdout
+    run("-m", "strong")
+    assert "adds the rest" not in cli("study", "--from-store", "r.db").stdout
+
+
 @pytest.mark.parametrize(
     ("files", "expected"),
     [

@@ -206,3 +206,20 @@ def test_a_study_takes_the_same_options_and_its_store_gives_them_back(cli, serve
     again = save(cli("study", "--from-store", "r.db").stdout, "b.toml")
     assert "dropped 1 where video" in cli("study", again).stderr
     assert query("SELECT count(*) FROM boards") == [(1,)]
+
+
+def test_a_stores_study_reads_the_log_as_its_latest_run_did(cli, server):
+    def make_again():
+        study = cli("study", "--from-store", "r.db").stdout
+        cli("study", save(study, "again.toml"))
+        assert query("SELECT count(*) FROM boards") == [(1,)]
+        return study
+
+    log = save("user_id,object_id,object_text,thumb\na,1,Alien,1\na,2,Heat,0\n", "thumbs.csv")
+    layout = ("--rating-column", "thumb", "--liked-from", 1, "--disliked-to", 0)
+    fixed = ("-m", "strong", "--base-url", server.url, "--results-db", "r.db")
+    cli("run", "-d", log, *layout, *fixed)
+    assert "disliked_to = 0" in make_again()
+    cli("convert", "log", log, *layout, "-o", "converted.csv")
+    cli("run", "-d", "converted.csv", *fixed)
+    assert "rating_column" not in make_again()
