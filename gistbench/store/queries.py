@@ -94,7 +94,7 @@ def users_with_hidden_citations(db: Database, board_id: int) -> dict[str, int]:
     """For each entry that cites held-out objects, the number of users for whom it does."""
     query = f"""
         SELECT label, COUNT(*) FROM {_RESULTS} JOIN holdout_results ON result_id = results.id
-        WHERE board_id = ? AND hidden_cited != '[]' GROUP BY label
+        WHERE board_id = ? AND hidden_cited != '[]' AND NOT stale GROUP BY label
     """
     return dict(db.rows(query, board_id))
 

@@ -42,10 +42,10 @@ def settled_users(db: Database, board_id: int, label: str, since: float) -> dict
 
 
 def unjudged_questions(db: Database, board_id: int, labels: Collection[str]) -> tuple[int, int]:
-    """How many questions went unjudged in these entries' results, and how many were asked."""
+    """How many questions went unjudged in these entries' current results, and were asked."""
     query = """
         SELECT label, SUM(unjudged), SUM(questions) FROM results
-        JOIN entries ON entries.id = entry_id WHERE board_id = ? GROUP BY label
+        JOIN entries ON entries.id = entry_id WHERE board_id = ? AND NOT stale GROUP BY label
     """
     rows = [row for row in db.rows(query, board_id) if row[0] in labels]
     return sum(row[1] for row in rows), sum(row[2] for row in rows)

@@ -136,6 +136,13 @@ def test_a_cited_hidden_id_is_invented_and_warned_of(held_out, cli):
     assert board(cli)["saw_future"] == {"mine": 1}
 
 
+def test_a_profile_that_is_out_of_date_no_longer_saw_the_future(held_out, cli):
+    held_out(*predict({"u0": {"Chess videos": ["u0-1", "u0-150"]}}), "--judge", "judge")
+    Path("users.txt").write_text("u1\n")
+    held_out(*predict({"u1": {"Chess videos": ["u1-1"]}}), "--users", "users.txt")
+    assert board(cli)["saw_future"] == {}
+
+
 @pytest.mark.parametrize(
     ("flags", "message"), [(["--no-judge"], "needs a judge"), (["--protocol", 1], "protocol 2")]
 )

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from gistbench.store.database import Database
+from gistbench.store.results import unjudged_questions
 from gistbench.tests.standin import StandIn, answer, completion, error
 from gistbench.tests.stores import THREE, evidence, predict, query, write_oracle
 
@@ -46,6 +48,14 @@ def test_users_left_behind_by_an_edited_file_count_as_missing(run, scores):
     ]
     run(*predict(edited))
     assert scores()["mine"]["users"] == 4
+
+
+def test_questions_of_users_left_behind_do_not_count_as_unjudged(run):
+    run(*predict(CHESS), "--judge", "judge")
+    query("UPDATE results SET unjudged = 1 WHERE user_id = 'u1'")
+    run(*predict({**CHESS, "u1": {}}), "-n", 1)  # the sample is u0
+    with Database("r.db") as db:
+        assert unjudged_questions(db, 1, ["mine"])[0] == 0
 
 
 def test_users_left_behind_by_a_fresh_run_get_the_new_weights_replies(run, server, scores):
