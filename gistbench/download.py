@@ -55,6 +55,16 @@ def open_dataset(
     return Dataset(read, match[1].partition("/")[2], source=match[1], revision=revision)
 
 
+def is_dataset_name(name_or_path: str) -> bool:
+    """Whether `-d` names a dataset in the catalogue or on the hub, and not a path."""
+    return name_or_path in CATALOGUE or name_or_path.startswith(HUB_PREFIX)
+
+
+def is_bundled(name: str, source: str) -> bool:
+    """Whether a dataset comes with gistbench, wherever that was installed when it was read."""
+    return name in CATALOGUE and Path(source).parent.name == ASSETS.name
+
+
 def download_dataset(
     dataset_name: str = OFFICIAL, cache_dir: StrPath | None = None
 ) -> "pd.DataFrame":
@@ -66,7 +76,7 @@ def fetch_dataset(
     name: str, layout: Layout | None = None, cache_dir: StrPath | None = None
 ) -> Dataset:
     """`open_dataset` for names alone, never paths."""
-    if name not in CATALOGUE and not name.startswith(HUB_PREFIX):
+    if not is_dataset_name(name):
         raise InputError(
             f"There is no dataset {name!r} to download.{suggestion(name, CATALOGUE)} "
             f"Give {OFFICIAL} or hf:owner/name; `gistbench datasets` lists the others."

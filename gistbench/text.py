@@ -31,6 +31,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def cut_short(text: str, characters: int) -> str:
+    """At most this many characters of a text, followed by `...` if there are more."""
+    return text if len(text) <= characters else f"{text[:characters]}..."
+
+
 def plural(count: int, noun: str, nouns: str = "") -> str:
     """`1 user`, `1,200 users`. `nouns` is the plural where it is not `noun` plus s."""
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

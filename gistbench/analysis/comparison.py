@@ -178,31 +178,27 @@ def shared_board(
 ) -> StoredBoard:
     """The board that has all of `models`. Where they are on different ones, say what differs."""
     chosen, every = find_boards(db, dataset, board_id), list_boards(db)
-    if any(all(_has(stored, model) for model in models) for stored in chosen):
+    if any(all(stored.has(model) for model in models) for stored in chosen):
         return find_board(db, dataset, board_id, models)
     for model in models:
-        if not any(_has(stored, model) for stored in every):
+        if not any(stored.has(model) for stored in every):
             labels = sorted({label for stored in chosen for label in stored.entries})
             raise InputError(
                 f"{db.path} has no entry {model!r}.{suggestion(model, labels)} "
                 f"It has: {listing(labels, 20)}."
             )
-    here = max(chosen, key=lambda b: (sum(_has(b, model) for model in models), _has(b, models[0])))
-    absent = next(model for model in models if not _has(here, model))
-    present = next((model for model in models if _has(here, model)), None)
+    here = max(chosen, key=lambda b: (sum(b.has(model) for model in models), b.has(models[0])))
+    absent = next(model for model in models if not here.has(model))
+    present = next((model for model in models if here.has(model)), None)
     if present is None:
         here.label_of(absent)  # which refuses it, and lists the board's entries
-    elsewhere = [stored for stored in every if _has(stored, absent)]
+    elsewhere = [stored for stored in every if stored.has(absent)]
     there = min(elsewhere, key=lambda stored: len(_differences(here, stored)))
     raise InputError(
         f"{present} (board {here.id}) and {absent} (board {there.id}) cannot be compared: their "
         f"boards differ in {' and '.join(_differences(here, there))}. Run {absent} with the "
         f"settings of board {here.id}."
     )
-
-
-def _has(stored: StoredBoard, model: str) -> bool:
-    return any(model in (label, entry.model) for label, entry in stored.entries.items())
 
 
 def _differences(a: StoredBoard, b: StoredBoard) -> list[str]:

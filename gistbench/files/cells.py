@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from gistbench.errors import InputError
-from gistbench.text import encodable
+from gistbench.text import cut_short, encodable
 
 MAX_FIELD_CHARACTERS = 1_000_000
 EXACT_DIGITS = 15
@@ -104,8 +104,7 @@ def whole_number(value: object) -> int | None:
 
 def shown(value: object, limit: int = 60) -> str:
     """A value in quotes, cut short for a message."""
-    text = repr(value)
-    return text if len(text) <= limit else f"{text[:limit]}..."
+    return cut_short(repr(value), limit)
 
 
 def too_long(place: str) -> InputError:

@@ -136,9 +136,13 @@ def _parquet_batches(source: Source, request: Request) -> Iterator["Batch"]:
                 rows = range(rows.stop, rows.stop + len(batch))
                 yield Batch(columns, header, len(rows), numbered(f"{source.name}, row", rows))
         except pa.ArrowException as error:
-            raise InputError(
-                f"{source.name} is not a whole Parquet file ({error}). Write or fetch it again."
-            ) from None
+            raise broken_parquet(source, error) from None
+
+
+def broken_parquet(source: Source, error: Exception) -> InputError:
+    return InputError(
+        f"{source.name} is not a whole Parquet file ({error}). Write or fetch it again."
+    )
 
 
 def _check_parquet_size(source: Source, file: IO[bytes], metadata: Any, wanted: list[str]) -> None:

@@ -16,7 +16,7 @@ from gistbench.report.numbers import figure, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes
 from gistbench.report.tables import Table
 from gistbench.report.usage import money
-from gistbench.text import listing, plural
+from gistbench.text import cut_short, listing, plural
 
 _EXAMPLES = 10
 _TEXT_CHARACTERS = 80
@@ -166,17 +166,17 @@ def label_tables(audit: PairAudit | MappingAudit, judge: str, file: str) -> list
     ]
     rows += [[*_agreement_cells(kind, own)[:3], *[""] * 4] for kind, own in audit.kinds.items()]
     wrong = [
-        [pair.interest, "relevant" if pair.relevant else "irrelevant", _cut(pair.text)]
+        [
+            pair.interest,
+            "relevant" if pair.relevant else "irrelevant",
+            cut_short(pair.text, _TEXT_CHARACTERS),
+        ]
         for pair in audit.disagreements
     ]
     return [
         Table(title, [*headings, "Precision", "Recall", "F1"], rows, notes),
         *_examples("Disagreements", ["Interest", "Label", "Item"], wrong, text={0, 1, 2}),
     ]
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _TEXT_CHARACTERS else f"{text[:_TEXT_CHARACTERS]}..."
 
 
 def _examples(

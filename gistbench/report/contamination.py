@@ -15,7 +15,7 @@ from gistbench.records.contamination import (
 )
 from gistbench.report.numbers import UNKNOWN, figure, p_value, percent, signed_interval
 from gistbench.report.tables import Table
-from gistbench.text import listing, one_line, plural
+from gistbench.text import cut_short, listing, one_line, plural
 
 if TYPE_CHECKING:
     from gistbench.analysis.contamination.audit import ModelAudit
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gistbench.analysis.leaderboard import EntrySummary
 
 EXAMPLES_SHOWN = 2
-_EXAMPLE_CHARACTERS = 60
+_EXAMPLE_CHARACTERS = 57
 
 _CONTROLS = {
     RECALL_ITEM: "the share of ids whose text it recalls, against the same replies dealt to other "
@@ -87,8 +87,7 @@ def _probe_cells(probe: ProbeResult) -> list[str]:
 
 
 def _clipped(text: str) -> str:
-    text = one_line(text)
-    return text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[: _EXAMPLE_CHARACTERS - 3]}..."
+    return cut_short(one_line(text), _EXAMPLE_CHARACTERS)
 
 
 def corpus_table(overlap: "CorpusOverlap", dataset: str) -> Table:

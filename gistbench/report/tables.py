@@ -175,7 +175,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(lambda match: f"\\{match[0]}", printable(one_line(text)))
+    return _MARKDOWN_SPECIAL.sub(lambda match: f"\\{match[0]}", _line(text))
 
 
 def markdown_table(headings: Sequence[str], rows: Rows, *, right: Collection[int] = ()) -> str:
@@ -186,7 +186,7 @@ def markdown_table(headings: Sequence[str], rows: Rows, *, right: Collection[int
 
 def latex_text(text: str) -> str:
     # Braces between two hyphens keep them from joining into a dash.
-    return re.sub("-(?=-)", "-\0", printable(one_line(text))).translate(_LATEX).replace("\0", "{}")
+    return re.sub("-(?=-)", "-\0", _line(text)).translate(_LATEX).replace("\0", "{}")
 
 
 def latex_table(headings: Sequence[str], rows: Rows, *, right: Collection[int] = ()) -> str:

@@ -11,7 +11,7 @@ import tomli_w
 
 from gistbench.data import Layout
 from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
-from gistbench.download import HUB_PREFIX
+from gistbench.download import HUB_PREFIX, is_bundled, is_dataset_name
 from gistbench.errors import InputError
 from gistbench.records.board import Board, Entry, Sampling, is_llm
 from gistbench.records.oracle import NO_ORACLE
@@ -31,8 +31,7 @@ _NOT_OPTIONS = ("data", "judge", "taxonomy", "rule", "judge_sampling", "use_judg
 
 def data_options(name_or_path: str, layout: Layout) -> Options:
     """How a dataset was named and read, as a study's [[datasets]] table says it."""
-    is_name = name_or_path in CATALOGUE or name_or_path.startswith(HUB_PREFIX)
-    options = {"path": name_or_path if is_name else _absolute(name_or_path)}
+    options = {"path": name_or_path if is_dataset_name(name_or_path) else _absolute(name_or_path)}
     options |= _departures(layout, Layout())
     if layout.items:
         options["items"] = _absolute(layout.items)
@@ -149,8 +148,7 @@ def _source(run: RunDetails) -> str:
         return OFFICIAL
     if run.revision:
         return f"{HUB_PREFIX}{run.source}@{run.revision}"
-    is_bundled = run.dataset in CATALOGUE and Path(run.source).parent.name == "assets"
-    return run.dataset if is_bundled else run.source
+    return run.dataset if is_bundled(run.dataset, run.source) else run.source
 
 
 def _judge_table(stored: StoredBoard) -> Options:

@@ -29,11 +29,17 @@ class StoredBoard:
         """The name under which its data was last run."""
         return self.runs[-1].details.dataset
 
+    def has(self, model: str) -> bool:
+        """Whether some entry has this label, or is of this model."""
+        return any(model in (label, entry.model) for label, entry in self.entries.items())
+
     def label_of(self, model: str) -> str:
         """The entry that a user means: its label, or the name of a model with one entry."""
+        if model in self.entries:
+            return model
         of_model = [label for label, entry in self.entries.items() if entry.model == model]
-        if model in self.entries or len(of_model) == 1:
-            return model if model in self.entries else of_model[0]
+        if len(of_model) == 1:
+            return of_model[0]
         raise InputError(
             f"Board {self.id} has no entry {model!r}.{suggestion(model, self.entries)} "
             f"It has: {listing(self.entries, 20)}."
@@ -152,11 +158,7 @@ def find_board(
 ) -> StoredBoard:
     """The one board that fits, preferring those that have all of `models`."""
     boards = find_boards(db, dataset, board_id)
-    fitting = [
-        stored
-        for stored in boards
-        if set(models) <= {*stored.entries, *(entry.model for entry in stored.entries.values())}
-    ]
+    fitting = [stored for stored in boards if all(map(stored.has, models))]
     if len(fitting or boards) > 1:
         raise InputError(
             f"{db.path} holds several boards. Choose one with --board N, or with -d where their "

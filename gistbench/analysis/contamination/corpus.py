@@ -26,7 +26,7 @@ from gistbench.data.layout import TEXT
 from gistbench.data.rows import Array
 from gistbench.errors import InputError
 from gistbench.files.sources import Source, find_sources
-from gistbench.files.tables import format_of
+from gistbench.files.tables import broken_parquet, format_of
 from gistbench.records.contamination import INCONCLUSIVE, NONE_FOUND
 from gistbench.text import listing, plural
 
@@ -267,9 +267,7 @@ def _parquet_pieces(source: Source) -> Iterator[str | None]:
                 for row in batch.to_pylist():
                     yield from (_NEW_DOCUMENT, *_strings(row))
         except pa.ArrowException as error:
-            raise InputError(
-                f"{source.name} is not a whole Parquet file ({error}). Write or fetch it again."
-            ) from None
+            raise broken_parquet(source, error) from None
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Sequence
 
 NAME_WORDS = 8
-FIELD_SEPARATOR = " | "
 
 # Thai, Lao, Burmese, Khmer, kana and Han have no spaces, so each character counts as a word.
 _UNSPACED = (

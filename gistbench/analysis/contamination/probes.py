@@ -11,7 +11,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gistbench.analysis.contamination.matching import (
-    FIELD_SEPARATOR,
     WORD,
     Name,
     name_of,
@@ -21,6 +20,7 @@ from gistbench.analysis.contamination.matching import (
 )
 from gistbench.client.calls import Request
 from gistbench.data import Dataset
+from gistbench.data.fields import PART_SEPARATOR
 from gistbench.data.layout import OBJECT
 from gistbench.data.rows import Array
 from gistbench.prompts.contamination import item_request, text_request
@@ -198,13 +198,13 @@ def id_order(object_id: str) -> tuple[int, str]:
 
 
 def _field(text: str, position: int) -> str:
-    return text.split(FIELD_SEPARATOR)[: position + 1][-1]
+    return text.split(PART_SEPARATOR)[: position + 1][-1]
 
 
 def _naming_field(items: Sequence[Item]) -> int:
     """The first part of the texts that tells objects apart: a headline, and not its section."""
     texts = [item.text for item in items[:500]]
-    fields = range(max(text.count(FIELD_SEPARATOR) for text in texts) + 1)
+    fields = range(max(text.count(PART_SEPARATOR) for text in texts) + 1)
     distinct = [len({name_of(_field(text, at)) for text in texts}) for at in fields]
     return next(at for at in fields if distinct[at] >= 0.8 * max(distinct))
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import PurePath
 
 from gistbench import __version__
 from gistbench.analysis.health import current_warnings, unended_runs
 from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors, ties_of
+from gistbench.analysis.selection import label_of_repeats
 from gistbench.analysis.verdicts import signal_name
 from gistbench.metrics import METRICS
 from gistbench.records.board import SELF_JUDGE, Board, Entry
@@ -55,7 +55,7 @@ def in_words(names: Sequence[str]) -> str:
 
 def count_entries(entries: Iterable[Entry], noun: str = "model") -> str:
     """`3 models and 2 controls`. The repeats of an entry count once."""
-    distinct = {replace(entry, repeat=1).label: entry.is_control for entry in entries}
+    distinct = {label_of_repeats(entry): entry.is_control for entry in entries}
     controls = sum(distinct.values())
     counts = {noun: len(distinct) - controls, "control": controls}
     return in_words([plural(count, name) for name, count in counts.items() if count])
