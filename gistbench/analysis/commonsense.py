@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.engine import Engine
+from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs
 from gistbench.local.commonsense import Question
-from gistbench.run.jobs import Progress
+from gistbench.run.jobs import Estimate, Progress, priced_usage
 from gistbench.seeds import digest
 from gistbench.stats import ALPHA, SCORE_RANGE, SIGNED_RANGE, Interval, holm, paired_p_value
+from gistbench.text import plural
 
 STAGE = "commonsense"
 OUTPUT_CAP = 32
@@ -34,6 +36,17 @@ def sample(sets: Sets, size: int | None, seed: int) -> Sets:
 
 def request_for(question: Question) -> Request:
     return Request(STAGE, question.messages, default_max_tokens=OUTPUT_CAP, expects_json=False)
+
+
+def estimate_questions(sets: Sets, prices: Mapping[str, Price | None]) -> Estimate:
+    """What it would cost to ask every question of each model in `prices`."""
+    prompts = [request_for(one).estimated_tokens for of_set in sets.values() for one in of_set]
+    assumptions = f"A reply is taken to be {OUTPUT_CAP} tokens, with no reasoning and none cached."
+    estimate = Estimate(plural(len(prompts), "question"), assumptions)
+    for model, price in prices.items():
+        usage = priced_usage(len(prompts), sum(prompts), len(prompts) * OUTPUT_CAP, price)
+        estimate.add(STAGE, model, price, usage)
+    return estimate
 
 
 async def ask_all(engine: Engine, chat: Chat, sets: Sets, progress: Progress) -> dict[str, str]:

@@ -156,6 +156,11 @@ class Dataset:
         users = [user_id] * len(at)
         return History(user_id, list(map(Engagement, users, objects, texts, signals, times)))
 
+    def shared_objects(self, user_id: str) -> set[str]:
+        """The ids of the user's objects that some other user has too."""
+        objects, own = self.rows[OBJECT], self.history(user_id).objects
+        return set(objects[objects.isin(own) & (self.rows[USER] != user_id)])
+
     def sample_users(self, n: int = 1000, seed: int = 42) -> list[str]:
         """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
         return sample_ids(self.user_ids, n, seed)

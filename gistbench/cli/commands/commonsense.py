@@ -17,13 +17,11 @@ from gistbench.cli.terminal import show, show_json
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import cache_folder
 from gistbench.records.board import Entry, Sampling, is_llm
-from gistbench.text import plural
 
 if TYPE_CHECKING:
     from gistbench.analysis.commonsense import Answers, Sets
     from gistbench.client.engine import EngineSettings
     from gistbench.run.connections import Endpoint
-    from gistbench.run.jobs import Estimate
 
 
 @click.command(
@@ -67,7 +65,7 @@ def command(
     FOLDER holds LLM-Adapters' commonsense sets, each as SET/test.json, or is one set's folder.
     Several models are compared on the same questions. The same command resumes one that stopped.
     """
-    from gistbench.analysis.commonsense import sample
+    from gistbench.analysis.commonsense import estimate_questions, sample
     from gistbench.client.tasks import run_sync
     from gistbench.local.commonsense import read_sets
     from gistbench.report.commonsense import commonsense_json, commonsense_tables
@@ -83,7 +81,8 @@ def command(
     entries = [Entry(model, sampling=sampling) for model in dict.fromkeys(models)]
     engine = engine_settings(options, endpoint)
     if dry_run:
-        show(estimate_table(_estimate(entries, sets, endpoint, engine)))
+        prices = {entry.model: engine.price(entry.model, endpoint.address) for entry in entries}
+        show(estimate_table(estimate_questions(sets, prices)))
         return
     answers = run_sync(_ask(entries, sets, endpoint, engine))
     if as_json:
@@ -108,19 +107,3 @@ async def _ask(
     if why := progress.why_incomplete():
         raise IncompleteError(why)
     return [Answers.read(e.label, sets, said) for e, said in zip(entries, replies, strict=True)]
-
-
-def _estimate(
-    entries: list[Entry], sets: "Sets", endpoint: "Endpoint", settings: "EngineSettings"
-) -> "Estimate":
-    from gistbench.analysis.commonsense import OUTPUT_CAP, STAGE, request_for
-    from gistbench.run.jobs import Estimate, priced_usage
-
-    prompts = [request_for(one).estimated_tokens for of_set in sets.values() for one in of_set]
-    assumptions = f"A reply is taken to be {OUTPUT_CAP} tokens, with no reasoning and none cached."
-    estimate = Estimate(plural(len(prompts), "question"), assumptions)
-    for entry in entries:
-        price = settings.price(entry.model, endpoint.address)
-        usage = priced_usage(len(prompts), sum(prompts), len(prompts) * OUTPUT_CAP, price)
-        estimate.add(STAGE, entry.model, price, usage)
-    return estimate

@@ -143,16 +143,13 @@ def forget(results_db: str, user_id: str, dataset: str | None, yes: bool, layout
 
 
 def _logged_items(name: str, layout: "Layout", user_id: str) -> "LoggedItems":
-    from gistbench.data.layout import OBJECT, USER
     from gistbench.download import open_dataset
     from gistbench.records.engagement import Item
     from gistbench.store.forgetting import LoggedItems
 
     dataset = open_dataset(name, layout)
-    objects, rows = dataset.history(user_id).objects, dataset.rows
-    shared = rows[OBJECT][rows[OBJECT].isin(objects) & (rows[USER] != user_id)]
-    items = [Item(id_, row.object_text) for id_, row in objects.items()]
-    return LoggedItems(dataset.digest, items, set(shared))
+    items = [Item(id_, row.object_text) for id_, row in dataset.history(user_id).objects.items()]
+    return LoggedItems(dataset.digest, items, dataset.shared_objects(user_id))
 
 
 @contextmanager
