@@ -130,8 +130,8 @@ def matching_p_value(matches: NDArray[np.bool_]) -> float:
     if not hits:
         return 1.0
     rng, answers = np.random.default_rng(0), np.arange(count)
-    dealt = (rng.permuted(np.tile(answers, (size, 1)), axis=1) for size in _batches(count))
-    found = sum(int((matches[answers, order].sum(axis=1) >= hits).sum()) for order in dealt)
+    orders = (rng.permuted(np.tile(answers, (size, 1)), axis=1) for size in _batches(count))
+    found = sum(int((matches[answers, order].sum(axis=1) >= hits).sum()) for order in orders)
     return (found + 1) / (RESAMPLES + 1)
 
 

@@ -136,7 +136,7 @@ def majority_share(questions: Sequence[Question]) -> float:
     return max(Counter(question.answer for question in questions).values()) / len(questions)
 
 
-class Contrast(NamedTuple):
+class AverageGap(NamedTuple):
     """The average of `a` less that of `b`. `p` is corrected for all the pairs tested, by Holm."""
 
     a: str
@@ -146,14 +146,14 @@ class Contrast(NamedTuple):
     p: float
 
 
-def contrasts(models: Sequence[Answers]) -> list[Contrast]:
+def contrasts(models: Sequence[Answers]) -> list[AverageGap]:
     """Every pair of models, compared question by question with a randomisation test."""
     pairs = [_contrast(a, b) for a, b in combinations(models, 2)]
     corrected = holm([pair.p for pair in pairs])
     return [pair._replace(p=p) for pair, p in zip(pairs, corrected, strict=True)]
 
 
-def _contrast(a: Answers, b: Answers) -> Contrast:
+def _contrast(a: Answers, b: Answers) -> AverageGap:
     by_set = [[x - y for x, y in zip(a.marks(name), b.marks(name), strict=True)] for name in a.sets]
     mean = fmean(map(fmean, by_set))
     ci = SIGNED_RANGE
@@ -161,7 +161,7 @@ def _contrast(a: Answers, b: Answers) -> Contrast:
         error = math.sqrt(sum(variance(one) / len(one) for one in by_set)) / len(by_set)
         ci = _clipped(mean - _Z * error, mean + _Z * error, SIGNED_RANGE)
     weighted = [difference / len(one) for one in by_set for difference in one]
-    return Contrast(a.model, b.model, mean, ci, paired_p_value(weighted))
+    return AverageGap(a.model, b.model, mean, ci, paired_p_value(weighted))
 
 
 def _wilson(right: int, asked: int) -> Share:

@@ -27,7 +27,7 @@ _KEY_COLUMNS = (*_MODEL_COLUMNS, *_USER_COLUMNS)
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
-class Subject(NamedTuple):
+class MeasureKey(NamedTuple):
     """What a value is about: a model, a user, or a model's profile of a user."""
 
     model: str | None
@@ -40,7 +40,7 @@ class Measure:
 
     path: str
     column: str
-    values: dict[Subject, float]
+    values: dict[MeasureKey, float]
 
 
 def read_measure(path: StrPath, column: str | None = None) -> Measure:
@@ -63,9 +63,9 @@ def read_measure(path: StrPath, column: str | None = None) -> Measure:
         raise InputError(f"{path} has no value under {column}. Fill it in, or give --measure.")
     if skipped := len(rows) - len(known):
         log.info("%s: skipped %s with no %s.", path, plural(skipped, "row"), column.strip())
-    found: dict[Subject, tuple[float, str]] = {}
+    found: dict[MeasureKey, tuple[float, str]] = {}
     for row, value in zip(known, _numbers(known, column), strict=True):
-        subject = Subject(
+        subject = MeasureKey(
             *(key and id_text(row.values[key], key, row.place) for key in (model, user))
         )
         earlier, place = found.setdefault(subject, (value, row.place))
@@ -227,7 +227,7 @@ def correlate(
     if next(iter(measure.values)).user_id is None:
         correlations = [_across_models(ours, theirs)]
     else:
-        _note_strangers(scores, measure)
+        _warn_of_unscored_users(scores, measure)
         correlations = [_across_users(label, ours[label], theirs[label]) for label in theirs]
         if "" not in by_model and len(theirs) >= MIN_POINTS:
             correlations.insert(0, _across_models(ours, theirs))
@@ -244,20 +244,20 @@ def _match(scores: BoardScores, names: Mapping[str, object]) -> dict[str, str]:
         of_model = [label for label in entries if name_key(entries[label].model) == name_key(name)]
         if len(found := [name] if name in entries else alike or of_model) > 1:
             raise InputError(f"{name!r} could be any of {listing(found)}. Write the one meant.")
-        if twins := [other for other, label in matched.items() if [label] == found]:
-            raise InputError(f"{twins[0]!r} and {name!r} both mean {found[0]}. Keep one.")
+        if same := [other for other, label in matched.items() if [label] == found]:
+            raise InputError(f"{same[0]!r} and {name!r} both mean {found[0]}. Keep one.")
         if found:
             matched[name] = found[0]
-    if matched and (strangers := sorted(set(names) - set(matched))):
-        log.warning("Left out, as board %s lacks them: %s.", scores.stored.id, listing(strangers))
+    if matched and (unknown := sorted(set(names) - set(matched))):
+        log.warning("Left out, as board %s lacks them: %s.", scores.stored.id, listing(unknown))
     return matched
 
 
-def _note_strangers(scores: BoardScores, measure: Measure) -> None:
+def _warn_of_unscored_users(scores: BoardScores, measure: Measure) -> None:
     users = {user_id for _, user_id in measure.values if user_id}
-    if (strangers := sorted(users - set(scores.ranked_users))) and len(strangers) < len(users):
-        count = plural(len(strangers), "user")
-        log.warning("Left out %s with no score: %s.", count, listing(strangers, 5))
+    if (unknown := sorted(users - set(scores.ranked_users))) and len(unknown) < len(users):
+        count = plural(len(unknown), "user")
+        log.warning("Left out %s with no score: %s.", count, listing(unknown, 5))
 
 
 def _across_users(

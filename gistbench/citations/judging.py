@@ -13,7 +13,7 @@ from gistbench.citations.llm_judge import (
     batches,
     edit_request,
 )
-from gistbench.citations.ratings import RatedResponse, Summary, Weights, rate_response
+from gistbench.citations.ratings import RatedResponse, SystemRating, Weights, rate_response
 from gistbench.citations.records import Response, StatementVerdict
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.engine import Engine, EngineSettings
@@ -42,7 +42,7 @@ def make_citation_judge(judge: JudgeSettings, engine: Engine) -> CitationJudge:
     return LLMCitationJudge(judge.connection.connect(engine, name, judge.sampling))
 
 
-def why_incomplete(progress: Progress, summaries: Sequence[Summary]) -> str | None:
+def why_incomplete(progress: Progress, summaries: Sequence[SystemRating]) -> str | None:
     """Why `cite` must be run again. What a failed call left unjudged is not the judge's fault."""
     if progress.unfinished:
         return progress.why_incomplete()

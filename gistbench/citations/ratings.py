@@ -202,7 +202,7 @@ class QualityEstimate(NamedTuple):
 
 
 @dataclass
-class Summary:
+class SystemRating:
     """One system's citation quality over all its responses.
 
     `unjudged` counts the statements that are left out of the ratings, for a judge's failure.
@@ -220,7 +220,7 @@ class Summary:
     judged: dict[str, tuple[CitationRating, int]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, responses: Iterable[RatedResponse]) -> "Summary":
+    def of(cls, name: str, responses: Iterable[RatedResponse]) -> "SystemRating":
         summary = cls(name)
         for response in responses:
             summary._add(response)
@@ -276,7 +276,7 @@ def _figure(weighted: Sequence[tuple[CitationRating, int]]) -> QualityEstimate |
     return QualityEstimate(mean, iter_coe, edit_dist, stats.bootstrap_interval(influences))
 
 
-def ranked(summaries: Iterable[Summary]) -> list[Summary]:
+def ranked(summaries: Iterable[SystemRating]) -> list[SystemRating]:
     """Sort systems by response rating, best first, with unrated ones last."""
     return sorted(summaries, key=lambda s: -s.by_response.rating if s.by_response else math.inf)
 
@@ -295,7 +295,7 @@ class SystemComparison(NamedTuple):
     losses: int
 
 
-def compare(summaries: Sequence[Summary]) -> list[SystemComparison]:
+def compare(summaries: Sequence[SystemRating]) -> list[SystemComparison]:
     """Every pair that shares a rated response, with Holm's correction over them."""
     comparisons = []
     for a, b in combinations(summaries, 2):

@@ -11,8 +11,8 @@ from gistbench.citations.ratings import (
     PAPER,
     QualityEstimate,
     RatedResponse,
-    Summary,
     SystemComparison,
+    SystemRating,
 )
 from gistbench.citations.weights import KINDS, Fit
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, CitationRating, Rater
@@ -31,7 +31,7 @@ class CitationReport:
     """
 
     rater: Rater
-    summaries: Sequence[Summary]
+    summaries: Sequence[SystemRating]
     comparisons: Sequence[SystemComparison]
     agreement: HumanAgreement | None = None
     profiles: bool = False
@@ -156,7 +156,7 @@ def fit_terminal(fit: Fit) -> RenderableType:
     return Table(title, headings, rows, [errors])
 
 
-def _system_json(summary: Summary) -> dict[str, Any]:
+def _system_json(summary: SystemRating) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for level, found in (("statement", summary.by_statement), ("response", summary.by_response)):
         figures |= _parts(f"{level}_", found) | {f"{level}_ci": found and found.ci}

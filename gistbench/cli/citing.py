@@ -20,7 +20,7 @@ from gistbench.citations.profiles import StoredProfiles
 from gistbench.citations.ratings import (
     PAPER,
     RatedResponse,
-    Summary,
+    SystemRating,
     Weights,
     check_pairing,
     compare,
@@ -163,7 +163,7 @@ class CiteRequest:
         progress: Progress,
         agreement: HumanAgreement | None = None,
     ) -> None:
-        summaries = ranked(Summary.of(name, rated(name)) for name in names)
+        summaries = ranked(SystemRating.of(name, rated(name)) for name in names)
         report = CitationReport(
             self._rater, summaries, compare(summaries), agreement, bool(self.results_db)
         )

@@ -183,13 +183,13 @@ class CallCache:
 
     def erase(self, user_id: str, calls: CallsToErase) -> None:
         """Leave no byte of these calls but the shared ones, nor of which were the user's."""
-        doomed = calls.own | calls.ownerless | calls.quoting
+        erased = calls.own | calls.ownerless | calls.quoting
         with erasing(self._execute):
             for file_id, keys in self._read("SELECT file_id, keys FROM batches"):
-                kept = " ".join(key for key in keys.split() if bytes.fromhex(key) not in doomed)
+                kept = " ".join(key for key in keys.split() if bytes.fromhex(key) not in erased)
                 self._write("UPDATE batches SET keys = ? WHERE file_id = ?", (kept, file_id))
             self._write("DELETE FROM batches WHERE keys = ''", ())
-            self.drop(doomed)
+            self.drop(erased)
             self._write("DELETE FROM owners WHERE user = ?", (_user_key(user_id),))
         self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

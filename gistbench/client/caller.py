@@ -24,7 +24,7 @@ from gistbench.client.calls import (
 from gistbench.client.dialect import Dialect, Form, ServerQuirks
 from gistbench.client.limiter import Limiter
 from gistbench.client.meter import Meter, account
-from gistbench.client.negotiation import LOWEST_CAP, Findings, Negotiation, harmless
+from gistbench.client.negotiation import LOWEST_CAP, Negotiation, SharedTrials, harmless
 from gistbench.client.prices import Price
 from gistbench.errors import EndpointError, GistbenchError, IncompleteError
 
@@ -80,7 +80,7 @@ class Caller:
         self._link = link
         self._limiter = limiter
         self._meter = meter
-        self._findings = Findings()
+        self._trials = SharedTrials()
         self._first_call = asyncio.Lock()
         self._takes_plain_calls = True
         self._has_answered = False
@@ -125,7 +125,7 @@ class Caller:
         send = partial(self._send, link)
         retries = self._limiter.limits.retries
         return await Negotiation(
-            request, self.dialect, self._findings, send, retries=retries
+            request, self.dialect, self._trials, send, retries=retries
         ).outcome()
 
     async def _send(
@@ -271,8 +271,8 @@ class Caller:
             advice = "Check the base URL and any proxy, and that the server is running."
             return stop(EndpointError(f"{said} {advice}"))
         self._failed_in_a_row += 1
-        hopeless = fault is Fault.REJECTED and not self._has_answered
-        if hopeless and self._failed_in_a_row >= _FAILURES_BEFORE_FIRST_REPLY:
+        never_accepted = fault is Fault.REJECTED and not self._has_answered
+        if never_accepted and self._failed_in_a_row >= _FAILURES_BEFORE_FIRST_REPLY:
             return stop(EndpointError(f"{said} It has accepted no request."))
         if self._failed_in_a_row >= _FAILED_CALLS_IN_A_ROW:
             advice = "Calls keep failing. Run again when the endpoint has recovered."

@@ -61,7 +61,7 @@ class Send(Protocol):
 
 
 @dataclass
-class Findings:
+class SharedTrials:
     """What one model's calls share. They take turns at the trials that may be billed.
 
     `overflows` has the shortest prompt proved too long, by stage and by the error's wording.
@@ -82,10 +82,10 @@ class Negotiation:
     """One call's attempts. `_form` is the form that was accepted last."""
 
     def __init__(
-        self, request: Request, dialect: Dialect, findings: Findings, send: Send, *, retries: int
+        self, request: Request, dialect: Dialect, trials: SharedTrials, send: Send, *, retries: int
     ) -> None:
         self._may_probe_outage = retries > 0  # with --retries 0, a plain 500 just fails
-        self._request, self._dialect, self._findings, self._send = request, dialect, findings, send
+        self._request, self._dialect, self._trials, self._send = request, dialect, trials, send
         self._may_change_cap = dialect.sampling.max_tokens is None
         self._form = Form(None)
         self._rejected: set[Form] = set()
@@ -176,7 +176,7 @@ class Negotiation:
             return reply
         if failure.fault is Fault.OVERFLOW:
             raise _FailedError(failure)
-        async with self._findings.turn:
+        async with self._trials.turn:
             learned = form.changed(*self._dialect.first_form(self._request).changes)
             if learned == form:
                 return await self._search(form, failure)
@@ -240,7 +240,7 @@ class Negotiation:
         if not await self._accepts(replace(self._request, messages=_HARMLESS), form):
             return failure if self._rejection_status else replace(failure, fault=Fault.FATAL)
         if too_long := await self._shortest_overflow(form):
-            self._findings.overflows[self._wording(failure)] = too_long.estimated_tokens
+            self._trials.overflows[self._wording(failure)] = too_long.estimated_tokens
             return replace(failure, fault=Fault.OVERFLOW)
         if self._says(_ABOUT_CONTENT, failure):
             return replace(failure, fault=Fault.FILTERED)
@@ -273,7 +273,7 @@ class Negotiation:
         retries again. No other form is tried until it has. Any other cause ends the call.
         """
         self._rejection_status = failure.status
-        async with self._findings.turn:
+        async with self._trials.turn:
             if self._is_known_overflow(failure):
                 return replace(failure, fault=Fault.OVERFLOW)
             is_up = await self._accepts(harmless(self._request), form)
@@ -285,11 +285,11 @@ class Negotiation:
                 return self._read(outcome)
             if outcome.status != failure.status:
                 raise _FailedError(outcome)
-            self._findings.overflows[self._wording(failure)] = too_long.estimated_tokens
+            self._trials.overflows[self._wording(failure)] = too_long.estimated_tokens
             return replace(failure, fault=Fault.OVERFLOW)
 
     def _is_known_overflow(self, failure: Failure) -> bool:
-        shortest = self._findings.overflows.get(self._wording(failure))
+        shortest = self._trials.overflows.get(self._wording(failure))
         return shortest is not None and self._request.estimated_tokens >= shortest
 
     def _wording(self, failure: Failure) -> tuple[str, str]:

@@ -39,7 +39,7 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Problem:
     """Something that will hurt a run. `kind` is a stable key, and `count` is what it counts."""
 
     kind: str
@@ -59,7 +59,7 @@ class Inspection:
     config: DatasetConfig
     rule: EvidenceRule
     dropped: dict[str, int]
-    findings: list[Finding]
+    findings: list[Problem]
 
     def to_json(self) -> dict[str, object]:
         return vars(self) | {
@@ -88,7 +88,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
     )
 
 
-def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Finding]:
+def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Problem]:
     def example(found: pd.DataFrame) -> str:
         return f"user {shown(found[USER].iloc[0])}, object {shown(found[OBJECT].iloc[0])}"
 
@@ -96,7 +96,7 @@ def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Finding]:
     is_repeated = rows.duplicated(pair, keep=False)
     repeated = rows[is_repeated]
     if len(copies := repeated[repeated.duplicated([*pair, SIGNAL, TIME])]):
-        yield Finding(
+        yield Problem(
             "duplicate_rows",
             len(copies),
             f"{plural(len(copies), 'duplicate row')} (first: {example(copies)}). "
@@ -105,7 +105,7 @@ def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Finding]:
 
     sides = repeated[pair].assign(positive=repeated[SIGNAL].isin(POSITIVE)).drop_duplicates()
     if len(conflicts := sides[sides.duplicated(pair)].sort_values(pair)):
-        yield Finding(
+        yield Problem(
             "conflicting_signals",
             len(conflicts),
             f"{plural(len(conflicts), 'conflict')}, where a user has both a positive and a "
@@ -120,7 +120,7 @@ def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Finding]:
     counts = counted.groupby([USER, SIGNAL], observed=False).size().unstack().to_dict("index")
     below = [user for user, by_signal in counts.items() if not rule.enough_positives(by_signal)]
     if below:
-        yield Finding(
+        yield Problem(
             "users_below_rule",
             len(below),
             f"{plural(len(below), 'user')} with too few positives to meet the evidence rule "
@@ -129,7 +129,7 @@ def _of_histories(rows: pd.DataFrame, rule: EvidenceRule) -> Iterator[Finding]:
         )
 
 
-def _of_objects(dataset: Dataset) -> Iterator[Finding]:
+def _of_objects(dataset: Dataset) -> Iterator[Problem]:
     items = dataset.rows[[OBJECT, TEXT]].drop_duplicates().sort_values([OBJECT, TEXT])
     lengths = for_each_value(items[TEXT].array, len, int)
     swallowed = for_each_value(items[TEXT].array, _holds_rows)
@@ -159,11 +159,11 @@ def _of_objects(dataset: Dataset) -> Iterator[Finding]:
     for kind, (flagged, what, effect) in checks.items():
         if count := items[OBJECT][flagged].nunique():
             first = shown(items[OBJECT][flagged].iloc[0])
-            yield Finding(
+            yield Problem(
                 kind, count, f"{plural(count, 'object')} {what} (such as {first}). {effect}"
             )
     if dataset.object_count < Board.test_set_size:
-        yield Finding(
+        yield Problem(
             "few_objects",
             dataset.object_count,
             f"Only {plural(dataset.object_count, 'object')}, and a specificity test has "
@@ -175,11 +175,11 @@ def _holds_rows(text: str) -> bool:
     return bool(_SIGNAL_NAME.search(text.partition("\n")[2]))
 
 
-def _of_times(rows: pd.DataFrame) -> Iterator[Finding]:
+def _of_times(rows: pd.DataFrame) -> Iterator[Problem]:
     if count := int(rows[TIME].isna().sum()):
         effect = (
             "They count as the oldest, in file order."
             if has_times(rows)
             else "A user's first rows count as the newest."
         )
-        yield Finding("untimed_rows", count, f"{plural(count, 'row')} with no time. {effect}")
+        yield Problem("untimed_rows", count, f"{plural(count, 'row')} with no time. {effect}")

@@ -41,7 +41,7 @@ _TERM = r"(?=([\u3040-\u9fff]{2}|\b[^\W\u3040-\u9fff]{2,}))"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SynthesisSettings:
     """`users` is how many histories to make: 0 for as many as there are real users.
 
     No real user gives more than `max_share` of a history. An object that fewer than
@@ -151,7 +151,7 @@ class TextSpace:
         return labels
 
 
-def synthesize(dataset: Dataset, recipe: Recipe) -> Synthesis:
+def synthesize(dataset: Dataset, recipe: SynthesisSettings) -> Synthesis:
     """The same dataset and recipe give the same rows. They have new ids, and no times."""
     rows = dataset.rows
     # With the digest in the seed, only someone who has the private log can undo the shuffles.
@@ -188,7 +188,10 @@ def synthesize(dataset: Dataset, recipe: Recipe) -> Synthesis:
 
 
 def _histories(
-    rows: pd.DataFrame, cohorts: list[list[Array]], recipe: Recipe, rng: np.random.Generator
+    rows: pd.DataFrame,
+    cohorts: list[list[Array]],
+    recipe: SynthesisSettings,
+    rng: np.random.Generator,
 ) -> list[Array]:
     """The positions of each synthetic history's rows. Cohorts make histories as they have users."""
     owners = rng.permutation(np.repeat(np.arange(len(cohorts)), list(map(len, cohorts))))

@@ -40,12 +40,13 @@ class Random(LocalProfiler):
         names = sorted(set(self.context.taxonomy.id_to_name.values()))
         items = list(history.objects.values())
         stream.shuffle(items)
-        hands = [
+        citations = [
             items[at : at + _RANDOM_CITATIONS] for at in range(0, len(items), _RANDOM_CITATIONS)
         ]
         drawn = stream.sample(names, min(len(names), most_interests(history)))
         return [
-            cite(name, hand, "Drawn at random.") for name, hand in zip(drawn, hands, strict=False)
+            cite(name, cited, "Drawn at random.")
+            for name, cited in zip(drawn, citations, strict=False)
         ]
 
 
@@ -56,12 +57,12 @@ class Shuffled(Keywords):
         stream = seeded("control:shuffled", self.context.seed, history.user_id)
         interests = super().interests(history)
         stream.shuffle(interests)
-        hands = [[history.objects[id_] for id_ in interest.item_ids] for interest in interests]
-        if len(hands) == 1:  # there is no other interest to trade with
-            others = [item for item in history.objects.values() if item not in hands[0]]
-            hands = [stream.sample(others, min(len(others), len(hands[0])))]
+        citations = [[history.objects[id_] for id_ in interest.item_ids] for interest in interests]
+        if len(citations) == 1:  # there is no other interest to trade with
+            others = [item for item in history.objects.values() if item not in citations[0]]
+            citations = [stream.sample(others, min(len(others), len(citations[0])))]
         return [
-            cite(interest.name, hands[position - 1], "Cites another interest's items.")
+            cite(interest.name, citations[position - 1], "Cites another interest's items.")
             for position, interest in enumerate(interests)
         ]
 

@@ -26,8 +26,8 @@ EXAMPLES_SHOWN = 2
 _EXAMPLE_CHARACTERS = 57
 
 _CONTROLS = {
-    RECALL_ITEM: "the share of ids whose text it recalls, against the same replies dealt to other "
-    "ids.",
+    RECALL_ITEM: "the share of ids whose text it recalls, against the same replies shuffled among "
+    "the ids.",
     RECALL_ROW: "the share of next rows that it recalls, against any right guess of five, such as "
     "the id plus one.",
     RECALL_TEXT: "its overlap with the rest of a text (ROUGE-L), against the same under a decoy's "

@@ -60,7 +60,7 @@ def explanation_terminal(
 def _heading(explanation: Explanation) -> Iterator[RenderableType]:
     yield _text(f"{explanation.model}, user {explanation.user_id}", "bold")
     if explanation.interests:
-        yield _text(_gist(explanation))
+        yield _text(_summary_line(explanation))
     yield from map(_text, explanation.notes)
     yield Text()
 
@@ -131,15 +131,15 @@ def _whole(explanation: Explanation) -> Iterator[RenderableType]:
         yield from _held_out(explanation.held_out)
 
 
-def _gist(explanation: Explanation) -> str:
+def _summary_line(explanation: Explanation) -> str:
     verified = sum(interest.status == VERIFIED for interest in explanation.interests)
-    gist = f"{verified:,} of {plural(len(explanation.interests), 'interest')} verified."
+    line = f"{verified:,} of {plural(len(explanation.interests), 'interest')} verified."
     last = [step for step in explanation.steps if step.value is not None][-1:]
     taste = explanation.held_out.steps[:1] if explanation.held_out else []
     for step in [*last, *explanation.early_steps, *taste]:
         if step.value is not None:
-            gist += f" {step.name} {figure(step.value)}."
-    return gist
+            line += f" {step.name} {figure(step.value)}."
+    return line
 
 
 def _arithmetic(title: str, steps: Sequence[Step], notes: Sequence[str] = ()) -> RenderableType:

@@ -207,7 +207,7 @@ class _Copier:
     def _drop_superseded(self) -> None:
         """Of two stages of one result, keep the one that the judge has got further with.
 
-        A stale result gives way only to a later run's.
+        A stale result is replaced only by a later run's.
         """
         names = "SELECT position, name FROM {}.interests WHERE result_id = {}.id"
         theirs, ours = names.format("source", "s"), names.format("main", "t")

@@ -121,8 +121,10 @@ def unfinished_fresh_since(
     for (text,) in db.rows(query, board_id):
         run = RunDetails(**json.loads(text))
         if run.fresh_since and (set(run.entries), run.shard) == (set(entries), shard):
-            spoiled = any(seen["suspected_truncations"] for seen in run.observations.values())
-            return None if run.reached_end or spoiled else run.fresh_since
+            had_cut_prompts = any(
+                seen["suspected_truncations"] for seen in run.observations.values()
+            )
+            return None if run.reached_end or had_cut_prompts else run.fresh_since
     return None
 
 

@@ -11,7 +11,7 @@ from gistbench.analysis.contamination.probes import (
     ItemProbe,
     Measurement,
     Probe,
-    Question,
+    ProbeQuestion,
     Subject,
     TextProbe,
 )
@@ -169,10 +169,10 @@ class Auditor:
     def conclude(self, model: str, replies: Replies) -> ModelAudit:
         """Test each probe against its control, with Holm's correction across the probes."""
         results = {stage: ProbeResult(SKIPPED, reason) for stage, reason in self.skipped.items()}
-        sorted_replies = [_SortedReplies(probe, replies) for probe in self.probes]
-        p_values = holm([one.measured.p_value if one.measured else 1.0 for one in sorted_replies])
+        by_probe = [_ProbeReplies(probe, replies) for probe in self.probes]
+        p_values = holm([one.measured.p_value if one.measured else 1.0 for one in by_probe])
         examples = {}
-        for probe, own, p_value in zip(self.probes, sorted_replies, p_values, strict=True):
+        for probe, own, p_value in zip(self.probes, by_probe, p_values, strict=True):
             results[probe.stage], examples[probe.stage] = own.result(p_value), own.examples()
         subject = self.subject
         settings = [
@@ -193,11 +193,11 @@ class Auditor:
         return ModelAudit(exposure, examples)
 
 
-class _SortedReplies:
+class _ProbeReplies:
     """One probe's replies. A question is tested only if each of its calls got an answer."""
 
     def __init__(self, probe: Probe, replies: Replies) -> None:
-        self._questions: Sequence[Question] = probe.questions
+        self._questions: Sequence[ProbeQuestion] = probe.questions
         self._unanswered: Counter[str] = Counter()
         self._answers: dict[int, list[str]] = {}
         for position, question in enumerate(probe.questions):

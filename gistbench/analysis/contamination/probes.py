@@ -75,7 +75,7 @@ class Subject:
         return self.dataset.objects_at(np.array(order[:_SAMPLED_OBJECTS]))
 
 
-class Question(NamedTuple):
+class ProbeQuestion(NamedTuple):
     """`given` is what the model is to go on from. Its `requests` are one, or one for each arm."""
 
     given: str
@@ -109,7 +109,7 @@ class Probe(Protocol):
     """Questions about a log, and their test. Making one may raise `CannotApplyError`."""
 
     stage: str
-    questions: list[Question]
+    questions: list[ProbeQuestion]
 
     def measure(self, answers: Answers) -> Measurement: ...
 
@@ -122,7 +122,7 @@ def difference_interval(differences: Sequence[float]) -> Interval | None:
 
 
 class ItemProbe:
-    """Which text has this id? The control deals the same replies to other ids.
+    """Which text has this id? The control shuffles the same replies among the ids.
 
     So a model gains nothing by knowing the texts, or which are popular, unless it knows their ids.
     """
@@ -143,7 +143,7 @@ class ItemProbe:
             )
         self._names = [self._name(item) for item in asked]
         self.questions = [
-            Question(id_, text, [item_request(subject.name, subject.noun, examples, id_)])
+            ProbeQuestion(id_, text, [item_request(subject.name, subject.noun, examples, id_)])
             for id_, text in asked
         ]
 
@@ -238,7 +238,7 @@ class TextProbe:
                 f"{len(subject.sample):,} objects of this log have {len(self.questions)}."
             )
 
-    def _questions(self, subject: Subject) -> Iterator[Question]:
+    def _questions(self, subject: Subject) -> Iterator[ProbeQuestion]:
         starts = set()
         for object_id, whole in subject.sample:
             text = one_line(whole)
@@ -252,7 +252,7 @@ class TextProbe:
             if (start := text[:cut]) not in starts:
                 starts.add(start)
                 arms = [text_request(name, subject.noun, start) for name in (subject.name, DECOY)]
-                yield Question(start, text[cut : ends[-1]].strip(), arms)
+                yield ProbeQuestion(start, text[cut : ends[-1]].strip(), arms)
 
     def measure(self, answers: Answers) -> Measurement:
         named, decoy = (
@@ -269,7 +269,7 @@ class TextProbe:
         )
 
 
-def _overlap(question: Question, reply: str) -> float:
+def _overlap(question: ProbeQuestion, reply: str) -> float:
     """ROUGE-L, after any repeat of the start, and over no more words than the truth has."""
     start, truth, said = words(question.given), words(question.truth), words(reply)
     repeats = (at for at in range(len(said)) if said[at : at + len(start)] == start)

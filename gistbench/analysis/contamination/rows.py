@@ -14,7 +14,7 @@ from gistbench.analysis.contamination.probes import (
     Answers,
     CannotApplyError,
     Measurement,
-    Question,
+    ProbeQuestion,
     Subject,
     difference_interval,
     id_order,
@@ -128,11 +128,11 @@ def _windows(dataset: Dataset, user_id: str, seed: int) -> Iterator[Window]:
             yield Window(user_id, ids, list(signals[start : start + ROWS_SHOWN]), next_id)
 
 
-def _question(subject: Subject, window: Window) -> Question:
+def _question(subject: Subject, window: Window) -> ProbeQuestion:
     rows = zip(window.ids, window.signals, strict=True)
     request = row_request(subject.name, subject.noun, window.user_id, rows)
     given = f"User {window.user_id}: ... {', '.join(window.ids[-3:])}"
-    return Question(given, window.next_id, [request], window.user_id)
+    return ProbeQuestion(given, window.next_id, [request], window.user_id)
 
 
 class _Guesser:

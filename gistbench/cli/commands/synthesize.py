@@ -68,14 +68,14 @@ def command(
     This is aggregation, not a formal privacy guarantee.
     """
     from gistbench.data.conversion import check_output, save_rows
-    from gistbench.data.synthesis import Recipe, synthesize
+    from gistbench.data.synthesis import SynthesisSettings, synthesize
     from gistbench.download import open_dataset
     from gistbench.report.datasets import synthesis_text
 
     source = file or dataset
     if not source or (file and dataset):
         raise click.UsageError("Name the log once: as FILE, or with -d.")
-    recipe = Recipe(num_users, **settings)
+    recipe = SynthesisSettings(num_users, **settings)
     check_output(output, [source, layout.items])
     real = open_dataset(source, layout)
     made = synthesize(real, recipe)

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from gistbench.citations.ratings import PAPER, Summary, rate_response
+from gistbench.citations.ratings import PAPER, SystemRating, rate_response
 from gistbench.citations.records import Passage, ProposedEdit, Response, Statement, StatementVerdict
 
 GOOD = StatementVerdict([], 5)
@@ -85,7 +85,7 @@ def test_cited_gives_zero_to_a_response_that_loses_all_its_rated_statements():
 
 def test_the_response_rating_is_not_the_statement_mean():
     long = rate(([1], "passages", GOOD), ([], "passages", GOOD), ([], "query", GOOD), id_="a")
-    summary = Summary.of("s", [long, rate(([1], "passages", GOOD), id_="b")])
+    summary = SystemRating.of("s", [long, rate(([1], "passages", GOOD), id_="b")])
     assert summary.by_response.rating == (0.5 + 1) / 2
     assert summary.by_statement.rating == (1 + 0 + 0.5 + 1) / 4  # the third takes its response's
     assert (summary.length, summary.density) == (2, 0.5)
@@ -111,5 +111,5 @@ def test_a_failure_of_the_judge_is_neither_zero_nor_one():
     assert rate(*no_source).rating is None
     assert rate(*no_source, scenario="cited").rating.rating == 1
     assert rate(([], None, GOOD), scenario="cited").rating is None
-    summary = Summary.of("s", [no_verdict])
+    summary = SystemRating.of("s", [no_verdict])
     assert (summary.unjudged, summary.by_response, summary.by_statement) == (2, None, None)
