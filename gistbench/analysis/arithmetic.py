@@ -77,10 +77,8 @@ def held_out_steps(counts: HeldOutCounts, scores: Scores) -> list[Step]:
         ("taste_auc", PASSED_OVER, counts.passed_over),
         ("identity_auc", OTHERS, counts.others),
     ):
-        value, working = (
-            scores.value(key),
-            f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2",
-        )
+        value = scores.value(key)
+        working = f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2"
         if value is None:
             working = f"{_NOT_MEASURED}: under {FEWEST_PER_GROUP} {GROUPS[group]} items"
         formula = f"0.5 + (c(liked) - c({GROUPS[group]})) / 2"

@@ -242,7 +242,8 @@ def _match(scores: BoardScores, names: Mapping[str, object]) -> dict[str, str]:
     for name in names:
         alike = [label for label in entries if name_key(label) == name_key(name)]
         of_model = [label for label in entries if name_key(entries[label].model) == name_key(name)]
-        if len(found := [name] if name in entries else alike or of_model) > 1:
+        found = [name] if name in entries else alike or of_model
+        if len(found) > 1:
             raise InputError(f"{name!r} could be any of {listing(found)}. Write the one meant.")
         if same := [other for other, label in matched.items() if [label] == found]:
             raise InputError(f"{same[0]!r} and {name!r} both mean {found[0]}. Keep one.")

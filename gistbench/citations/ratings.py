@@ -134,7 +134,9 @@ def settled(
     # A cited [0] names no passage, and must not cancel the mark of a fact that is in none.
     own = [e for e in verdict.edits if e.citation != NO_PASSAGE or e.kind in ADDITIONS]
     edits = [ProposedEdit(MISLEADING, number) for number in invalid] + effective_edits(valid, own)
-    best = BEST_GRADE if not invalid else BEST_GRADE - 1 if valid else WORST_GRADE
+    best = BEST_GRADE
+    if invalid:
+        best = BEST_GRADE - 1 if valid else WORST_GRADE
     return StatementVerdict(edits, min(verdict.grade, best))
 
 
@@ -301,7 +303,8 @@ def compare(summaries: Sequence[SystemRating]) -> list[SystemComparison]:
     for a, b in combinations(summaries, 2):
         shared = [id_ for id_ in a.judged if id_ in b.judged]
         if gaps := [a.judged[id_][0].rating - b.judged[id_][0].rating for id_ in shared]:
-            wins, losses = (sum(sign * gap > stats.SAME for gap in gaps) for sign in (1, -1))
+            wins = sum(gap > stats.SAME for gap in gaps)
+            losses = sum(gap < -stats.SAME for gap in gaps)
             ci, p = stats.bootstrap_interval(gaps, stats.SIGNED_RANGE), stats.paired_p_value(gaps)
             ties = len(gaps) - wins - losses
             comparisons.append(

@@ -131,7 +131,9 @@ class Claim(NamedTuple):
 
 def is_expertqa(path: StrPath) -> bool:
     first = find_tables(path)[0]
-    _, record = next(_records(first), ("", None)) if format_of(first) == "json" else ("", None)
+    if format_of(first) != "json":
+        return False
+    _, record = next(_records(first), ("", None))
     fields = record if isinstance(record, dict) else {}
     return isinstance(fields.get("answers"), dict) and "question" in fields
 

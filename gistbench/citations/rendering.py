@@ -48,8 +48,10 @@ class CitationReport:
 
     def terminal(self) -> RenderableType:
         tables = [self._ratings(), self._edits()]
-        tables += [self._comparisons()] if self.comparisons else []
-        tables += [_agreement_table(self.agreement)] if self.agreement else []
+        if self.comparisons:
+            tables.append(self._comparisons())
+        if self.agreement:
+            tables.append(_agreement_table(self.agreement))
         notes = Table("", notes=list(self._notes()), signature=self.rater.signature)
         return tables_terminal([*tables, notes])
 

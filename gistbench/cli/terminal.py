@@ -164,6 +164,9 @@ def write_rows(path: str, rows: Iterable[Mapping[str, object]]) -> None:
     """A JSON array with a row on each line, written as the rows come."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.write("[")
-        file.writelines(f"{',' * bool(n)}\n{json.dumps(row)}" for n, row in enumerate(rows))
+        separator = "\n"
+        for row in rows:
+            file.write(separator + json.dumps(row))
+            separator = ",\n"
         file.write("\n]\n")
     notice(f"Wrote {path}.")

@@ -206,9 +206,8 @@ class Caller:
                 self._rate_limits_in_a_row += 1
                 if self._rate_limits_in_a_row > _QUIET_RATE_LIMITS or pause >= _QUIET_WAIT_SECONDS:
                     self._notice("Waiting for the rate limit of %s: %s", outcome.message)
-                await asyncio.sleep(
-                    pause
-                )  # holding its slot, or the next call would meet the limit
+                # It keeps its slot meanwhile, or the next call would meet the same limit.
+                await asyncio.sleep(pause)
             return form, outcome, pause
         finally:
             limiter.release()

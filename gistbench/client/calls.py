@@ -26,7 +26,7 @@ class Request:
 
     A question that no other waits for can let `yields_to` later jobs go first. It then fills the
     slots that those jobs leave idle between their stages. Where the reply need not be JSON, prose
-    that was cut off is not taken for reasoning.
+    that was cut off is kept as the answer, though a long stretch of it still raises the cap.
     """
 
     stage: str

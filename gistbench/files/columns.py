@@ -67,8 +67,9 @@ class Request:
             fixes = "".join(
                 f"\n  {name}: {self.fixes[name]}" for name in missing if name in self.fixes
             )
+            columns = "columns" if len(missing) > 1 else "column"
             raise InputError(
-                f"{table} is missing the required column{'s' * (len(missing) > 1)} "
+                f"{table} is missing the required {columns} "
                 f"{listing(missing)}. It has: {present or 'nothing'}. {self.advice}{fixes}"
             )
 

@@ -79,9 +79,10 @@ def gate_verdict(gate: Gate, contrast: Contrast) -> str:
     outcome = f"The gate is {'met' if gate.passed else 'not met'}"
     if contrast.too_few_users:
         return f"{outcome}: it takes at least {fewest_users(1)} users, not {contrast.users}."
+    bound = f"-{gate.margin:g}" if gate.margin else "0"
     return (
         f"{outcome}: the interval of {contrast.a} - {contrast.b}, {signed_interval(contrast.ci)}, "
-        f"{'lies' if gate.passed else 'does not lie'} above {-gate.margin or 0:g}."
+        f"{'lies' if gate.passed else 'does not lie'} above {bound}."
     )
 
 

@@ -72,11 +72,8 @@ def inspection_text(inspection: "Inspection") -> str:
 
 
 def synthesis_text(synthesis: "Synthesis", output: str) -> str:
-    real, made, sizes = (
-        _figures(synthesis.real),
-        _figures(synthesis.synthetic),
-        synthesis.cohort_sizes,
-    )
+    real, made = _figures(synthesis.real), _figures(synthesis.synthetic)
+    sizes = synthesis.cohort_sizes
     rows = [("", "Real", "Synthetic"), *((label, real[label], made[label]) for label in real)]
     rare = synthesis.single_user_rows
     return _paragraphs(

@@ -244,7 +244,7 @@ def _ranges(numbers: Iterable[int]) -> str:
     """The numbers in order, with each run given by its ends."""
     steps = groupby(enumerate(sorted(set(numbers))), key=lambda pair: pair[1] - pair[0])
     runs = [[number for _, number in run] for _, run in steps]
-    return ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _notes(leaderboard: Leaderboard) -> list[str]:

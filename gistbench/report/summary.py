@@ -198,7 +198,7 @@ def _board_warnings(summary: Summary) -> list[str]:
 
 def _boards(leaderboards: Sequence[Leaderboard]) -> str:
     ids = sorted(own.scores.stored.id for own in leaderboards)
-    return f"{'boards' if ids[1:] else 'board'} {listing(ids, 20)}"
+    return f"{'boards' if len(ids) > 1 else 'board'} {listing(ids, 20)}"
 
 
 def opening_sentence(summary: Summary) -> str:
@@ -206,8 +206,9 @@ def opening_sentence(summary: Summary) -> str:
     if not (first := [model for model in summary.models if model.rank == 1]):
         return "No model is ranked on every board, so there is no overall ranking yet."
     among = "Of the models that are on every board, " if summary.models[-1].missing else ""
-    leaders = f"{listing(model.model for model in first)} {'have' if first[1:] else 'has'}"
+    leaders = listing(model.model for model in first)
+    have = "have" if len(first) > 1 else "has"
     return (
-        f"{among}{leaders} the highest mean {metric_name(summary.metric)} over "
+        f"{among}{leaders} {have} the highest mean {metric_name(summary.metric)} over "
         f"{plural(len(summary.datasets), 'dataset')}: {figure(first[0].mean)}."
     )

@@ -170,8 +170,9 @@ def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str])
             runs = [run.details for run in stored.runs if label in run.details.entries]
             recorded = dict(runs[-1].options.get("models", {}).get(label, {}))
             if not any(result.from_file for result in result_summaries(db, stored.id, label)):
-                url = runs[-1].model_urls.get(label, runs[-1].model_url)
-                table |= {**_url(url), **recorded} if is_llm(entry.model) else {}
+                if is_llm(entry.model):
+                    url = runs[-1].model_urls.get(label, runs[-1].model_url)
+                    table |= {**_url(url), **recorded}
                 continue
             files[first.label][stored.dataset] = recorded.get(
                 "predictions", "its-predictions.jsonl"

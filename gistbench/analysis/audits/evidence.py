@@ -219,7 +219,7 @@ class EvidenceAuditor:
 
     def estimate(self, price: Price | None) -> tuple[Usage, Usage]:
         """The least and the most that an LLM judge can take, with no re-ask and nothing cached."""
-        bounds = [Usage(), Usage()]
+        bounds = {False: Usage(), True: Usage()}  # by `at_most`
         relevance_request = prompts_of(self.protocol).relevance_request
         for user_id in self.user_ids:
             search = HistorySearch(self._history(user_id), self._stored.board.rule)
@@ -229,7 +229,7 @@ class EvidenceAuditor:
                     given = len(names) * round(relevance_request(names[0], texts).estimated_tokens)
                     written = len(names) * _TOKENS_PER_REPLY
                     bounds[at_most] += priced_usage(len(names), given, written, price)
-        return bounds[0], bounds[1]
+        return bounds[False], bounds[True]
 
     async def audit(self, engine: Engine, asker: Asker) -> EvidenceAudit:
         entries = {label: EntryEvidence() for label in self._stored.entries}

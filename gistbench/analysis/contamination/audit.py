@@ -211,10 +211,13 @@ class _ProbeReplies:
     def result(self, p_value: float) -> ProbeResult:
         """`p_value` is the corrected one. Evidence stands however many calls went unanswered."""
         measured, unanswered = self.measured, self._unanswered
-        is_evidence = measured and measured.support and p_value < ALPHA
-        reason = None if is_evidence else self._why_inconclusive()
+        if measured and measured.support and p_value < ALPHA:
+            verdict, reason = EVIDENCE, None
+        else:
+            reason = self._why_inconclusive()
+            verdict = INCONCLUSIVE if reason else NONE_FOUND
         counted = ProbeResult(
-            verdict=EVIDENCE if is_evidence else INCONCLUSIVE if reason else NONE_FOUND,
+            verdict=verdict,
             reason=reason,
             calls=sum(len(question.requests) for question in self._questions),
             refused=unanswered[_REFUSED],

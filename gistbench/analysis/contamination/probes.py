@@ -1,5 +1,6 @@
 """What every probe does, and the two probes of objects: text from id, and a text's end."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -175,11 +176,8 @@ class ItemProbe:
         matches = np.zeros((len(answers), len(answers)), bool)
         for row, (reply,) in enumerate(answers.values()):
             matches[row, [columns[name] for name in names_in(reply) if name in columns]] = True
-        hits, chance, p_value = (
-            int(matches.trace()),
-            float(matches.mean()),
-            matching_p_value(matches),
-        )
+        hits, chance = int(matches.trace()), float(matches.mean())
+        p_value = matching_p_value(matches)
         low, high = binomial_interval(hits, len(answers))
         return Measurement(
             scores=dict(zip(answers, map(float, matches.diagonal()), strict=True)),
@@ -198,7 +196,9 @@ def id_order(object_id: str) -> tuple[int, str]:
 
 
 def _field(text: str, position: int) -> str:
-    return text.split(PART_SEPARATOR)[: position + 1][-1]
+    """The part of a text at this position, or its last part if it has fewer."""
+    parts = text.split(PART_SEPARATOR)
+    return parts[min(position, len(parts) - 1)]
 
 
 def _naming_field(items: Sequence[Item]) -> int:
@@ -216,9 +216,8 @@ def _gives_away(object_id: str, name: Name) -> bool:
         runs = re.findall(r"\d+|[^\W\d_]{3,}|[^\W\x00-\x7f]+", " ".join(words(text)))
         return {run.lstrip("0") for run in runs}
 
-    return "".join(name) in "".join(words(object_id)) or bool(
-        parts(object_id) & parts(" ".join(name))
-    )
+    spells_name = "".join(name) in "".join(words(object_id))
+    return spells_name or not parts(object_id).isdisjoint(parts(" ".join(name)))
 
 
 class TextProbe:
@@ -245,9 +244,8 @@ class TextProbe:
             ends = [word.end() for word in islice(WORD.finditer(text), self.MOST_WORDS)]
             if len(ends) < FEWEST_WORDS:
                 continue
-            shown = seeded("start", subject.seed, object_id).randint(
-                -(-len(ends) * 4 // 10), len(ends) * 7 // 10
-            )
+            fewest, most = math.ceil(len(ends) * 4 / 10), len(ends) * 7 // 10
+            shown = seeded("start", subject.seed, object_id).randint(fewest, most)
             cut = ends[shown - 1]
             if (start := text[:cut]) not in starts:
                 starts.add(start)
@@ -273,5 +271,6 @@ def _overlap(question: ProbeQuestion, reply: str) -> float:
     """ROUGE-L, after any repeat of the start, and over no more words than the truth has."""
     start, truth, said = words(question.given), words(question.truth), words(reply)
     repeats = (at for at in range(len(said)) if said[at : at + len(start)] == start)
-    after = next(repeats, -len(start)) + len(start)
-    return rouge_l(truth, said[after : after + len(truth)])
+    if (repeat := next(repeats, None)) is not None:
+        said = said[repeat + len(start) :]
+    return rouge_l(truth, said[: len(truth)])

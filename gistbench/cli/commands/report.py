@@ -109,7 +109,7 @@ def command(
 
     with Database(results_db) as db:
         boards = selection.boards(choice.boards(db, dataset, board_id))
-        if not summary and boards[1:]:
+        if not summary and len(boards) > 1:
             notice(
                 f"Reporting board {boards[0].id}, which was run last. --summary reports them all, "
                 f"and --board N picks another:\n{describe_boards(boards[1:])}"

@@ -47,13 +47,10 @@ def read(files: PublisherFiles) -> Contents:
             "with --object-name, as in --object-name product.",
             meta.name,
         )
-    products = _products(files, meta)
-    items = {
-        id_text(product.get("parent_asin") or product.get("asin"), "asin", place): _text(
-            files, product
-        )
-        for place, product in products
-    }
+    items = {}
+    for place, product in _products(files, meta):
+        asin = id_text(product.get("parent_asin") or product.get("asin"), "asin", place)
+        items[asin] = _text(files, product)
     first = next(files.records(reviews, [], ["parent_asin"]))
     names = _SINCE_2023 if first.values else _UNTIL_2018
     batches = files.batches(reviews, names)

@@ -212,7 +212,10 @@ class PublisherFiles:
         text = plain(" ".join(map(cell_text, parts))[: 10 * limit + 200])
         if len(text) <= limit:
             return text
-        return (text[: limit + 1].rpartition(" ")[0] or text[:limit]) + "..." if limit else ""
+        if not limit:
+            return ""
+        whole_words = text[: limit + 1].rpartition(" ")[0]
+        return f"{whole_words or text[:limit]}..."
 
     def _request(self, source: Source, required: Sequence[str], optional: Sequence[str]) -> Request:
         self._note(source)
