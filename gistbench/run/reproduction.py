@@ -63,7 +63,7 @@ def study_of_store(db: Database) -> str:
     datasets: dict[str, Options] = {}
     boards = []
     for stored in every:  # the latest first, so that its settings of a dataset win
-        table = _dataset_table(db, stored)
+        table = dataset_table(db, stored)
         held = datasets.get(stored.dataset, table)
         if stored.board.judge_label != latest.board.judge_label or held != table:
             notes.append(f"Board {stored.id} is left out: it has another judge or other settings.")
@@ -94,7 +94,8 @@ def study_of_store(db: Database) -> str:
     return "\n".join(parts)
 
 
-def _dataset_table(db: Database, stored: StoredBoard) -> Options:
+def dataset_table(db: Database, stored: StoredBoard) -> Options:
+    """The [[datasets]] table of a study that continues this board."""
     board, run = stored.board, stored.runs[-1].details
     recorded: Options = {}
     layout_names = field_names(Layout)

@@ -13,7 +13,7 @@ from gistbench.client.calls import Messages
 from gistbench.data import Dataset, Layout
 from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
 from gistbench.data.holdout import hold_out
-from gistbench.download import HUB_PREFIX, open_dataset
+from gistbench.download import is_bundled, is_dataset_name, open_dataset
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import replacing
 from gistbench.official import TRAINING_TERMS
@@ -22,7 +22,7 @@ from gistbench.records.board import Entry, is_llm
 from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, Engagement, History
 from gistbench.records.evidence import Finding, UserResult
 from gistbench.records.rule import EvidenceRule
-from gistbench.run.reproduction import _dataset_table, data_options
+from gistbench.run.reproduction import data_options, dataset_table
 from gistbench.run.settings import Options, take_fields, users_file_text
 from gistbench.sampling import draw
 from gistbench.seeds import digest
@@ -115,7 +115,7 @@ class BoardLog(NamedTuple):
 def find_log(db: Database, stored: StoredBoard, named: str | None, layout: Layout) -> BoardLog:
     """The log that has the board's digest: the one `named`, else that of one of its runs."""
     problems: dict[tuple[str, str], str] = {}
-    for path, one_layout, options in _places_to_look(db, stored, named, layout):
+    for path, one_layout, options in _candidate_logs(db, stored, named, layout):
         if (attempt := (path, repr(one_layout))) in problems:
             continue
         try:
@@ -138,20 +138,21 @@ def find_log(db: Database, stored: StoredBoard, named: str | None, layout: Layou
 
 def is_log(name: str) -> bool:
     """Whether a `-d` can be opened, and is more than the name of a stored dataset."""
-    return name in CATALOGUE or name.startswith(HUB_PREFIX) or Path(name).expanduser().exists()
+    return is_dataset_name(name) or Path(name).expanduser().exists()
 
 
-def _places_to_look(
+def _candidate_logs(
     db: Database, stored: StoredBoard, named: str | None, layout: Layout
 ) -> Iterator[tuple[str, Layout, Options]]:
     """A path, a layout and the board's other options, as each run had them, the latest first."""
     for run in reversed(stored.runs):
-        options = _dataset_table(db, replace(stored, runs=[run]))
+        options = dataset_table(db, replace(stored, runs=[run]))
         recorded_path, recorded = options.pop("path"), Layout(**take_fields(options, Layout))
         path = named if named and is_log(named) else recorded_path
         if path:
-            for one in (recorded, layout) if layout == Layout() else (layout,):
-                yield path, one, options
+            if layout == Layout():  # no option was given, so the run's own are tried first
+                yield path, recorded, options
+            yield path, layout, options
 
 
 def licence_notice(dataset: Dataset) -> str:
@@ -167,7 +168,7 @@ def licence_notice(dataset: Dataset) -> str:
             f"Licence: the examples hold text from {known.name} ({known.terms}). Read the terms at "
             f"{known.url} before you train on them, or send them to a service."
         )
-    if dataset.name in CATALOGUE and Path(dataset.source).parent.name == "assets":
+    if is_bundled(dataset.name, dataset.source):
         return f"Licence: {CATALOGUE[dataset.name].terms}. The {dataset.name} data is invented."
     return (
         f"Licence: not known for {dataset.name}. The examples hold its users' histories, so check "
@@ -178,7 +179,7 @@ def licence_notice(dataset: Dataset) -> str:
 # The answers
 
 
-class Lesson(NamedTuple):
+class TaughtInterest(NamedTuple):
     """A verified interest, with its relevant citations in one chunk."""
 
     finding: Finding
@@ -204,19 +205,19 @@ def _signals(rows: Iterable[Engagement]) -> Counter[str]:
     return Counter(row.interaction_type for row in rows)
 
 
-def chunk_lessons(
+def taught_in_chunk(
     shown: Objects, profiles: Mapping[Entry, UserResult], rule: EvidenceRule
-) -> list[Lesson]:
+) -> list[TaughtInterest]:
     """The verified interests whose relevant citations in this chunk meet the rule by themselves.
 
     The prompt asks for no others. A later teacher adds an interest only under a new name, and on
     evidence that no earlier teacher has used, so that a topic is not named twice in other words.
     """
-    lessons: dict[str, Lesson] = {}
+    taught: dict[str, TaughtInterest] = {}
     for entry, result in profiles.items():
-        used = {id_ for lesson in lessons.values() for id_ in lesson.cited}
+        used = {id_ for one in taught.values() for id_ in one.cited}
         for finding in result.findings:
-            if not finding.verified or name_key(finding.name) in lessons:
+            if not finding.verified or name_key(finding.name) in taught:
                 continue
             relevant = {one.object_id for one in finding.citations if one.relevant is not False}
             cited = {id_: row for id_, row in shown.items() if id_ in relevant}
@@ -226,8 +227,8 @@ def chunk_lessons(
                 # count the whole history.
                 is_whole = len(cited) == len(finding.citations) + len(finding.invented_ids)
                 keeps_notes = is_whole and is_llm(entry.model)
-                lessons[name_key(finding.name)] = Lesson(finding, cited, keeps_notes)
-    return list(lessons.values())
+                taught[name_key(finding.name)] = TaughtInterest(finding, cited, keeps_notes)
+    return list(taught.values())
 
 
 def _is_complete(result: UserResult) -> bool:
@@ -266,7 +267,7 @@ class SplitFiles(NamedTuple):
 class TrainingExport:
     """Writes a board's examples, and counts in `left_out` what it could not use.
 
-    A chunk without a lesson is answered `[]` where it has too few positives for any interest.
+    A chunk with nothing to teach is answered `[]` where it has too few positives for any interest.
     Otherwise nothing shows that `[]` is right, and the chunk is left out unless `keep_empty`.
     """
 
@@ -309,23 +310,23 @@ class TrainingExport:
         written = Written(path)
         with scratch.open("w", encoding="utf-8", newline="") as file:
             for user_id in users:
-                for prompt, lessons in self._examples(visible.history(user_id)):
-                    answer = _compact([lesson.to_json() for lesson in lessons])
+                for prompt, taught in self._examples(visible.history(user_id)):
+                    answer = _compact([one.to_json() for one in taught])
                     messages = [*prompt, {"role": "assistant", "content": answer}]
                     file.write(_compact({"messages": messages}) + "\n")
                     written.examples += 1
-                    written.empty += not lessons
+                    written.empty += not taught
                     written.users.add(user_id)
         return written
 
-    def _examples(self, history: History) -> Iterator[tuple[Messages, list[Lesson]]]:
+    def _examples(self, history: History) -> Iterator[tuple[Messages, list[TaughtInterest]]]:
         if not (profiles := self._profiles(history.user_id)):
             self.left_out["user"] += 1
             return
         board, (entry, object_name) = self.stored.board, self.student
         rows = len(history.engagements)
         history = history.newest(max(teacher.max_history or rows for teacher in profiles))
-        trusts_silence = self.keep_empty and all(map(_is_complete, profiles.values()))
+        keeps_empty = self.keep_empty and all(map(_is_complete, profiles.values()))
         untaught = {
             name_key(finding.name)
             for result in profiles.values()
@@ -335,16 +336,16 @@ class TrainingExport:
         for number, request in enumerate(chunk_requests(history, entry, board, object_name)):
             chunk = history.engagements[number * entry.chunk_size : (number + 1) * entry.chunk_size]
             shown = History(history.user_id, chunk).objects
-            lessons = chunk_lessons(shown, profiles, board.rule)
-            untaught -= {name_key(lesson.finding.name) for lesson in lessons}
+            taught = taught_in_chunk(shown, profiles, board.rule)
+            untaught -= {name_key(one.finding.name) for one in taught}
             could_hold_one = board.rule.enough_positives(_signals(shown.values()))
-            if not lessons and could_hold_one and not trusts_silence:
+            if not taught and could_hold_one and not keeps_empty:
                 self.left_out["chunk"] += 1
             elif (key := digest(request.messages)) in self._prompts_seen:
                 self.left_out["repeated prompt"] += 1
             else:
                 self._prompts_seen.add(key)
-                yield request.messages, lessons
+                yield request.messages, taught
         self.left_out["verified interest"] += len(untaught)
 
     def _profiles(self, user_id: str) -> dict[Entry, UserResult]:

@@ -101,7 +101,7 @@ def command(
     The CSV files are those of the reference implementation, and `import` reads them back.
     `run --predictions` reads the profiles. `train` and fine-tuning services read the examples.
     """
-    from gistbench.store.boards import find_board, list_boards
+    from gistbench.store.boards import find_board
     from gistbench.store.database import Database
     from gistbench.store.exporting import export_predictions, export_tables, held_out_note
     from gistbench.store.reference import MAP_FILE, METRICS_FILE
@@ -136,7 +136,7 @@ def command(
     if predictions:
         check_writable(predictions, [results_db])
     with Database(results_db) as db:
-        has_moved = training and _is_log(dataset) and not list_boards(db, dataset)
+        has_moved = training and _is_moved_log(db, dataset)
         stored = find_board(db, None if has_moved else dataset, board_id, models)
         if training:
             _export_training(db, stored, Path(training), models, dataset, layout, **of_training)
@@ -167,10 +167,12 @@ def _taxonomy_option(signature: str) -> str:
     return {"none": "--no-taxonomy", "custom": "--taxonomy FILE"}.get(name, f"--taxonomy {name}")
 
 
-def _is_log(dataset: str | None) -> bool:
+def _is_moved_log(db: "Database", dataset: str | None) -> bool:
+    """Whether `-d` is a log that no run knew by that name, and so cannot choose the board."""
     from gistbench.run.training_data import is_log
+    from gistbench.store.boards import list_boards
 
-    return dataset is not None and is_log(dataset)
+    return dataset is not None and is_log(dataset) and not list_boards(db, dataset)
 
 
 def _export_training(
@@ -237,6 +239,8 @@ def _run_command(db: "Database", stored: "StoredBoard", options: Mapping[str, An
     """The command that adds a model to this board, given `run`'s other options by name."""
     board = stored.board
     sampling = {f"judge_{name}": value for name, value in asdict(board.judge_sampling).items()}
+    if body := board.judge_sampling.extra_body:
+        sampling["judge_extra_body"] = json.dumps(body)
     urls = [run.details.judge_url for run in stored.runs if run.details.judge_url]
     named = {
         **options,
@@ -246,8 +250,6 @@ def _run_command(db: "Database", stored: "StoredBoard", options: Mapping[str, An
         "judge": None if board.judge == NO_JUDGE else board.judge,
         "judge_base_url": urls[-1].split() if urls else None,
         **sampling,
-        "judge_extra_body": sampling["judge_extra_body"]
-        and json.dumps(sampling["judge_extra_body"]),
         "results_db": db.path,
     }
     return shlex.join(["gistbench", "run", "-m", "MODEL", "-d", options["path"], *_flags(named)])
