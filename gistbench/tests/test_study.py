@@ -191,6 +191,12 @@ def test_one_estimate_and_one_budget(cli, study, server, second):
     assert runs > 1
 
 
+def test_an_estimate_says_where_a_missing_price_goes(cli, study):
+    advice = 'price = "IN,OUT"'
+    assert advice in cli("study", study(), "--dry-run").stderr
+    assert advice not in cli("study", study(run='price = "1,2"'), "--dry-run").stderr
+
+
 def test_precision_works_across_endpoints(cli, study):
     write_log("paper/large.csv", users=40)
     edit = ("num_users = 3\nholdout = 0.2", "precision = 0.3\npool_size = 60")

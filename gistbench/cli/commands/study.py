@@ -6,7 +6,7 @@ import click
 
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import Finite, dry_run_option
-from gistbench.cli.terminal import show
+from gistbench.cli.terminal import notice, show
 from gistbench.errors import IncompleteError, InputError
 
 
@@ -58,7 +58,10 @@ def command(
     with existing_store(study.results_db) as db:
         runs = study.prepare(db)
         if dry_run:
-            show(estimate_table(estimate_study(runs, db)))
+            estimate = estimate_study(runs, db)
+            show(estimate_table(estimate))
+            if None in estimate.prices.values():
+                notice("""A study file has no --price: put price = "IN,OUT" in a model's table.""")
             return
     outcomes = run_sync(execute_study(runs, study.results_db, showing_progress))
     with Database(study.results_db) as db:
