@@ -26,8 +26,12 @@ def blocks(page, language):
 
 
 def commands(page):
+    return commands_in("".join(blocks(page, "sh")))
+
+
+def commands_in(script):
     """The arguments of each `gistbench` line, without any redirection."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    lines = script.replace("\\\n", "").splitlines()
     return [shlex.split(line.split(" > ")[0])[1:] for line in lines if line.startswith("gistbench")]
 
 
@@ -53,9 +57,9 @@ def readers_files(log, server, monkeypatch):
     Path("events.csv").write_text("\n".join([header, *rows]))
     Path("profiles.jsonl").write_text(blocks("INSTRUCTIONS.md", "json")[0])
 
-    Path("new-profiles.jsonl").write_text(blocks("INSTRUCTIONS.md", "json")[0])
     [study] = blocks("INSTRUCTIONS.md", "toml")
-    Path("study.toml").write_text(study.replace("http://localhost:8000/v1", server.url))
+    study = study.replace("http://localhost:8000/v1", server.url)
+    Path("study.toml").write_text(study.replace('"synthetic"', '"log.csv"'))
 
     write_store(path="old.db")
     Path("old-oracle.json").write_text(json.dumps({"oracle": {"u0": [1, 2]}}))
@@ -74,15 +78,28 @@ def test_the_guide(cli, readers_files, capsys):
         built_in_judge("builtin:minilm")
     except DownloadError:
         pytest.skip("MiniLM cannot be downloaded")
-    printed = {arguments[0]: cli(*arguments).stdout for arguments in commands("INSTRUCTIONS.md")}
-    assert "Sourdough baking" in printed["explain"]
+    guide = (ROOT / "INSTRUCTIONS.md").read_text(encoding="utf-8")
+    printed, notebook = {}, {}
+    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", guide, re.M | re.DOTALL):
+        if language == "python":
+            exec(code, notebook)
+        else:
+            printed |= {" ".join(words): cli(*words).stdout for words in commands_in(code)}
+
+    def output_of(words):
+        [output] = [text for command, text in printed.items() if words in command]
+        return output
+
+    assert "gpt-5.4-mini[history=200]" in output_of("[history=200]")
     assert list(Path("figures").glob("*.svg"))
-    assert "Qwen3 32B" in printed["study"]
-    notebook, reference_script = blocks("INSTRUCTIONS.md", "python")
-    exec(notebook, {})
-    assert "taste_auc" in capsys.readouterr().out
-    exec(reference_script)
-    assert capsys.readouterr().out == "['baseline:keywords']\n"
+    assert r"\# & Model & movielens & log & Mean" in output_of("--format latex")
+    assert "Qwen3 32B" in output_of("--from-store")
+    assert "Sourdough baking" in output_of("--brief")
+    assert "Sourdough loaf 40" in output_of("--interest 1")
+    assert "The gate is met" in output_of("--no-worse-than")
+    from_python = capsys.readouterr().out
+    assert "taste_auc" in from_python
+    assert from_python.endswith("['baseline:keywords']\n")
 
 
 def test_the_python_example(capsys):
