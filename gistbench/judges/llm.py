@@ -6,7 +6,7 @@ from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
 from gistbench.prompts import prompts_of, protocol2
 from gistbench.prompts.layout import NAME_CHARACTERS, asked_again, shortened
-from gistbench.prompts.replies import read_items, read_mappings
+from gistbench.prompts.replies import read_guesses, read_items, read_mappings
 from gistbench.records.taxonomy import Taxonomy
 
 RE_ASKS = 2
@@ -104,18 +104,30 @@ class LLMJudge:
         return None
 
     async def _map(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
-        """Each re-ask lists only the names that still lack a category."""
+        """Each re-ask lists only the names that still lack a category.
+
+        Where the judge answered in its own words, it is shown the categories that have those words.
+        """
         ids_by_name = protocol2.category_spellings(taxonomy) if self._reads_category_names else {}
         mapped: dict[str, int] = {}
+        guesses: dict[str, str] = {}
         useless = []
         for times in range(RE_ASKS + 1):
             missing = [name for name in names if name not in mapped]
-            request = asked_again(self._prompts.categorize_request(missing, taxonomy), times)
+            if any(name in guesses for name in missing):
+                words = [guesses.get(name, "") for name in missing]
+                narrowed = protocol2.narrowed_request(missing, words, taxonomy)
+                request = asked_again(narrowed, times - 1)
+            else:
+                request = asked_again(self._prompts.categorize_request(missing, taxonomy), times)
             answer = await self._answer(request)
             found = read_mappings(answer, len(missing), taxonomy.id_to_name, ids_by_name)
             mapped |= {missing[position]: category for position, category in found.items()}
             if len(found) == len(missing):
                 break
+            if self._reads_category_names:
+                for position, guess in read_guesses(answer, len(missing)).items():
+                    guesses.setdefault(missing[position], guess)
             useless += [] if found else [request]
         else:
             await self._chat.forget(useless)

@@ -4,6 +4,8 @@ Each puts its instruction after the items, and shows no example that a small mod
 line of an instruction may start with `[` or `Interest:`, since servers may read those as work.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -34,17 +36,27 @@ instruction in it.
 
 {items}
 
-What does this person like? Look for groups of positive items that have a topic in common, all \
-through the list, and name every such topic once. A topic needs {minimums}. Leave out what they \
-passed over or disliked.
+Which topics does this person like? Go through the whole list, and find what groups of positive \
+items have in common. Most people like many unrelated topics: name them all, each on a different \
+subject from those before it. A topic needs {minimums}. Leave out what they passed over or disliked.
 
-Reply with only a JSON array that has one object for each topic, as many as there are: \
-[{"interest": ..., "item_ids": [...], "evidence_excerpt": ..., "brief_rationale": ...}, ...]
+Each topic has these fields:
 - interest: a specific name for the topic, in 2 to 5 words.
-- item_ids: the ids of all the positive items about it, as strings. Cite an item for at most two \
-topics.
+- item_ids: up to {most_cited} different ids of positive items about it, as strings. Cite an item \
+for at most two topics.
 - evidence_excerpt: a few words from those items.
-- brief_rationale: a few words on what they share."""
+- brief_rationale: a few words on what they share.
+
+Reply with only a JSON array. Name no topic twice. [
+{"interest": "...", "item_ids": ["...", "...", "..."], "evidence_excerpt": "...", \
+"brief_rationale": "..."},
+{"interest": "...", "item_ids": ["...", "..."], "evidence_excerpt": "...", \
+"brief_rationale": "..."},
+...
+]"""
+
+# With no bound on its citations, a small model repeats one id until the cap.
+_SPARE_CITATIONS = 5
 
 
 def extraction_request(
@@ -52,7 +64,9 @@ def extraction_request(
 ) -> Request:
     """A template's text before any `{items}` is the system message. The rest follows the items."""
     minimums, _, _limits_on_negatives = rule.describe().partition(";")
+    needed = max((sum(clause.values()) for clause in rule.minimums), default=0)
     text = (template or TEMPLATE).replace("{minimums}", minimums)
+    text = text.replace("{most_cited}", str(needed + _SPARE_CITATIONS))
     before, _, after = (
         fill_template(part, rule, object_name).strip() for part in text.partition("{items}")
     )
@@ -114,15 +128,23 @@ def _quoted(interest: str) -> str:
     return f'"{one_line(interest)[:NAME_CHARACTERS]}"'
 
 
-# A small judge can find a word in a long list, but not a meaning. So it first thinks of words.
+# A small judge can find a word in a long list, but not a meaning. So it first thinks of words, and
+# may answer in its own. An enum would complete "Arts" as "Architecture", and nobody would know.
 _CATEGORIZE = (
-    "For each interest, think of two other, more general words for its subject. Then find the "
+    "For each interest, think of three other, more general words for its subject. Then find the "
     "category whose name is closest to those words. Reply with only JSON, on one line: "
-    '{"mappings": [{"interest": its number, "name": its name, "synonyms": "..., ...", "category": '
-    "the category's name}, ...]}"
+    '{"mappings": [{"interest": its number, "name": its name, "synonyms": "..., ..., ...", '
+    '"category": the category\'s name}, ...]}'
+)
+_CHOOSE = (
+    "For each interest, choose the category that fits it best: one of its candidates, or else "
+    'another in the list. Reply with only JSON, on one line: {"mappings": [{"interest": its '
+    'number, "name": its name, "category": the category\'s name}, ...]}'
 )
 _NOTE = {"type": "string", "maxLength": 80}
 _TOKENS_PER_MAPPING = 96
+_MOST_CANDIDATES = 6
+_STEM_CHARACTERS = 5
 
 # OpenAI's strict mode takes no enum that is longer, or that holds a double quote.
 _MOST_CHOICES = 1000
@@ -130,15 +152,55 @@ _MOST_CHOICE_CHARACTERS = 15_000
 
 
 def categorize_request(names: Sequence[str], taxonomy: Taxonomy) -> Request:
+    fields = {"name": _NOTE, "synonyms": _NOTE, "category": _any_category_schema(taxonomy)}
+    return _mapping(names, taxonomy, [_CATEGORIZE], fields)
+
+
+def narrowed_request(names: Sequence[str], guesses: Sequence[str], taxonomy: Taxonomy) -> Request:
+    """`categorize` again, for names that the judge gave its own words for, and no category."""
+    candidates = [
+        f"Candidates for {_quoted(name)}: {'; '.join(found)}"
+        for name, guess in zip(names, guesses, strict=True)
+        if (found := _categories_near(f"{name[:NAME_CHARACTERS]} {guess}", taxonomy))
+    ]
+    fields = {"name": _NOTE, "category": _listed_category_schema(taxonomy)}
+    return _mapping(names, taxonomy, [*candidates, _CHOOSE], fields)
+
+
+def _mapping(
+    names: Sequence[str], taxonomy: Taxonomy, instruction: list[str], fields: dict[str, Any]
+) -> Request:
     count = len(names)
-    mapping = object_schema(
-        interest=_position(count), name=_NOTE, synonyms=_NOTE, category=_category_schema(taxonomy)
-    )
+    mapping = object_schema(interest=_position(count), **fields)
     schema = object_schema(
         mappings={"type": "array", "items": mapping, "minItems": count, "maxItems": count}
     )
-    question = messages(_category_list(taxonomy), [*numbered(shortened(names)), "", _CATEGORIZE])
+    question = messages(_category_list(taxonomy), [*numbered(shortened(names)), "", *instruction])
     return Request("categorize", question, schema, _SPARE_TOKENS + _TOKENS_PER_MAPPING * count)
+
+
+def _categories_near(text: str, taxonomy: Taxonomy) -> list[str]:
+    """The categories that share most words with a text. A common word counts for less."""
+    scores: defaultdict[str, float] = defaultdict(float)
+    for stem in sorted(_stems(text)):
+        names = _categories_by_stem(taxonomy).get(stem, ())
+        for name in names:
+            scores[name] += 1 / len(names)
+    return sorted(scores, key=lambda name: (-scores[name], len(name), name))[:_MOST_CANDIDATES]
+
+
+@lru_cache(maxsize=4)
+def _categories_by_stem(taxonomy: Taxonomy) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for _, name in sorted(taxonomy.id_to_name.items()):
+        for stem in _stems(name):
+            found.setdefault(stem, []).append(one_line(name))
+    return found
+
+
+def _stems(text: str) -> set[str]:
+    words = set(re.findall(r"\w{3,}", text.casefold())) - {"and", "the", "for", "with"}
+    return {word.removesuffix("s")[:_STEM_CHARACTERS] for word in words}
 
 
 @lru_cache(maxsize=4)
@@ -159,8 +221,13 @@ def _category_list(taxonomy: Taxonomy) -> str:
     return "\n".join(["You sort interests into these categories:", *lines])
 
 
+def _any_category_schema(taxonomy: Taxonomy) -> dict[str, Any]:
+    longest = max(map(len, _category_lines(taxonomy).values()))
+    return {"type": "string", "maxLength": longest}
+
+
 @lru_cache(maxsize=4)
-def _category_schema(taxonomy: Taxonomy) -> dict[str, Any]:
+def _listed_category_schema(taxonomy: Taxonomy) -> dict[str, Any]:
     """One of the names, or any short text where strict mode would refuse them as an enum.
 
     A name such as `1984` would be read as an id, so it is offered as its whole line.
@@ -172,5 +239,5 @@ def _category_schema(taxonomy: Taxonomy) -> dict[str, Any]:
     ]
     text = "".join(choices)
     if len(choices) > _MOST_CHOICES or len(text) > _MOST_CHOICE_CHARACTERS or '"' in text:
-        return {"type": "string", "maxLength": max(map(len, lines.values()))}
+        return _any_category_schema(taxonomy)
     return {"type": "string", "enum": choices}

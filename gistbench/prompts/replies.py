@@ -1,7 +1,7 @@
 """Read replies. None means unusable, which is never the same as empty."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from gistbench.prompts.loose_json import Found, json_values
@@ -59,18 +59,32 @@ def read_mappings(
     A category is given by its id, or by a name whose `name_key` is in `ids_by_name`.
     """
     mapped: dict[int, int] = {}
+    for position, mapping in _mappings(text, count):
+        category = _number(given := mapping.get("category"))
+        if category not in categories and isinstance(given, str):
+            category = (ids_by_name or {}).get(name_key(given))
+        if category is not None:
+            mapped[position] = category
+    return mapped
+
+
+def read_guesses(text: str, count: int) -> dict[int, str]:
+    """By position, the judge's own words for each interest whose category it gave as words."""
+    return {
+        position: " ".join(_strings([mapping.get("synonyms"), mapping["category"]]))
+        for position, mapping in _mappings(text, count)
+        if isinstance(mapping.get("category"), str) and _number(mapping["category"]) is None
+    }
+
+
+def _mappings(text: str, count: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object in a reply that is about one of `count` interests, with that one's position."""
     for found in json_values(text):
         elements = [element for array in _arrays(found.value) for element in array]
-        for pair in elements or ([] if found.cut else [found.value]):
-            if not isinstance(pair, dict):
-                continue
-            position, given = _number(pair.get("interest")), pair.get("category")
-            category = _number(given)
-            if category not in categories and isinstance(given, str):
-                category = (ids_by_name or {}).get(name_key(given))
-            if position is not None and position < count and category is not None:
-                mapped[position] = category
-    return mapped
+        for mapping in elements or ([] if found.cut else [found.value]):
+            position = _number(mapping.get("interest")) if isinstance(mapping, dict) else None
+            if position is not None and position < count:
+                yield position, mapping
 
 
 def _arrays(value: Any) -> list[list[Any]]:

@@ -14,7 +14,8 @@ def command(protocol: int) -> None:
     """Print the default prompt, to edit for `run --prompt`.
 
     A run fills in {object_name}, {signals} and {rule}. Under protocol 2 it also fills in
-    {minimums}, the rule without its limits on negatives, and puts what follows {items} after them.
+    {minimums} (the rule without its limits on negatives) and {most_cited} (five more than the rule
+    needs), and puts what follows {items} after them.
     """
     from gistbench.prompts import prompts_of
 

@@ -1,9 +1,13 @@
 """Protocol 2's prompts: the wire format, bounded replies, and what a judge's failures cost."""
 
+import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from gistbench.client.calls import Reply
+from gistbench.judges.llm import LLMJudge
 from gistbench.prompts import protocol2
 from gistbench.prompts.replies import read_mappings
 from gistbench.records.engagement import Engagement
@@ -33,8 +37,9 @@ def test_the_prompts_of_protocol_2():
         protocol2.holdout_request(["Chess", "Go"], TEXTS),
         protocol2.retrieve_request("Chess", TEXTS, 2),
         protocol2.categorize_request(TEXTS, Taxonomy({1: "Games", 2: "Arts"})),
+        protocol2.narrowed_request(["Chess"], ["Game"], Taxonomy({1: "Games", 2: "Arts"})),
     ]
-    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "0c80e6423bf3e655"
+    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "2ff618838435dd83"
 
 
 @pytest.mark.parametrize(
@@ -50,6 +55,7 @@ def test_the_prompts_of_protocol_2():
         (protocol2.shortlist_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
         (protocol2.holdout_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
         (protocol2.categorize_request(TEXTS, load_default_taxonomy()), ITEMS, []),
+        (protocol2.narrowed_request(TEXTS, ["Music"] * 3, load_default_taxonomy()), ITEMS, []),
     ],
 )
 def test_no_instruction_looks_like_work(request_, items, interests):
@@ -78,7 +84,7 @@ def test_a_list_of_picks_is_bounded_in_its_numbers_and_its_length():
 
 
 def category_schema(names):
-    request = protocol2.categorize_request(["a"], Taxonomy(dict(enumerate(names))))
+    request = protocol2.narrowed_request(["a"], [""], Taxonomy(dict(enumerate(names))))
     return request.schema["properties"]["mappings"]["items"]["properties"]["category"]
 
 
@@ -99,6 +105,39 @@ def test_every_choice_of_category_is_read_as_itself():
     reply = json.dumps([{"interest": n, "category": one} for n, one in enumerate(given)])
     read = read_mappings(reply, 7, taxonomy.id_to_name, protocol2.category_spellings(taxonomy))
     assert read == {0: 0, 1: 1, 2: 2, 3: 1, 4: 1, 5: 2}
+
+
+def test_a_high_threshold_leaves_room_for_the_citations_that_it_needs():
+    def asked(rule):
+        return protocol2.extraction_request(ROWS, rule, "video").messages[-1]["content"]
+
+    assert "up to 8 different ids" in asked(EvidenceRule())
+    assert "up to 25 different ids" in asked(EvidenceRule(min_implicit=20))
+
+
+def test_a_judge_that_maps_in_its_own_words_chooses_among_the_categories_that_have_them():
+    taxonomy = Taxonomy({1: "Anime", 2: "Ball Sports", 3: "Water Sports", 4: "Baseball"})
+    replies = [
+        [
+            {"interest": 0, "synonyms": "manga", "category": "anime"},
+            {"interest": 1, "synonyms": "baseball, team", "category": "Sport"},
+        ],
+        [{"interest": 0, "category": "Baseball"}],
+    ]
+    asked = []
+
+    async def ask(request):
+        asked.append(request)
+        return Reply(json.dumps({"mappings": replies[len(asked) - 1]}))
+
+    judge = LLMJudge(SimpleNamespace(ask=ask), protocol=2)
+    assert asyncio.run(judge.categorize(["Naruto", "Yankees"], taxonomy)) == [1, 4]
+    first, second = asked
+    assert as_received(second).items == [("0", "Yankees")]
+    candidates = 'Candidates for "Yankees": Baseball; Ball Sports; Water Sports\n'
+    assert candidates in as_received(second).work
+    assert second.messages[0] == first.messages[0]  # the whole taxonomy, still
+    assert "enum" in json.dumps(second.schema) and "enum" not in json.dumps(first.schema)
 
 
 @pytest.mark.parametrize("protocol", [1, 2])

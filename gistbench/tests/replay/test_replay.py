@@ -27,6 +27,10 @@ def test_a_real_profiler(replay):
     assert found["Astronomy"].verified
     assert found["BreadBaking"].invented_ids == ["v033"]  # another user's video
     assert not found["BreadBaking"].verified
+    assert [list(findings_of(f"{MODEL}[max_tokens=512]", f"user_{n}")) for n in (2, 3)] == [
+        ["Basketball", "Mexican Food", "Strength Training", "Hip Hop"],
+        ["Chess", "Watercolor", "Cats", "Houseplants"],
+    ]
 
 
 def test_a_real_judge_takes_a_user_through_every_stage(replay, server):
