@@ -23,6 +23,18 @@ _ADAPTER_CONFIG = "adapter_config.json"
 _FILES = ("*.safetensors", "*.json", "*.jinja", "*.model", "merges.txt", "vocab.txt")
 """All that is read of a checkpoint: no code, and no pickle."""
 
+_MODEL_JSON = (
+    RECORD,
+    _ADAPTER_CONFIG,
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "chat_template.json",
+    "vocab.json",
+)
 _BLOCK_BYTES = 1 << 22
 
 
@@ -145,5 +157,4 @@ def _digest_of_files(folder: Path) -> str:
 
 def _is_model_file(path: Path) -> bool:
     """False for other JSON, such as results that people keep beside the weights."""
-    parts = ("config", "token", "vocab", "template", "index")
-    return path.suffix != ".json" or path.name == RECORD or any(part in path.name for part in parts)
+    return path.suffix != ".json" or path.name in _MODEL_JSON

@@ -12,7 +12,7 @@ import torch
 from jinja2 import TemplateError
 
 from gistbench.client.calls import Body, Failure, Fault, Reply, Request
-from gistbench.client.reasoning import final_answer, opens_with_reasoning
+from gistbench.client.reasoning import final_answer
 from gistbench.errors import GistbenchError, InputError
 from gistbench.local.checkpoint import Checkpoint
 from gistbench.local.model import Completion, Decoding, LocalModel, Prompt
@@ -29,6 +29,7 @@ _BATCH_TOKENS = 16_384
 _MOST_PADDING = 0.25  # of a batch's longest prompt
 _LEAST_ROOM = 256  # tokens that a prompt must leave for its reply, unless the cap is lower
 _GATHER_SECONDS = 0.05
+_THINK, _HEADER_TOKENS = "<think>", 16
 _TEMPLATE_OPTIONS = "chat_template_kwargs"
 
 _loaded: "WeakValueDictionary[str, LocalModel]" = WeakValueDictionary()
@@ -79,13 +80,16 @@ class LocalLink:
         seed = seeded("local", body["messages"], self._draw).getrandbits(63)
         completion = await self._complete(Prompt(tokens, min(cap, room), seed))
         text = model.text_of(completion)
+        if model.tokenizer.decode(tokens.ids[-_HEADER_TOKENS:]).rstrip().endswith(_THINK):
+            text = _THINK + text  # the chat template opened the reasoning
+        answer = final_answer(text)
         return Reply(
-            encodable(final_answer(text)),
+            encodable(answer),
             truncated=completion.truncated,
             input_tokens=len(tokens.ids),
             output_tokens=len(completion.ids),
             served_model=self._identity,
-            thought=opens_with_reasoning(text),
+            thought=answer != text,  # never mere prose, which would raise a rambling model's cap
         )
 
     async def close(self) -> None:
@@ -135,7 +139,7 @@ class LocalLink:
         except torch.OutOfMemoryError:
             raise GistbenchError(
                 f"{self._model.name} ran out of memory on a batch of {len(batch)}. Lower "
-                "--concurrency or --chunk-size, and run again to go on."
+                "--concurrency (or, for `run`, --chunk-size), and run again to go on."
             ) from None
 
 

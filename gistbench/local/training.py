@@ -83,7 +83,9 @@ def train(base: Checkpoint, chats: Sequence[Messages], recipe: Recipe, folder: P
         ) from None
     _publish(trainer.model, folder)
     losses = [round(step["loss"], 4) for step in trainer.state.log_history if "loss" in step]
-    write_record(folder, {**record, "tokens": tokens * recipe.epochs, "losses": losses})
+    precision = str(model.network.dtype).removeprefix("torch.")
+    outcome = {"precision": precision, "tokens": tokens * recipe.epochs, "losses": losses}
+    write_record(folder, record | outcome)
     shutil.rmtree(folder / _CHECKPOINTS)
 
 

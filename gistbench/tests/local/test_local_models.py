@@ -13,7 +13,7 @@ from gistbench.tests.local.tiny import TEMPLATE, chat, save_model, torch
 from safetensors.torch import load_file
 
 from gistbench.local import training
-from gistbench.local.model import Decoding, LocalModel, Prompt
+from gistbench.local.model import Completion, Decoding, LocalModel, Prompt
 from gistbench.local.segments import ChatEncoder
 
 pytestmark = pytest.mark.local
@@ -65,7 +65,7 @@ def test_a_local_model_is_batched_cached_and_recorded(run, cli, server, base, ba
 
 def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base, batches):
     run("-m", "local:base", *QUICK)
-    Path("base/results.json").write_text("{}")
+    Path("base/token_counts.json").write_text("{}")
     run("-m", "local:base", *QUICK)
     save_model("base", seed=1)
     assert "it is now weights@" in run("-m", "local:base", *QUICK, exit_code=2).stderr
@@ -93,6 +93,24 @@ def test_a_template_that_takes_no_system_turn_gets_it_in_the_users(run):
     )
     save_model("strict", template=refusal + TEMPLATE)
     assert "rejects a system message" in run("-m", "local:strict", *QUICK).stderr
+
+
+@pytest.mark.parametrize(("header", "caps"), [("", [32, 128]), ("<think>\n", [32, 8000])])
+def test_only_reasoning_earns_a_high_cap(cli, monkeypatch, header, caps):
+    save_model("base", template=TEMPLATE.replace("assistant\n", "assistant\n" + header))
+    question = {"instruction": "Well?\n\nAnswer format: true/false", "answer": "true"}
+    Path("test.json").write_text(json.dumps([question]))
+    asked = []
+
+    def ramble(self, prompts, *_):
+        asked.append(min(prompts[0].cap, 8000))
+        said = self.tokenizer.encode("true, or maybe not, " * 40)
+        return [Completion(said, truncated=len(asked) < 2 or not header)]
+
+    monkeypatch.setattr(LocalModel, "generate", ramble)
+    result = json.loads(cli("commonsense", ".", "-m", "local:base", "--json").stdout)
+    assert asked == caps
+    assert result["average"] == (0 if header else 1)  # reasoning that never ends is no answer
 
 
 def test_remote_code_is_not_run(run, base):
