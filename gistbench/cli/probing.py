@@ -9,7 +9,7 @@ from gistbench.analysis.contamination.corpus import CorpusOverlap, search_corpus
 from gistbench.analysis.contamination.probes import Subject
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
-from gistbench.client.calls import LOCAL_PREFIX
+from gistbench.client.calls import is_local
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
 from gistbench.data import Dataset
@@ -93,7 +93,7 @@ class ContaminationRequest:
 
     def _announce(self, subject: Subject, calls: int) -> None:
         notice(f"Asking about the dataset {subject.name!r}, in {plural(calls, 'call')}.")
-        if remote := [model for model in self.models if not model.startswith(LOCAL_PREFIX)]:
+        if remote := [model for model in self.models if not is_local(model)]:
             notice(
                 f"This sends rows of {subject.dataset.name} (ids of users and objects, signals and "
                 f"texts) to the endpoint of {listing(remote)}."

@@ -120,8 +120,8 @@ board_setting_options: Decorator = options(
     _board(
         "--mapper",
         metavar="NAME",
-        help="Who maps names to categories, if not the judge: builtin:minilm, or a model at the "
-        "judge's endpoint.",
+        help="Who maps names to categories, if not the judge: a built-in judge, a local model, or "
+        "a model at the judge's endpoint.",
     ),
     protocol_option(
         group=_BOARD,

@@ -76,7 +76,7 @@ class ResultWarnings:
                     label,
                 )
 
-    def warn_of_cut_replies(self) -> None:
+    def warn_of_unusable_replies(self) -> None:
         """Warn of the entries whose replies were often cut off, or had no text at all."""
         if counts := self._frequent(self._cut):
             log.warning(

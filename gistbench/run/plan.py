@@ -1,5 +1,6 @@
 """What a run will evaluate, and the profilers and judges that do it."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,12 @@ from typing import NamedTuple
 from gistbench.client.calls import Chat
 from gistbench.data import Dataset
 from gistbench.data.holdout import Holdout
+from gistbench.embeddings.words import is_foreign
 from gistbench.errors import InputError
 from gistbench.judges.base import Judge
 from gistbench.judges.embedded import EmbeddedJudge
 from gistbench.judges.llm import LLMJudge
-from gistbench.judges.registry import LEXICAL, check_judge_name, make_judge
+from gistbench.judges.registry import LEXICAL, MULTILINGUAL, check_judge_name, make_judge
 from gistbench.profilers.base import BACKGROUND_OBJECTS, Profiler, ProfilerContext
 from gistbench.profilers.baselines import BASELINES
 from gistbench.profilers.controls import CONTROLS
@@ -26,6 +28,8 @@ from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 from gistbench.sampling import draw_by_block
 from gistbench.steps.pipeline import ModelRun, Pipeline
 from gistbench.text import listing, suggestion
+
+log = logging.getLogger(__name__)
 
 BUILT_IN_PROFILERS = {**BASELINES, **CONTROLS}
 
@@ -152,7 +156,17 @@ class Plan:
         if self.is_prompted(entry):
             chat = connect(ChatKey(Role.MODEL, entry.label, board.sampling_of(entry)))
             return LLMProfiler(chat, entry, board, self.dataset.config.object_name)
+        if board.judge == MULTILINGUAL:  # which gives no warning of its own about such text
+            self._warn_if_foreign(entry)
         return BUILT_IN_PROFILERS[entry.model](self._profiler_context)
+
+    def _warn_if_foreign(self, entry: Entry) -> None:
+        if not entry.is_control and 4 * sum(is_foreign(i.text) for i in self.pool) > len(self.pool):
+            log.warning(
+                "%s is made for English, and this log's text is in another script. Its score may "
+                "say little.",
+                entry.model,
+            )
 
     @cached_property
     def _profiler_context(self) -> ProfilerContext:

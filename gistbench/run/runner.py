@@ -179,7 +179,7 @@ class Runner:
         self._refusals.check(at_end=True)
         if not self._progress.unfinished:
             self._begin(run.plan.labels)
-        self._warnings.warn_of_cut_replies()
+        self._warnings.warn_of_unusable_replies()
         self._report_users_left_out()
 
     def why_incomplete(self) -> str | None:

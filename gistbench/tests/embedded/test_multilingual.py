@@ -75,6 +75,8 @@ def test_a_run_judges_and_maps_chinese_without_a_warning(judge, cli):
     finding = findings_of("mine", "u")["篮球"]
     assert [one.relevant for one in finding.citations] == [True, True, True, False]
     assert finding.category == 2
+    baseline = ("-d", "log.csv", "-m", "baseline:keywords", *board, "--results-db", "r.db")
+    assert "baseline:keywords is made for English" in cli("run", *baseline).stderr
 
 
 @pytest.mark.local
