@@ -130,9 +130,9 @@ class Negotiation:
                 reply = longer
         if reply.truncated and reply.thought:
             self._dialect.report(
-                "spent its output cap on thinking, and did not finish its answer. Raise "
-                "--max-tokens or lower --reasoning-effort (for a judge, the same flags after "
-                "--judge-)",
+                "spent its output cap on thinking or other prose, and did not finish its answer. "
+                "Raise --max-tokens or, if it reasons, lower --reasoning-effort (for a judge, the "
+                "same flags after --judge-)",
                 logging.WARNING,
             )
         return reply

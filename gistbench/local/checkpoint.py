@@ -89,22 +89,22 @@ def write_record(folder: Path, record: dict[str, object]) -> None:
 
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
     try:
         folder = snapshot_download(
             name, revision=revision, allow_patterns=list(_FILES), ignore_patterns=["*/*"]
         )
-    except HFValidationError:
+    except (HFValidationError, RepositoryNotFoundError):
         raise InputError(
-            f"{name!r} is neither a folder nor a Hugging Face id. Give one, such as "
-            "HuggingFaceTB/SmolLM2-135M-Instruct."
+            f"{name!r} is neither a folder nor a Hugging Face id that you can read. Give one, such "
+            "as HuggingFaceTB/SmolLM2-135M-Instruct. For a gated or private model, set HF_TOKEN."
         ) from None
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the OS's
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise DownloadError(
             f"{name} is not a folder, and could not be fetched from Hugging Face: {cause}. Check "
-            "the name and the network. For a gated model, set HF_TOKEN."
+            "the name and the network."
         ) from error
     return Path(folder)
 
