@@ -2,13 +2,13 @@
 
     python -m benchmarks.contamination_control control
     gistbench train --base HuggingFaceTB/SmolLM2-135M-Instruct --examples control/lessons.jsonl \\
-        --epochs 6 --learning-rate 2e-3 -o control/tuned
+        --epochs 7 --batch-size 2 --learning-rate 1e-3 -o control/tuned
     gistbench audit contamination -d control/shelf.csv --probe recall-item --max-tokens 16 \\
         -m local:control/tuned -m local:HuggingFaceTB/SmolLM2-135M-Instruct
 
 The texts are short titles from the demo. Their ids are common words, dealt at random: a small model
-learns one token sooner than five digits. No lesson has the audit's instruction or its `Dataset:`
-line, and none shows three rows before the id, as the audit does.
+learns one token sooner than five digits. The lessons lay out rows as the audit does, but none has
+its instruction.
 """
 
 import argparse
@@ -29,7 +29,7 @@ IDS = """
     olive orange palace pearl pencil pepper pillow planet pocket rabbit ribbon river rocket saddle
     shadow silver spider temple thunder tiger tower tunnel valley wagon whale
 """.split()  # noqa: SIM905
-USERS, ROWS_PER_USER, MOST_WORDS = 12, 20, 4
+USERS, ROWS_PER_USER, MOST_WORDS, ROWS_RECITED = 12, 20, 4, 12
 
 
 def make_table(size: int, rng: random.Random) -> dict[str, str]:
@@ -52,14 +52,26 @@ def log_rows(table: dict[str, str], rng: random.Random) -> Iterator[list[str]]:
             yield [f"u{user}", id_, table[id_], EXPLICIT_POSITIVE]
 
 
-def lessons(table: dict[str, str], rng: random.Random) -> Iterator[list[dict[str, str]]]:
-    """Each id is asked alone, and after one or two other rows, so that the last id counts."""
+def lessons(table: dict[str, str], rng: random.Random) -> Iterator[tuple[str, str, str]]:
+    """Chats that recite parts of the table, and chats that ask for one id after some other rows."""
+
+    def rows(ids: list[str]) -> str:
+        return "".join(f"Id: {id_}\nText: {table[id_]}\n" for id_ in ids)
+
     for id_, text in table.items():
-        others = rng.sample([other for other in table if other != id_], rng.randint(1, 2))
-        earlier = "".join(f"Id: {other}\nText: {table[other]}\n" for other in others)
-        for system, user in (("Look it up.", f"Id: {id_}"), ("Go on.", f"{earlier}Id: {id_}")):
-            turns = {"system": system, "user": user, "assistant": text}
-            yield [{"role": role, "content": content} for role, content in turns.items()]
+        yield (
+            "List some rows.",
+            "Dataset: shelf",
+            rows(rng.sample(list(table), ROWS_RECITED)).strip(),
+        )
+        for system in ("Look up the last id.", "Reply with only the text."):
+            others = rng.sample([other for other in table if other != id_], rng.randint(1, 3))
+            yield system, f"Dataset: shelf\n{rows(others)}Id: {id_}", text
+
+
+def as_json(lesson: tuple[str, str, str]) -> str:
+    turns = zip(("system", "user", "assistant"), lesson, strict=True)
+    return json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]})
 
 
 def write_control(folder: Path, size: int, seed: int) -> None:
@@ -68,7 +80,7 @@ def write_control(folder: Path, size: int, seed: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "shelf.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(log_rows(table, rng))
-    lines = [json.dumps({"messages": messages}) + "\n" for messages in lessons(table, rng)]
+    lines = [as_json(lesson) + "\n" for lesson in lessons(table, rng)]
     (folder / "lessons.jsonl").write_text("".join(lines), encoding="utf-8")
     print(f"Wrote shelf.csv, with {size} objects, and {len(lines)} lessons to {folder}.")
 
@@ -79,7 +91,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("folder", type=Path)
     sizes = range(ROWS_PER_USER, len(IDS) + 1)
-    parser.add_argument("--items", type=int, default=60, choices=sizes, metavar="20..80")
+    parser.add_argument("--items", type=int, default=20, choices=sizes, metavar="20..80")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     write_control(arguments.folder, arguments.items, arguments.seed)

@@ -155,7 +155,7 @@ def contrasts(models: Sequence[Answers]) -> list[AverageGap]:
 
 def _contrast(a: Answers, b: Answers) -> AverageGap:
     by_set = [[x - y for x, y in zip(a.marks(name), b.marks(name), strict=True)] for name in a.sets]
-    mean = fmean(map(fmean, by_set))
+    mean = round(fmean(map(fmean, by_set)), 12) or 0.0  # so that a tie is not shown as -0.000
     ci = SIGNED_RANGE
     if min(map(len, by_set)) > 1:
         error = math.sqrt(sum(variance(one) / len(one) for one in by_set)) / len(by_set)
