@@ -75,7 +75,7 @@ def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base
 
 
 def test_a_local_judge_is_asked_with_no_endpoint_or_key(cli, log, base, batches):
-    judge = ("--judge", "local:base", "--judge-max-tokens", 4)
+    judge = ("--judge", "local:base", "--judge-max-tokens", 4, "--no-taxonomy")
     fixed = ("run", "-d", log, "--results-db", "r.db", "-n", 1)
     result = cli(*fixed, "-m", "baseline:keywords", *judge, exit_code=3)
     assert batches and "unjudged" in result.stderr  # noise is no verdict
@@ -104,10 +104,10 @@ def test_only_reasoning_earns_a_high_cap(cli, monkeypatch, header, caps):
 
     def ramble(self, prompts, *_):
         asked.append(min(prompts[0].cap, 8000))
-        said = self.tokenizer.encode("true, or maybe not, " * 40)
-        return [Completion(said, truncated=len(asked) < 2 or not header)]
+        return [Completion([0] * prompts[0].cap, truncated=len(asked) < 2 or not header)]
 
     monkeypatch.setattr(LocalModel, "generate", ramble)
+    monkeypatch.setattr(LocalModel, "text_of", lambda *_: "true, or maybe not, " * 40)
     result = json.loads(cli("commonsense", ".", "-m", "local:base", "--json").stdout)
     assert asked == caps
     assert result["average"] == (0 if header else 1)  # reasoning that never ends is no answer
