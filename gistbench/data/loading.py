@@ -178,6 +178,8 @@ def _complete_rows(
 ) -> Batch:
     """The rows that have a value in each group of columns. The others are added to `counts`."""
     counts.drop("the line has too few fields", batch.short_lines)
+    if not len(batch):  # pyarrow 17 cannot encode an empty column
+        raise _none_left(name, counts)
     complete: Array = np.ones(len(batch), bool)
     for group in needed:
         empty = np.logical_and.reduce([empty_cells(batch, column) for column in group])
