@@ -18,9 +18,9 @@ import asyncio
 import json
 import re
 
-from gistbench.analysis.audits.asking import Asker
-from gistbench.analysis.audits.label_files import MappingLabels, read_labels
-from gistbench.analysis.audits.labels import audit_labels
+from gistbench.audits.asking import Asker
+from gistbench.audits.label_files import MappingLabels, read_labels
+from gistbench.audits.labels import audit_labels
 from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.limiter import Limits

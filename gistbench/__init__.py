@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from gistbench.version import __version__
+
 if TYPE_CHECKING:
     from gistbench.api.evaluation import evaluate
     from gistbench.api.results import load_results
 
-__version__ = "0.1.0"
-__all__ = ["evaluate", "load_results"]
+__all__ = ["__version__", "evaluate", "load_results"]
 
 
 def __getattr__(name: str) -> object:

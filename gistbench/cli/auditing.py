@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from gistbench.analysis.audits.asking import Asker
-from gistbench.analysis.audits.evidence import ASSUMPTIONS, STAGE, EvidenceAuditor
-from gistbench.analysis.audits.label_files import read_labels
-from gistbench.analysis.audits.labels import audit_labels
+from gistbench.audits.asking import Asker
+from gistbench.audits.evidence import ASSUMPTIONS, STAGE, EvidenceAuditor
+from gistbench.audits.label_files import read_labels
+from gistbench.audits.labels import audit_labels
+from gistbench.audits.rendering import evidence_forecast, evidence_tables, label_tables
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
 from gistbench.client.calls import CallFailedError
@@ -22,7 +23,6 @@ from gistbench.judges.exam import ExamResult, examine
 from gistbench.judges.registry import make_judge
 from gistbench.official import named_taxonomy
 from gistbench.records.usage import Usage
-from gistbench.report.audits import evidence_forecast, evidence_tables, label_tables
 from gistbench.report.health import exam_table
 from gistbench.report.tables import tables_terminal
 from gistbench.run.jobs import Estimate, Progress

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from gistbench import __version__
 from gistbench.cli.terminal import guarded_streams, show_notices
 from gistbench.errors import GistbenchError, IncompleteError, InputError
 from gistbench.text import printable
+from gistbench.version import __version__
 
 SECTIONS = {
     "Measure": ["demo", "run", "study", "smoke-test", "prompt", "cite"],

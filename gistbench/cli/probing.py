@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gistbench.analysis.contamination.audit import Auditor, ModelAudit, published_name
-from gistbench.analysis.contamination.corpus import CorpusOverlap, search_corpus
-from gistbench.analysis.contamination.probes import Subject
 from gistbench.cli.progress import showing_progress
 from gistbench.cli.terminal import notice, show, show_json
 from gistbench.client.calls import is_local
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_sync
+from gistbench.contamination.audit import Auditor, ModelAudit, published_name
+from gistbench.contamination.corpus import CorpusOverlap, search_corpus
+from gistbench.contamination.probes import Subject
+from gistbench.contamination.rendering import audit_tables, corpus_table
 from gistbench.data import Dataset
 from gistbench.errors import IncompleteError, InputError
 from gistbench.records.board import Sampling, is_llm
-from gistbench.report.contamination import audit_tables, corpus_table
 from gistbench.report.tables import tables_terminal
 from gistbench.report.usage import estimate_table
 from gistbench.run.connections import Endpoint

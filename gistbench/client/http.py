@@ -13,13 +13,13 @@ import httpx2
 import openai
 import orjson
 
-from gistbench import __version__
 from gistbench.client.address import Address, ambient_headers
 from gistbench.client.calls import Body, Failure, Fault, Reply, Request
 from gistbench.client.keys import redact
 from gistbench.client.responses import UNKNOWN_USAGE, read_response
 from gistbench.errors import InputError
 from gistbench.text import one_line
+from gistbench.version import __version__
 
 if sys.version_info >= (3, 11):
     from asyncio import timeout

@@ -20,7 +20,7 @@ from gistbench.analysis.leaderboard import (
 )
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
-from gistbench.report.contamination import exposure_cell, exposure_notes, exposure_warnings
+from gistbench.report.exposure import exposure_cell, exposure_notes, exposure_warnings
 from gistbench.report.health import rates_table
 from gistbench.report.numbers import UNKNOWN, count_range, figure, interval, percent
 from gistbench.report.provenance import (

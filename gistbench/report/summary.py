@@ -7,7 +7,7 @@ from typing import Any
 from gistbench.analysis.leaderboard import Leaderboard, why_unmeasured
 from gistbench.analysis.summary import Cell, ModelSummary, Summary
 from gistbench.metrics import METRICS
-from gistbench.report.contamination import exposure_warnings
+from gistbench.report.exposure import exposure_warnings
 from gistbench.report.leaderboard import holdout_hint, too_few_warnings
 from gistbench.report.numbers import UNKNOWN, figure
 from gistbench.report.provenance import board_title, metric_name, saw_future_warnings

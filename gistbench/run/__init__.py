@@ -2,7 +2,7 @@
 
 1. `settings.RunSettings` holds what was asked for, and `connections` where the models are.
 2. `prepare.prepare_run` checks it, fills in the defaults, and makes the `plan.Plan`.
-3. `runner.execute` takes each user through `steps.pipeline`, and stores the result.
+3. `runner.execute` takes each user through `steps.stages`, and stores the result.
    Or `estimate.estimate_run` says what that would cost.
 
 `jobs` has what a run shares with `cite` and `audit`; `precision` and `cluster` serve their flags.

@@ -26,7 +26,7 @@ from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling
 from gistbench.records.engagement import Item
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 from gistbench.sampling import draw_by_block
-from gistbench.steps.pipeline import ModelRun, Pipeline
+from gistbench.steps.stages import ModelRun, Pipeline
 from gistbench.text import listing, suggestion
 
 log = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ from gistbench.run.plan import ChatKey, Role
 from gistbench.run.precision import waves
 from gistbench.run.prepare import PreparedRun
 from gistbench.run.reproduction import options_to_repeat
-from gistbench.steps.pipeline import Pipeline
+from gistbench.steps.stages import Pipeline
 from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, board_oracle, set_board_oracle
 from gistbench.store.database import Database, cache_path_of

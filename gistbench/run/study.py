@@ -35,7 +35,7 @@ from gistbench.run.settings import (
     model_settings,
     take_fields,
 )
-from gistbench.steps.pipeline import Pipeline
+from gistbench.steps.stages import Pipeline
 from gistbench.store.database import Database, existing_store
 from gistbench.text import listing, suggestion
 

@@ -1,1 +1,1 @@
-"""The stages of the protocol, a module each. `pipeline` puts them in order."""
+"""The stages of the protocol, a module each. `stages` puts them in order."""

@@ -5,9 +5,9 @@ import uuid
 from dataclasses import asdict, astuple, dataclass, field
 from typing import Any
 
-from gistbench import __version__
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.store.database import Database, stored_now
+from gistbench.version import __version__
 
 RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
 

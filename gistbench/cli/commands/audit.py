@@ -59,8 +59,8 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
 
     Shows whether the ranking holds, and whether the oracle is still growing. Makes no call.
     """
-    from gistbench.analysis.audits.oracle import audit_oracle
-    from gistbench.report.audits import oracle_tables
+    from gistbench.audits.oracle import audit_oracle
+    from gistbench.audits.rendering import oracle_tables
     from gistbench.report.tables import tables_terminal
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
@@ -119,9 +119,9 @@ def judge(
     without a call. With --judge and either --exam or --labels, the judge is asked, which makes
     calls unless it is an embedded one.
     """
-    from gistbench.analysis.audits.judges import compare_judges, find_judged_pair
+    from gistbench.audits.judges import compare_judges, find_judged_pair
+    from gistbench.audits.rendering import judge_tables
     from gistbench.cli.auditing import AuditRequest
-    from gistbench.report.audits import judge_tables
     from gistbench.report.tables import tables_terminal
     from gistbench.run.settings import asking_settings
     from gistbench.store.database import Database
@@ -173,7 +173,7 @@ def evidence(
     Only cited negatives count in the score, so a topic that was skipped 30 times and watched 3 can
     verify. This makes calls to the judge, whose replies are cached. It changes no score.
     """
-    from gistbench.analysis.audits.evidence import EvidenceAuditor, check_has_histories
+    from gistbench.audits.evidence import EvidenceAuditor, check_has_histories
     from gistbench.cli.auditing import AuditRequest
     from gistbench.report.usage import estimate_table
     from gistbench.run.connections import url_of

@@ -19,8 +19,8 @@ from gistbench.files import cache_folder
 from gistbench.records.board import Entry, Sampling, is_llm
 
 if TYPE_CHECKING:
-    from gistbench.analysis.commonsense import Answers, Sets
     from gistbench.client.engine import EngineSettings
+    from gistbench.commonsense.accuracy import Answers, Sets
     from gistbench.run.connections import Endpoint
 
 
@@ -65,10 +65,10 @@ def command(
     FOLDER holds LLM-Adapters' commonsense sets, each as SET/test.json, or is one set's folder.
     Several models are compared on the same questions. The same command resumes one that stopped.
     """
-    from gistbench.analysis.commonsense import estimate_questions, sample
     from gistbench.client.tasks import run_sync
+    from gistbench.commonsense.accuracy import estimate_questions, sample
+    from gistbench.commonsense.rendering import commonsense_json, commonsense_tables
     from gistbench.local.commonsense import read_sets
-    from gistbench.report.commonsense import commonsense_json, commonsense_tables
     from gistbench.report.tables import tables_terminal
     from gistbench.report.usage import estimate_table
     from gistbench.run.settings import engine_settings, model_endpoint, take_fields
@@ -94,9 +94,9 @@ def command(
 async def _ask(
     entries: list[Entry], sets: "Sets", endpoint: "Endpoint", settings: "EngineSettings"
 ) -> list["Answers"]:
-    from gistbench.analysis.commonsense import Answers, ask_all
     from gistbench.cli.progress import showing_progress
     from gistbench.client.engine import Engine
+    from gistbench.commonsense.accuracy import Answers, ask_all
     from gistbench.run.jobs import Progress
 
     progress = Progress("question", total=len(entries) * sum(map(len, sets.values())))

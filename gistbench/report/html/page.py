@@ -11,7 +11,6 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from gistbench import __version__
 from gistbench.analysis.explanation import Explainer, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
 from gistbench.analysis.health import unfinished_users
@@ -21,7 +20,7 @@ from gistbench.metrics import Metric
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.report.contamination import exposure_cell, exposure_notes, exposure_warnings
+from gistbench.report.exposure import exposure_cell, exposure_notes, exposure_warnings
 from gistbench.report.health import rates_table
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
@@ -39,6 +38,7 @@ from gistbench.store.database import Database
 from gistbench.store.queries import board_users
 from gistbench.store.runs import RunDetails
 from gistbench.text import plural, printable
+from gistbench.version import __version__
 
 _FOLDER = Path(__file__).parent
 _STYLES = ("base.css", "overview.css", "explorer.css")

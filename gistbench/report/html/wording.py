@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PurePath
 
-from gistbench import __version__
 from gistbench.analysis.health import current_warnings, unended_runs
 from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors, ties_of
 from gistbench.analysis.selection import label_of_repeats
@@ -23,6 +22,7 @@ from gistbench.store.database import Database
 from gistbench.store.queries import dataset_size
 from gistbench.store.runs import board_spending
 from gistbench.text import plural
+from gistbench.version import __version__
 
 _HEADLINES = {"score": "harmonic mean of groundedness (IG_F1) and IS", "ig_f1": "groundedness F1"}
 

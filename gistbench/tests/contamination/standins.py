@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import pandas as pd
 
-from gistbench.analysis.contamination.audit import Auditor
-from gistbench.analysis.contamination.probes import Subject
 from gistbench.client.calls import Reply
+from gistbench.contamination.audit import Auditor
+from gistbench.contamination.probes import Subject
 from gistbench.data import Dataset
 from gistbench.records.board import Sampling
 from gistbench.records.contamination import PROBES, RECALL_ITEM, RECALL_ROW

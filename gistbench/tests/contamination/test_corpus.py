@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from gistbench.analysis.contamination import corpus
-from gistbench.analysis.contamination.corpus import RunSearch, search_corpus
+from gistbench.contamination import corpus
+from gistbench.contamination.corpus import RunSearch, search_corpus
 from gistbench.tests.contamination.standins import dataset_of
 from gistbench.tests.standin import write_rows
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 from gistbench import stats
-from gistbench.analysis.contamination.matching import name_of, names_in, rouge_l, words
+from gistbench.contamination.matching import name_of, names_in, rouge_l, words
 from gistbench.records.contamination import EVIDENCE, RECALL_ITEM, RECALL_ROW, RECALL_TEXT
 from gistbench.tests.contamination.standins import (
     UNKNOWN,

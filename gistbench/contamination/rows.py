@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gistbench.analysis.contamination.probes import (
+from gistbench.contamination.probes import (
     Answers,
     CannotApplyError,
     Measurement,
@@ -19,9 +19,9 @@ from gistbench.analysis.contamination.probes import (
     difference_interval,
     id_order,
 )
+from gistbench.contamination.prompts import row_request
 from gistbench.data import Dataset
 from gistbench.data.layout import OBJECT, SIGNAL, USER
-from gistbench.prompts.contamination import row_request
 from gistbench.records.contamination import RECALL_ROW
 from gistbench.sampling import draw, shuffled
 from gistbench.stats import sign_flip_p_value

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
-from gistbench.analysis.audits.asking import Asker, batches
 from gistbench.analysis.totals import share
+from gistbench.audits.asking import Asker, batches
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.engine import Engine
 from gistbench.client.prices import Price

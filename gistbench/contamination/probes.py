@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gistbench.analysis.contamination.matching import (
+from gistbench.client.calls import Request
+from gistbench.contamination.matching import (
     WORD,
     Name,
     name_of,
@@ -19,12 +20,11 @@ from gistbench.analysis.contamination.matching import (
     rouge_l,
     words,
 )
-from gistbench.client.calls import Request
+from gistbench.contamination.prompts import item_request, text_request
 from gistbench.data import Dataset
 from gistbench.data.fields import PART_SEPARATOR
 from gistbench.data.layout import OBJECT
 from gistbench.data.rows import Array
-from gistbench.prompts.contamination import item_request, text_request
 from gistbench.records.contamination import FEWEST_QUESTIONS, RECALL_ITEM, RECALL_TEXT
 from gistbench.records.engagement import Item
 from gistbench.sampling import draw_weighted, shuffled

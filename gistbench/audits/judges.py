@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from gistbench.analysis.audits.agreement import Agreement, RankAgreement
+from gistbench.audits.agreement import Agreement, RankAgreement
 from gistbench.errors import InputError
 from gistbench.metrics import retrieval_score
 from gistbench.records.engagement import History

@@ -1,15 +1,15 @@
 """The audits as tables, each with its finding in words."""
 
-from gistbench.analysis.audits.agreement import Agreement, RankAgreement
-from gistbench.analysis.audits.evidence import (
+from gistbench.audits.agreement import Agreement, RankAgreement
+from gistbench.audits.evidence import (
     MOST_INTERESTS_PER_ITEM,
     Contested,
     EvidenceAudit,
     Standing,
 )
-from gistbench.analysis.audits.judges import JudgeComparison
-from gistbench.analysis.audits.labels import MappingAudit, PairAudit
-from gistbench.analysis.audits.oracle import STILL_GROWING, OracleAudit
+from gistbench.audits.judges import JudgeComparison
+from gistbench.audits.labels import MappingAudit, PairAudit
+from gistbench.audits.oracle import STILL_GROWING, OracleAudit
 from gistbench.records.board import EMBEDDED_PREFIX
 from gistbench.records.usage import Usage
 from gistbench.report.numbers import figure, percent

@@ -1,26 +1,19 @@
-"""What `audit contamination` prints, and what a leaderboard says of its findings."""
+"""What `audit contamination` prints."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
+from gistbench.contamination.audit import ModelAudit
+from gistbench.contamination.corpus import CorpusOverlap
 from gistbench.records.contamination import (
-    EVIDENCE,
-    NONE_FOUND,
     RECALL_ITEM,
     RECALL_ROW,
     RECALL_TEXT,
     SKIPPED,
-    Exposure,
     ProbeResult,
 )
 from gistbench.report.numbers import UNKNOWN, figure, p_value, percent, signed_interval
 from gistbench.report.tables import Table
 from gistbench.text import cut_short, listing, one_line, plural
-
-if TYPE_CHECKING:
-    from gistbench.analysis.contamination.audit import ModelAudit
-    from gistbench.analysis.contamination.corpus import CorpusOverlap
-    from gistbench.analysis.leaderboard import EntrySummary
 
 EXAMPLES_SHOWN = 2
 _EXAMPLE_CHARACTERS = 57
@@ -33,14 +26,9 @@ _CONTROLS = {
     RECALL_TEXT: "its overlap with the rest of a text (ROUGE-L), against the same under a decoy's "
     "name.",
 }
-_MEANINGS = {
-    RECALL_ITEM: "knows which id has which text",
-    RECALL_ROW: "knows who engaged with what",
-    RECALL_TEXT: "completes texts better when the dataset is named",
-}
 
 
-def audit_tables(audits: Sequence["ModelAudit"]) -> list[Table]:
+def audit_tables(audits: Sequence[ModelAudit]) -> list[Table]:
     """Each model's probes and best answers, and then how to read them."""
     tables = [table for audit in audits for table in _model_tables(audit)]
     probes = audits[0].exposure.probes
@@ -54,7 +42,7 @@ def audit_tables(audits: Sequence["ModelAudit"]) -> list[Table]:
     return [*tables, Table("", notes=notes, signature=audits[0].exposure.settings)]
 
 
-def _model_tables(audit: "ModelAudit") -> list[Table]:
+def _model_tables(audit: ModelAudit) -> list[Table]:
     exposure = audit.exposure
     headings = ["Probe", "Finding", "Tested", "Model", "Control", "Effect", "95% CI", "p"]
     probes = Table(
@@ -90,7 +78,7 @@ def _clipped(text: str) -> str:
     return cut_short(one_line(text), _EXAMPLE_CHARACTERS)
 
 
-def corpus_table(overlap: "CorpusOverlap", dataset: str) -> Table:
+def corpus_table(overlap: CorpusOverlap, dataset: str) -> Table:
     read = f"Read {plural(overlap.words, 'word')} in {plural(overlap.files, 'file')}."
     if overlap.unread_files:
         read += f" Not read: {listing(overlap.unread_files, 3)}."
@@ -105,50 +93,3 @@ def corpus_table(overlap: "CorpusOverlap", dataset: str) -> Table:
     rows = [[_clipped(e.text), f"{e.words:,}", f"{e.longest_run:,}"] for e in overlap.examples]
     title = f"The texts of {dataset} in the corpus: {overlap.verdict}"
     return Table(title, ["Text", "Words", "Longest run"], rows, notes)
-
-
-def exposure_cell(exposure: Exposure | None) -> str:
-    """For a leaderboard's column, beside `exposure_notes`."""
-    if exposure is None:
-        return UNKNOWN
-    return "evidence" if exposure.exposed else exposure.verdict
-
-
-def exposure_warnings(entries: Iterable["EntrySummary"]) -> list[str]:
-    """A sentence for each model with evidence of exposure."""
-    return [
-        f"Evidence of exposure for {labels}: the model "
-        f"{' and '.join(_MEANINGS[stage] for stage in one.stages_with(EVIDENCE))}. "
-        "A run with --rename-ids measures what memory of ids is worth."
-        for labels, one in _findings(entries).items()
-        if one.exposed
-    ]
-
-
-def exposure_notes(entries: Iterable["EntrySummary"]) -> list[str]:
-    """What a leaderboard's column means, and what each "none found" stands on."""
-    if not (findings := _findings(entries)):
-        return []
-    bases = [
-        f"{labels} ({listing(one.stages_with(NONE_FOUND))}{_refusals(one)})"
-        for labels, one in findings.items()
-        if one.exposed is False
-    ]
-    note = "Exposure: what `audit contamination` found of the model on this dataset."
-    if bases:
-        note += f" None found, which is no proof of absence: {'; '.join(bases)}."
-    return [note]
-
-
-def _findings(entries: Iterable["EntrySummary"]) -> dict[str, Exposure]:
-    """By the labels of a model's entries. Behind a label, the model's own name may be private."""
-    by_model: dict[str, tuple[list[str], Exposure]] = {}
-    for entry in entries:
-        if one := entry.exposure:
-            by_model.setdefault(one.model, ([], one))[0].append(entry.model)
-    return {listing(labels): one for labels, one in by_model.values()}
-
-
-def _refusals(exposure: Exposure) -> str:
-    count = sum(probe.refused + probe.empty for probe in exposure.probes.values())
-    return f"; {plural(count, 'call')} refused or empty" if count else ""

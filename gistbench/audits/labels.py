@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from gistbench.analysis.audits.agreement import Agreement
-from gistbench.analysis.audits.asking import Asker, batches
-from gistbench.analysis.audits.label_files import MappingLabel, MappingLabels, PairLabel
 from gistbench.analysis.totals import share
+from gistbench.audits.agreement import Agreement
+from gistbench.audits.asking import Asker, batches
+from gistbench.audits.label_files import MappingLabel, MappingLabels, PairLabel
 from gistbench.client.engine import Engine
 from gistbench.client.tasks import run_jobs
 from gistbench.records.taxonomy import Taxonomy

@@ -19,8 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gistbench.analysis.contamination.matching import words
-from gistbench.analysis.contamination.probes import FEWEST_WORDS
+from gistbench.contamination.matching import words
+from gistbench.contamination.probes import FEWEST_WORDS
 from gistbench.data import Dataset
 from gistbench.data.layout import TEXT
 from gistbench.data.rows import Array

@@ -6,16 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from gistbench.analysis.contamination.probes import (
-    CannotApplyError,
-    ItemProbe,
-    Measurement,
-    Probe,
-    ProbeQuestion,
-    Subject,
-    TextProbe,
-)
-from gistbench.analysis.contamination.rows import RowProbe
 from gistbench.client.calls import (
     CHARACTERS_PER_TOKEN,
     CallFailedError,
@@ -28,9 +18,19 @@ from gistbench.client.engine import Engine
 from gistbench.client.meter import Account, account
 from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs
+from gistbench.contamination.probes import (
+    CannotApplyError,
+    ItemProbe,
+    Measurement,
+    Probe,
+    ProbeQuestion,
+    Subject,
+    TextProbe,
+)
+from gistbench.contamination.prompts import declines
+from gistbench.contamination.rows import RowProbe
 from gistbench.data import Dataset
 from gistbench.data.catalogue import OFFICIAL_REPOSITORY
-from gistbench.prompts.contamination import declines
 from gistbench.records.board import Sampling
 from gistbench.records.contamination import (
     EVIDENCE,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from gistbench.analysis.commonsense import Answers, Share, contrasts, majority_share
+from gistbench.commonsense.accuracy import Answers, Share, contrasts, majority_share
 from gistbench.report.numbers import figure, interval, p_value, percent, signed_interval
 from gistbench.report.tables import Table
 

@@ -1,0 +1,1 @@
+"""All of `gistbench commonsense`: accuracy on general questions, to see what tuning has cost."""
