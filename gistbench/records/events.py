@@ -1,0 +1,103 @@
+"""What happened in a run, as data. A message is for people: no code reads it to learn anything.
+
+Where a warning should be kept with the run, raise it as an event instead of logging it:
+
+    warn(Event(Kind.FAILED_EXAM, "The judge failed the exam."))
+
+That logs the message, and adds the event to the list of the enclosing `collecting` block. `record`
+does the second alone. `execute` collects from `Plan.build_pipeline` to the run's end, also in the
+tasks that it starts and on Ray's workers. For what comes before that, `prepare_run` collects, and
+`execute` stores the `events` that the prepared run carries:
+
+    events: list[Event] = []
+    with collecting(events):
+        ...
+    return PreparedRun(..., events=events)
+
+`store remove` and `store forget` find events by their `entry` and `user_id`. So a message never
+lists users: log such a list, and `record` an event for each of them.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum
+from typing import NamedTuple
+
+log = logging.getLogger(__name__)
+
+
+class Kind(Enum):
+    """The values are a file format. `analysis/health.py` says how long each holds."""
+
+    # Of calls
+    FAILED_CALL = "failed_call"  # with its entry and user
+    CUT_PROMPTS = "cut_prompts"
+    UNFINISHED_THINKING = "unfinished_thinking"
+    MIXED_MODELS = "mixed_models"
+    REPLICA_SET_ASIDE = "replica_set_aside"
+    BATCH_LOST = "batch_lost"
+    WORKER_LOST = "worker_lost"
+
+    # Of an entry, which each of them names
+    CUT_REPLIES = "cut_replies"
+    EMPTY_REPLIES = "empty_replies"
+    CITED_HELD_OUT = "cited_held_out"
+    NAME_TOO_LONG = "name_too_long"  # with its entry and user, where the caller knows them
+    MISSING_PREDICTION = "missing_prediction"  # one for each user whom the predictions lack
+    BASELINE_CANNOT_READ = "baseline_cannot_read"
+    STALE_RESULTS = "stale_results"
+
+    # Of the judge or the mapper
+    SELF_JUDGED = "self_judged"
+    JUDGE_CHANGED = "judge_changed"
+    JUDGE_CANNOT_READ = "judge_cannot_read"
+    FAILED_EXAM = "failed_exam"  # or could not finish it
+
+    # Of the oracle file
+    ORACLE_OF_OTHER_JUDGE = "oracle_of_other_judge"
+    ORACLE_OF_WHOLE_HISTORIES = "oracle_of_whole_histories"
+    ORACLE_WITHOUT_TAXONOMY = "oracle_without_taxonomy"
+
+    PRECISION_MISSED = "precision_missed"
+    OTHER = "other"  # a warning in an upgraded store that is of none of these kinds
+
+
+class Event(NamedTuple):
+    """Something that a run warned of. `entry` is a label; without one it is about the whole run.
+
+    The engine knows no entries, and names a `model` instead. The run stores such an event for each
+    entry of that model, or for the whole run if the model is its judge or mapper.
+    """
+
+    kind: Kind
+    message: str
+    entry: str | None = None
+    user_id: str | None = None
+    model: str | None = None
+
+
+_collected: ContextVar[list[Event] | None] = ContextVar("events", default=None)
+
+
+@contextmanager
+def collecting(events: list[Event]) -> Iterator[None]:
+    """Add to `events` those of this block, and of the tasks that it starts, but of no other."""
+    token = _collected.set(events)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
+def record(event: Event) -> None:
+    """Keep an event with the run under way, if there is one."""
+    if (events := _collected.get()) is not None:
+        events.append(event)
+
+
+def warn(event: Event) -> None:
+    """Keep an event, and show its message."""
+    record(event)
+    log.warning("%s", event.message)
