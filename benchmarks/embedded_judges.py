@@ -1,4 +1,4 @@
-"""How well the embedded judges agree with labels, under each protocol.
+"""How well the embedded judges agree with labels.
 
     python benchmarks/embedded_judges.py FOLDER [--taxonomy FILE] [--multilingual]
 
@@ -40,13 +40,9 @@ async def mapping_accuracy(judge: EmbeddedJudge, names: pd.DataFrame, taxonomy: 
 
 async def measure(folder: Path, other_taxonomy: Path | None, multilingual: bool) -> pd.DataFrame:
     """A row for each half of each label file, and a column for each judge."""
-    judges = {
-        "minilm, protocol 2": minilm_judge(2),
-        "minilm, protocol 1": minilm_judge(1),
-        "lexical": lexical_judge(2),
-    }
+    judges = {"minilm": minilm_judge(), "lexical": lexical_judge()}
     if multilingual:
-        judges["multilingual"] = multilingual_judge(2)
+        judges["multilingual"] = multilingual_judge()
     rows = []
     for file in sorted(folder.glob("*.csv")):
         labels = pd.read_csv(file, dtype=str, keep_default_na=False)

@@ -1,6 +1,6 @@
 """Trials of the prompts on a real model, one stage at a time.
 
-    python -m benchmarks.prompts TRIAL --base-url URL --model NAME [--protocol 1]
+    python -m benchmarks.prompts TRIAL --base-url URL --model NAME
 
 TRIAL is one of:
 
@@ -30,7 +30,7 @@ from gistbench.files import cache_folder
 from gistbench.judges.llm import LLMJudge
 from gistbench.official import named_taxonomy
 from gistbench.profilers.llm import LLMProfiler
-from gistbench.records.board import PROTOCOL_VERSION, Board, Entry, Sampling
+from gistbench.records.board import Board, Entry, Sampling
 from gistbench.records.evidence import Finding, UserResult
 from gistbench.records.rule import EvidenceRule
 from gistbench.run.connections import Endpoint
@@ -46,9 +46,9 @@ TASTES = {
 """Each mock user's tastes, as patterns of the names that count."""
 
 
-async def findings_of(chat: Chat, dataset: Dataset, user: str, protocol: int) -> list[Finding]:
+async def findings_of(chat: Chat, dataset: Dataset, user: str) -> list[Finding]:
     rule = EvidenceRule(dataset.config.signals)
-    board = Board(dataset.digest, chat.name, "none", rule=rule, protocol=protocol)
+    board = Board(dataset.digest, chat.name, "none", rule=rule)
     profiler = LLMProfiler(chat, Entry(chat.name), board, dataset.config.object_name)
     result = UserResult()
     await extract(profiler, dataset.history(user), ROWS, result)
@@ -58,14 +58,14 @@ async def findings_of(chat: Chat, dataset: Dataset, user: str, protocol: int) ->
 async def tastes(chat: Chat, given: argparse.Namespace) -> None:
     mock, named = open_dataset("mock"), 0
     for user, patterns in TASTES.items():
-        names = ", ".join(f.name for f in await findings_of(chat, mock, user, given.protocol))
+        names = ", ".join(f.name for f in await findings_of(chat, mock, user))
         named += sum(bool(re.search(pattern, names, re.IGNORECASE)) for pattern in patterns)
         print(f"{user}: {names}")
     print(f"Named {named} of {sum(map(len, TASTES.values()))} tastes.")
 
 
 async def rows(chat: Chat, given: argparse.Namespace) -> None:
-    for finding in await findings_of(chat, open_dataset(given.file), given.user, given.protocol):
+    for finding in await findings_of(chat, open_dataset(given.file), given.user):
         print(f"{finding.name} ({len(finding.invented_ids)} invented ids)")
         for cited in finding.citations:
             print(f"    {cited.signal}: {cited.text}")
@@ -79,7 +79,7 @@ async def labels(chat: Chat, engine: Engine, given: argparse.Namespace) -> None:
     else:
         interests = list(dict.fromkeys(pair.interest for pair in read))[first - 1 :: step]
         read = [pair for pair in read if pair.interest in interests]
-    asker = Asker(LLMJudge(chat, given.protocol), Progress("label"))
+    asker = Asker(LLMJudge(chat), Progress("label"))
     print(json.dumps((await audit_labels(read, engine, asker)).to_json(), indent=2))
 
 
@@ -102,7 +102,6 @@ def main() -> None:
     parser.add_argument("file", nargs="?")
     parser.add_argument("--base-url", required=True)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--protocol", type=int, choices=[1, 2], default=PROTOCOL_VERSION)
     parser.add_argument("--max-tokens", type=int)
     parser.add_argument("--user")
     parser.add_argument("--taxonomy")

@@ -14,7 +14,7 @@ from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.errors import InputError
-from gistbench.prompts import prompts_of
+from gistbench.prompts.protocol2 import relevance_request
 from gistbench.records.engagement import POSITIVE, Engagement, History
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.usage import Usage
@@ -206,7 +206,6 @@ class EvidenceAuditor:
         self, db: Database, stored: StoredBoard, judge: str, users: int, seed: int | None
     ) -> None:
         self._db, self._stored, self._judge = db, stored, judge
-        self.protocol = stored.board.protocol
         self._results: dict[str, dict[str, int]] = {}
         for user_id, label, result_id in results.finished_results(db, stored.id):
             if label in stored.entries:  # a run in another process may have added an entry
@@ -220,7 +219,6 @@ class EvidenceAuditor:
     def estimate(self, price: Price | None) -> tuple[Usage, Usage]:
         """The least and the most that an LLM judge can take, with no re-ask and nothing cached."""
         bounds = {False: Usage(), True: Usage()}  # by `at_most`
-        relevance_request = prompts_of(self.protocol).relevance_request
         for user_id in self.user_ids:
             search = HistorySearch(self._history(user_id), self._stored.board.rule)
             names = [claim.name for claim in self._claims(user_id).values()]
@@ -281,14 +279,6 @@ class EvidenceAuditor:
         entry.users += 1
         entry.cited_items += len(interests)
         entry.overcited_items += sum(count > MOST_INTERESTS_PER_ITEM for count in interests)
-
-
-def check_has_histories(stored: StoredBoard) -> None:
-    if stored.board.imported:
-        raise InputError(
-            f"Board {stored.id} was imported, so it has no histories or citations to audit. "
-            "Choose a board made by `gistbench run`."
-        )
 
 
 def _contested(user_id: str, claim: _Claim, outcome: Outcome, usual: float) -> Contested:

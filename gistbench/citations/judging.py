@@ -18,7 +18,8 @@ from gistbench.citations.records import Response, StatementVerdict
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.tasks import run_jobs, together
-from gistbench.judges.registry import BUILT_IN_JUDGES, built_in_judge
+from gistbench.embeddings.topics import minilm_matcher
+from gistbench.judges.registry import BUILT_IN_JUDGES, MINILM, built_in_judge
 from gistbench.records.citation_rating import Rater
 from gistbench.run.jobs import Estimate, Progress, Unjudged, priced_usage
 from gistbench.run.settings import JudgeSettings
@@ -36,9 +37,10 @@ class CitationJudge(Protocol):
 
 def make_citation_judge(judge: JudgeSettings, engine: Engine) -> CitationJudge:
     name = judge.require_one()
+    if name == MINILM:  # ratings have their own version, which uses no category profiles
+        return EmbeddedCitationJudge(minilm_matcher())
     if name in BUILT_IN_JUDGES:
-        # Citation ratings have their own version, which keeps the first protocol's matchers.
-        return EmbeddedCitationJudge(built_in_judge(name, protocol=1).matcher)
+        return EmbeddedCitationJudge(built_in_judge(name).matcher)
     return LLMCitationJudge(judge.connection.connect(engine, name, judge.sampling))
 
 

@@ -215,6 +215,8 @@ class StoredProfiles:
             for user in users:
                 if unjudged.get((label, user)) != 0:
                     pending.setdefault(user, []).append(label)
+        if pending:
+            self._stored.board.require_current("for new ratings")
         return pending
 
     def _unjudged(self) -> dict[tuple[str, str], int]:

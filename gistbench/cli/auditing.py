@@ -40,14 +40,14 @@ class AuditRequest:
     engine: EngineSettings
     as_json: bool
 
-    def check_against_labels(self, file: str, taxonomy: str | None, protocol: int) -> None:
+    def check_against_labels(self, file: str, taxonomy: str | None) -> None:
         self.judge.require_one()
         judge = self.judge.label
         labels = read_labels(file, named_taxonomy(taxonomy) if taxonomy else None)
         if self.judge.makes_calls:
             notice(f"This makes calls: asking {judge} about the labels in {file}.")
         work = partial(audit_labels, labels)
-        audit, why_incomplete = run_sync(self._ask(work, "label", audit_cache(), protocol))
+        audit, why_incomplete = run_sync(self._ask(work, "label", audit_cache()))
         if self.as_json:
             show_json({"judge": judge, "labels": file, **audit.to_json()})
         else:
@@ -55,13 +55,13 @@ class AuditRequest:
         if why_incomplete:
             raise IncompleteError(why_incomplete)
 
-    def give_exam(self, protocol: int) -> None:
+    def give_exam(self) -> None:
         self.judge.require_one()
         judge = self.judge.label
         if self.judge.makes_calls:
             notice(f"This makes about ten calls to {judge}.")
         try:
-            result = run_sync(examine_judge(self.judge, self.engine, protocol, audit_cache()))
+            result = run_sync(examine_judge(self.judge, self.engine, audit_cache()))
         except CallFailedError as error:
             raise IncompleteError(f"{error} Run the same command to go on.") from None
         if self.as_json:
@@ -73,7 +73,7 @@ class AuditRequest:
 
     def search_histories(self, auditor: EvidenceAuditor, cache: Path | None) -> None:
         notice(evidence_forecast(len(auditor.user_ids), self.judge.label, self._bounds(auditor)))
-        audit, why_incomplete = run_sync(self._ask(auditor.audit, "user", cache, auditor.protocol))
+        audit, why_incomplete = run_sync(self._ask(auditor.audit, "user", cache))
         if self.as_json:
             show_json(audit.to_json())
         else:
@@ -97,11 +97,10 @@ class AuditRequest:
         work: Callable[[Engine, Asker], Awaitable[T]],
         noun: str,
         cache: Path | None,
-        protocol: int,
     ) -> tuple[T, str | None]:
         """What `work` gives, and why it must be done again, if it must."""
         async with Engine(self.engine, cache) as engine:
-            asker = Asker(_connect(self.judge, engine, protocol), Progress(noun))
+            asker = Asker(_connect(self.judge, engine), Progress(noun))
             async with showing_progress(asker.progress, engine.meter):
                 return await work(engine, asker), asker.why_incomplete()
 
@@ -109,26 +108,23 @@ class AuditRequest:
 async def examine_judge(
     judge: JudgeSettings,
     settings: EngineSettings,
-    protocol: int,
     cache: Path | None = None,
     mapper: JudgeSettings | None = None,
 ) -> ExamResult:
     """Give the exam through an engine of its own, and show what it spends."""
     progress = Progress("exam", total=1)
     async with Engine(settings, cache) as engine:
-        candidate = _connect(judge, engine, protocol)
-        its_mapper = _connect(mapper, engine, protocol) if mapper else None
+        candidate = _connect(judge, engine)
+        its_mapper = _connect(mapper, engine) if mapper else None
         async with showing_progress(progress, engine.meter):
             result = await examine(candidate, its_mapper)
             progress.done = 1
     return result
 
 
-def _connect(judge: JudgeSettings, engine: Engine, protocol: int) -> Judge:
+def _connect(judge: JudgeSettings, engine: Engine) -> Judge:
     name = judge.require_one()
-    return make_judge(
-        name, protocol, partial(judge.connection.connect, engine, name, judge.sampling)
-    )
+    return make_judge(name, partial(judge.connection.connect, engine, name, judge.sampling))
 
 
 def audit_cache() -> Path:

@@ -12,7 +12,7 @@ from gistbench.cli.help import Decorator, bundled, option, options
 from gistbench.errors import InputError
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.metrics import METRICS
-from gistbench.records.board import PROTOCOL_VERSION
+from gistbench.records.board import PROTOCOL_VERSION, check_runnable
 from gistbench.text import listing
 
 
@@ -31,6 +31,12 @@ def only_one(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> s
     if len(given) > 1:
         raise click.BadParameter("this command takes only one. Run it once for each.")
     return given[0] if given else None
+
+
+def _runnable(_: click.Context, __: click.Parameter, protocol: int | None) -> int | None:
+    if protocol is not None:
+        check_runnable(protocol)
+    return protocol
 
 
 COUNT = click.IntRange(min=0)
@@ -98,7 +104,13 @@ num_users_option = partial(
 )
 seed_option = partial(option, "--seed", metavar="N", type=int, default=42)
 protocol_option = partial(
-    option, "--protocol", metavar="1|2", type=click.IntRange(1, PROTOCOL_VERSION)
+    option,
+    "--protocol",
+    metavar="N",
+    type=int,
+    callback=_runnable,
+    expose_value=False,
+    help=f"Stop unless this is the current protocol, which is {PROTOCOL_VERSION}.",
 )
 holdout_option = partial(
     option, "--holdout", metavar="SHARE", type=Finite(0, 1, min_open=True, max_open=True)

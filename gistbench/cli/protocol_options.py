@@ -125,8 +125,8 @@ board_setting_options: Decorator = options(
     ),
     protocol_option(
         group=_BOARD,
-        help="The prompts and sampling to use. By default 2, unless the store has a protocol 1 "
-        "board with these settings.",
+        expose_value=True,
+        help="Give the current protocol, 2, to start a new board beside one of an older protocol.",
     ),
     _board("--no-judge", is_flag=True, help="Take citations at their word, and measure no IS."),
     no_taxonomy_option(group=_BOARD),

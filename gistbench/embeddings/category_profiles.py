@@ -1,4 +1,4 @@
-"""Protocol 2's MiniLM rules, which compare texts through the default taxonomy's categories.
+"""The MiniLM judge's rules, which compare texts through the default taxonomy's categories.
 
 A post about a goalkeeper has a low cosine with `Sports`, but both are close to the same categories.
 A text's *category profile* says how close it is to each of them. The categories are always the

@@ -7,10 +7,10 @@ from itertools import filterfalse
 
 import numpy as np
 
-from gistbench.embeddings import Matrix, load_minilm, off_loop
+from gistbench.embeddings import Encoder, Matrix, load_minilm, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.category_profiles import ProfileMatcher, ProfileSorter
-from gistbench.embeddings.topics import MEANING_THRESHOLD, Matcher, lexical_matcher, minilm_matcher
+from gistbench.embeddings.topics import MEANING_THRESHOLD, Matcher, lexical_matcher
 from gistbench.judges.registry import LEXICAL, MINILM, MULTILINGUAL
 from gistbench.local import require_extra
 from gistbench.records.taxonomy import Taxonomy
@@ -77,26 +77,22 @@ class EmbeddedJudge:
             )
 
 
-def minilm_judge(protocol: int) -> EmbeddedJudge:
-    """`builtin:minilm` under a protocol's rules. Raises DownloadError if it cannot be had."""
-    name, matcher, meaning = MINILM, minilm_matcher(), load_minilm()
-    if protocol == 1:
-        return EmbeddedJudge(name, matcher, partial(Sorter, meaning=meaning))
-    return EmbeddedJudge(
-        name, ProfileMatcher(meaning, matcher.threshold), partial(ProfileSorter, meaning=meaning)
-    )
+def minilm_judge() -> EmbeddedJudge:
+    """Raises DownloadError if the model cannot be had."""
+    return _judge_by_meaning(MINILM, load_minilm())
 
 
-def lexical_judge(protocol: int) -> EmbeddedJudge:
-    """`builtin:lexical`, whose rules are the same under both protocols."""
+def lexical_judge() -> EmbeddedJudge:
     return EmbeddedJudge(LEXICAL, lexical_matcher(), partial(Sorter, meaning=None))
 
 
-def multilingual_judge(protocol: int) -> EmbeddedJudge:
-    """`builtin:multilingual`, which has MiniLM's protocol 2 rules under both protocols."""
+def multilingual_judge() -> EmbeddedJudge:
     require_extra(MULTILINGUAL)
     from gistbench.local.multilingual import load_multilingual
 
-    meaning = load_multilingual()
+    return _judge_by_meaning(MULTILINGUAL, load_multilingual())
+
+
+def _judge_by_meaning(name: str, meaning: Encoder) -> EmbeddedJudge:
     matcher = ProfileMatcher(meaning, MEANING_THRESHOLD)
-    return EmbeddedJudge(MULTILINGUAL, matcher, partial(ProfileSorter, meaning=meaning))
+    return EmbeddedJudge(name, matcher, partial(ProfileSorter, meaning=meaning))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
-from gistbench.prompts import prompts_of, protocol2
+from gistbench.prompts import protocol2
 from gistbench.prompts.layout import NAME_CHARACTERS, asked_again, shortened
 from gistbench.prompts.replies import read_guesses, read_items, read_mappings
 from gistbench.records.taxonomy import Taxonomy
@@ -26,14 +26,12 @@ class LLMJudge:
     Where an overlong name overflows any question but `relevant`, only its start is shown.
     """
 
-    def __init__(self, chat: Chat, protocol: int) -> None:
-        self._prompts = prompts_of(protocol)
-        self._reads_category_names = protocol > 1
+    def __init__(self, chat: Chat) -> None:
         self._chat = chat
 
     async def relevant(self, interest: str, texts: Sequence[str]) -> list[int] | None:
         def question(_: Sequence[str], part: Sequence[str]) -> Request:
-            return self._prompts.relevance_request(interest, part)
+            return protocol2.relevance_request(interest, part)
 
         try:
             return await self._filter(question, [], texts)
@@ -46,14 +44,14 @@ class LLMJudge:
         )
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(self._prompts.shortlist_request, interests, texts)
+        return await self._filter(protocol2.shortlist_request, interests, texts)
 
     async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
         return await self._filter(protocol2.holdout_request, interests, texts)
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
         try:
-            return await self._pick(self._prompts.retrieve_request(interest, texts, k), len(texts))
+            return await self._pick(protocol2.retrieve_request(interest, texts, k), len(texts))
         except ContextOverflowError as error:
             if len(interest) <= NAME_CHARACTERS:  # the best of each half are not the best of all
                 remedy = "Lower --test-set-size, or give"
@@ -108,7 +106,7 @@ class LLMJudge:
 
         Where the judge answered in its own words, it is shown the categories that have those words.
         """
-        ids_by_name = protocol2.category_spellings(taxonomy) if self._reads_category_names else {}
+        ids_by_name = protocol2.category_spellings(taxonomy)
         mapped: dict[str, int] = {}
         guesses: dict[str, str] = {}
         useless = []
@@ -119,15 +117,14 @@ class LLMJudge:
                 narrowed = protocol2.narrowed_request(missing, words, taxonomy)
                 request = asked_again(narrowed, times - 1)
             else:
-                request = asked_again(self._prompts.categorize_request(missing, taxonomy), times)
+                request = asked_again(protocol2.categorize_request(missing, taxonomy), times)
             answer = await self._answer(request)
             found = read_mappings(answer, len(missing), taxonomy.id_to_name, ids_by_name)
             mapped |= {missing[position]: category for position, category in found.items()}
             if len(found) == len(missing):
                 break
-            if self._reads_category_names:
-                for position, guess in read_guesses(answer, len(missing)).items():
-                    guesses.setdefault(missing[position], guess)
+            for position, guess in read_guesses(answer, len(missing)).items():
+                guesses.setdefault(missing[position], guess)
             useless += [] if found else [request]
         else:
             await self._chat.forget(useless)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gistbench.errors import InputError
-from gistbench.records.board import NO_JUDGE, PROTOCOL_VERSION, SELF_JUDGE, is_llm
+from gistbench.records.board import NO_JUDGE, SELF_JUDGE, is_llm
 from gistbench.text import listing, suggestion
 
 if TYPE_CHECKING:
@@ -35,19 +35,19 @@ def check_judge_name(name: str) -> None:
         )
 
 
-def built_in_judge(name: str, protocol: int = PROTOCOL_VERSION) -> "EmbeddedJudge":
+def built_in_judge(name: str) -> "EmbeddedJudge":
     """Load a built-in judge, downloading its model on first use."""
     from gistbench.judges import embedded
 
-    judge: EmbeddedJudge = getattr(embedded, BUILT_IN_JUDGES[name])(protocol)
+    judge: EmbeddedJudge = getattr(embedded, BUILT_IN_JUDGES[name])()
     return judge
 
 
-def make_judge(name: str, protocol: int, connect: Callable[[], "Chat"]) -> "Judge":
+def make_judge(name: str, connect: Callable[[], "Chat"]) -> "Judge":
     """The built-in judge of this name, or else the language model that `connect` gives."""
     from gistbench.judges.llm import LLMJudge
 
     check_judge_name(name)
     if name in BUILT_IN_JUDGES:
-        return built_in_judge(name, protocol)
-    return LLMJudge(connect(), protocol)
+        return built_in_judge(name)
+    return LLMJudge(connect())

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gistbench.client.calls import Chat, ContextOverflowError, Reply, Request
 from gistbench.client.tasks import together
-from gistbench.prompts import prompts_of
+from gistbench.prompts import protocol2
 from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
 from gistbench.records.board import Board, Entry
@@ -71,10 +71,9 @@ class FreshIds:
 def chunk_requests(
     history: History, entry: Entry, board: Board, object_name: str
 ) -> Iterator[Request]:
-    prompts = prompts_of(board.protocol)
     for start in range(0, len(history.engagements), entry.chunk_size):
         chunk = history.engagements[start : start + entry.chunk_size]
-        yield prompts.extraction_request(chunk, board.rule, object_name, entry.prompt)
+        yield protocol2.extraction_request(chunk, board.rule, object_name, entry.prompt)
 
 
 class LLMProfiler:

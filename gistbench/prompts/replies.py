@@ -52,7 +52,7 @@ def read_items(text: str, count: int) -> list[int] | None:
 
 
 def read_mappings(
-    text: str, count: int, categories: Container[int], ids_by_name: Mapping[str, int] | None = None
+    text: str, count: int, categories: Container[int], ids_by_name: Mapping[str, int]
 ) -> dict[int, int]:
     """Category ids by position, for as many of `count` interests as were validly mapped.
 
@@ -62,7 +62,7 @@ def read_mappings(
     for position, mapping in _mappings(text, count):
         category = _number(given := mapping.get("category"))
         if category not in categories and isinstance(given, str):
-            category = (ids_by_name or {}).get(name_key(given))
+            category = ids_by_name.get(name_key(given))
         if category is not None:
             mapped[position] = category
     return mapped

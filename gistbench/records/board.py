@@ -57,6 +57,15 @@ def is_llm(name: str) -> bool:
     return not reserved and name not in (SELF_JUDGE, NO_JUDGE)
 
 
+def check_runnable(protocol: int) -> None:
+    """Refuse to be asked for any protocol but the current one."""
+    if protocol != PROTOCOL_VERSION:
+        raise InputError(
+            f"This gistbench runs only protocol {PROTOCOL_VERSION}, not {protocol}. Boards of an "
+            f"older one can still be read. Give --protocol {PROTOCOL_VERSION} for a new board."
+        )
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How a model is asked. Without `max_tokens`, the engine chooses the cap and may adapt it.
@@ -203,15 +212,6 @@ class Board:
                 raise InputError(f"{flag} needs a judge. Leave out --no-judge.")
         if self.mapper and self.taxonomy == NO_TAXONOMY:
             raise InputError("--mapper has nothing to map under --no-taxonomy. Leave one out.")
-        if self.protocol == 1 and self.later_settings:
-            raise InputError(
-                f"--{next(iter(self.later_settings))} needs protocol 2. Leave out --protocol 1."
-            )
-
-    @property
-    def later_settings(self) -> dict[str, str]:
-        """The settings in use that protocol 1 does not have, by name."""
-        return _other_departures(self, _SPELLED_IN_SIGNATURE)
 
     @property
     def visible_data(self) -> str:
@@ -235,7 +235,7 @@ class Board:
             "taxonomy": self.taxonomy,
             "rule": rule,
             "is": tests if self.use_judge else "off",
-            **self.later_settings,
+            **_other_departures(self, _SPELLED_IN_SIGNATURE),
             "seed": seed,
             "protocol": str(self.protocol),
         }
@@ -253,6 +253,20 @@ class Board:
     def imported(self) -> bool:
         """Whether it holds verdicts alone, with no histories, citations, tests or settings."""
         return self.protocol == IMPORTED_PROTOCOL
+
+    @property
+    def is_older(self) -> bool:
+        """Whether its protocol no longer runs, so that it can be read but not added to."""
+        return self.protocol < PROTOCOL_VERSION
+
+    def require_current(self, purpose: str) -> None:
+        """Refuse an older board, for a `purpose` that needs its prompts or would add to it."""
+        if self.is_older:
+            origin = "was imported" if self.imported else f"is of protocol {self.protocol}"
+            raise InputError(
+                f"This board {origin}, so it can be read, but not used {purpose}. Make a new one "
+                f"with `gistbench run --protocol {PROTOCOL_VERSION}`."
+            )
 
     @property
     def caveats(self) -> list[str]:
@@ -285,7 +299,7 @@ class Board:
         Each repeat, and each seed above temperature 0, is a sample that reuses no other's replies.
         """
         sampling = entry.sampling
-        if self.protocol == 1 or not (sampling.temperature or entry.repeat > 1):
+        if not (sampling.temperature or entry.repeat > 1):
             return sampling
         return replace(sampling, draw=f"seed {self.seed}, repeat {entry.repeat}")
 

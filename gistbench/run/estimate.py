@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.prices import BATCH_SHARE
 from gistbench.profilers.llm import FreshIds, chunk_requests
-from gistbench.prompts import prompts_of, protocol2
+from gistbench.prompts import protocol2
 from gistbench.records.board import SELF_JUDGE, Board, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.records.usage import Usage, total
@@ -45,6 +45,7 @@ ASSUMPTIONS = (
     "Finished users are left out, but replies in the call cache are not."
 )
 
+_TOKENS_PER_MAPPING = 33
 _NAME = "An interest of some words"
 
 
@@ -110,7 +111,7 @@ def _savings(run: PreparedRun, pending: Mapping[str, list[str]], whole: Usage) -
             return f"about ${share * whole.cost:,.2f} ({share:.0%})"
         return f"about {share:.0%} of the tokens"
 
-    if board.use_judge and board.protocol > 1 and not board.is_sample:
+    if board.use_judge and not board.is_sample:
         sampled = replace(board, is_sample=SUGGESTED_IS_SAMPLE)
         rest = total(_estimate(run, sampled, pending).usage.values())
         share = 1 - (rest.dollars / whole.cost if whole.cost else _tokens(rest) / _tokens(whole))
@@ -152,7 +153,6 @@ def _entry_lines(plan: Plan, board: Board, entry: Entry, users: list[str]) -> It
 
 
 def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Iterator[_Line]:
-    prompts = prompts_of(board.protocol)
     interests = max(len(history.engagements) / ROWS_PER_INTEREST, FEWEST_INTERESTS)
     if plan.is_prompted(entry):
         shown = FreshIds(history, board.seed).history if entry.rename_ids else history
@@ -161,24 +161,25 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
         yield _Line("extract", len(tokens), sum(tokens), interests * TOKENS_PER_INTEREST)
     if plan.taxonomy:
         calls = math.ceil(interests / NAMES_PER_CALL)
-        per_name = 12 if board.protocol == 1 else 33  # protocol 2's answers spell out names
-        request = prompts.categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
-        yield _Line("categorize", calls, calls * request.estimated_tokens, interests * per_name)
+        request = protocol2.categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
+        yield _Line(
+            "categorize", calls, calls * request.estimated_tokens, interests * _TOKENS_PER_MAPPING
+        )
     if not board.use_judge:
         return
     cited = [row.object_text for row in history.engagements[:CITATIONS_PER_INTEREST]]
     checked, verified = interests * SHARE_CHECKED, interests * SHARE_TESTED
-    request = prompts.relevance_request(_NAME, cited)
+    request = protocol2.relevance_request(_NAME, cited)
     yield _Line("relevance", checked, checked * request.estimated_tokens, checked * 20)
 
     blocks = shortlist_blocks(plan.pool, board)
     texts = ([item.text[:SHORTLIST_CHARACTERS] for item in block] for block in blocks)
-    requests = [prompts.shortlist_request([_NAME] * round(verified), block) for block in texts]
+    requests = [protocol2.shortlist_request([_NAME] * round(verified), block) for block in texts]
     yield _Line("shortlist", len(blocks), sum(r.estimated_tokens for r in requests), len(plan.pool))
 
     tested = min(verified, (board.is_sample or math.inf) * INTERESTS_PER_CATEGORY)
     test = [item.text for item in plan.pool[: board.test_set_size]]
-    request = prompts.retrieve_request(_NAME, test, board.max_backing)
+    request = protocol2.retrieve_request(_NAME, test, board.max_backing)
     yield _Line("retrieve", tested, tested * request.estimated_tokens, tested * 20)
 
     if plan.holdout:

@@ -111,8 +111,6 @@ class Plan:
         return self.holdout.visible if self.holdout else self.dataset
 
     def _sample_objects(self, dataset: Dataset, n: int) -> list[Item]:
-        if self.board.protocol == 1:
-            return dataset.sample_objects(n, self.board.seed)
         return dataset.objects_at(draw_by_block(dataset.object_hashes, n, "pool", self.board.seed))
 
     def is_prompted(self, entry: Entry) -> bool:
@@ -129,13 +127,13 @@ class Plan:
         mapper = None
         if name := self.board.mapper:
             key = ChatKey(Role.MAPPER, name, Sampling())
-            mapper = make_judge(name, self.board.protocol, lambda: connect(key))
+            mapper = make_judge(name, lambda: connect(key))
         models = []
         for entry in self.entries:
             profiler, judge = self._profiler(entry, connect), shared_judge
             if self.board.judge == SELF_JUDGE:
                 chat = connect(ChatKey(Role.MODEL, entry.label, self.board.judge_sampling))
-                judge = LLMJudge(chat, self.board.protocol)
+                judge = LLMJudge(chat)
             models.append(ModelRun(entry, profiler, judge, mapper or judge))
         return Pipeline(self.board, self.taxonomy, self.pool, models, self.holdout)
 
@@ -144,7 +142,7 @@ class Plan:
         if name in (SELF_JUDGE, NO_JUDGE):
             return None
         key = ChatKey(Role.JUDGE, name, self.board.judge_sampling)
-        judge = make_judge(name, self.board.protocol, lambda: connect(key))
+        judge = make_judge(name, lambda: connect(key))
         if isinstance(judge, EmbeddedJudge):  # before any model is paid for
             judge.warn_if_unreadable([item.text for item in self.pool])
         return judge

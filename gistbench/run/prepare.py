@@ -22,6 +22,7 @@ from gistbench.records.board import (
     Board,
     Entry,
     Sampling,
+    check_runnable,
     is_llm,
 )
 from gistbench.records.oracle import NO_ORACLE, GivenOracle, Oracle
@@ -36,7 +37,7 @@ from gistbench.run.connections import ClientConnection, url_of
 from gistbench.run.origins import Continuation, check_origins
 from gistbench.run.plan import Plan
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
-from gistbench.store.boards import board_id_of, latest_judged_run
+from gistbench.store.boards import board_id_of, latest_judged_run, list_boards
 from gistbench.store.database import Database
 from gistbench.store.results import settled_users
 from gistbench.store.runs import RunDetails, unfinished_fresh_since
@@ -80,6 +81,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
 
     `db` is the store, if it exists already. It is only read.
     """
+    _check_protocol(settings.protocol, dataset, db)
     users = _users(settings, dataset)
     entries = [_entry(model) for model in settings.models]
     taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
@@ -96,13 +98,10 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         mapper=mapper.name if mapper else None,
         **settings.board,
     )
-    board = _with_protocol(board, settings.protocol, db)
     if oracle and oracle.oracle.judge not in (None, board.judge_label):
         log.warning(
             "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
         )
-    if board.protocol == 1 and any(entry.repeat > 1 for entry in entries):
-        raise InputError("--repeats needs protocol 2. Give --protocol 2.")
     holdout = hold_out(dataset, board.holdout) if board.holdout else None
     predictions = {
         entry.label: _predictions(model, holdout.visible if holdout else dataset, users)
@@ -126,17 +125,18 @@ def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
     return list(settings.user_ids)
 
 
-def _with_protocol(board: Board, asked: int | None, db: Database | None) -> Board:
-    """The board under the protocol asked for; else a stored protocol 1 board; else the latest."""
+def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) -> None:
+    """Nobody pays for a new board in the belief that they are continuing an older one."""
     if asked is not None:
-        if not 1 <= asked <= PROTOCOL_VERSION:
-            raise InputError(f"There is no protocol {asked}. Give 1 or 2.")
-        return replace(board, protocol=asked)
-    if db and not board.later_settings and board_id_of(db, first := replace(board, protocol=1)):
-        what = "chooses the newer one" if board_id_of(db, board) else "starts a new board"
-        log.info("Continuing this store's protocol 1 board. --protocol 2 %s.", what)
-        return first
-    return board
+        check_runnable(asked)
+    elif db:
+        own = [stored for stored in list_boards(db) if stored.board.data == dataset.digest]
+        if own and all(stored.board.is_older for stored in own):
+            raise InputError(
+                f"The results on {dataset.name} in {db.path} are of protocol "
+                f"{own[0].board.protocol}, which can be read but not added to. --protocol "
+                f"{PROTOCOL_VERSION} starts a new board, whose calls are paid for again."
+            )
 
 
 # The entries

@@ -12,7 +12,6 @@ import tomli_w
 from gistbench.data import Layout
 from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
 from gistbench.download import HUB_PREFIX, is_bundled, is_dataset_name
-from gistbench.errors import InputError
 from gistbench.records.board import Board, Entry, Sampling, is_llm
 from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.rule import EvidenceRule
@@ -55,11 +54,17 @@ def options_to_repeat(run: PreparedRun) -> Options:
 
 def study_of_store(db: Database) -> str:
     """A study file for the boards that share the judge of the one run last. It holds no key."""
-    every = [stored for stored in find_boards(db) if not stored.board.imported]
+    found = find_boards(db)
+    every = [stored for stored in found if not stored.board.is_older]
     if not every:
-        raise InputError(f"{db.path} holds only imported results, whose settings are unknown.")
+        found[0].board.require_current("for a study")
     latest = every[0]
     notes = ["Name each endpoint's key with api_key_env, where it needs one."]
+    notes += [
+        f"Board {stored.id} is left out: it was imported, or is of an older protocol."
+        for stored in found
+        if stored.board.is_older
+    ]
     datasets: dict[str, Options] = {}
     boards = []
     for stored in every:  # the latest first, so that its settings of a dataset win

@@ -46,11 +46,7 @@ Objects = Mapping[str, Engagement]
 
 def choose_teachers(stored: StoredBoard, models: Sequence[str]) -> list[Entry]:
     """The entries named, in that order; else all but the controls, with the baselines last."""
-    if stored.board.imported:
-        raise InputError(
-            f"Board {stored.id} was imported, so it has no histories or citations to train on. "
-            "Choose a board that `gistbench run` made."
-        )
+    stored.board.require_current("for training examples")
     if not models:
         teachers = [entry for entry in stored.entries.values() if not entry.is_control]
         if not teachers:

@@ -1,6 +1,5 @@
 """Stage 3: is an interest sharp enough to find its own items among distractors?"""
 
-import random
 from collections.abc import Sequence
 from itertools import islice
 
@@ -11,7 +10,7 @@ from gistbench.records.engagement import Item
 from gistbench.records.evidence import Counters, Finding, RetrievalTest, Specificity
 from gistbench.records.taxonomy import Category
 from gistbench.sampling import draw, id_hashes, shuffled, split_into_blocks
-from gistbench.seeds import digest, seeded
+from gistbench.seeds import digest
 from gistbench.text import name_key
 
 SHORTLIST_CHARACTERS = 200
@@ -50,12 +49,7 @@ async def measure_specificity(
             return
         # The model is not in the seed: the same interest gets the same test, whoever named it.
         seed = ("test", board.seed, user_id, name_key(finding.name))
-        if board.protocol == 1:
-            items, answers = _protocol_1_test(
-                finding, kept.items, removed.items, board, seeded(*seed)
-            )
-        else:
-            items, answers = _build_test(finding, kept, removed, board, seed)
+        items, answers = _build_test(finding, kept, removed, board, seed)
         chosen = await judge.retrieve(finding.name, [item.text for item in items], len(answers))
         counters.count_question(chosen)
         shown, picks = [item.object_id for item in items], None
@@ -76,8 +70,6 @@ def _tested_categories(verified: Sequence[Finding], user_id: str, board: Board) 
 
 def shortlist_blocks(pool: Sequence[Item], board: Board) -> list[Sequence[Item]]:
     """The pool, in the blocks that the judge is asked about."""
-    if board.protocol == 1:
-        return [pool[n : n + _LARGEST_BLOCK] for n in range(0, len(pool), _LARGEST_BLOCK)]
     hashes = id_hashes(item.object_id for item in pool)
     blocks = split_into_blocks(hashes, _BLOCK_SIZE, _LARGEST_BLOCK, "pool", board.seed)
     return [[pool[at] for at in block] for block in blocks]
@@ -120,18 +112,3 @@ def _build_test(
     # Another seed, since the distractors' hashes are the lowest, and would give the answers away.
     order = draw(list(texts), len(texts), "order", *seed)
     return [Item(id_, texts[id_]) for id_ in order], answers
-
-
-def _protocol_1_test(
-    finding: Finding, kept: list[Item], removed: list[Item], board: Board, rng: random.Random
-) -> tuple[list[Item], list[str]]:
-    """The same, drawn by position, so that any change to the pool changes every test."""
-    cited = {citation.object_id: citation.text for citation in finding.citations}
-    answers = rng.sample(list(cited), min(board.max_backing, len(cited)))
-    items = [Item(id_, cited[id_]) for id_ in answers]
-    for source in (kept, removed):  # removed objects return only where too few were kept
-        if room := board.test_set_size - len(items):
-            drawn = rng.sample(source, min(room + len(cited), len(source)))
-            items += [item for item in drawn if item.object_id not in cited][:room]
-    rng.shuffle(items)
-    return items, answers

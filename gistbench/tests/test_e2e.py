@@ -44,13 +44,11 @@ def test_broken_replies_are_the_models_failures(cli):
     assert "Paid for" not in cli("run", *arguments, *ENDPOINT).stderr
 
 
-@pytest.mark.skipif(not IS_TINY, reason="needs a model that cannot judge")
-def test_a_judges_unusable_replies_are_unjudged(cli):
+def test_a_judges_cut_replies_are_unjudged(cli):
     log = write_rows("log.csv", CHESS + SURFING)
     Path("t.csv").write_text("category_id,category_name\n701,Board games\n802,Water sports\n")
     mine = predict({"u": {"Chess openings": [row[1] for row in CHESS]}})
-    options = ("--taxonomy", "t.csv", "--judge", MODEL, "--judge-max-tokens", 48)
-    options += ("--protocol", 1)  # under protocol 2's bounded schemas, even this model is readable
+    options = ("--taxonomy", "t.csv", "--judge", MODEL, "--judge-max-tokens", 2)
     result = cli("run", "-d", log, *mine, *options, *ENDPOINT, exit_code=3)
     assert "unjudged" in result.stderr
     [(finished, unjudged)] = query("SELECT finished, unjudged FROM results")
@@ -76,7 +74,7 @@ def test_an_overflowing_chunk_names_the_flag(cli):
 def test_an_overflowing_list_is_split_for_the_judge():
     async def ask():
         async with Engine(EngineSettings()) as engine:
-            judge = LLMJudge(engine.connect(MODEL, Address(URL, KEY), Sampling(max_tokens=32)), 2)
+            judge = LLMJudge(engine.connect(MODEL, Address(URL, KEY), Sampling(max_tokens=32)))
             await judge.relevant("Chess", [row[2] for row in long_rows(4)])
             return engine.meter.spent["relevance", MODEL]
 

@@ -251,7 +251,7 @@ def test_a_store_prints_the_study_that_makes_it_again(cli, study, server, second
 
 
 def test_so_does_a_store_of_separate_commands(cli, run, server):
-    run("-m", "strong", "-m", "weak", "--judge", "judge", "-n", 3, "--protocol", 1)
+    run("-m", "strong", "-m", "weak", "--judge", "judge", "-n", 3)
     run(*predict({"u0": {"Chess videos": ["chess-0-0"]}}), "-n", 3)
     Path("again.toml").write_text(cli("study", "--from-store", "r.db").stdout)
     server.calls.clear()

@@ -29,7 +29,7 @@ from gistbench.cli.options import (
 )
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
-from gistbench.records.board import PROTOCOL_VERSION, Sampling
+from gistbench.records.board import Sampling
 from gistbench.records.contamination import (
     DEFAULT_QUESTIONS,
     FEWEST_QUESTIONS,
@@ -98,7 +98,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     help="A table of interest, object_text and relevant; or of interest and category_id.",
 )
 @taxonomy_option(group=_LABELS, help="What the labels' category ids mean.")
-@protocol_option(group=_LABELS, default=PROTOCOL_VERSION, help="Whose prompts and rules to use.")
+@protocol_option(group=_LABELS)
 @asking_options
 def judge(
     *,
@@ -110,7 +110,6 @@ def judge(
     exam: bool,
     labels: str | None,
     taxonomy: str | None,
-    protocol: int,
     **asking: Any,
 ) -> None:
     """Compare two judges, or check one with an exam or a file of labels.
@@ -129,10 +128,10 @@ def judge(
     request = AuditRequest(*asking_settings(asking), as_json)
     names_no_board = all(value is None for value in (results_db, dataset, board_id, against))
     if exam and names_no_board and not (labels or taxonomy):
-        request.give_exam(protocol)
+        request.give_exam()
         return
     if labels and names_no_board and not exam:
-        request.check_against_labels(labels, taxonomy, protocol)
+        request.check_against_labels(labels, taxonomy)
         return
     if not results_db or exam or labels or request.judge.name or taxonomy:
         raise InputError(
@@ -173,7 +172,7 @@ def evidence(
     Only cited negatives count in the score, so a topic that was skipped 30 times and watched 3 can
     verify. This makes calls to the judge, whose replies are cached. It changes no score.
     """
-    from gistbench.audits.evidence import EvidenceAuditor, check_has_histories
+    from gistbench.audits.evidence import EvidenceAuditor
     from gistbench.cli.auditing import AuditRequest
     from gistbench.report.usage import estimate_table
     from gistbench.run.connections import url_of
@@ -187,7 +186,7 @@ def evidence(
     given, engine = asking_settings(asking)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
-        check_has_histories(stored)
+        stored.board.require_current("for an audit of its evidence")
         judge = given.or_that_of(stored.board)
         judge.require_one()
         request = AuditRequest(judge, engine, as_json)

@@ -150,7 +150,7 @@ def _examine(judge: "JudgeSettings", run: "PreparedRun", *, required: bool) -> l
 
     engine, mapper = run.settings.engine, run.settings.mapper
     try:
-        result = run_sync(examine_judge(judge, engine, run.plan.board.protocol, mapper=mapper))
+        result = run_sync(examine_judge(judge, engine, mapper=mapper))
     except GistbenchError as error:
         if required:
             raise

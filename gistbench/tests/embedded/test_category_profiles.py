@@ -1,13 +1,14 @@
-"""What protocol 2 changes in `builtin:minilm`, and what protocol 1 keeps."""
+"""How `builtin:minilm` compares texts through the default taxonomy's categories."""
 
 import asyncio
 
 import numpy as np
 import pytest
 
+from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.category_profiles import _FIELDS, ProfileMatcher, _profile, breadth_of
+from gistbench.embeddings.topics import minilm_matcher
 from gistbench.judges.embedded import minilm_judge
-from gistbench.judges.registry import built_in_judge
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 
 run = asyncio.run
@@ -29,7 +30,7 @@ def matcher(minilm):
 
 @pytest.fixture
 def judge(minilm):
-    return minilm_judge(2)
+    return minilm_judge()
 
 
 def test_a_profile_worked_out_by_hand():
@@ -119,15 +120,13 @@ def test_names_reach_the_broad_sections_of_a_taxonomy_without_hints(judge):
     ],
     ids=["with hints", "fine"],
 )
-def test_other_taxonomies_are_read_as_under_protocol_1(judge, taxonomy):
+def test_other_taxonomies_are_read_without_the_default_domains(judge, minilm, taxonomy):
     names = ["Bluegrass", "Reggae", "Quilting", "Eyeliner"]
-    assert run(judge.categorize(names, taxonomy)) == run(
-        minilm_judge(1).categorize(names, taxonomy)
-    )
+    assert run(judge.categorize(names, taxonomy)) == Sorter(taxonomy, minilm).categorize(names)
 
 
 @pytest.mark.minilm
-def test_protocol_1_keeps_its_verdicts(minilm):
-    for judge in (minilm_judge(1), built_in_judge("builtin:minilm", protocol=1)):
-        assert [run(judge.relevant(topic, TEXTS)) for topic in POSTS] == [[], [], [], [], [4]]
-        assert run(judge.categorize(["Bluegrass"], SECTIONS)) == [2]
+def test_the_matcher_of_cite_and_the_baselines_uses_no_category_profiles(minilm):
+    matcher = minilm_matcher()
+    about = matcher.scores(list(POSTS), TEXTS) >= matcher.threshold
+    assert [row.nonzero()[0].tolist() for row in about] == [[], [], [], [], [4]]

@@ -17,7 +17,7 @@ from gistbench.embeddings import minilm as module
 from gistbench.embeddings.minilm import VectorCache
 
 TEXTS = ["a dog", "a cat", "a puppy in the park", "tax law", "stock prices fell on Monday"]
-LOAD = "from gistbench.judges.embedded import minilm_judge; minilm_judge(2)"
+LOAD = "from gistbench.judges.embedded import minilm_judge; minilm_judge()"
 
 
 class CountingNetwork:

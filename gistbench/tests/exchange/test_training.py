@@ -57,7 +57,6 @@ def run_printed(cli, result, server):
     "options",
     [
         ("--chunk-size", 9),
-        ("--protocol", 1),
         ("--holdout", 0.3, "--chunk-size", 9),
         ("--max-history", 13, "--chunk-size", 9, "--object-name", "recipe"),
         ("--prompt", "mine.txt", "--threshold", "min-implicit=4"),

@@ -143,11 +143,8 @@ def test_a_profile_that_is_out_of_date_no_longer_saw_the_future(held_out, cli):
     assert board(cli)["saw_future"] == {}
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"), [(["--no-judge"], "needs a judge"), (["--protocol", 1], "protocol 2")]
-)
-def test_what_cannot_go_with_it_is_refused(held_out, server, flags, message):
-    assert message in held_out("-m", "strong", *flags, exit_code=2).stderr
+def test_it_needs_a_judge(held_out, server):
+    assert "needs a judge" in held_out("-m", "strong", "--no-judge", exit_code=2).stderr
     assert not server.calls
 
 

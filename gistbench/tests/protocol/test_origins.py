@@ -230,10 +230,7 @@ def test_a_label_names_an_entry_that_still_counts_as_its_model(run, scores):
     assert "takes one -m" in run("-m", "a", "-m", "b", "--label", "x", exit_code=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("flags", "calls"),
-    [((), 4), (("--temperature", 0.7), 8), (("--temperature", 0.7, "--protocol", 1), 4)],
-)
+@pytest.mark.parametrize(("flags", "calls"), [((), 4), (("--temperature", 0.7), 8)])
 def test_a_second_seed_samples_again_above_temperature_0(run, server, flags, calls):
     for seed in (1, 2, 2):
         run("-m", "strong", "--judge", "judge", "--seed", seed, *flags)

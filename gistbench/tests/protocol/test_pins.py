@@ -1,22 +1,12 @@
 """What must not change by accident. If a prompt or a test changes, bump `PROTOCOL_VERSION`."""
 
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 
 import pytest
 
 from gistbench.client.cache import call_key
 from gistbench.records.board import Board, Entry, Sampling
 from gistbench.records.rule import EvidenceRule
-from gistbench.seeds import digest
-from gistbench.tests.stores import THREE
-
-
-def test_the_prompts_of_protocol_1(run, server):
-    Path("t.csv").write_text("category_id,category_name\n1,Games\n2,Sports\n3,Arts\n")
-    run(*THREE, "--taxonomy", "t.csv", "--protocol", 1)
-    prompts = digest(sorted(call.key for call in server.calls))
-    assert prompts[:16] == "806abedad3b138ae"
 
 
 def test_a_cache_key():

@@ -130,7 +130,7 @@ def test_a_judge_that_maps_in_its_own_words_chooses_among_the_categories_that_ha
         asked.append(request)
         return Reply(json.dumps({"mappings": replies[len(asked) - 1]}))
 
-    judge = LLMJudge(SimpleNamespace(ask=ask), protocol=2)
+    judge = LLMJudge(SimpleNamespace(ask=ask))
     assert asyncio.run(judge.categorize(["Naruto", "Yankees"], taxonomy)) == [1, 4]
     first, second = asked
     assert as_received(second).items == [("0", "Yankees")]
@@ -140,15 +140,14 @@ def test_a_judge_that_maps_in_its_own_words_chooses_among_the_categories_that_ha
     assert "enum" in json.dumps(second.schema) and "enum" not in json.dumps(first.schema)
 
 
-@pytest.mark.parametrize("protocol", [1, 2])
 @pytest.mark.parametrize("stage", ["relevance", "categorize", "shortlist", "retrieve"])
-def test_a_judges_reply_that_was_cut_off_is_no_verdict(run, server, stage, protocol):
+def test_a_judges_reply_that_was_cut_off_is_no_verdict(run, server, stage):
     def cut_after_a_whole_answer(call):
         return completion(call, answer(call), finish="length") if call.stage == stage else None
 
     write_rows("log.csv", CHESS)
     server.behave = cut_after_a_whole_answer
-    run(*predict({"u": {"Chess": CHESS_IDS}}), "--judge", "j", "--protocol", protocol, exit_code=3)
+    run(*predict({"u": {"Chess": CHESS_IDS}}), "--judge", "j", exit_code=3)
     assert query("SELECT unjudged FROM results") == [(1,)]
 
 
@@ -163,17 +162,11 @@ def with_context(characters):
     return behave
 
 
-@pytest.mark.parametrize("options", [("--protocol", 1), ("--protocol", 2)])
-def test_a_name_that_overflows_the_judge_fails_alone(run, server, options):
+def test_a_name_that_overflows_the_judge_fails_alone(run, server):
     long_name = "Chess " * 3500 + "again"
     write_rows("log.csv", CHESS)
     server.behave = with_context(16_000)
-    command = (
-        *predict({"u": {"Chess": CHESS_IDS, long_name: CHESS_IDS}}),
-        "--judge",
-        "j",
-        *options,
-    )
+    command = (*predict({"u": {"Chess": CHESS_IDS, long_name: CHESS_IDS}}), "--judge", "j")
     assert "21,005 characters" in run(*command).stderr
     found = findings_of("mine", "u")
     assert (found["Chess"].verified, found["Chess"].specificity) == (True, (4, 4, 4))

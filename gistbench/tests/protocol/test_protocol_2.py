@@ -1,4 +1,4 @@
-"""Protocol 2: which board a run goes on, draws by hash, `--is-sample` and `--mapper`."""
+"""Which board a run goes on, draws by hash, `--is-sample` and `--mapper`."""
 
 import json
 from collections import Counter
@@ -20,29 +20,54 @@ def tokens(calls):
     return sum(len(message["content"]) for call in calls for message in call.body["messages"])
 
 
-def test_a_stored_protocol_1_board_is_continued_unless_another_is_asked_for(run, server):
-    run("-m", "strong", "--protocol", 1)
+def make_older(store="r.db"):
+    query(
+        "UPDATE boards SET settings = json_set(settings, '$.protocol', 1), "
+        "signature = replace(signature, 'protocol:2', 'protocol:1')",
+        store=store,
+    )
+
+
+@pytest.mark.parametrize("flags", [(), ("--seed", 7), ("--is-sample", 2), ("--dry-run",)])
+def test_a_dataset_with_only_older_boards_needs_the_protocol_named_once(run, server, flags):
+    run("-m", "strong")
+    make_older()
     server.calls.clear()
-    assert "--protocol 2 starts a new board" in run("-m", "strong").stderr
+    assert "--protocol 2 starts a new board" in run("-m", "weak", *flags, exit_code=2).stderr
     assert (protocols(), server.calls) == ([1], [])
     run("-m", "strong", "--protocol", 2)
-    run("-m", "strong", "--is-sample", 2)
-    run("-m", "strong", "--seed", 7)
-    assert protocols() == [1, 2, 2, 2]
+    run("-m", "weak", *flags)
+    assert protocols()[:2] == [1, 2]
+    assert query("SELECT label FROM entries WHERE board_id = 1") == [("strong",)]
 
 
-def test_only_protocol_1_tells_a_model_to_cite_negatives(run, server):
-    for protocol in (1, 2):
-        run("-m", "strong", "-n", 1, "--protocol", protocol)
-    told = ["negative ones too" in call.key for call in server.stages("extract")]
-    assert told == [True, False]
+def test_an_older_board_does_not_stop_a_run_on_another_dataset(run):
+    run("-m", "strong")
+    make_older()
+    write_log(users=3)
+    run("-m", "strong")
+    assert protocols() == [1, 2]
 
 
-def test_merge_names_the_protocol_where_shards_differ_in_that_alone(cli, server, log):
-    for number in (1, 2):
-        shard = ("--shard", f"{number}/2", "--protocol", number, "--results-db", f"{number}.db")
-        cli("run", "-d", log, "--base-url", server.url, "-m", "strong", *shard)
-    assert "--protocol 1" in cli("merge", "1.db", "2.db", "--results-db", "all.db").stderr
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("export", "--training", "t.jsonl", "--results-db", "r.db"),
+        ("audit", "evidence", "--results-db", "r.db"),
+        ("cite", "--judge", "builtin:lexical", "--results-db", "r.db"),
+        ("study", "--from-store", "r.db"),
+    ],
+)
+def test_what_rebuilds_or_adds_to_an_older_board_refuses_it(cli, run, server, command):
+    run("-m", "strong", "--judge", "builtin:lexical")
+    make_older()
+    assert "is of protocol 1" in cli(*command, exit_code=2).stderr
+    assert query("SELECT * FROM rated_profiles") == []
+
+
+@pytest.mark.parametrize("command", [("prompt",), ("audit", "judge", "--exam")])
+def test_no_command_uses_an_older_protocols_prompts(cli, command):
+    assert "runs only protocol 2" in cli(*command, "--protocol", 1, exit_code=2).stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--holdout", 0.2)])
@@ -144,7 +169,8 @@ def test_the_judge_as_its_own_mapper_is_the_same_board(run):
         (["--mapper", "self"], "cannot be self"),
         (["--mapper", "m", "--no-taxonomy"], "nothing to map"),
         (["--is-sample", 3, "--no-judge"], "needs a judge"),
-        (["--is-sample", 3, "--protocol", 1], "--is-sample needs protocol 2"),
+        (["--protocol", 1], "runs only protocol 2"),
+        (["--protocol", 3], "runs only protocol 2"),
     ],
 )
 def test_bad_settings_are_refused_before_any_call(run, server, flags, message):

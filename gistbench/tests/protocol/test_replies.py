@@ -113,7 +113,7 @@ def test_a_truncated_array_keeps_exactly_its_whole_interests(profile, opening, d
 def test_no_text_crashes_a_reader(text):
     read_interests(text)
     assert set(read_items(text, 2) or ()) <= {0, 1}
-    assert set(read_mappings(text, 2, {1}).values()) <= {1}
+    assert set(read_mappings(text, 2, {1}, {}).values()) <= {1}
 
 
 @pytest.mark.parametrize(
@@ -157,8 +157,8 @@ def test_a_judges_picks(text, picks):
 def test_only_valid_mappings_are_kept():
     pairs = [(0, 31), ("1", "7"), (2, 999), (9, 31), (None, 7)]
     text = json.dumps({"mappings": [{"interest": n, "category": id_} for n, id_ in pairs]})
-    assert read_mappings(text, 3, {7, 31}) == {0: 31, 1: 7}
-    assert read_mappings('{"mappings": [{"interest": 0, "category": 3', 1, {3, 31}) == {}
+    assert read_mappings(text, 3, {7, 31}, {}) == {0: 31, 1: 7}
+    assert read_mappings('{"mappings": [{"interest": 0, "category": 3', 1, {3, 31}, {}) == {}
 
 
 scalars = (
@@ -214,7 +214,7 @@ def test_damaged_replies_crash_no_reader():
         for interest in extraction.interests if extraction else ():
             "".join([interest.name, *interest.item_ids]).encode()
         assert set(read_items(text, 2) or ()) <= {0, 1}
-        assert set(read_mappings(text, 2, {1}).values()) <= {1}
+        assert set(read_mappings(text, 2, {1}, {}).values()) <= {1}
 
 
 FIELDS = (

@@ -166,13 +166,12 @@ def test_unverified_interests_remove_nothing_and_uncited_ones_score_zero(chess):
     assert (found["Chess again"].specificity, found["Jazz"].specificity) == ((0, 0, 0), None)
 
 
-@pytest.mark.parametrize(("protocol", "blocks"), [(1, 3), (2, 16)])
-def test_the_shortlist_sees_the_pool_in_blocks_of_cut_texts(chess, server, protocol, blocks):
+def test_the_shortlist_sees_the_pool_in_blocks_of_cut_texts(chess, server):
     rows = [("v", f"o{n}", f"jazz {n} " + "x" * 300, IP) for n in range(500)]
-    chess(rows, "--pool-size", 450, "--protocol", protocol)
+    chess(rows, "--pool-size", 450)
     calls = server.stages("shortlist")
     sizes = [len(call.items) for call in calls]
-    assert (len(sizes), sum(sizes)) == (blocks, 450)
+    assert (len(sizes), sum(sizes)) == (16, 450)
     assert max(sizes) <= 200
     assert max(len(text) for call in calls for _, text in call.items) == 200
 
