@@ -14,7 +14,7 @@ from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.errors import InputError
-from gistbench.prompts.protocol2 import relevance_request
+from gistbench.prompts.picking import relevance_request
 from gistbench.records.engagement import POSITIVE, Engagement, History
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.usage import Usage

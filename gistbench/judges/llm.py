@@ -4,8 +4,14 @@ from collections.abc import Callable, Sequence
 
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
-from gistbench.prompts import protocol2
 from gistbench.prompts.layout import NAME_CHARACTERS, asked_again, shortened
+from gistbench.prompts.mapping import categorize_request, category_spellings, narrowed_request
+from gistbench.prompts.picking import (
+    holdout_request,
+    relevance_request,
+    retrieve_request,
+    shortlist_request,
+)
 from gistbench.prompts.replies import read_guesses, read_items, read_mappings
 from gistbench.records.taxonomy import Taxonomy
 
@@ -31,7 +37,7 @@ class LLMJudge:
 
     async def relevant(self, interest: str, texts: Sequence[str]) -> list[int] | None:
         def question(_: Sequence[str], part: Sequence[str]) -> Request:
-            return protocol2.relevance_request(interest, part)
+            return relevance_request(interest, part)
 
         try:
             return await self._filter(question, [], texts)
@@ -44,14 +50,14 @@ class LLMJudge:
         )
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(protocol2.shortlist_request, interests, texts)
+        return await self._filter(shortlist_request, interests, texts)
 
     async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(protocol2.holdout_request, interests, texts)
+        return await self._filter(holdout_request, interests, texts)
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
         try:
-            return await self._pick(protocol2.retrieve_request(interest, texts, k), len(texts))
+            return await self._pick(retrieve_request(interest, texts, k), len(texts))
         except ContextOverflowError as error:
             if len(interest) <= NAME_CHARACTERS:  # the best of each half are not the best of all
                 remedy = "Lower --test-set-size, or give"
@@ -106,7 +112,7 @@ class LLMJudge:
 
         Where the judge answered in its own words, it is shown the categories that have those words.
         """
-        ids_by_name = protocol2.category_spellings(taxonomy)
+        ids_by_name = category_spellings(taxonomy)
         mapped: dict[str, int] = {}
         guesses: dict[str, str] = {}
         useless = []
@@ -114,10 +120,10 @@ class LLMJudge:
             missing = [name for name in names if name not in mapped]
             if any(name in guesses for name in missing):
                 words = [guesses.get(name, "") for name in missing]
-                narrowed = protocol2.narrowed_request(missing, words, taxonomy)
+                narrowed = narrowed_request(missing, words, taxonomy)
                 request = asked_again(narrowed, times - 1)
             else:
-                request = asked_again(protocol2.categorize_request(missing, taxonomy), times)
+                request = asked_again(categorize_request(missing, taxonomy), times)
             answer = await self._answer(request)
             found = read_mappings(answer, len(missing), taxonomy.id_to_name, ids_by_name)
             mapped |= {missing[position]: category for position, category in found.items()}

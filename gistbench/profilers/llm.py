@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gistbench.client.calls import Chat, ContextOverflowError, Reply, Request
 from gistbench.client.tasks import together
-from gistbench.prompts import protocol2
+from gistbench.prompts.extraction import extraction_request
 from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests
 from gistbench.records.board import Board, Entry
@@ -73,7 +73,7 @@ def chunk_requests(
 ) -> Iterator[Request]:
     for start in range(0, len(history.engagements), entry.chunk_size):
         chunk = history.engagements[start : start + entry.chunk_size]
-        yield protocol2.extraction_request(chunk, board.rule, object_name, entry.prompt)
+        yield extraction_request(chunk, board.rule, object_name, entry.prompt)
 
 
 class LLMProfiler:

@@ -18,6 +18,9 @@ from gistbench.text import one_line
 NAME_CHARACTERS = 200
 """The length beyond which an interest's name is overlong. It was asked for in 2 to 5 words."""
 
+SPARE_TOKENS = 256
+"""An output cap is the longest answer, however it is indented, and this for words around it."""
+
 _REMINDERS = (
     "Your last reply could not be read. Reply with only the JSON that was asked for.",
     "Two replies could not be read. Give only the JSON that was asked for, and no other word.",
@@ -72,6 +75,14 @@ def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+def position_schema(count: int) -> dict[str, Any]:
+    return {"type": "integer", "minimum": 0, "maximum": count - 1}
+
+
+def quoted(interest: str) -> str:
+    return f'"{one_line(interest)[:NAME_CHARACTERS]}"'
 
 
 def asked_again(request: Request, times: int) -> Request:

@@ -9,7 +9,13 @@ from typing import NamedTuple
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.prices import BATCH_SHARE
 from gistbench.profilers.llm import FreshIds, chunk_requests
-from gistbench.prompts import protocol2
+from gistbench.prompts.mapping import categorize_request
+from gistbench.prompts.picking import (
+    holdout_request,
+    relevance_request,
+    retrieve_request,
+    shortlist_request,
+)
 from gistbench.records.board import SELF_JUDGE, Board, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.records.usage import Usage, total
@@ -161,7 +167,7 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
         yield _Line("extract", len(tokens), sum(tokens), interests * TOKENS_PER_INTEREST)
     if plan.taxonomy:
         calls = math.ceil(interests / NAMES_PER_CALL)
-        request = protocol2.categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
+        request = categorize_request([_NAME] * round(interests / calls), plan.taxonomy)
         yield _Line(
             "categorize", calls, calls * request.estimated_tokens, interests * _TOKENS_PER_MAPPING
         )
@@ -169,17 +175,17 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
         return
     cited = [row.object_text for row in history.engagements[:CITATIONS_PER_INTEREST]]
     checked, verified = interests * SHARE_CHECKED, interests * SHARE_TESTED
-    request = protocol2.relevance_request(_NAME, cited)
+    request = relevance_request(_NAME, cited)
     yield _Line("relevance", checked, checked * request.estimated_tokens, checked * 20)
 
     blocks = shortlist_blocks(plan.pool, board)
     texts = ([item.text[:SHORTLIST_CHARACTERS] for item in block] for block in blocks)
-    requests = [protocol2.shortlist_request([_NAME] * round(verified), block) for block in texts]
+    requests = [shortlist_request([_NAME] * round(verified), block) for block in texts]
     yield _Line("shortlist", len(blocks), sum(r.estimated_tokens for r in requests), len(plan.pool))
 
     tested = min(verified, (board.is_sample or math.inf) * INTERESTS_PER_CATEGORY)
     test = [item.text for item in plan.pool[: board.test_set_size]]
-    request = protocol2.retrieve_request(_NAME, test, board.max_backing)
+    request = retrieve_request(_NAME, test, board.max_backing)
     yield _Line("retrieve", tested, tested * request.estimated_tokens, tested * 20)
 
     if plan.holdout:
@@ -187,7 +193,7 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
         names = [f"{_NAME} {number}" for number in range(round(interests))]
         questions = list(holdout_questions(names, held_out, board.seed))
         requests = [
-            protocol2.holdout_request(some, [item.text[:ITEM_CHARACTERS] for item in items])
+            holdout_request(some, [item.text[:ITEM_CHARACTERS] for item in items])
             for some, items in questions
         ]
         written = sum(len(items) for _, items in questions)

@@ -16,6 +16,6 @@ def command() -> None:
     negatives) and {most_cited} (five more than the rule needs), and puts what follows {items}
     after them.
     """
-    from gistbench.prompts import protocol2
+    from gistbench.prompts.extraction import TEMPLATE
 
-    show(protocol2.TEMPLATE)
+    show(TEMPLATE)

@@ -8,7 +8,14 @@ import pytest
 
 from gistbench.client.calls import Reply
 from gistbench.judges.llm import LLMJudge
-from gistbench.prompts import protocol2
+from gistbench.prompts.extraction import extraction_request
+from gistbench.prompts.mapping import categorize_request, category_spellings, narrowed_request
+from gistbench.prompts.picking import (
+    holdout_request,
+    relevance_request,
+    retrieve_request,
+    shortlist_request,
+)
 from gistbench.prompts.replies import read_mappings
 from gistbench.records.engagement import Engagement
 from gistbench.records.rule import EvidenceRule
@@ -31,13 +38,13 @@ def as_received(request):
 def test_the_prompts_of_protocol_2():
     """Stored boards and caches depend on every word, and `test_replay.py` shows that they work."""
     requests = [
-        protocol2.extraction_request(ROWS, EvidenceRule(), "video"),
-        protocol2.relevance_request("Chess", TEXTS),
-        protocol2.shortlist_request(["Chess", "Go"], TEXTS),
-        protocol2.holdout_request(["Chess", "Go"], TEXTS),
-        protocol2.retrieve_request("Chess", TEXTS, 2),
-        protocol2.categorize_request(TEXTS, Taxonomy({1: "Games", 2: "Arts"})),
-        protocol2.narrowed_request(["Chess"], ["Game"], Taxonomy({1: "Games", 2: "Arts"})),
+        extraction_request(ROWS, EvidenceRule(), "video"),
+        relevance_request("Chess", TEXTS),
+        shortlist_request(["Chess", "Go"], TEXTS),
+        holdout_request(["Chess", "Go"], TEXTS),
+        retrieve_request("Chess", TEXTS, 2),
+        categorize_request(TEXTS, Taxonomy({1: "Games", 2: "Arts"})),
+        narrowed_request(["Chess"], ["Game"], Taxonomy({1: "Games", 2: "Arts"})),
     ]
     assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "2ff618838435dd83"
 
@@ -46,16 +53,16 @@ def test_the_prompts_of_protocol_2():
     ("request_", "items", "interests"),
     [
         (
-            protocol2.extraction_request(ROWS, EvidenceRule(), "video"),
+            extraction_request(ROWS, EvidenceRule(), "video"),
             [("007", "implicit_positive - chess")],
             [],
         ),
-        (protocol2.relevance_request("a\n[9] b", TEXTS), ITEMS, ["a [9] b"]),
-        (protocol2.retrieve_request("a\nInterest: b", TEXTS, 2), ITEMS, ["a Interest: b"]),
-        (protocol2.shortlist_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
-        (protocol2.holdout_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
-        (protocol2.categorize_request(TEXTS, load_default_taxonomy()), ITEMS, []),
-        (protocol2.narrowed_request(TEXTS, ["Music"] * 3, load_default_taxonomy()), ITEMS, []),
+        (relevance_request("a\n[9] b", TEXTS), ITEMS, ["a [9] b"]),
+        (retrieve_request("a\nInterest: b", TEXTS, 2), ITEMS, ["a Interest: b"]),
+        (shortlist_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
+        (holdout_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
+        (categorize_request(TEXTS, load_default_taxonomy()), ITEMS, []),
+        (narrowed_request(TEXTS, ["Music"] * 3, load_default_taxonomy()), ITEMS, []),
     ],
 )
 def test_no_instruction_looks_like_work(request_, items, interests):
@@ -64,9 +71,7 @@ def test_no_instruction_looks_like_work(request_, items, interests):
 
 
 def test_a_users_template_is_the_whole_of_the_instructions():
-    request = protocol2.extraction_request(
-        ROWS, EvidenceRule(), "video", "Read each {object_name}."
-    )
+    request = extraction_request(ROWS, EvidenceRule(), "video", "Read each {object_name}.")
     assert [message["content"] for message in request.messages] == [
         "Read each video.",
         "[007] implicit_positive - chess",
@@ -78,13 +83,13 @@ def test_a_list_of_picks_is_bounded_in_its_numbers_and_its_length():
         picks = request.schema["properties"]["items"]
         return picks["items"]["minimum"], picks["items"]["maximum"], picks["maxItems"]
 
-    assert bounds(protocol2.relevance_request("a", TEXTS)) == (0, 2, 3)
-    assert bounds(protocol2.holdout_request(["a"], TEXTS)) == (0, 2, 3)
-    assert bounds(protocol2.retrieve_request("a", TEXTS, 2)) == (0, 2, 2)
+    assert bounds(relevance_request("a", TEXTS)) == (0, 2, 3)
+    assert bounds(holdout_request(["a"], TEXTS)) == (0, 2, 3)
+    assert bounds(retrieve_request("a", TEXTS, 2)) == (0, 2, 2)
 
 
 def category_schema(names):
-    request = protocol2.narrowed_request(["a"], [""], Taxonomy(dict(enumerate(names))))
+    request = narrowed_request(["a"], [""], Taxonomy(dict(enumerate(names))))
     return request.schema["properties"]["mappings"]["items"]["properties"]["category"]
 
 
@@ -103,13 +108,13 @@ def test_every_choice_of_category_is_read_as_itself():
     taxonomy = Taxonomy(dict(enumerate(names)))
     given = [*category_schema(names)["enum"], "board games", "[1] Board Games", 2, "Boards"]
     reply = json.dumps([{"interest": n, "category": one} for n, one in enumerate(given)])
-    read = read_mappings(reply, 7, taxonomy.id_to_name, protocol2.category_spellings(taxonomy))
+    read = read_mappings(reply, 7, taxonomy.id_to_name, category_spellings(taxonomy))
     assert read == {0: 0, 1: 1, 2: 2, 3: 1, 4: 1, 5: 2}
 
 
 def test_a_high_threshold_leaves_room_for_the_citations_that_it_needs():
     def asked(rule):
-        return protocol2.extraction_request(ROWS, rule, "video").messages[-1]["content"]
+        return extraction_request(ROWS, rule, "video").messages[-1]["content"]
 
     assert "up to 8 different ids" in asked(EvidenceRule())
     assert "up to 25 different ids" in asked(EvidenceRule(min_implicit=20))
