@@ -30,31 +30,41 @@ _Class = TypeVar("_Class", bound=type)
 
 
 class _Shape(NamedTuple):
+    only: Sequence[str] = ()
     add: Sequence[str] = ()
     omit: Sequence[str] = ()
     inline: Sequence[str] = ()
     rename: Mapping[str, str] = {}
+    as_list: bool = False
 
 
 def json_shape(
     *,
+    only: Sequence[str] = (),
     add: Sequence[str] = (),
     omit: Sequence[str] = (),
     inline: Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
+    as_list: bool = False,
 ) -> Callable[[_Class], _Class]:
     """Say how a record's JSON differs from its fields. A subclass inherits it, or states its own.
 
+    A name may be a path, such as `usage.cost`. Its key is the last part, and its value is None if
+    any part is.
+
     Args:
+        only: The fields and properties that get a key, in their order. By default, every field.
         add: Properties that get a key too, after the fields.
         omit: Fields that get none.
         inline: Fields or added properties, each a record or a mapping, whose keys stand among this
             record's own. One that is None adds no key.
         rename: The key of each field or added property that is not called by its name.
+        as_list: Give the values alone, as for the two ends of an interval.
     """
+    shape = _Shape(only, add, omit, inline, rename or {}, as_list)
 
     def decorate(record_class: _Class) -> _Class:
-        setattr(record_class, "_json_shape", _Shape(add, omit, inline, rename or {}))  # noqa: B010
+        setattr(record_class, "_json_shape", shape)  # noqa: B010
         return record_class
 
     return decorate
@@ -82,15 +92,17 @@ def as_json(value: object) -> Any:
     return value
 
 
-def _record_as_json(record: object, fields: Sequence[str]) -> dict[str, Any]:
+def _record_as_json(record: object, fields: Sequence[str]) -> dict[str, Any] | list[Any]:
     shape: _Shape = getattr(record, "_json_shape", _Shape())
     document: dict[str, Any] = {}
-    for name in [*fields, *shape.add]:
+    for name in [*(shape.only or fields), *shape.add]:
         if name in shape.omit:
             continue
-        value = as_json(getattr(record, name))
+        path, value = name.split("."), record
+        for part in path:
+            value = None if value is None else getattr(value, part)
         if name in shape.inline:
-            document.update(value or {})
+            document.update(as_json(value) or {})
         else:
-            document[shape.rename.get(name, name)] = value
-    return document
+            document[shape.rename.get(name, path[-1])] = as_json(value)
+    return list(document.values()) if shape.as_list else document

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gistbench.serialising import json_shape
+
 ALPHA = 0.05
 RESAMPLES = 10_000
 SAME = 1e-12
@@ -24,6 +26,7 @@ Array = NDArray[np.float64]
 PairedTest = Callable[[Sequence[float]], float]
 
 
+@json_shape(as_list=True)
 class Interval(NamedTuple):
     """A 95% confidence interval."""
 
