@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gistbench.serialising import as_json, json_shape
+
 RECALL_ITEM, RECALL_ROW, RECALL_TEXT = PROBES = ("recall-item", "recall-row", "recall-text")
 
 EVIDENCE = "evidence of exposure"
@@ -18,6 +20,7 @@ MOST_QUESTIONS = 5000
 _EXPOSED = {EVIDENCE: True, NONE_FOUND: False}
 
 
+@json_shape(add=["exposed", "effect"])
 @dataclass(frozen=True)
 class ProbeResult:
     """One probe of one model. `reason` says why it was skipped, or is inconclusive.
@@ -46,10 +49,12 @@ class ProbeResult:
     def effect(self) -> float | None:
         return None if self.rate is None or self.control is None else self.rate - self.control
 
-    def to_json(self) -> dict[str, Any]:
-        return {"exposed": _EXPOSED.get(self.verdict), **asdict(self), "effect": self.effect}
+    @property
+    def exposed(self) -> bool | None:
+        return _EXPOSED.get(self.verdict)
 
 
+@json_shape(add=["exposed", "verdict"])
 @dataclass(frozen=True)
 class Exposure:
     """One audit of one model: figures alone, with no id or text of the log.
@@ -85,11 +90,8 @@ class Exposure:
     def stages_with(self, verdict: str) -> list[str]:
         return [stage for stage, probe in self.probes.items() if probe.verdict == verdict]
 
-    def to_json(self) -> dict[str, Any]:
-        """The document that commands print, which has the derived keys too."""
-        probes = {stage: probe.to_json() for stage, probe in self.probes.items()}
-        verdict = {"model": self.model, "exposed": self.exposed, "verdict": self.verdict}
-        return {**verdict, **vars(self), "probes": probes}
+    def to_json(self) -> Any:
+        return as_json(self)
 
     def to_stored(self) -> str:
         return json.dumps(asdict(self))
