@@ -10,9 +10,10 @@ from gistbench.cli import main
 
 # The names in the release's docs/python-api.md, by module.
 PUBLIC = {
+    "": "evaluate load_results",
     "cli": "main MIN_ORACLE_MODELS",
     "client": "LLMClient LLMClient.chat OpenAIClient OpenAIClient.chat",
-    "data": "load_dataset validate_dataset sample_users",
+    "data": "load_dataset validate_dataset sample_users detect_dataset_config",
     "download": "download_dataset load_mock_dataset",
     "errors": "GistbenchError InputError DownloadError EndpointError IncompleteError",
     "schema": "Engagement Interest IGResult ISResult UserScore DatasetConfig DATASET_CONFIGS "
@@ -52,7 +53,7 @@ def commands(command=main, path="gistbench"):
 def describe(name):
     """What callers rely on in a name such as `schema:Oracle.count`."""
     module, _, attributes = name.partition(":")
-    value = importlib.import_module(f"gistbench.{module}")
+    value = importlib.import_module(f"gistbench.{module}".rstrip("."))
     for attribute in attributes.split("."):
         value = getattr(value, attribute)
     if isinstance(value, click.Command | property):

@@ -1,14 +1,35 @@
 """What the release did, and how today's results are compared with it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
-RECORDED = Path(__file__).with_name("recorded")
+from gistbench.tests.release.session import Server
+
+HERE = Path(__file__).parent
+RECORDED = HERE / "recorded"
+FIXTURES = {1: HERE / "fixtures", 4: HERE / "fixtures" / "version4"}
+"""The files that each release wrote, by the version of its store."""
 
 # Sentences for people, which may be reworded. Their keys must stay.
 PROSE = {"caveats", "citation_note", "formula", "note", "notes", "summary", "waiting"}
+
+
+def copy_fixtures(version):
+    """Copy a release's files into the working folder."""
+    for path in filter(Path.is_file, FIXTURES[version].iterdir()):
+        shutil.copy(path, path.name)
+
+
+def replay(scenario, version, folder):
+    """Run a scenario on a release's files, and check that it sees what `folder` has recorded."""
+    copy_fixtures(version)
+    with Server() as server:
+        seen = scenario(server)
+    assert_as_released(seen, recorded(f"{folder}/{scenario.__name__}"))
+    return seen
 
 
 def recorded(name):

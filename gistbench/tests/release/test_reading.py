@@ -1,0 +1,43 @@
+"""Files that a release wrote open whole, with the figures that it gave."""
+
+import pytest
+
+from gistbench.tests.release import reading, version1
+from gistbench.tests.release.recordings import copy_fixtures, differences, replay
+from gistbench.tests.release.session import STORE, printed
+
+CASES = [
+    *((scenario, 1, "version1") for scenario in version1.SCENARIOS),
+    *(
+        (scenario, version, f"reading_version{version}")
+        for version, scenarios in reading.SCENARIOS.items()
+        for scenario in scenarios
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "version", "folder"), CASES, ids=[f"{s.__name__}-{v}" for s, v, _ in CASES]
+)
+def test_a_store_reads_as_it_did(scenario, version, folder):
+    replay(scenario, version, folder)
+
+
+def test_a_merged_store_has_every_figure_of_the_released_one():
+    copy_fixtures(4)
+    printed("merge", "results.db", "--results-db", "merged.db")
+    assert printed("score", "--results-db", "merged.db") == printed("score", *STORE)
+
+
+@pytest.mark.parametrize(
+    ("now", "count"),
+    [
+        ({"scores": [0.5, None], "requests": {}, "note": "Reworded.", "added": 1}, 0),
+        ({"scores": [0.5001, 0], "requests": {}, "note": "Old."}, 2),
+        ({"scores": [0.5], "requests": {"extract": ["a"]}, "note": None}, 3),
+        ({}, 3),
+    ],
+)
+def test_the_comparison_allows_only_new_keys_and_new_wording(now, count):
+    released = {"scores": [0.5, None], "requests": {}, "note": "Old."}
+    assert len(list(differences(now, released))) == count
