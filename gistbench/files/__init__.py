@@ -2,9 +2,9 @@
 
 from gistbench.files.cells import cell_text, id_text, parse_number, shown, tidy, whole_number
 from gistbench.files.columns import Record, column_key
+from gistbench.files.decoding import read_text
 from gistbench.files.json_files import read_json
 from gistbench.files.locations import ASSETS, StrPath, cache_folder
-from gistbench.files.sources import read_text
 from gistbench.files.tables import read_records, read_table
 from gistbench.files.writing import check_writable, replacing, write_text
 

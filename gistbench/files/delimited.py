@@ -29,15 +29,15 @@ from gistbench.files.columns import (
     empty_file,
     is_filler,
 )
-from gistbench.files.sources import (
+from gistbench.files.decoding import (
     MAX_LINE_CHARACTERS,
-    Source,
     bounded_lines,
     find_encoding,
     line_too_long,
     open_text,
     text_blocks,
 )
+from gistbench.files.sources import Source
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,9 @@ from typing import Any
 from gistbench.errors import InputError
 from gistbench.files.cells import shown
 from gistbench.files.columns import Record, Request, empty_file
+from gistbench.files.decoding import bounded_lines, find_encoding, open_text, whole_text
 from gistbench.files.locations import StrPath
-from gistbench.files.sources import Source, bounded_lines, find_encoding, open_text, whole_text
+from gistbench.files.sources import Source
 
 MAX_NESTING = 100
 _KEY_SEARCH_RECORDS = 1000

@@ -19,7 +19,8 @@ from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, shown, tidy
 from gistbench.files.batches import Batch
 from gistbench.files.columns import Request
-from gistbench.files.sources import Source, bounded_lines, find_encoding, find_sources, open_text
+from gistbench.files.decoding import bounded_lines, find_encoding, open_text
+from gistbench.files.sources import Source, find_sources
 from gistbench.files.tables import read_batches, stream_records
 from gistbench.records.engagement import DATASET_CONFIGS, IMPLICIT_POSITIVE, DatasetConfig
 from gistbench.text import listing, one_line, plural

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from gistbench.errors import InputError
-from gistbench.files import delimited, expansion, read_json, read_table, read_text, sources
+from gistbench.files import decoding, delimited, expansion, read_json, read_table, read_text
 from gistbench.tests.data.logs import HEADER, csv_text, load, refusal, save
 from gistbench.tests.data.test_saved_forms import workbook
 
@@ -108,13 +108,13 @@ def test_an_archive_does_not_count_its_member_twice():
 
 
 def test_a_file_that_is_read_whole_has_a_limit(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_DOCUMENT_BYTES", 2_000_000)
+    monkeypatch.setattr(decoding, "MAX_DOCUMENT_BYTES", 2_000_000)
     assert read_json(save(b"[]" + BLANK[:-2], "a.json")) == []
     assert "larger than 2 MB" in refusal(b"[]" + BLANK[:-1], "a.json")
 
 
 def test_an_endless_line_or_quoted_field_names_the_limit(monkeypatch):
-    for module in (sources, delimited):
+    for module in (decoding, delimited):
         monkeypatch.setattr(module, "MAX_LINE_CHARACTERS", 1000)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     for rows_before in (0, 60):
