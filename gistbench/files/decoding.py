@@ -1,4 +1,4 @@
-"""Read a file as text, in the encoding that it was saved in."""
+"""Read a file as text. chardet names its encoding, and a file that is in doubt is refused."""
 
 import codecs
 import io
@@ -6,6 +6,8 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import filterfalse, islice
 from typing import IO
 
 from gistbench.errors import InputError
@@ -25,62 +27,105 @@ _LIKELY_ENCODINGS = [
     *("mac-roman", "cp932", "euc_jis_2004", "gb18030", "big5", "cp949"),
 ]
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-# A few accents fit many encodings, so the commonest have this much added to chardet's confidence.
-_WESTERN_PRIOR = {"cp1252": 0.05, "mac-roman": 0.04}
-_SAMPLE_LINES = 1000
-_ENOUGH_BYTES = 100  # that are not ASCII, to tell the encoding of more than a few accents
-_ENCODING_FIX = "Save it as UTF-8, or name a log's encoding with --encoding."
+_FIELD = re.compile(rb'[^,;\t"]+')
+_SAMPLE_FIELDS = 1000
+_NOT_DECODED = re.compile("[\udc80-\udcff]")
+_FIX = "Save it as UTF-8, or name a log's encoding with --encoding."
+
+
+class TextFile:
+    """A file in the encoding that is named, or else detected. A byte-order mark beats a name."""
+
+    def __init__(self, source: Source, encoding: str | None = None) -> None:
+        self.source, self.name = source, source.name
+        with source.open() as file:
+            sample = _sample(file)
+            file.seek(0, io.SEEK_END)  # too great an expansion is refused before any parsing
+        if encoding and not sample.startswith(_BYTE_ORDER_MARKS):
+            self.encoding = _known(encoding)
+        else:
+            self.encoding = self._detect(sample) if sample else "utf-8"
+
+    @contextmanager
+    def open(self, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
+        with self.source.open() as file:
+            try:
+                yield io.TextIOWrapper(file, self.encoding, newline=newline)
+            except UnicodeError:
+                place = self._where_not_utf8() if "utf-8" in self.encoding else self.name
+                raise InputError(
+                    f"{place} is not {self.encoding} text throughout. {_FIX}"
+                ) from None
+
+    def read(self) -> str:
+        """The whole text, with `\\n` for every line end."""
+        with self.source.open() as file:
+            file.seek(MAX_DOCUMENT_BYTES)
+            if file.read(1):
+                raise InputError(
+                    f"{self.name} is larger than {MAX_DOCUMENT_BYTES // 10**6:,} MB, which is the "
+                    "limit for a file that is read whole. For a table, use JSON Lines, with each "
+                    "record on its own line."
+                )
+        with self.open() as text:
+            return text.read()
+
+    def lines(self, newline: str | None = None) -> Iterator[str]:
+        with self.open(newline) as file:
+            yield from _bounded_lines(file, self.name)
+
+    def blocks(self, size: int = 1 << 20) -> Iterator[str]:
+        """The text, `size` bytes at a time. Much faster than reading it by line."""
+        with self.open() as file:
+            yield from codecs.iterdecode(iter(partial(file.buffer.read, size), b""), self.encoding)
+
+    def _detect(self, sample: bytes) -> str:
+        import chardet
+
+        guess = chardet.detect(sample, include_encodings=_LIKELY_ENCODINGS, compat_names=False)
+        if not (encoding := guess["encoding"]):
+            raise InputError(
+                f"{self.name} is not a text file. Give CSV, JSON, Parquet or xlsx, and save an old "
+                "or password-protected workbook as plain xlsx."
+            )
+        if encoding.startswith("utf"):
+            return encoding
+        place, text = self._where_not_utf8(), sample.decode(encoding, "replace")
+        # Accents never give chardet much confidence, and other scripts do once there is a phrase.
+        is_doubtful = guess["confidence"] < (0.04 if encoding == "mac-roman" else 0.15)
+        if is_doubtful and text != sample.decode("cp1252", "replace"):
+            raise InputError(f"{place} is not UTF-8, and its encoding cannot be told. {_FIX}")
+        log.warning(
+            "%s is not UTF-8. Read as %s, it has %r. If that is wrong, save it as UTF-8, or name a "
+            "log's encoding with --encoding.",
+            place,
+            encoding,
+            " ".join(filterfalse(str.isascii, text.split()))[:40],
+        )
+        return encoding
+
+    def _where_not_utf8(self) -> str:
+        """The first line that is not UTF-8. Refuses a file whose lines are in two encodings."""
+        valid, invalid, place = 0, 0, self.name
+        with self.source.open() as file:
+            lines = _bounded_lines(io.TextIOWrapper(file, "utf-8", "surrogateescape"), self.name)
+            for number, line in enumerate(lines, 1):
+                if _NOT_DECODED.search(line):
+                    place = place if invalid else f"{self.name}, line {number}"
+                    invalid += 1
+                elif not line.isascii():
+                    valid += 1
+        if valid > invalid / 9:  # a few lines in any encoding are valid UTF-8 by chance
+            raise InputError(
+                f"{place} is not UTF-8, though other lines are. Correct the "
+                f"{plural(invalid, 'line')} in another encoding, or export the file again."
+            )
+        return place
 
 
 def read_text(path: StrPath, encoding: str | None = None) -> str:
     """The whole text of a file, which may be compressed, with `\\n` for every line end."""
-    source = Source.of(path)
-    return whole_text(source, find_encoding(source, encoding))
-
-
-def whole_text(source: Source, encoding: str) -> str:
-    """`read_text` for a source. A file that is too large is refused before any of it is kept."""
-    with source.open() as file:
-        file.seek(MAX_DOCUMENT_BYTES)
-        if file.read(1):
-            raise InputError(
-                f"{source.name} is larger than {MAX_DOCUMENT_BYTES // 10**6:,} MB, which is the "
-                "limit for a file that is read whole. For a table, use JSON Lines, with each "
-                "record on its own line."
-            )
-    with open_text(source, encoding, newline=None) as file:
-        return file.read()
-
-
-@contextmanager
-def open_text(
-    source: Source, encoding: str, newline: str | None = ""
-) -> Iterator[io.TextIOWrapper]:
-    """Open a file as text, in an encoding that `find_encoding` gave."""
-    with source.open() as file:
-        try:
-            yield io.TextIOWrapper(file, encoding, newline=newline)
-        except UnicodeError:
-            raise InputError(
-                f"{source.name} is not {encoding} text throughout. {_ENCODING_FIX}"
-            ) from None
-
-
-def text_blocks(source: Source, encoding: str, size: int = 1 << 20) -> Iterator[str]:
-    """The text of a file, `size` bytes at a time. Much faster than reading it by line."""
-    with open_text(source, encoding) as file:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        while block := file.buffer.read(size):
-            yield decoder.decode(block)
-        yield decoder.decode(b"", final=True)
-
-
-def bounded_lines(file: IO[str], name: str) -> Iterator[str]:
-    """The lines of a file. An endless line is refused before it fills the memory."""
-    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
-        if len(line) == MAX_LINE_CHARACTERS:
-            raise line_too_long(f"{name}, line {number}")
-        yield line
+    return TextFile(Source.of(path), encoding).read()
 
 
 def line_too_long(place: str) -> InputError:
@@ -90,85 +135,29 @@ def line_too_long(place: str) -> InputError:
     )
 
 
-def find_encoding(source: Source, named: str | None = None) -> str:
-    """The encoding of a file: its byte-order mark's, `named`, UTF-8, or a guess with a warning.
-
-    It passes over the file, so one that expands too far is refused before any of it is parsed.
-    """
-    head = source.head(4096)
-    # Text has zero bytes in its first line only if it is UTF-16 or UTF-32.
-    shows_encoding = head.startswith(_BYTE_ORDER_MARKS) or 0 in head.partition(b"\n")[0]
-    if not (named or shows_encoding) and _is_utf8(source):
-        return "utf-8"
-    with source.open() as file:
-        file.seek(0, io.SEEK_END)
-    if named and not head.startswith(_BYTE_ORDER_MARKS):
-        try:
-            "".encode(named)
-        except LookupError:
-            raise InputError(f"There is no encoding {named!r}. Try cp1252 or shift_jis.") from None
-        return named
-    return _detect(head, source.name) if shows_encoding else _guess_with_warning(source)
+def _bounded_lines(file: IO[str], name: str) -> Iterator[str]:
+    """The lines of a file. An endless line is refused before it fills the memory."""
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise line_too_long(f"{name}, line {number}")
+        yield line
 
 
-def _is_utf8(source: Source) -> bool:
-    """Whether a file is UTF-8, as far as its first overlong line. The readers deal with that."""
-    line_length = 0
-    with source.open() as file:
-        try:
-            for text in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
-                line_length = 0 if "\n" in text or "\r" in text else line_length + len(text)
-                if line_length >= MAX_LINE_CHARACTERS:
-                    break
-        except UnicodeDecodeError:
-            return False
-    return True
+def _sample(file: IO[bytes]) -> bytes:
+    """A file's first fields that are not ASCII. Among ids and dates, chardet would miss them."""
+    if 0 in (head := file.read(4096)).partition(b"\n")[0]:  # UTF-16 cannot be split as bytes
+        return head
+    file.seek(0)
+    blocks = iter(lambda: file.read(1 << 20) + file.readline(MAX_LINE_CHARACTERS), b"")
+    lines = (line for block in blocks if not block.isascii() for line in block.splitlines())
+    fields = (field for line in lines if not line.isascii() for field in _FIELD.findall(line))
+    first = islice(filterfalse(bytes.isascii, fields), _SAMPLE_FIELDS)
+    return b"".join(field + b"\n" for field in first)
 
 
-def _guess_with_warning(source: Source) -> str:
-    """The likeliest encoding of the lines that are not UTF-8. Refuses a mix of encodings."""
-    invalid: dict[int, bytes] = {}
-    valid_count = invalid_count = 0
-    with open_text(source, "latin-1") as file:  # in which each byte is a character
-        for number, text in enumerate(bounded_lines(file, source.name), 1):
-            if text.isascii():
-                continue
-            line = text.encode("latin-1")
-            if line.decode(errors="ignore").encode() == line:
-                valid_count += 1
-            elif (invalid_count := invalid_count + 1) <= _SAMPLE_LINES:
-                invalid[number] = line
-    first, example = next(iter(invalid.items()))
-    place = f"{source.name}, line {first}"
-    if valid_count > invalid_count / 9:  # a few lines in any encoding are valid UTF-8 by chance
-        raise InputError(
-            f"{place} is not UTF-8, though other lines are. Correct the "
-            f"{plural(invalid_count, 'line')} in another encoding, or export the file again."
-        )
-    sample = b"".join(invalid.values())
-    encoding = _detect(sample, source.name)
-    only_accents = encoding in _WESTERN_PRIOR and not re.search(rb"[\x80-\xff]{3}", sample)
-    if not only_accents and sum(byte > 127 for byte in sample) < _ENOUGH_BYTES:
-        raise InputError(f"{place} is not UTF-8, and its encoding cannot be told. {_ENCODING_FIX}")
-    words = re.split(r"[\s,;|]", example.decode(encoding, "replace"))
-    log.warning(
-        "%s is not UTF-8. Read as %s, it has %r. If that is wrong, save it as UTF-8, or name a "
-        "log's encoding with --encoding.",
-        place,
-        encoding,
-        " ".join(word for word in words if not word.isascii())[:40],
-    )
+def _known(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or shift_jis.") from None
     return encoding
-
-
-def _detect(sample: bytes, name: str) -> str:
-    import chardet
-
-    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_LIKELY_ENCODINGS)
-    scores = {codecs.lookup(g["encoding"]).name: g["confidence"] for g in guesses if g["encoding"]}
-    if not scores:
-        raise InputError(
-            f"{name} is not a text file. Give CSV, JSON, Parquet or xlsx, and save an old or "
-            "password-protected workbook as plain xlsx."
-        )
-    return max(scores, key=lambda encoding: scores[encoding] + _WESTERN_PRIOR.get(encoding, 0))

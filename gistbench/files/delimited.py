@@ -29,14 +29,7 @@ from gistbench.files.columns import (
     empty_file,
     is_filler,
 )
-from gistbench.files.decoding import (
-    MAX_LINE_CHARACTERS,
-    bounded_lines,
-    find_encoding,
-    line_too_long,
-    open_text,
-    text_blocks,
-)
+from gistbench.files.decoding import MAX_LINE_CHARACTERS, TextFile, line_too_long
 from gistbench.files.sources import Source
 from gistbench.text import plural
 
@@ -68,10 +61,8 @@ class DelimitedFile:
     """A CSV or TSV file, with its encoding, separator and header."""
 
     def __init__(self, source: Source, request: Request) -> None:
-        self.source = source
-        self.encoding = find_encoding(source, request.encoding)
-        with open_text(source, self.encoding) as file:
-            top = list(islice(bounded_lines(file, source.name), HEADER_SEARCH_ROWS))
+        self.file = TextFile(source, request.encoding)
+        top = list(islice(self.file.lines(newline=""), HEADER_SEARCH_ROWS))
         if not "".join(top).strip():
             raise empty_file(source.name)
 
@@ -106,7 +97,7 @@ class DelimitedFile:
             table, lines, short_lines = self._parse(*block, quoting)
             # The parser leaves gaps in its buffers, and a copy frees them.
             columns = {name: table[at].combine_chunks() for name, at in self.positions.items()}
-            place = numbered(f"{self.source.name}, line", lines)
+            place = numbered(f"{self.file.name}, line", lines)
             return Batch(columns, self.header, len(table), place, short_lines)
 
         with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:  # Arrow releases the GIL
@@ -121,8 +112,7 @@ class DelimitedFile:
         """The first way of quoting that every row follows."""
         standard = _Quoting(self._row_pattern(_QUOTED))
         quotes_to_header = "".join(self._lines_to_header).count('"')
-        blocks = text_blocks(self.source, self.encoding)
-        quotes = accumulate(block.count('"') for block in blocks if '"' in block)
+        quotes = accumulate(block.count('"') for block in self.file.blocks() if '"' in block)
         if all(count <= quotes_to_header for count in quotes):
             return standard
 
@@ -142,7 +132,7 @@ class DelimitedFile:
             log.warning(
                 "%s has a double quote that is not closed where its field ends, so each line is "
                 "read as one row, and every quote as part of its text.",
-                self.source.name,
+                self.file.name,
             )
         return quoting
 
@@ -198,7 +188,7 @@ class DelimitedFile:
         """Like `_blocks`, but a block ends where a line does, which may be inside quotes."""
         to_skip = sum(map(len, self._lines_to_header))
         line, rest = len(self._lines_to_header) + 1, ""
-        for block in text_blocks(self.source, self.encoding, BLOCK_BYTES):
+        for block in self.file.blocks(BLOCK_BYTES):
             text, to_skip = rest + block[to_skip:], max(0, to_skip - len(block))
             end = 1 + (text.rfind("\n") if "\n" in text else text.rfind("\r", 0, -1))
             text, rest = text[:end], text[end:]
@@ -338,7 +328,7 @@ class DelimitedFile:
                 return
 
     def _place(self, line: int) -> str:
-        return f"{self.source.name}, line {line}"
+        return f"{self.file.name}, line {line}"
 
 
 def _refuse_unknown_separator(rows: list[list[str]], request: Request, name: str) -> None:

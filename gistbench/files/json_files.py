@@ -10,7 +10,7 @@ from typing import Any
 from gistbench.errors import InputError
 from gistbench.files.cells import shown
 from gistbench.files.columns import Record, Request, empty_file
-from gistbench.files.decoding import bounded_lines, find_encoding, open_text, whole_text
+from gistbench.files.decoding import TextFile
 from gistbench.files.locations import StrPath
 from gistbench.files.sources import Source
 
@@ -47,16 +47,15 @@ def read_json(path: StrPath) -> Any:
 
 def json_values(source: Source, encoding: str | None = None) -> Iterator[tuple[str, Any]]:
     """Each top-level value with its place. JSON Lines is streamed, and other JSON read whole."""
-    encoding = find_encoding(source, encoding)
-    with open_text(source, encoding, newline=None) as file:
+    text = TextFile(source, encoding)
+    with text.open() as file:
         start = file.read(_PEEK_CHARACTERS).lstrip()
     first, line_end, _ = start.partition("\n")
     if line_end and first.startswith("{") and first.rstrip().endswith("}"):
-        with open_text(source, encoding, newline=None) as file:
-            for number, line in enumerate(bounded_lines(file, source.name), 1):
-                yield from _values(line, source.name, number)
+        for number, line in enumerate(text.lines(), 1):
+            yield from _values(line, source.name, number)
     else:
-        yield from _values(whole_text(source, encoding), source.name, 1)
+        yield from _values(text.read(), source.name, 1)
 
 
 def _values(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:

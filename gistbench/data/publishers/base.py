@@ -19,7 +19,7 @@ from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, shown, tidy
 from gistbench.files.batches import Batch
 from gistbench.files.columns import Request
-from gistbench.files.decoding import bounded_lines, find_encoding, open_text
+from gistbench.files.decoding import TextFile
 from gistbench.files.sources import Source, find_sources
 from gistbench.files.tables import read_batches, stream_records
 from gistbench.records.engagement import DATASET_CONFIGS, IMPLICIT_POSITIVE, DatasetConfig
@@ -168,11 +168,10 @@ class PublisherFiles:
     def lines(self, source: Source) -> Iterator[tuple[str, str]]:
         """The place and the text of each line that is not blank."""
         self._note(source)
-        encoding = find_encoding(source, self.layout.encoding)
-        with open_text(source, encoding, newline="\n") as file:
-            for number, line in enumerate(bounded_lines(file, source.name), 1):
-                if line.strip():
-                    yield f"{source.name}, line {number}", line.rstrip("\r\n")
+        lines = TextFile(source, self.layout.encoding).lines(newline="\n")
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                yield f"{source.name}, line {number}", line.rstrip("\r\n")
 
     def headerless(self, source: Source, separator: str, names: Sequence[str]) -> Iterator[Record]:
         """The first fields of each line of a file that has no header, and quotes nothing."""

@@ -161,6 +161,18 @@ def test_the_lines_in_a_second_encoding_are_counted():
     assert "line 4 is not UTF-8, though other lines are. Correct the 3 lines" in refusal(content)
 
 
+@pytest.mark.parametrize(("first", "last"), [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_a_second_encoding_is_found_past_the_sample(first, last):
+    rows = "u,1,explicit_positive,Crème brûlée\n" * 2000
+    message = refusal((TOP + rows).encode(first) + rows.encode(last))
+    assert f"line {2 if last == 'utf-8' else 2002} is not UTF-8, though other lines are" in message
+
+
+def test_one_accent_is_found_after_megabytes_of_ascii():
+    rows = f"u,1,explicit_positive,{'a' * 1000}\n" * 2000 + "v,2,explicit_positive,Crème brûlée\n"
+    assert contents(load((TOP + rows).encode("cp1252")))[-1][2] == "Crème brûlée"
+
+
 def test_a_stray_quote_never_swallows_rows():
     texts = ['"Heroes', "plain", '"Weird Al" Yankovic', 'a 7" single']
     lines = "".join(f"u,{at},explicit_positive,{text}\n" for at, text in enumerate(texts))
@@ -212,9 +224,9 @@ def test_another_script_is_never_read_as_western(encoding, text, caplog):
     much = csv_text(with_column("object_text", [text] * 4)).encode(encoding)
     assert contents(load(much))[0][2] == text
     assert "is not UTF-8" in caplog.text
-    little = f"{TOP}u,1,explicit_positive,{text[:3]}\n".encode(encoding)
+    little = f"{TOP}u,1,explicit_positive,{text[:1]}\n".encode(encoding)
     assert "line 2 is not UTF-8, and its encoding cannot be told" in refusal(little)
-    assert contents(load(little, encoding=encoding))[0][2] == text[:3]
+    assert contents(load(little, encoding=encoding))[0][2] == text[:1]
 
 
 REFUSALS = {
