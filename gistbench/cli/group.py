@@ -2,15 +2,14 @@
 
 import importlib
 import io
-import json
-from pathlib import Path
+import sys
 from typing import Any
 
 import click
 
-from gistbench.cli.terminal import guarded_streams, show_notices
+from gistbench.cli.terminal import notice, show_notices
 from gistbench.errors import GistbenchError, IncompleteError, InputError
-from gistbench.text import printable
+from gistbench.files import read_text
 from gistbench.version import __version__
 
 SECTIONS = {
@@ -42,10 +41,6 @@ class Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name, _load(name).get_short_help_str(80)) for name in names])
 
-    def main(self, *args: Any, **kwargs: Any) -> Any:
-        with guarded_streams():
-            return super().main(*args, **kwargs)
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -54,7 +49,7 @@ class Commands(click.Group):
         except GistbenchError as expected:
             error = expected
         label = "Incomplete" if isinstance(error, IncompleteError) else "Error"
-        click.echo(f"{label}: {printable(str(error))}", err=True)
+        notice(f"{label}: {error}")
         raise click.exceptions.Exit(error.exit_code)
 
 
@@ -72,20 +67,20 @@ def main(ctx: click.Context, verbose: bool) -> None:
     Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 incomplete (run again to go on), 4 a gate
     was not met.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     ctx.with_resource(show_notices(verbose))
     _load_dotenv()
 
 
 def _load_dotenv() -> None:
-    """Set the variables of the nearest `.env`, which PowerShell saves as UTF-16."""
+    """Set the variables of the nearest `.env`. A guess at its encoding would quote its keys."""
     from dotenv import find_dotenv, load_dotenv
 
     if path := find_dotenv(usecwd=True):
         try:
-            data = Path(path).read_bytes()
-            text = data.decode(json.detect_encoding(data), errors="replace")
-            load_dotenv(stream=io.StringIO(text, newline=None))
-        except (ValueError, OSError):  # the cause is not shown, since it may quote a key
+            load_dotenv(stream=io.StringIO(read_text(path, "utf-8")))
+        except ValueError:  # the cause is not shown, since it may quote a key
             raise InputError(
                 f"Cannot read {path}. Check its permissions, and save it as UTF-8."
             ) from None

@@ -3,19 +3,19 @@
 Users' text stays text.
 """
 
-import io
 import json
 import logging
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import IO, TYPE_CHECKING, TextIO
 
 import click
 
+from gistbench.errors import GistbenchError
 from gistbench.files import replacing, write_text
 from gistbench.text import printable
 
@@ -26,87 +26,57 @@ _UNBOUNDED_WIDTH = 200
 _PADDING = re.compile(r"(?<! ) +$", re.MULTILINE)
 
 
-class GuardedStream:
-    """stdout or stderr, where a failed write does not stop the command's work.
-
-    What the encoding lacks is written as an escape. After a failure all output is discarded, and
-    `failure` holds the cause, unless that was only a reader, such as `head`, having had enough.
-    """
-
-    def __init__(self, stream: TextIO | None) -> None:
-        self.failure: OSError | None = None
-        self._stream = stream or io.StringIO()  # None where the shell closed it
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def write(self, text: str) -> int:
-        with self._guarding():
-            self._stream.write(text)
-        return len(text)
-
-    def flush(self) -> None:
-        with self._guarding():
-            self._stream.flush()
-
-    @contextmanager
-    def _guarding(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if not isinstance(error, BrokenPipeError):
-                self.failure = error
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+def _write(text: str, stream: TextIO) -> None:
+    """Write to stdout or stderr. If a reader such as `head` has left, the work goes on."""
+    try:
+        click.echo(text, file=stream, nl=False)
+    except OSError as error:
+        _discard(stream)
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise GistbenchError(
+                f"Cannot write to stdout: {error.strerror}. Send it elsewhere."
+            ) from None
 
 
-@contextmanager
-def guarded_streams() -> Iterator[None]:
-    """Guard stdout and stderr. Lost results are reported at the end, and turn exit 0 into 1."""
-    stdout: Any = GuardedStream(sys.stdout)
-    stderr: Any = GuardedStream(sys.stderr)
-    with redirect_stdout(stdout), redirect_stderr(stderr):
-        try:
-            yield
-        except SystemExit as ending:
-            stdout.flush()
-            if not stdout.failure:
-                raise
-            notice(f"Error: Cannot write to stdout: {stdout.failure.strerror}. Send it elsewhere.")
-            sys.exit(ending.code or 1)
+def _discard(stream: IO[str]) -> None:
+    """Send the rest of a stream nowhere, or Python would fail again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def console(*, stderr: bool = False) -> "Console":
     """A rich console that reads no markup. Pass users' text through `printable` first."""
     from rich.console import Console
 
+    class LastingConsole(Console):
+        def on_broken_pipe(self) -> None:  # rich would exit, before the files are written
+            _discard(self.file)
+
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _UNBOUNDED_WIDTH
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    return LastingConsole(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
 def show(result: "RenderableType") -> None:
     """Print a result."""
     if isinstance(result, str):
-        click.echo(printable(result))
+        _write(printable(result) + "\n", sys.stdout)
     elif sys.stdout.isatty():
         console().print(result)
     else:  # a file or a pipe has no use for the spaces that pad a table's last column
         with (piped := console()).capture() as captured:
             piped.print(result)
-        click.echo(_PADDING.sub("", captured.get()), nl=False)
+        _write(_PADDING.sub("", captured.get()), sys.stdout)
 
 
 def show_json(document: object) -> None:
     """Print a result as JSON."""
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
+    _write(json.dumps(document, indent=2, allow_nan=False) + "\n", sys.stdout)
 
 
 def notice(message: str) -> None:
     """Tell the user something that is not the result."""
     # sys.stderr is looked up now, so that a live progress display can make room for the line.
-    click.echo(printable(message), file=sys.stderr)
+    _write(printable(message) + "\n", sys.stderr)
 
 
 class _Notices(logging.Handler):

@@ -77,7 +77,7 @@ class TextFile:
     def blocks(self, size: int = 1 << 20) -> Iterator[str]:
         """The text, `size` bytes at a time. Much faster than reading it by line."""
         with self.open() as file:
-            yield from codecs.iterdecode(iter(partial(file.buffer.read, size), b""), self.encoding)
+            yield from codecs.iterdecode(iter(lambda: file.buffer.read(size), b""), self.encoding)
 
     def _detect(self, sample: bytes) -> str:
         import chardet

@@ -10,6 +10,12 @@ import pytest
 from gistbench.tests.stores import THREE
 
 
+@pytest.fixture(autouse=True)
+def buffered(monkeypatch):
+    """As in a user's shell, where what could not be written is tried again at exit."""
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+
+
 def gistbench(*arguments, **streams):
     command = [sys.executable, "-m", "gistbench", *arguments, "--results-db", "r.db"]
     return subprocess.run(command, **{"stderr": subprocess.PIPE, **streams}, check=False)
@@ -48,15 +54,17 @@ def test_what_an_encoding_lacks_is_escaped(run):
     assert b"\xe9\\u2192" in ended.stdout
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_dotenv_is_read_as_it_was_saved(cli, encoding):
     Path(".env").write_text("OPENAI_API_KEY=sk-saved\r\n# clé\r\n", encoding=encoding)
     cli("datasets")
     assert os.environ["OPENAI_API_KEY"] == "sk-saved"
 
 
-def test_an_unreadable_dotenv_is_named_and_not_quoted(cli):
-    Path(".env").write_bytes(b"OPENAI_API_KEY=sk-saved\0\x81\xff")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_an_unreadable_dotenv_is_named_and_not_quoted(cli, encoding):
+    Path(".env").write_text("OPENAI_API_KEY=“sk-saved”\n", encoding=encoding)
     said = cli("datasets", exit_code=2).stderr
     assert ".env" in said
+    assert "save it as UTF-8" in said
     assert "sk-saved" not in said
