@@ -5,11 +5,10 @@ import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import datasets
-import huggingface_hub
 import pytest
+from huggingface_hub import constants
 
 from gistbench import official
 from gistbench.data import Dataset
@@ -17,6 +16,7 @@ from gistbench.download import download_dataset, load_mock_dataset, open_dataset
 from gistbench.errors import DownloadError
 from gistbench.files import cache_folder
 from gistbench.schema import DATASET_CONFIGS
+from gistbench.tests.data.hub import Hub
 from gistbench.tests.data.logs import clean_digest, csv_text, save
 
 COMMIT, LATER = "ab" * 20, "cd" * 20
@@ -24,105 +24,80 @@ CATEGORIES = b"category_id,category_name\n1,Jazz\n"
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    """Serves the folder `hub` through the real library, filed under a commit as the hub's are."""
-    asked, load = [], datasets.load_dataset
+def hub(monkeypatch, tmp_path):
+    """A stand-in hub, which the real libraries call, with empty caches under a hidden folder."""
+    with Hub() as standin:
+        template = standin.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", standin.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / ".cache" / "hub"))
+        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / ".cache" / "datasets")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield standin
 
-    def load_from_folder(repository, revision, cache_dir, **settings):
-        asked.append((repository, revision, cache_dir))
-        return load(str(Path("hub").resolve()), cache_dir="hub-cache", **settings)
 
-    monkeypatch.setattr(datasets, "load_dataset", load_from_folder)
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    monkeypatch.setattr(
-        huggingface_hub, "dataset_info", lambda *_, **__: SimpleNamespace(sha=COMMIT)
-    )
-    files = [{"filename": f"cache/default/0.0.0/{COMMIT}/train.arrow"}]
-    monkeypatch.setattr(datasets.Dataset, "cache_files", files)
-    return asked
+def log_of(user):
+    row = {"user_id": user, "object_id": 5, "object_text": "#a"}
+    return {"train.jsonl": json.dumps(row | {"interaction_type": "implicit_positive"})}
 
 
 def test_the_official_split_is_marked_and_records_its_revision(hub, cli):
-    row = {
-        "user_id": 26,
-        "object_id": 5,
-        "object_text": "#a",
-        "interaction_type": "implicit_positive",
-    }
-    save(json.dumps(row), "hub/train.jsonl")
+    hub.publish("facebook/gistbench", "main", COMMIT, log_of(26))
     dataset = Dataset.from_frame(download_dataset(cache_dir="kept"), "synthetic")
-    assert hub == [("facebook/gistbench", None, "kept")]
+    assert list(Path("kept").rglob("*.arrow"))
     assert (dataset.official, dataset.revision, dataset.user_ids) == (True, COMMIT, ["26"])
     assert dataset.config == DATASET_CONFIGS["synthetic"]
     assert f"(revision {COMMIT}) is ready: 1 engagement" in cli("download").stdout
 
 
 def test_a_csv_on_the_hub_keeps_its_ids(hub):
-    save(csv_text(), "hub/train.csv")
+    hub.publish("team/synthetic", "v2", COMMIT, {"train.csv": csv_text(), "test.csv": csv_text()})
     dataset = open_dataset("hf:team/synthetic@v2")
-    assert hub[0] == ("team/synthetic", "v2", None)
     assert (dataset.digest, dataset.official) == (clean_digest(), False)
 
 
 def test_a_csv_on_the_hub_whose_ids_turn_to_text_after_the_first_chunk(hub):
-    users = [*["007"] * 10_001, "ann"]
-    save(csv_text([[user, "1", "a", "implicit_positive", ""] for user in users]), "hub/train.csv")
+    rows = [[user, "1", "a", "implicit_positive", ""] for user in [*["007"] * 10_001, "ann"]]
+    hub.publish("team/log", "main", COMMIT, {"train.csv": csv_text(rows)})
     dataset = open_dataset("hf:team/log")
     assert (dataset.user_ids, dataset.engagement_count) == (["007", "ann"], 10_002)
 
 
 def test_broken_json_on_the_hub_is_one_message(hub):
-    save('{"user_id": "a"}\n{"user_id', "hub/train.jsonl")
+    hub.publish("team/log", "main", COMMIT, {"train.jsonl": '{"user_id": "a"}\n{"user_id'})
     with pytest.raises(DownloadError, match="Cannot fetch team/log"):
         open_dataset("hf:team/log")
 
 
-@pytest.fixture
-def commits(monkeypatch):
-    """The hub's commit for each revision. Without one, the library takes what it cached last."""
-    on_hub, cached = {}, []
-
-    def load(repository, revision, **_):
-        if commit := on_hub.get(revision):
-            row = {"user_id": commit, "object_id": "1", "object_text": "a"}
-            rows = datasets.Dataset.from_list([{**row, "interaction_type": "explicit_positive"}])
-            rows.save_to_disk(f"cached/{commit}")
-            cached.append(commit)
-        return datasets.load_from_disk(f"cached/{cached[-1]}")
-
-    def info(repository, revision, **_):
-        return SimpleNamespace(sha=on_hub[revision])
-
-    monkeypatch.setattr(datasets, "load_dataset", load)
-    monkeypatch.setattr(huggingface_hub, "dataset_info", info)
-    return on_hub
-
-
-@pytest.mark.parametrize(("name", "revision"), [("synthetic", None), ("hf:x/y@v1", "v1")])
-def test_a_revision_that_has_moved_is_warned_of(commits, cli, name, revision):
-    commits[revision] = COMMIT
+@pytest.mark.parametrize(
+    ("name", "revision"), [("synthetic", "main"), ("hf:facebook/gistbench@v1", "v1")]
+)
+def test_a_revision_that_has_moved_is_warned_of(hub, cli, name, revision):
+    hub.publish("facebook/gistbench", revision, COMMIT, log_of("ann"))
     assert "Warning" not in cli("download", "-d", name).stderr + cli("download", "-d", name).stderr
-    commits[revision] = LATER
+    hub.publish("facebook/gistbench", revision, LATER, log_of("bo"))
     warning = f"was revision {COMMIT} when last fetched, and is now {LATER}"
     assert warning in cli("download", "-d", name).stderr
 
 
-def test_without_the_hub_no_other_revision_is_taken(commits):
-    commits.update(v1=COMMIT, v2=LATER)
+def test_without_the_hub_no_other_revision_is_taken(hub, monkeypatch):
+    hub.publish("x/y", "v1", COMMIT, log_of(COMMIT))
+    hub.publish("x/y", "v2", LATER, log_of(LATER))
     open_dataset("hf:x/y@v1")
     open_dataset("hf:x/y@v2")
-    commits.clear()
+    hub.stop()
     for revision, commit in (("v1", COMMIT), ("v2", LATER), (COMMIT, COMMIT)):
         dataset = open_dataset(f"hf:x/y@{revision}")
         assert (dataset.revision, dataset.user_ids) == (commit, [commit])
-    shutil.rmtree(f"cached/{COMMIT}")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)  # spares the wait for retries
+    shutil.rmtree(f".cache/hub/datasets--x--y/snapshots/{COMMIT}")
     for name in ("hf:x/y@v1", "hf:x/y@v3", "hf:x/y", f"hf:x/y@{COMMIT}"):
-        with pytest.raises(DownloadError, match=f"the cache holds {LATER}"):
+        with pytest.raises(DownloadError, match="Cannot fetch x/y"):
             open_dataset(name)
 
 
 def test_a_hub_failure_is_one_message(hub, cli):
-    Path("hub").mkdir()
     assert "Cannot fetch facebook/gistbench" in cli("download", exit_code=1).stderr
 
 
@@ -142,7 +117,7 @@ def test_a_hub_failure_is_one_message(hub, cli):
 def test_a_wrong_name_never_loads_another_dataset(hub, cli, arguments, message):
     save(csv_text())
     assert message in cli(*arguments, exit_code=2).stderr
-    assert hub == []
+    assert hub.asked == []
 
 
 def test_the_mock_is_three_users_of_videos():
