@@ -11,7 +11,7 @@ import sqlite3
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -35,8 +35,6 @@ _BATCH_TOKENS = 1024
 _TEXTS_PER_SAVE = 512
 _TEXTS_IN_MEMORY = 30_000
 _MIN_PAIRS_FOR_BLAS = 200_000
-_PROBE_SECONDS = 5
-_LOCK_WAIT_SECONDS = 5
 _LEXICAL_ADVICE = "or use `--judge builtin:lexical`, which needs no download."
 
 
@@ -55,19 +53,11 @@ class HubModel(NamedTuple):
         """One of its files, downloaded unless the hub's cache has it."""
         import huggingface_hub as hub
 
-        repository, revision = self
-        cached = hub.try_to_load_from_cache(repository, name, revision=revision)
-        if isinstance(cached, str):
-            return Path(cached)
         try:
-            # A download retries for a long time. This one request fails at once without a network.
-            url = hub.hf_hub_url(repository, name, revision=revision)
-            megabytes = (hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS).size or 0) / 1e6
-            log.info("Downloading %s of %s (%.1f MB), once.", name, repository, megabytes)
-            return Path(hub.hf_hub_download(repository, name, revision=revision))
+            return Path(hub.hf_hub_download(self.repository, name, revision=self.revision))
         except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
             raise DownloadError(
-                f"Cannot download {repository} from Hugging Face ({type(error).__name__}). "
+                f"Cannot download {self.repository} from Hugging Face ({type(error).__name__}). "
                 f"Check the network and run again, {_LEXICAL_ADVICE}"
             ) from error
 
@@ -173,7 +163,7 @@ class VectorCache:
     def get(self, texts: Iterable[str]) -> dict[str, bytes]:
         """The vectors of those texts that have one."""
         found = {}
-        with suppress(_CacheError), self._connection() as connection:
+        with self._warning_of_faults(), closing(self._connect()) as connection:
             for text in texts:
                 query = "SELECT vector FROM vectors WHERE key = ?"
                 row = connection.execute(query, (_key(text),)).fetchone()
@@ -183,39 +173,29 @@ class VectorCache:
 
     def put(self, vectors: Mapping[str, bytes]) -> None:
         rows = [(_key(text), vector) for text, vector in vectors.items()]
-        with suppress(_CacheError), self._connection() as connection:
+        with self._warning_of_faults(), closing(self._connect()) as connection, connection:
             connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
 
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(self.path)
+        connection.execute("PRAGMA synchronous = OFF")
+        connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        return connection
+
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _warning_of_faults(self) -> Iterator[None]:
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with (
-                closing(sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECONDS)) as connection,
-                connection,
-            ):
-                connection.execute("PRAGMA synchronous = OFF")
-                connection.execute(
-                    "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
-                )
-                yield connection
+            yield
         except (sqlite3.Error, OSError) as error:
-            if type(error) is sqlite3.DatabaseError:  # a damaged file, so the next call starts anew
-                with suppress(OSError):
-                    self.path.unlink()
-            elif not self._warned:
-                self._warned = True
+            if not self._warned:
                 log.warning(
                     "Cannot use the embedding cache %s (%s), so later runs will be slower. "
-                    "Set GISTBENCH_CACHE to a writable folder.",
+                    "Delete it if it is damaged, or set GISTBENCH_CACHE to a writable folder.",
                     self.path,
                     error,
                 )
-            raise _CacheError from error
-
-
-class _CacheError(Exception):
-    """The cache file could not be used. The caller continues without it."""
+            self._warned = True
 
 
 class MiniLMEncoder:

@@ -57,10 +57,10 @@ def test_a_text_is_embedded_once(tmp_path):
     assert embedded_anew(tmp_path / "new" / "v.sqlite") == []
 
 
-def test_a_damaged_file_is_replaced(tmp_path):
+def test_a_damaged_file_is_named_and_fails_nothing(tmp_path, caplog):
     (tmp_path / "v.sqlite").write_bytes(b"not a database" * 100)
     assert embedded_anew(tmp_path / "v.sqlite") == sorted(TEXTS)
-    assert embedded_anew(tmp_path / "v.sqlite") == []
+    assert "v.sqlite (file is not a database)" in caplog.text
 
 
 @pytest.mark.parametrize("vector", [b"short", bytes(768), "text", None])
@@ -99,7 +99,8 @@ def test_memory_is_bounded(tmp_path, monkeypatch):
 
 
 def test_a_failed_download_names_the_other_judge(tmp_path):
-    message = load_without_a_hub(HF_HUB_CACHE=str(tmp_path)).stderr.splitlines()[-1]
+    ended = load_without_a_hub(HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")  # no retries
+    message = ended.stderr.splitlines()[-1]
     assert "DownloadError" in message
     assert "--judge builtin:lexical" in message
 
