@@ -1,7 +1,11 @@
-"""Every test runs in its own folder, with its own cache and none of the developer's keys."""
+"""Every test runs in its own folder, with its own cache and none of the developer's keys.
+
+In CI, a test that skips fails.
+"""
 
 import json
 import os
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +16,26 @@ from gistbench.tests.standin import StandIn, write_log
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def fail_a_skip_in_ci(report):
+    """In CI a skip is a failure, unless its reason matches the pattern in GISTBENCH_MAY_SKIP."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        _, _, reason = report.longrepr
+        allowed = os.environ.get("GISTBENCH_MAY_SKIP")
+        if not (allowed and re.search(allowed, reason)):
+            report.outcome, report.longrepr = "failed", f"Nothing may skip in CI. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_a_skip_in_ci((yield))
 
 
 @pytest.fixture(autouse=True)
