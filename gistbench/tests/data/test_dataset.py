@@ -6,6 +6,7 @@ import pytest
 
 from gistbench.data import Dataset, load_dataset, sample_users, validate_dataset
 from gistbench.data.loading import Log
+from gistbench.sampling import draw_by_block
 from gistbench.schema import DATASET_CONFIGS, Engagement
 from gistbench.tests.data.logs import (
     HEADER,
@@ -110,9 +111,13 @@ def test_the_object_sample_ignores_row_order():
     df = frame(objects=40)
     df.loc[3, "object_text"] = "a second text"
     one, other = (Dataset.from_frame(rows, "x") for rows in (df, df[::-1]))
-    assert one.sample_objects(10, 1) == other.sample_objects(10, 1) != one.sample_objects(10, 2)
-    everything = one.sample_objects(1000, 1)
-    assert everything == other.sample_objects(1000, 1) != sorted(everything)
+
+    def sample(dataset, n, seed):
+        return dataset.objects_at(draw_by_block(dataset.object_hashes, n, "pool", seed))
+
+    assert sample(one, 10, 1) == sample(other, 10, 1) != sample(one, 10, 2)
+    everything = sample(one, 1000, 1)
+    assert everything == sample(other, 1000, 1) != sorted(everything)
     assert len(dict(everything)) == len(everything) == 40
     assert dict(everything)["103"] == "a second text"
 

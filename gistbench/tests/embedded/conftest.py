@@ -10,6 +10,7 @@ from gistbench.profilers.base import BACKGROUND_OBJECTS, ProfilerContext
 from gistbench.records.engagement import SIGNALS, DatasetConfig
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import load_default_taxonomy
+from gistbench.sampling import draw_by_block
 
 CODES = dict(zip(["E+", "I+", "I-", "E-"], SIGNALS, strict=True))
 
@@ -48,7 +49,8 @@ def dataset_of(rows, noun="item"):
 
 def setting_of(dataset, kind="lexical", seed=42, **thresholds):
     rule = EvidenceRule(dataset.config.signals, **thresholds)
-    background = dataset.sample_objects(BACKGROUND_OBJECTS, seed)
+    drawn = draw_by_block(dataset.object_hashes, BACKGROUND_OBJECTS, "pool", seed)
+    background = dataset.objects_at(drawn)
     return ProfilerContext(
         dataset, background, rule, load_default_taxonomy(), seed, lexical=kind == "lexical"
     )
