@@ -34,7 +34,8 @@ from gistbench.data.rows import (
 )
 from gistbench.errors import InputError
 from gistbench.files import StrPath, check_writable, replacing
-from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, SIGNALS, DatasetConfig
+from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, DatasetConfig
+from gistbench.serialising import json_shape
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,11 @@ class UserFilter:
     seed: int = 42
 
 
+@json_shape(
+    only=["config.name", "files", "counts.read", "counts.dropped"],
+    add=["engagements", "user_count", "object_count", "signals"],
+    rename={"config.name": "config", "user_count": "users", "object_count": "objects"},
+)
 @dataclass
 class Conversion:
     """What was read, and what was written. Every row read is either written or in `counts`."""
@@ -68,17 +74,17 @@ class Conversion:
     objects: set[str] = field(default_factory=set)
     signals: Counter[str] = field(default_factory=Counter)
 
-    def to_json(self) -> dict[str, object]:
-        return {
-            "config": self.config.name,
-            "files": self.files,
-            "read": self.counts.read,
-            "dropped": dict(self.counts.dropped.most_common()),
-            "engagements": self.signals.total(),
-            "users": len(self.users),
-            "objects": len(self.objects),
-            "signals": {signal: self.signals[signal] for signal in SIGNALS if self.signals[signal]},
-        }
+    @property
+    def engagements(self) -> int:
+        return self.signals.total()
+
+    @property
+    def user_count(self) -> int:
+        return len(self.users)
+
+    @property
+    def object_count(self) -> int:
+        return len(self.objects)
 
 
 def convert_public_set(

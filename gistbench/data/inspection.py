@@ -1,6 +1,5 @@
 """Describe a dataset, and find what in it will hurt a run."""
 
-import dataclasses
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from gistbench.files import shown
 from gistbench.records.board import Board
 from gistbench.records.engagement import EXPLICIT, POSITIVE, SIGNALS, DatasetConfig
 from gistbench.records.rule import EvidenceRule
+from gistbench.serialising import json_shape
 from gistbench.text import plural
 
 _LONG_TEXT = 2000
@@ -47,6 +47,7 @@ class Problem:
     message: str
 
 
+@json_shape(omit=["rule"], add=["rule_text"], rename={"rule_text": "rule"})
 @dataclass(frozen=True)
 class Inspection:
     name: str
@@ -61,13 +62,9 @@ class Inspection:
     dropped: dict[str, int]
     findings: list[Problem]
 
-    def to_json(self) -> dict[str, object]:
-        return vars(self) | {
-            "history_lengths": self.history_lengths._asdict(),
-            "config": dataclasses.asdict(self.config),
-            "rule": self.rule.describe(),
-            "findings": [dataclasses.asdict(finding) for finding in self.findings],
-        }
+    @property
+    def rule_text(self) -> str:
+        return self.rule.describe()
 
 
 def inspect_dataset(dataset: Dataset) -> Inspection:

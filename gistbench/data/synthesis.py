@@ -21,6 +21,7 @@ from gistbench.data.rows import Array, categorical, signal_counts
 from gistbench.errors import InputError
 from gistbench.records.engagement import POSITIVE, SIGNALS
 from gistbench.seeds import seeded
+from gistbench.serialising import json_shape
 from gistbench.text import plural
 
 MIN_COHORT = 10
@@ -73,6 +74,7 @@ class Shape:
     categories_per_history: float
 
 
+@json_shape(omit=["rows"])
 @dataclass(frozen=True)
 class Synthesis:
     """Synthetic rows, and how they compare.
@@ -88,13 +90,6 @@ class Synthesis:
     real: Shape
     synthetic: Shape
     category_distance: float
-
-    def to_json(self) -> dict[str, object]:
-        shapes = {
-            name: vars(shape) | {"history_lengths": shape.history_lengths._asdict()}
-            for name, shape in (("real", self.real), ("synthetic", self.synthetic))
-        }
-        return {name: value for name, value in vars(self).items() if name != "rows"} | shapes
 
 
 @dataclass(frozen=True)

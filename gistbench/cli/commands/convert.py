@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.data_options import layout_options, output_option
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import COUNT, Finite, holdout_option, json_option, seed_option
@@ -107,7 +108,7 @@ def command(
         files = PublisherFiles(CATALOGUE[kind], source, layout, CutOffs(**cut_offs))
         conversion = convert_public_set(files, output, keep, _progress())
     if as_json:
-        show_json(conversion.to_json())
+        show_json(serialising.as_json(conversion))
     else:
         show(conversion_text(conversion, output))
     if holdout:

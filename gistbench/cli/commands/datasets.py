@@ -2,6 +2,7 @@
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.help import Command
 from gistbench.cli.options import json_option
 from gistbench.cli.terminal import show, show_json
@@ -15,6 +16,6 @@ def command(as_json: bool) -> None:
     from gistbench.report.datasets import catalogue_text
 
     if as_json:
-        show_json({"datasets": [dataset.to_json() for dataset in CATALOGUE.values()]})
+        show_json({"datasets": serialising.as_json(list(CATALOGUE.values()))})
     else:
         show(catalogue_text(CATALOGUE.values()))

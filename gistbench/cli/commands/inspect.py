@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.data_options import layout_options
 from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import json_option
@@ -32,6 +33,6 @@ def command(file: str, as_json: bool, layout: "Layout") -> None:
 
     inspection = inspect_dataset(open_dataset(file, layout))
     if as_json:
-        show_json(inspection.to_json())
+        show_json(serialising.as_json(inspection))
     else:
         show(inspection_text(inspection))

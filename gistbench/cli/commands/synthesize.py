@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.data_options import layout_options, output_option
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
@@ -81,7 +82,7 @@ def command(
     made = synthesize(real, recipe)
     save_rows([made.rows], output, real.config, timed=False)
     if as_json:
-        show_json(made.to_json())
+        show_json(serialising.as_json(made))
     else:
         show(synthesis_text(made, output))
     notice(

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -23,6 +23,7 @@ from gistbench.files.decoding import TextFile
 from gistbench.files.sources import Source, find_sources
 from gistbench.files.tables import read_batches, stream_records
 from gistbench.records.engagement import DATASET_CONFIGS, IMPLICIT_POSITIVE, DatasetConfig
+from gistbench.serialising import json_shape
 from gistbench.text import listing, one_line, plural
 
 UNCHANGED = "Use the publisher's file as it came."
@@ -34,6 +35,7 @@ RATING_OPTIONS = ("liked_from", "disliked_to")
 _TAG = re.compile(r"</?[A-Za-z][^<>]{0,200}>")
 
 
+@json_shape(only=["name", "access", "about", "url", "terms", "files", "config"])
 @dataclass(frozen=True)
 class DatasetInfo:
     """A dataset that gistbench knows by name.
@@ -55,11 +57,6 @@ class DatasetInfo:
     @property
     def config(self) -> DatasetConfig | None:
         return DATASET_CONFIGS.get(self.name)
-
-    def to_json(self) -> dict[str, object]:
-        keys = ("name", "access", "about", "url", "terms", "files")
-        config = self.config and asdict(self.config)
-        return {key: getattr(self, key) for key in keys} | {"config": config}
 
 
 @dataclass(frozen=True)
