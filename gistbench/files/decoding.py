@@ -77,7 +77,10 @@ class TextFile:
     def blocks(self, size: int = 1 << 20) -> Iterator[str]:
         """The text, `size` bytes at a time. Much faster than reading it by line."""
         with self.open() as file:
-            yield from codecs.iterdecode(iter(lambda: file.buffer.read(size), b""), self.encoding)
+            decoder = codecs.getincrementaldecoder(self.encoding)()
+            while block := file.buffer.read(size):
+                yield decoder.decode(block)
+            yield decoder.decode(b"", final=True)
 
     def _detect(self, sample: bytes) -> str:
         import chardet
