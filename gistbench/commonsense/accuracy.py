@@ -12,7 +12,7 @@ from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.engine import Engine
 from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs
-from gistbench.local.commonsense import Question
+from gistbench.commonsense.questions import Question
 from gistbench.run.jobs import Estimate, Progress, priced_usage
 from gistbench.seeds import digest
 from gistbench.stats import ALPHA, SCORE_RANGE, SIGNED_RANGE, Interval, holm, paired_p_value

@@ -1,4 +1,4 @@
-"""Everything that needs PyTorch. Call `require_extra` before importing a module that does."""
+"""Models in this process. Call `require_extra` before importing a module that needs PyTorch."""
 
 from importlib.util import find_spec
 

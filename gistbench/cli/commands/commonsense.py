@@ -67,8 +67,8 @@ def command(
     """
     from gistbench.client.tasks import run_sync
     from gistbench.commonsense.accuracy import estimate_questions, sample
+    from gistbench.commonsense.questions import read_sets
     from gistbench.commonsense.rendering import commonsense_json, commonsense_tables
-    from gistbench.local.commonsense import read_sets
     from gistbench.report.tables import tables_terminal
     from gistbench.report.usage import estimate_table
     from gistbench.run.settings import engine_settings, model_endpoint, take_fields

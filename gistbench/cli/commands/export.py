@@ -27,9 +27,9 @@ from gistbench.text import listing, plural
 
 if TYPE_CHECKING:
     from gistbench.data import Layout
-    from gistbench.run.training_data import TrainingExport, Written
     from gistbench.store.boards import StoredBoard
     from gistbench.store.database import Database
+    from gistbench.tuning.export import TrainingExport, Written
 
 log = logging.getLogger(__name__)
 
@@ -169,8 +169,8 @@ def _taxonomy_option(signature: str) -> str:
 
 def _is_moved_log(db: "Database", dataset: str | None) -> bool:
     """Whether `-d` is a log that no run knew by that name, and so cannot choose the board."""
-    from gistbench.run.training_data import is_log
     from gistbench.store.boards import list_boards
+    from gistbench.tuning.export import is_log
 
     return dataset is not None and is_log(dataset) and not list_boards(db, dataset)
 
@@ -187,8 +187,8 @@ def _export_training(
     chunk_size: int | None,
     keep_empty: bool,
 ) -> None:
-    from gistbench.run import training_data
     from gistbench.store.exporting import held_out_note
+    from gistbench.tuning import export as training_data
 
     teachers = training_data.choose_teachers(stored, models)
     student = training_data.student_of(db, stored, teachers, chunk_size)

@@ -81,12 +81,12 @@ def command(
     """
     require_extra("gistbench train")
     from gistbench.local.checkpoint import Checkpoint
-    from gistbench.local.examples import read_examples
+    from gistbench.tuning.examples import read_examples
 
     chats = read_examples([*examples, *more_examples], max_examples, recipe["seed"])
     checkpoint = Checkpoint.find(base.removeprefix(LOCAL_PREFIX))
 
-    from gistbench.local.training import Recipe, train  # PyTorch takes seconds to import
+    from gistbench.tuning.training import Recipe, train  # PyTorch takes seconds to import
 
     train(checkpoint, chats, Recipe(**recipe), Path(output))
     notice(f"The adapter is in {output}. Use it with -m {shlex.quote(LOCAL_PREFIX + output)}.")

@@ -12,9 +12,9 @@ from gistbench.tests.local.tiny import TEMPLATE, chat, save_model, torch
 # isort: split
 from safetensors.torch import load_file
 
-from gistbench.local import training
 from gistbench.local.model import Completion, Decoding, LocalModel, Prompt
 from gistbench.local.segments import ChatEncoder
+from gistbench.tuning import training
 
 pytestmark = pytest.mark.local
 

@@ -11,7 +11,7 @@ from gistbench.tests.local.tiny import TEMPLATE, chat, make_tokenizer, save_mode
 # isort: split
 from gistbench.local.model import Decoding, LocalModel, Prompt
 from gistbench.local.segments import NO_SEGMENT, Batch, ChatEncoder, Tokens
-from gistbench.local.training import training_inputs
+from gistbench.tuning.training import training_inputs
 
 pytestmark = pytest.mark.local
 

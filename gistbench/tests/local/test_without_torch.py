@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from scipy.stats import binomtest
 
+from gistbench.commonsense.questions import Question, read_sets
 from gistbench.errors import InputError
-from gistbench.local.commonsense import Question, read_sets
-from gistbench.local.examples import read_examples
 from gistbench.tests.standin import completion, error
+from gistbench.tuning.examples import read_examples
 
 
 def record(number, labels, answer):

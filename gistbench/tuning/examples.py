@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gistbench.client.calls import Messages
+from gistbench.commonsense.questions import question_text
 from gistbench.errors import InputError
 from gistbench.files.json_files import json_values
 from gistbench.files.sources import Source
-from gistbench.local.commonsense import question_text
 from gistbench.seeds import seeded
 from gistbench.text import encodable
 

@@ -1,0 +1,1 @@
+"""Tuning a model: examples made from a board (`export --training`), and `gistbench train`."""
