@@ -18,6 +18,7 @@ from gistbench.client.engine import Engine
 from gistbench.client.meter import Account, account
 from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs
+from gistbench.contamination import FEWEST_QUESTIONS
 from gistbench.contamination.probes import (
     CannotApplyError,
     ItemProbe,
@@ -34,7 +35,6 @@ from gistbench.data.catalogue import OFFICIAL_REPOSITORY
 from gistbench.records.board import Sampling
 from gistbench.records.contamination import (
     EVIDENCE,
-    FEWEST_QUESTIONS,
     INCONCLUSIVE,
     NONE_FOUND,
     RECALL_ITEM,

@@ -12,20 +12,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gistbench.client.calls import Request
-from gistbench.contamination.matching import (
-    WORD,
-    Name,
-    name_of,
-    names_in,
-    rouge_l,
-    words,
-)
+from gistbench.contamination import FEWEST_QUESTIONS
+from gistbench.contamination.matching import WORD, Name, name_of, names_in, rouge_l, words
 from gistbench.contamination.prompts import item_request, text_request
 from gistbench.data import Dataset
 from gistbench.data.fields import PART_SEPARATOR
 from gistbench.data.layout import OBJECT
 from gistbench.data.rows import Array
-from gistbench.records.contamination import FEWEST_QUESTIONS, RECALL_ITEM, RECALL_TEXT
+from gistbench.records.contamination import RECALL_ITEM, RECALL_TEXT
 from gistbench.records.engagement import Item
 from gistbench.sampling import draw_weighted, shuffled
 from gistbench.seeds import seeded

@@ -5,25 +5,21 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.client.calls import Messages
-from gistbench.data import Dataset, Layout
-from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
+from gistbench.data import Dataset
 from gistbench.data.holdout import hold_out
-from gistbench.download import is_bundled, is_dataset_name, open_dataset
-from gistbench.errors import GistbenchError, InputError
+from gistbench.errors import InputError
 from gistbench.files import replacing
-from gistbench.official import TRAINING_TERMS
 from gistbench.profilers.llm import chunk_requests
 from gistbench.records.board import Entry, is_llm
-from gistbench.records.engagement import DATASET_CONFIGS, POSITIVE, Engagement, History
+from gistbench.records.engagement import POSITIVE, Engagement, History
 from gistbench.records.evidence import Finding, UserResult
 from gistbench.records.rule import EvidenceRule
-from gistbench.run.reproduction import data_options, dataset_table
-from gistbench.run.settings import Options, take_fields, users_file_text
+from gistbench.run.settings import users_file_text
 from gistbench.sampling import draw
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
@@ -96,80 +92,6 @@ def held_out_users(db: Database, stored: StoredBoard, share: float) -> list[str]
         raise InputError(f"--split needs two users, and board {stored.id} has one. Run more.")
     count = min(max(round(share * len(users)), 1), len(users) - 1)
     return sorted(draw(users, count, "split", stored.board.seed))
-
-
-# The log. A store keeps a history's distinct objects, and a prompt shows every row.
-
-
-class BoardLog(NamedTuple):
-    """A board's dataset, and the options with which `run` continues the board on it."""
-
-    dataset: Dataset
-    options: Options
-
-
-def find_log(db: Database, stored: StoredBoard, named: str | None, layout: Layout) -> BoardLog:
-    """The log that has the board's digest: the one `named`, else that of one of its runs."""
-    problems: dict[tuple[str, str], str] = {}
-    for path, one_layout, options in _candidate_logs(db, stored, named, layout):
-        if (attempt := (path, repr(one_layout))) in problems:
-            continue
-        try:
-            dataset = open_dataset(path, one_layout)
-        except GistbenchError as error:
-            problems[attempt] = str(error)
-            continue
-        if dataset.digest == stored.board.data:
-            return BoardLog(dataset, {**data_options(path, one_layout), **options})
-        problems[attempt] = (
-            f"{path} has other rows: its digest is {dataset.digest[:12]}, and the board's "
-            f"{stored.board.data[:12]}."
-        )
-    problem = next(iter(problems.values()), "It was a DataFrame, so save it as a file.")
-    raise InputError(
-        f"The prompts are made from the log that board {stored.id} was run on. {problem}\n"
-        "Give that log, unchanged, with -d and any options that it is read with."
-    )
-
-
-def is_log(name: str) -> bool:
-    """Whether a `-d` can be opened, and is more than the name of a stored dataset."""
-    return is_dataset_name(name) or Path(name).expanduser().exists()
-
-
-def _candidate_logs(
-    db: Database, stored: StoredBoard, named: str | None, layout: Layout
-) -> Iterator[tuple[str, Layout, Options]]:
-    """A path, a layout and the board's other options, as each run had them, the latest first."""
-    for run in reversed(stored.runs):
-        options = dataset_table(db, replace(stored, runs=[run]))
-        recorded_path, recorded = options.pop("path"), Layout(**take_fields(options, Layout))
-        path = named if named and is_log(named) else recorded_path
-        if path:
-            if layout == Layout():  # no option was given, so the run's own are tried first
-                yield path, recorded, options
-            yield path, layout, options
-
-
-def licence_notice(dataset: Dataset) -> str:
-    """The data's terms, where its source or its `dataset_config` column says whose it is."""
-    config = dataset.config
-    # A detected config is named after its file, which proves nothing, and calls objects items.
-    is_marked = config.name in DATASET_CONFIGS and config.object_name != "item"
-    if dataset.source == OFFICIAL_REPOSITORY or (is_marked and config.name == OFFICIAL):
-        return f"Licence: {TRAINING_TERMS}"
-    if is_marked:
-        known = CATALOGUE[config.name]
-        return (
-            f"Licence: the examples hold text from {known.name} ({known.terms}). Read the terms at "
-            f"{known.url} before you train on them, or send them to a service."
-        )
-    if is_bundled(dataset.name, dataset.source):
-        return f"Licence: {CATALOGUE[dataset.name].terms}. The {dataset.name} data is invented."
-    return (
-        f"Licence: not known for {dataset.name}. The examples hold its users' histories, so check "
-        f"its terms before you train on them. If it came from the official split: {TRAINING_TERMS}"
-    )
 
 
 # The answers

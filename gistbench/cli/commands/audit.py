@@ -28,14 +28,10 @@ from gistbench.cli.options import (
     taxonomy_option,
 )
 from gistbench.cli.terminal import show, show_json
+from gistbench.contamination import DEFAULT_QUESTIONS, FEWEST_QUESTIONS, MOST_QUESTIONS
 from gistbench.errors import InputError
 from gistbench.records.board import Sampling
-from gistbench.records.contamination import (
-    DEFAULT_QUESTIONS,
-    FEWEST_QUESTIONS,
-    MOST_QUESTIONS,
-    PROBES,
-)
+from gistbench.records.contamination import PROBES
 
 if TYPE_CHECKING:
     from gistbench.data import Layout

@@ -170,7 +170,7 @@ def _taxonomy_option(signature: str) -> str:
 def _is_moved_log(db: "Database", dataset: str | None) -> bool:
     """Whether `-d` is a log that no run knew by that name, and so cannot choose the board."""
     from gistbench.store.boards import list_boards
-    from gistbench.tuning.export import is_log
+    from gistbench.tuning.board_log import is_log
 
     return dataset is not None and is_log(dataset) and not list_boards(db, dataset)
 
@@ -188,6 +188,7 @@ def _export_training(
     keep_empty: bool,
 ) -> None:
     from gistbench.store.exporting import held_out_note
+    from gistbench.tuning import board_log
     from gistbench.tuning import export as training_data
 
     teachers = training_data.choose_teachers(stored, models)
@@ -195,7 +196,7 @@ def _export_training(
     if layout.object_name:
         student = student._replace(object_name=layout.object_name)
     held_out = training_data.held_out_users(db, stored, split) if split else []
-    data, options = training_data.find_log(db, stored, dataset, layout)
+    data, options = board_log.find_log(db, stored, dataset, layout)
     beside = training_data.SplitFiles.beside(path)
     for target in (path, *(beside if split else ())):
         check_writable(target, [db.path, options["path"], options.get("items")])
@@ -204,7 +205,7 @@ def _export_training(
     _show_written(export, export.write(path, held_out))
     for note in filter(None, [*stored.board.caveats, held_out_note(stored)]):
         notice(note)
-    notice(training_data.licence_notice(data))
+    notice(board_log.licence_notice(data))
     if split:
         show(f"Wrote {beside.users}: {plural(len(held_out), 'held-out user')}.")
         options |= {"users": beside.users, "chunk_size": student.entry.chunk_size}
