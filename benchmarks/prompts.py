@@ -20,7 +20,7 @@ import re
 
 from gistbench.audits.asking import Asker
 from gistbench.audits.label_files import MappingLabels, read_labels
-from gistbench.audits.labels import audit_labels
+from gistbench.audits.labels import ask_labels
 from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.client.limiter import Limits
@@ -35,6 +35,7 @@ from gistbench.records.evidence import Finding, UserResult
 from gistbench.records.rule import EvidenceRule
 from gistbench.run.connections import Endpoint
 from gistbench.run.jobs import Progress
+from gistbench.serialising import as_json
 from gistbench.steps.extraction import extract
 
 ROWS = 100
@@ -79,8 +80,8 @@ async def labels(chat: Chat, engine: Engine, given: argparse.Namespace) -> None:
     else:
         interests = list(dict.fromkeys(pair.interest for pair in read))[first - 1 :: step]
         read = [pair for pair in read if pair.interest in interests]
-    asker = Asker(LLMJudge(chat), Progress("label"))
-    print(json.dumps((await audit_labels(read, engine, asker)).to_json(), indent=2))
+    asker = Asker(engine, LLMJudge(chat), Progress("label"))
+    print(json.dumps(as_json(await ask_labels(read, asker)), indent=2))
 
 
 async def run_trial(given: argparse.Namespace) -> None:

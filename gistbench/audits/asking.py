@@ -1,18 +1,26 @@
 """Put an audit's questions to a judge, and count those that go unanswered."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
 
 from gistbench.client.calls import CallFailedError
+from gistbench.client.engine import Engine, EngineSettings
+from gistbench.files import cache_folder
 from gistbench.judges.base import Judge
+from gistbench.judges.registry import make_judge
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.run.jobs import Progress, Unjudged
+from gistbench.run.engines import open_engine
+from gistbench.run.jobs import Progress, ShowProgress, Unjudged
+from gistbench.run.settings import JudgeSettings
 
 
 class Asker:
     """Asks an audit's questions. A failed call leaves only its own question unjudged."""
 
-    def __init__(self, judge: Judge, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, engine: Engine, judge: Judge, progress: Progress) -> None:
+        self.engine, self.progress = engine, progress
         self._judge = judge
         self._questions = self._unjudged = 0
 
@@ -41,6 +49,29 @@ class Asker:
     def _count(self, answers: Sequence[object]) -> None:
         self._questions += len(answers)
         self._unjudged += sum(answer is None for answer in answers)
+
+
+@asynccontextmanager
+async def asking(
+    judge: JudgeSettings,
+    settings: EngineSettings,
+    cache: Path | None,
+    progress: Progress,
+    show_progress: ShowProgress,
+) -> AsyncIterator[Asker]:
+    connect = partial(connect_judge, judge)
+    async with open_engine(settings, cache, connect, progress, show_progress) as (engine, asked):
+        yield Asker(engine, asked, progress)
+
+
+def connect_judge(judge: JudgeSettings, engine: Engine) -> Judge:
+    name = judge.require_one()
+    return make_judge(name, partial(judge.connection.connect, engine, name, judge.sampling))
+
+
+def audit_cache() -> Path:
+    """The call cache of the audits that have no store."""
+    return cache_folder() / "audit.cache"
 
 
 def batches(texts: Sequence[str], size: int) -> list[Sequence[str]]:

@@ -1,15 +1,16 @@
 """What the score cannot see: negatives that went uncited, and items cited again and again."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gistbench.analysis.totals import share
-from gistbench.audits.asking import Asker, batches
+from gistbench.audits.asking import Asker, asking, batches
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
-from gistbench.client.engine import Engine
+from gistbench.client.engine import EngineSettings
 from gistbench.client.prices import Price
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
@@ -18,11 +19,18 @@ from gistbench.prompts.picking import relevance_request
 from gistbench.records.engagement import POSITIVE, Engagement, History
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.usage import Usage
-from gistbench.run.jobs import priced_usage
+from gistbench.report.usage import money
+from gistbench.run.connections import Endpoint, url_of
+from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage
+from gistbench.run.prepare import misplaced_judge
+from gistbench.run.settings import JudgeSettings
+from gistbench.serialising import json_shape
 from gistbench.store import results
 from gistbench.store.boards import StoredBoard
-from gistbench.store.database import Database
-from gistbench.text import name_key
+from gistbench.store.database import Database, cache_path_of
+from gistbench.text import name_key, plural
+
+log = logging.getLogger(__name__)
 
 TEXTS_PER_CALL = 200
 
@@ -108,43 +116,37 @@ ASSUMPTIONS = (
 )
 
 
+@json_shape(add=["contested_share", "overcited_rate"])
 @dataclass
 class EntryEvidence:
     """An entry's verified interests by standing, and the distinct items that it cites."""
 
+    model: str
     users: int = 0
-    standings: Counter[Standing] = field(default_factory=Counter)
+    verified: int = 0
+    over_limit: int = 0
+    contested: int = 0
+    unjudged: int = 0
     cited_items: int = 0
     overcited_items: int = 0
+
+    def add_interest(self, standing: Standing) -> None:
+        self.verified += 1
+        self.over_limit += standing in (Standing.OVER_LIMIT, Standing.CONTESTED)
+        self.contested += standing is Standing.CONTESTED
+        self.unjudged += standing is Standing.UNJUDGED
 
     @property
     def contested_share(self) -> float | None:
         """Of the verified interests whose search was judged."""
-        judged = self.standings.total() - self.standings[Standing.UNJUDGED]
-        return share(self.standings[Standing.CONTESTED], judged)
-
-    @property
-    def over_limit(self) -> int:
-        return self.standings[Standing.OVER_LIMIT] + self.standings[Standing.CONTESTED]
+        return share(self.contested, self.verified - self.unjudged)
 
     @property
     def overcited_rate(self) -> float | None:
         return share(self.overcited_items, self.cited_items)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "users": self.users,
-            "verified": self.standings.total(),
-            "over_limit": self.over_limit,
-            "contested": self.standings[Standing.CONTESTED],
-            "unjudged": self.standings[Standing.UNJUDGED],
-            "contested_share": self.contested_share,
-            "cited_items": self.cited_items,
-            "overcited_items": self.overcited_items,
-            "overcited_rate": self.overcited_rate,
-        }
 
-
+@json_shape(add=["negative_share"])
 @dataclass(frozen=True)
 class Contested:
     """An interest that `models` verified, and what the whole history holds about it."""
@@ -162,28 +164,19 @@ class Contested:
         return self.negatives / (self.negatives + self.positives)
 
 
+@json_shape(omit=["why_incomplete"])
 @dataclass(frozen=True)
 class EvidenceAudit:
-    """`entries` is by label. `contested` has the interests with the most negatives first."""
+    """`contested` has the interests with the most negatives first."""
 
-    stored: StoredBoard
+    board: int
+    dataset: str
+    signature: str
     judge: str
     users: int
-    entries: dict[str, EntryEvidence]
+    models: list[EntryEvidence]
     contested: list[Contested]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "board": self.stored.id,
-            "dataset": self.stored.dataset,
-            "signature": self.stored.board.signature,
-            "judge": self.judge,
-            "users": self.users,
-            "models": [{"model": label, **own.to_json()} for label, own in self.entries.items()],
-            "contested": [
-                {**asdict(one), "negative_share": one.negative_share} for one in self.contested
-            ],
-        }
+    why_incomplete: str | None
 
 
 @dataclass
@@ -198,14 +191,23 @@ class _Claim:
 class EvidenceAuditor:
     """Audits a seeded sample of a board's users: all of them if `users` is 0.
 
-    `judge` is the label of the judge that will be asked. If that is the board's own, its stored
-    rulings on citations stand. Without a `seed`, the board's picks the sample.
+    The judge is the board's unless another is named. The stored rulings of the board's own on
+    citations stand. Without a `seed`, the board's picks the sample.
     """
 
     def __init__(
-        self, db: Database, stored: StoredBoard, judge: str, users: int, seed: int | None
+        self,
+        db: Database,
+        stored: StoredBoard,
+        judge: JudgeSettings,
+        settings: EngineSettings,
+        users: int,
+        seed: int | None,
     ) -> None:
-        self._db, self._stored, self._judge = db, stored, judge
+        stored.board.require_current("for an audit of its evidence")
+        self._db, self._stored, self._settings = db, stored, settings
+        self._judge, self._is_judge_inherited = judge.or_that_of(stored.board), not judge.name
+        self._judge.require_one()
         self._results: dict[str, dict[str, int]] = {}
         for user_id, label, result_id in results.finished_results(db, stored.id):
             if label in stored.entries:  # a run in another process may have added an entry
@@ -216,7 +218,42 @@ class EvidenceAuditor:
             self._results, users, stored.board.seed if seed is None else seed
         )
 
-    def estimate(self, price: Price | None) -> tuple[Usage, Usage]:
+    def estimate(self) -> Estimate:
+        """The most that the search can take, with a note of the least."""
+        judge, users = self._judge, plural(len(self.user_ids), "user")
+        estimate, task = Estimate(users, ASSUMPTIONS), f"Searching the histories of {users}"
+        if not judge.makes_calls:
+            estimate.notes = [f"{task} takes no calls, since {judge.label} runs in this process."]
+            return estimate
+        price = judge.price(self._settings)
+        least, most = self._bounds(price)
+        estimate.add(STAGE, judge.require_one(), price, most)
+        cost = f" ({money(least)} to {money(most)})" if most.cost else ""
+        estimate.notes = [
+            f"{task} takes {least.calls:,} to {plural(most.calls, 'call')} to {judge.label}, of "
+            f"about {least.tokens:,} to {most.tokens:,} tokens{cost}, less those in the call "
+            "cache. -n takes fewer users."
+        ]
+        return estimate
+
+    async def audit(self, show_progress: ShowProgress) -> EvidenceAudit:
+        self._check_judge_is_where_it_was()
+        log.info("%s", " ".join(self.estimate().notes))
+        cache, progress = cache_path_of(self._db.path), Progress("user", len(self.user_ids))
+        async with asking(self._judge, self._settings, cache, progress, show_progress) as asker:
+            return await self._search(asker)
+
+    def _check_judge_is_where_it_was(self) -> None:
+        """Refuse to send histories to an endpoint that only the environment has named."""
+        judge, last_run = self._judge, self._stored.runs[-1].details
+        shared = judge.connection.models if isinstance(judge.connection, Endpoint) else None
+        is_url_given = judge.url_was_given or (shared and shared.base_urls)
+        if self._is_judge_inherited and judge.makes_calls and not is_url_given:
+            url = url_of(judge.connection, judge.name)
+            if url and url != last_run.judge_url:
+                raise misplaced_judge(judge, last_run, "This board's judge", "this audit")
+
+    def _bounds(self, price: Price | None) -> tuple[Usage, Usage]:
         """The least and the most that an LLM judge can take, with no re-ask and nothing cached."""
         bounds = {False: Usage(), True: Usage()}  # by `at_most`
         for user_id in self.user_ids:
@@ -229,20 +266,20 @@ class EvidenceAuditor:
                     bounds[at_most] += priced_usage(len(names), given, written, price)
         return bounds[False], bounds[True]
 
-    async def audit(self, engine: Engine, asker: Asker) -> EvidenceAudit:
-        entries = {label: EntryEvidence() for label in self._stored.entries}
+    async def _search(self, asker: Asker) -> EvidenceAudit:
+        entries = {label: EntryEvidence(label) for label in self._stored.entries}
         contested: list[Contested] = []
 
         async def audit_user(user_id: str) -> None:
             history = self._history(user_id)
             search = HistorySearch(history, self._stored.board.rule)
             claims = self._claims(user_id)
-            if self._judge == self._stored.board.judge_label:
+            if self._judge.label == self._stored.board.judge_label:
                 self._add_rulings(claims, history)
             outcomes = await together(search.search(c.name, c.kept, asker) for c in claims.values())
             for claim, outcome in zip(claims.values(), outcomes, strict=True):
                 for label in claim.labels:
-                    entries[label].standings[outcome.standing] += 1
+                    entries[label].add_interest(outcome.standing)
                 if outcome.standing is Standing.CONTESTED:
                     contested.append(_contested(user_id, claim, outcome, search.negative_share))
             for label, result_id in self._results[user_id].items():
@@ -253,10 +290,18 @@ class EvidenceAuditor:
             objects = results.history_size(self._db, self._stored.dataset_id, user_id)
             return objects * len(self._claims(user_id)) / _TEXTS_IN_MEMORY
 
-        asker.progress.total = len(self.user_ids)
-        await run_jobs(engine, self.user_ids, audit_user, memory_share, jobs_are_users=True)
+        await run_jobs(asker.engine, self.user_ids, audit_user, memory_share, jobs_are_users=True)
         contested.sort(key=lambda one: (-one.negatives, one.user_id, one.interest))
-        return EvidenceAudit(self._stored, self._judge, len(self.user_ids), entries, contested)
+        return EvidenceAudit(
+            self._stored.id,
+            self._stored.dataset,
+            self._stored.board.signature,
+            self._judge.label,
+            len(self.user_ids),
+            list(entries.values()),
+            contested,
+            asker.why_incomplete(),
+        )
 
     def _history(self, user_id: str) -> History:
         return results.load_history(self._db, self._stored.dataset_id, user_id)

@@ -1,10 +1,10 @@
 """Two boards' judges, compared on the predictions that both have seen. No call is made."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gistbench.audits.agreement import Agreement, RankAgreement
 from gistbench.errors import InputError
@@ -40,6 +40,12 @@ class ModelScores(NamedTuple):
     scores: tuple[float, float]
 
 
+class JudgedBoard(NamedTuple):
+    board: int
+    judge: str
+    signature: str
+
+
 @dataclass(frozen=True)
 class JudgeComparison:
     """How far the judges of two boards agree.
@@ -48,7 +54,8 @@ class JudgeComparison:
     `not_asked` ones cite too little for any judge to matter. `unjudged` ones lack a ruling.
     """
 
-    boards: tuple[StoredBoard, StoredBoard]
+    dataset: str
+    boards: list[JudgedBoard]
     verdicts: Agreement
     verified: tuple[int, int]
     items: Agreement
@@ -60,31 +67,7 @@ class JudgeComparison:
     not_asked: int
     unjudged: int
     unshared: int
-
-    @property
-    def caveats(self) -> list[str]:
-        first, second = (stored.board.settings for stored in self.boards)
-        return [
-            f"The boards also differ in {name} ({first[name]} and {second[name]}), so not every "
-            "difference is the judges'."
-            for name in first
-            if name != "judge" and first[name] != second[name]
-        ]
-
-    def to_json(self) -> dict[str, Any]:
-        measures = ("verdicts", "items", "categories", "specificity", "profiles", "ranking")
-        return {
-            "dataset": self.boards[0].dataset,
-            "boards": [
-                {"board": s.id, "judge": s.board.judge_label, "signature": s.board.signature}
-                for s in self.boards
-            ],
-            **{name: asdict(getattr(self, name)) for name in measures},
-            "verified": self.verified,
-            "models": [model._asdict() for model in self.models],
-            **{name: getattr(self, name) for name in ("not_asked", "unjudged", "unshared")},
-            "caveats": self.caveats,
-        }
+    caveats: list[str]
 
 
 def find_judged_pair(
@@ -141,7 +124,8 @@ def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeCompari
     ]
     same_taxonomy = a.board.taxonomy == b.board.taxonomy != NO_TAXONOMY
     return JudgeComparison(
-        (a, b),
+        a.dataset,
+        [JudgedBoard(one.id, one.board.judge_label, one.board.signature) for one in (a, b)],
         Agreement.of(answers.verdicts),
         (sum(x for x, _ in answers.verdicts), sum(y for _, y in answers.verdicts)),
         Agreement.of(answers.items),
@@ -150,8 +134,21 @@ def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeCompari
         RankAgreement.of([pair for pairs in scored.values() for pair in pairs]),
         RankAgreement.of([model.scores for model in models]),
         sorted(models, key=lambda model: (-model.scores[0], model.labels)),
-        *(answers.others[kind] for kind in ("not_asked", "unjudged", "unshared")),
+        answers.not_asked,
+        answers.unjudged,
+        answers.unshared,
+        _other_differences(a, b),
     )
+
+
+def _other_differences(a: StoredBoard, b: StoredBoard) -> list[str]:
+    first, second = a.board.settings, b.board.settings
+    return [
+        f"The boards also differ in {name} ({first[name]} and {second[name]}), so not every "
+        "difference is the judges'."
+        for name in first
+        if name != "judge" and first[name] != second[name]
+    ]
 
 
 @dataclass
@@ -162,10 +159,12 @@ class _Answers:
     items: list[tuple[bool | None, bool | None]] = field(default_factory=list)
     categories: list[tuple[Category, Category]] = field(default_factory=list)
     specificity: list[tuple[float, float]] = field(default_factory=list)
-    others: Counter[str] = field(default_factory=Counter)
+    not_asked: int = 0
+    unjudged: int = 0
+    unshared: int = 0
 
     def add_user(self, first: Profile, second: Profile) -> None:
-        self.others["unshared"] += len(first.keys() ^ second.keys())
+        self.unshared += len(first.keys() ^ second.keys())
         mapped = {}
         for key in sorted(first.keys() & second.keys()):
             a, b = first[key], second[key]
@@ -181,9 +180,9 @@ class _Answers:
     def _add_rulings(self, a: Finding, b: Finding) -> None:
         rulings = [(x.relevant, y.relevant) for x, y in zip(a.citations, b.citations, strict=True)]
         if a.verified is None or b.verified is None:
-            self.others["unjudged"] += 1
+            self.unjudged += 1
         elif not rulings or None in rulings[0]:  # counting these would flatter the agreement
-            self.others["not_asked"] += 1
+            self.not_asked += 1
         else:
             self.verdicts.append((a.verified, b.verified))
             self.items += rulings

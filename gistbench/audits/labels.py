@@ -1,109 +1,111 @@
 """One judge, asked about things whose answers are known."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from gistbench.analysis.totals import share
 from gistbench.audits.agreement import Agreement
-from gistbench.audits.asking import Asker, batches
-from gistbench.audits.label_files import MappingLabel, MappingLabels, PairLabel
-from gistbench.client.engine import Engine
+from gistbench.audits.asking import Asker, asking, audit_cache, batches
+from gistbench.audits.label_files import MappingLabels, PairLabel, read_labels
+from gistbench.client.engine import EngineSettings
 from gistbench.client.tasks import run_jobs
+from gistbench.official import named_taxonomy
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.run.jobs import Progress, ShowProgress
+from gistbench.run.settings import JudgeSettings
 from gistbench.seeds import digest
+from gistbench.serialising import json_shape
 from gistbench.steps.taxonomy import NAMES_PER_CALL
 from gistbench.text import name_key
+
+log = logging.getLogger(__name__)
 
 TEXTS_PER_CALL = 50
 
 
+class KindAgreement(NamedTuple):
+    n: int
+    agreement: float | None
+
+
+@json_shape(inline=["overall"])
 @dataclass(frozen=True)
 class PairAudit:
-    """The judge's answer to each pair that it judged. `relevant` is the positive class."""
+    """The judge against the pairs that it judged. `relevant` is the positive class."""
 
-    answers: dict[PairLabel, bool]
+    overall: Agreement
+    precision: float | None
+    recall: float | None
+    f1: float | None
     unjudged: int
-
-    def agreement(self, kind: str | None = None) -> Agreement:
-        chosen = (pair for pair in self.answers if kind in (None, pair.kind))
-        return Agreement.of([(pair.relevant, self.answers[pair]) for pair in chosen])
-
-    @property
-    def kinds(self) -> dict[str, Agreement]:
-        kinds = sorted({pair.kind for pair in self.answers} - {""})
-        return {kind: self.agreement(kind) for kind in kinds}
-
-    @property
-    def disagreements(self) -> list[PairLabel]:
-        return [pair for pair, answer in self.answers.items() if answer != pair.relevant]
-
-    @property
-    def figures(self) -> dict[str, float | None]:
-        counts = Counter((pair.relevant, answer) for pair, answer in self.answers.items())
-        found, missed, extra = counts[True, True], counts[True, False], counts[False, True]
-        return {
-            "precision": share(found, found + extra),
-            "recall": share(found, found + missed),
-            "f1": share(2 * found, 2 * found + missed + extra),
-        }
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "task": "relevance",
-            **asdict(self.agreement()),
-            **self.figures,
-            "unjudged": self.unjudged,
-            "kinds": {kind: {"n": a.n, "agreement": a.agreement} for kind, a in self.kinds.items()},
-            "disagreements": [pair._asdict() for pair in self.disagreements],
-        }
+    kinds: dict[str, KindAgreement]
+    disagreements: list[PairLabel]
+    task: str = "relevance"
 
 
+class WrongCategory(NamedTuple):
+    interest: str
+    label: int
+    answer: int
+
+
+@json_shape(
+    add=["taxonomy.signature"],
+    omit=["taxonomy"],
+    inline=["overall"],
+    rename={"taxonomy.signature": "taxonomy"},
+)
 @dataclass(frozen=True)
 class MappingAudit:
-    """The judge's category for each name that it mapped."""
+    """The judge against the names that it mapped. `overall` is with the best category alone."""
 
     taxonomy: Taxonomy
-    answers: dict[MappingLabel, int]
+    overall: Agreement
+    acceptable: float | None
     unjudged: int
-
-    def agreement(self) -> Agreement:
-        """With the best category alone."""
-        return Agreement.of([(label.category, answer) for label, answer in self.answers.items()])
-
-    @property
-    def disagreements(self) -> list[MappingLabel]:
-        return [label for label, answer in self.answers.items() if answer not in label.acceptable]
-
-    @property
-    def acceptable(self) -> float | None:
-        return share(len(self.answers) - len(self.disagreements), len(self.answers))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "task": "categories",
-            "taxonomy": self.taxonomy.signature,
-            **asdict(self.agreement()),
-            "acceptable": self.acceptable,
-            "unjudged": self.unjudged,
-            "disagreements": [
-                {"interest": label.interest, "label": label.category, "answer": self.answers[label]}
-                for label in self.disagreements
-            ],
-        }
+    disagreements: list[WrongCategory]
+    task: str = "categories"
 
 
-async def audit_labels(
-    labels: list[PairLabel] | MappingLabels, engine: Engine, asker: Asker
+@json_shape(omit=["why_incomplete"], inline=["result"])
+class LabelAudit(NamedTuple):
+    """A judge's label, the file of labels that it was checked against, and how it did."""
+
+    judge: str
+    labels: str
+    result: PairAudit | MappingAudit
+    why_incomplete: str | None
+
+
+async def audit_by_labels(
+    path: str,
+    taxonomy: str | None,
+    judge: JudgeSettings,
+    settings: EngineSettings,
+    show_progress: ShowProgress,
+) -> LabelAudit:
+    judge.require_one()
+    labels = read_labels(path, named_taxonomy(taxonomy) if taxonomy else None)
+    if judge.makes_calls:
+        log.info("This makes calls: asking %s about the labels in %s.", judge.label, path)
+    async with asking(judge, settings, audit_cache(), Progress("label"), show_progress) as asker:
+        result = await ask_labels(labels, asker)
+    return LabelAudit(judge.label, path, result, asker.why_incomplete())
+
+
+async def ask_labels(
+    labels: list[PairLabel] | MappingLabels, asker: Asker
 ) -> PairAudit | MappingAudit:
     """Ask as a run would. An unjudged label is counted apart, as neither right nor wrong."""
     if isinstance(labels, MappingLabels):
-        return await _audit_mappings(labels, engine, asker)
-    return await _audit_pairs(labels, engine, asker)
+        return await _ask_mappings(labels, asker)
+    return await _ask_pairs(labels, asker)
 
 
-async def _audit_pairs(pairs: list[PairLabel], engine: Engine, asker: Asker) -> PairAudit:
+async def _ask_pairs(pairs: list[PairLabel], asker: Asker) -> PairAudit:
     texts = defaultdict(list)
     # A file often lists the relevant texts first, and its order must not give them away.
     for pair in sorted(pairs, key=lambda pair: digest(pair.interest, pair.text)):
@@ -118,12 +120,31 @@ async def _audit_pairs(pairs: list[PairLabel], engine: Engine, asker: Asker) -> 
 
     asker.progress.total = len(pairs)
     jobs = ((name, batch) for name in texts for batch in batches(texts[name], TEXTS_PER_CALL))
-    await run_jobs(engine, jobs, ask)
+    await run_jobs(asker.engine, jobs, ask)
     answers = {pair: given[pair[:2]] for pair in pairs if pair[:2] in given}
-    return PairAudit(answers, len(pairs) - len(answers))
+    return _mark_pairs(answers, len(pairs) - len(answers))
 
 
-async def _audit_mappings(mappings: MappingLabels, engine: Engine, asker: Asker) -> MappingAudit:
+def _mark_pairs(answers: Mapping[PairLabel, bool], unjudged: int) -> PairAudit:
+    outcomes = [(pair.relevant, answer) for pair, answer in answers.items()]
+    counts = Counter(outcomes)
+    found, missed, extra = counts[True, True], counts[True, False], counts[False, True]
+    kinds = {}
+    for kind in sorted({pair.kind for pair in answers} - {""}):
+        agrees = [answer == pair.relevant for pair, answer in answers.items() if pair.kind == kind]
+        kinds[kind] = KindAgreement(len(agrees), share(sum(agrees), len(agrees)))
+    return PairAudit(
+        Agreement.of(outcomes),
+        precision=share(found, found + extra),
+        recall=share(found, found + missed),
+        f1=share(2 * found, 2 * found + missed + extra),
+        unjudged=unjudged,
+        kinds=kinds,
+        disagreements=[pair for pair, answer in answers.items() if answer != pair.relevant],
+    )
+
+
+async def _ask_mappings(mappings: MappingLabels, asker: Asker) -> MappingAudit:
     labels = mappings.labels
     given: dict[str, int] = {}
 
@@ -134,6 +155,17 @@ async def _audit_mappings(mappings: MappingLabels, engine: Engine, asker: Asker)
 
     asker.progress.total = len(labels)
     names = sorted((label.interest for label in labels), key=name_key)
-    await run_jobs(engine, batches(names, NAMES_PER_CALL), ask)
+    await run_jobs(asker.engine, batches(names, NAMES_PER_CALL), ask)
     answers = {label: given[label.interest] for label in labels if label.interest in given}
-    return MappingAudit(mappings.taxonomy, answers, len(labels) - len(answers))
+    wrong = [
+        WrongCategory(label.interest, label.category, answer)
+        for label, answer in answers.items()
+        if answer not in label.acceptable
+    ]
+    return MappingAudit(
+        mappings.taxonomy,
+        Agreement.of([(label.category, answer) for label, answer in answers.items()]),
+        acceptable=share(len(answers) - len(wrong), len(answers)),
+        unjudged=len(labels) - len(answers),
+        disagreements=wrong,
+    )

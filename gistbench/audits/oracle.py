@@ -1,16 +1,17 @@
 """Does the ranking survive without each model's part in the oracle, and is the oracle complete?"""
 
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from math import comb
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from gistbench.analysis.leaderboard import Leaderboard, board_json, build_leaderboard
 from gistbench.errors import InputError
 from gistbench.metrics import verified_categories
 from gistbench.records.taxonomy import Category
 from gistbench.scoring import BoardScores, score_profiles
+from gistbench.serialising import json_shape
 from gistbench.stats import SAME, kendall
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
@@ -42,19 +43,35 @@ class Omission:
     swaps: list[Swap]
 
 
+class Growth(NamedTuple):
+    """A user's mean oracle size with this many models, over every choice of them."""
+
+    models: int
+    oracle_size: float
+
+
+@json_shape(
+    add=["board", "scores", "ranking_holds", "others_hold", "still_growing"],
+    omit=["leaderboard"],
+    inline=["board"],
+)
 @dataclass(frozen=True)
 class OracleAudit:
     """How the ranking and the oracle's size depend on the models that feed the oracle.
 
-    `growth[k - 1]` is a user's mean oracle size with k models, over every choice of the k.
     `last_gain` is the share of the models' oracle that would be lost with one model fewer.
     """
 
     leaderboard: Leaderboard
+    users: int
     oracle_size: float
-    omissions: list[Omission]
-    growth: list[float]
+    left_out: list[Omission]
+    growth: list[Growth]
     last_gain: float | None
+
+    @property
+    def board(self) -> dict[str, Any]:
+        return board_json(self.leaderboard.scores)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -65,7 +82,7 @@ class OracleAudit:
         """Whether the ranking is the same with each model left out. None without a ranking."""
         if not self.leaderboard.pairs:
             return None
-        return not any(omission.swaps for omission in self.omissions)
+        return not any(omission.swaps for omission in self.left_out)
 
     @property
     def others_hold(self) -> bool | None:
@@ -75,27 +92,13 @@ class OracleAudit:
             return None
         return all(
             omission.model in (entries[swap.overtaken].model, entries[swap.by].model)
-            for omission in self.omissions
+            for omission in self.left_out
             for swap in omission.swaps
         )
 
     @property
     def still_growing(self) -> bool | None:
         return None if self.last_gain is None else self.last_gain >= STILL_GROWING
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **board_json(self.leaderboard.scores),
-            "users": len(self.leaderboard.scores.oracle),
-            "oracle_size": self.oracle_size,
-            "scores": self.scores,
-            "ranking_holds": self.ranking_holds,
-            "others_hold": self.others_hold,
-            "left_out": [asdict(omission) for omission in self.omissions],
-            "growth": [{"models": k, "oracle_size": n} for k, n in enumerate(self.growth, 1)],
-            "last_gain": self.last_gain,
-            "still_growing": self.still_growing,
-        }
 
 
 def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
@@ -111,9 +114,11 @@ def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
             f"Leaving a model out needs two that feed the oracle, and board {stored.id} has "
             f"{len(models)}. Run another."
         )
-    omissions = [_omit(leaderboard, model) for model in models]
+    left_out = [_omit(leaderboard, model) for model in models]
     growth, last_gain = _growth(scores)
-    return OracleAudit(leaderboard, _mean_size(scores), omissions, growth, last_gain)
+    return OracleAudit(
+        leaderboard, len(scores.oracle), _mean_size(scores), left_out, growth, last_gain
+    )
 
 
 def _ranked(leaderboard: Leaderboard) -> dict[str, float]:
@@ -144,14 +149,17 @@ def _omit(leaderboard: Leaderboard, model: str) -> Omission:
     return Omission(model, _mean_size(without), after, tau, swaps)
 
 
-def _growth(scores: BoardScores) -> tuple[list[float], float | None]:
+def _growth(scores: BoardScores) -> tuple[list[Growth], float | None]:
     """The mean oracle size for each number of models, k.
 
     A user whom fewer than k models have finished counts with all that have.
     """
     curves = [_user_growth(scores, user) for user in scores.oracle]
     longest = max(map(len, curves))
-    growth = [fmean(curve[min(k, len(curve) - 1)] for curve in curves) for k in range(1, longest)]
+    growth = [
+        Growth(k, fmean(curve[min(k, len(curve) - 1)] for curve in curves))
+        for k in range(1, longest)
+    ]
     steps = [curve[-2:] for curve in curves if len(curve) > 2]
     whole = sum(last for _, last in steps)
     return growth, sum(last - before for before, last in steps) / whole if whole else None

@@ -4,18 +4,16 @@ from gistbench.audits.agreement import Agreement, RankAgreement
 from gistbench.audits.evidence import (
     MOST_INTERESTS_PER_ITEM,
     Contested,
+    EntryEvidence,
     EvidenceAudit,
-    Standing,
 )
 from gistbench.audits.judges import JudgeComparison
-from gistbench.audits.labels import MappingAudit, PairAudit
+from gistbench.audits.labels import LabelAudit, MappingAudit, PairAudit
 from gistbench.audits.oracle import STILL_GROWING, OracleAudit
 from gistbench.records.board import EMBEDDED_PREFIX
-from gistbench.records.usage import Usage
 from gistbench.report.numbers import figure, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes
 from gistbench.report.tables import Table
-from gistbench.report.usage import money
 from gistbench.text import cut_short, listing, plural
 
 _EXAMPLES = 10
@@ -32,23 +30,20 @@ def oracle_tables(audit: OracleAudit) -> list[Table]:
             figure(one.kendall),
             *map(figure, one.scores.values()),
         ]
-        for one in audit.omissions
+        for one in audit.left_out
     ]
     left_out = Table(
         f"{board_title(scores)}: the mean {metric_name(scores.metric)} of "
-        f"{plural(len(scores.oracle), 'user')}, with each model left out of the oracle",
+        f"{plural(audit.users, 'user')}, with each model left out of the oracle",
         ["Left out", "Oracle size", "Kendall", *audit.scores],
         rows,
         _ranking_notes(audit),
     )
-    sizes = [0.0, *audit.growth]
+    sizes = [0.0, *(step.oracle_size for step in audit.growth)]
     growth = Table(
         "The categories that k models verify for a user, on average",
         ["Models", "Categories", "Added"],
-        [
-            [str(k), f"{size:.1f}", f"{size - sizes[k - 1]:+.1f}"]
-            for k, size in enumerate(audit.growth, 1)
-        ],
+        [[str(k), f"{size:.1f}", f"{size - sizes[k - 1]:+.1f}"] for k, size in audit.growth],
         [_growth_note(audit), *provenance_notes(scores)],
         scores.stored.board.signature,
     )
@@ -59,7 +54,7 @@ def _ranking_notes(audit: OracleAudit) -> list[str]:
     notes = [
         f"Without {omission.model} in the oracle, {swap.by} passes {swap.overtaken}, "
         + ("whose lead is significant." if swap.distinct else "from which it cannot be told apart.")
-        for omission in audit.omissions
+        for omission in audit.left_out
         for swap in omission.swaps
     ]
     if audit.ranking_holds is None:
@@ -88,7 +83,7 @@ def _growth_note(audit: OracleAudit) -> str:
 
 def judge_tables(comparison: JudgeComparison) -> list[Table]:
     a, b = comparison.boards
-    names = [f"{stored.board.judge_label} (board {stored.id})" for stored in (a, b)]
+    names = [f"{one.judge} (board {one.board})" for one in (a, b)]
     others = {
         "cite too little for a judge to be asked": comparison.not_asked,
         "went unjudged": comparison.unjudged,
@@ -102,7 +97,7 @@ def judge_tables(comparison: JudgeComparison) -> list[Table]:
     if apart:
         answer_notes.append(f"Interests not counted: {apart}.")
     answers = Table(
-        f"{a.dataset}: {names[0]} and {names[1]}, on the same predictions",
+        f"{comparison.dataset}: {names[0]} and {names[1]}, on the same predictions",
         ["Question", "n", "Agreement", "Kappa"],
         [
             _agreement_cells("Is the interest verified?", comparison.verdicts),
@@ -124,10 +119,10 @@ def judge_tables(comparison: JudgeComparison) -> list[Table]:
     if not comparison.models:
         model_notes.append("No whole profile is the same on both boards.")
     model_notes += comparison.caveats
-    model_notes += [f"Board {stored.id}: {stored.board.signature}" for stored in (a, b)]
+    model_notes += [f"Board {one.board}: {one.signature}" for one in (a, b)]
     models = Table(
         "Mean scores, against an oracle of the shared profiles alone",
-        ["Model", "Users", f"Board {a.id}", f"Board {b.id}"],
+        ["Model", "Users", f"Board {a.board}", f"Board {b.board}"],
         [
             [" = ".join(dict.fromkeys(labels)), f"{users:,}", *map(figure, scores)]
             for labels, users, scores in comparison.models
@@ -145,26 +140,31 @@ def _rank_cells(name: str, ranks: RankAgreement) -> list[str]:
     return [name, f"{ranks.n:,}", figure(ranks.spearman), figure(ranks.kendall)]
 
 
-def label_tables(audit: PairAudit | MappingAudit, judge: str, file: str) -> list[Table]:
-    title = f"{judge} against {file}"
-    notes = [f"Unjudged, and not counted: {audit.unjudged:,}."] if audit.unjudged else []
-    headings = ["Labels", "n", "Agreement", "Kappa"]
-    if isinstance(audit, MappingAudit):
-        names = audit.taxonomy.id_to_name
-        cells = [*_agreement_cells("categories", audit.agreement()), percent(audit.acceptable)]
-        notes.append("Agreement is with the best category. Acceptable allows the others listed.")
-        wrong = [
-            [label.interest, names[label.category], names[audit.answers[label]]]
-            for label in audit.disagreements
-        ]
-        return [
-            Table(title, [*headings, "Acceptable"], [cells], notes),
-            *_examples("Disagreements", ["Interest", "Label", "Judge"], wrong, text={0, 1, 2}),
-        ]
-    rows = [
-        [*_agreement_cells("all pairs", audit.agreement()), *map(figure, audit.figures.values())]
+def label_tables(audit: LabelAudit) -> list[Table]:
+    title, result = f"{audit.judge} against {audit.labels}", audit.result
+    notes = [f"Unjudged, and not counted: {result.unjudged:,}."] if result.unjudged else []
+    if isinstance(result, MappingAudit):
+        return _mapping_tables(result, title, notes)
+    return _pair_tables(result, title, notes)
+
+
+def _mapping_tables(audit: MappingAudit, title: str, notes: list[str]) -> list[Table]:
+    cells = [*_agreement_cells("categories", audit.overall), percent(audit.acceptable)]
+    notes = [*notes, "Agreement is with the best category. Acceptable allows the others listed."]
+    names = audit.taxonomy.id_to_name
+    wrong = [[one.interest, names[one.label], names[one.answer]] for one in audit.disagreements]
+    return [
+        Table(title, ["Labels", "n", "Agreement", "Kappa", "Acceptable"], [cells], notes),
+        *_examples("Disagreements", ["Interest", "Label", "Judge"], wrong, text={0, 1, 2}),
     ]
-    rows += [[*_agreement_cells(kind, own)[:3], *[""] * 4] for kind, own in audit.kinds.items()]
+
+
+def _pair_tables(audit: PairAudit, title: str, notes: list[str]) -> list[Table]:
+    headings = ["Labels", "n", "Agreement", "Kappa", "Precision", "Recall", "F1"]
+    figures = map(figure, (audit.precision, audit.recall, audit.f1))
+    rows = [[*_agreement_cells("all pairs", audit.overall), *figures]]
+    for kind, own in audit.kinds.items():
+        rows.append([kind, f"{own.n:,}", percent(own.agreement), "", "", "", ""])
     wrong = [
         [
             pair.interest,
@@ -174,7 +174,7 @@ def label_tables(audit: PairAudit | MappingAudit, judge: str, file: str) -> list
         for pair in audit.disagreements
     ]
     return [
-        Table(title, [*headings, "Precision", "Recall", "F1"], rows, notes),
+        Table(title, headings, rows, notes),
         *_examples("Disagreements", ["Interest", "Label", "Item"], wrong, text={0, 1, 2}),
     ]
 
@@ -186,25 +186,7 @@ def _examples(
     return [Table(title, headings, rows[:_EXAMPLES], more, keys=keys, text=text)] if rows else []
 
 
-def evidence_forecast(users: int, judge: str, bounds: tuple[Usage, Usage] | None) -> str:
-    """Describe what the evidence audit is expected to cost.
-
-    `bounds` is the least and the most that the search can take, and None if it makes no call.
-    """
-    task = f"Searching the histories of {plural(users, 'user')}"
-    if bounds is None:
-        return f"{task} takes no calls, since {judge} runs in this process."
-    least, most = bounds
-    cost = f" ({money(least)} to {money(most)})" if most.cost else ""
-    return (
-        f"{task} takes {least.calls:,} to {plural(most.calls, 'call')} to {judge}, of about "
-        f"{least.tokens:,} to {most.tokens:,} tokens{cost}, less those in the call cache. "
-        "-n takes fewer users."
-    )
-
-
 def evidence_tables(audit: EvidenceAudit) -> list[Table]:
-    stored = audit.stored
     notes = [
         "Over limit: verified interests with more relevant negatives in the whole history than "
         "the rule allows. Contested: those of them that are also skipped more than the user skips "
@@ -215,26 +197,27 @@ def evidence_tables(audit: EvidenceAudit) -> list[Table]:
     if audit.judge.startswith(EMBEDDED_PREFIX):
         notes.append(f"Approximate: {audit.judge} is an embedded judge.")
     summary = Table(
-        f"{stored.dataset} (board {stored.id}): the histories of "
+        f"{audit.dataset} (board {audit.board}): the histories of "
         f"{plural(audit.users, 'user')}, searched by {audit.judge}",
         ["Model", "Users", "Verified", "Over limit", "Contested", "Share", "Unjudged", "Overcited"],
-        [
-            [
-                label,
-                *(f"{n:,}" for n in (own.users, own.standings.total(), own.over_limit)),
-                f"{own.standings[Standing.CONTESTED]:,}",
-                percent(own.contested_share),
-                f"{own.standings[Standing.UNJUDGED]:,}",
-                percent(own.overcited_rate),
-            ]
-            for label, own in audit.entries.items()
-        ],
+        [_entry_cells(entry) for entry in audit.models],
         notes,
-        stored.board.signature,
+        audit.signature,
     )
     headings = ["User", "Interest", "Positives", "Negatives", "Skipped", "Usually", "Verified for"]
     rows = [_contested_cells(one) for one in audit.contested]
     return [summary, *_examples("Contested interests", headings, rows, text={0, 1, 6}, keys=2)]
+
+
+def _entry_cells(entry: EntryEvidence) -> list[str]:
+    counts = (entry.users, entry.verified, entry.over_limit, entry.contested)
+    return [
+        entry.model,
+        *(f"{count:,}" for count in counts),
+        percent(entry.contested_share),
+        f"{entry.unjudged:,}",
+        percent(entry.overcited_rate),
+    ]
 
 
 def _contested_cells(one: Contested) -> list[str]:

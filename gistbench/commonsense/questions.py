@@ -1,12 +1,14 @@
 """The commonsense sets, as LLM-Adapters ships them: `SET/test.json` and `SET/train.json`."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gistbench.client.calls import Messages
 from gistbench.errors import InputError, MissingFileError
 from gistbench.files import read_json
+from gistbench.seeds import digest
 
 _TEST_FILE = "test.json"
 _LABELS = re.compile(r"Answer format:\s*(\w+(?:/\w+)+)\s*\Z")
@@ -28,6 +30,9 @@ class Question:
         """The first label in a reply, as a whole word in any case."""
         found = re.search(rf"\b(?:{'|'.join(self.labels)})\b", reply.lower())
         return found[0] if found else None
+
+
+Sets = Mapping[str, Sequence[Question]]
 
 
 def question_text(record: dict[str, object]) -> str:
@@ -54,6 +59,14 @@ def read_sets(folder: str) -> dict[str, list[Question]]:
             for number, record in enumerate(records[file], 1)
         ]
         for file in chosen
+    }
+
+
+def sample(sets: Sets, size: int | None, seed: int) -> Sets:
+    """Up to `size` questions of each set. A larger sample holds a smaller one."""
+    return {
+        name: sorted(questions, key=lambda one: digest("commonsense", seed, one.text))[:size]
+        for name, questions in sets.items()
     }
 
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gistbench.client.calls import (
     CHARACTERS_PER_TOKEN,
@@ -30,8 +30,6 @@ from gistbench.contamination.probes import (
 )
 from gistbench.contamination.prompts import declines
 from gistbench.contamination.rows import RowProbe
-from gistbench.data import Dataset
-from gistbench.data.catalogue import OFFICIAL_REPOSITORY
 from gistbench.records.board import Sampling
 from gistbench.records.contamination import (
     EVIDENCE,
@@ -45,6 +43,7 @@ from gistbench.records.contamination import (
     ProbeResult,
 )
 from gistbench.run.jobs import Estimate, Progress, priced_usage
+from gistbench.serialising import json_shape
 from gistbench.stats import ALPHA, holm
 from gistbench.store.database import stored_now
 from gistbench.text import plural
@@ -61,25 +60,10 @@ _PROBES: dict[str, Callable[[Subject], Probe]] = {
     RECALL_ROW: RowProbe,
     RECALL_TEXT: TextProbe,
 }
-_PUBLISHED_NAMES = {
-    "amazon_digital_music": "Amazon Reviews, Digital Music",
-    "goodreads": "Goodreads",
-    "kuairec": "KuaiRec",
-    "mind": "MIND (Microsoft News Dataset)",
-    "movielens": "MovieLens",
-    "yelp": "Yelp Open Dataset",
-}
 _REFUSED, _EMPTY, _FAILED = "refused", "empty", "failed"
 
 Replies = Mapping[tuple[str, int, int], Reply]
 """One model's replies, by stage, question and arm. A call that failed has none."""
-
-
-def published_name(dataset: Dataset) -> str:
-    """What the dataset would be called in a model's training data."""
-    if dataset.official:
-        return OFFICIAL_REPOSITORY
-    return _PUBLISHED_NAMES.get(dataset.config.name, dataset.name)
 
 
 @dataclass(frozen=True)
@@ -93,6 +77,15 @@ class Example:
     decoy_reply: str | None = None
 
 
+@json_shape(inline=["result"])
+class ShownProbe(NamedTuple):
+    """A probe's figures, which a store keeps, and its best answers, which quote the log."""
+
+    result: ProbeResult
+    examples: list[Example]
+
+
+@json_shape(only=["exposure", "probes"], inline=["exposure"])
 @dataclass(frozen=True)
 class ModelAudit:
     """A finding, and by stage the answers that scored highest."""
@@ -104,11 +97,12 @@ class ModelAudit:
     def is_complete(self) -> bool:
         return not any(probe.failed for probe in self.exposure.probes.values())
 
-    def to_json(self) -> dict[str, Any]:
-        document = self.exposure.to_json()
-        for stage, probe in document["probes"].items():
-            probe["examples"] = [asdict(example) for example in self.examples.get(stage, ())]
-        return document
+    @property
+    def probes(self) -> dict[str, ShownProbe]:
+        return {
+            stage: ShownProbe(result, self.examples.get(stage, []))
+            for stage, result in self.exposure.probes.items()
+        }
 
 
 class Call(NamedTuple):

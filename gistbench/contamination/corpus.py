@@ -10,9 +10,8 @@ import logging
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +27,7 @@ from gistbench.errors import InputError
 from gistbench.files.sources import Source, find_sources
 from gistbench.files.tables import broken_parquet, format_of
 from gistbench.records.contamination import INCONCLUSIVE, NONE_FOUND
+from gistbench.serialising import json_shape
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
@@ -57,6 +57,7 @@ class TextOverlap:
     longest_run: int
 
 
+@json_shape(add=["verdict"])
 @dataclass(frozen=True)
 class CorpusOverlap:
     """What a corpus has of a log's distinct texts.
@@ -81,9 +82,6 @@ class CorpusOverlap:
         if self.matched:
             return OVERLAP_FOUND
         return NONE_FOUND if self.testable and not self.unread_files else INCONCLUSIVE
-
-    def to_json(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, **asdict(self)}
 
 
 def _find_files(paths: Sequence[str]) -> tuple[list[Source], list[str]]:

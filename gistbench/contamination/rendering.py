@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gistbench.contamination.audit import ModelAudit
 from gistbench.contamination.corpus import CorpusOverlap
+from gistbench.contamination.probing import Findings
 from gistbench.records.contamination import (
     RECALL_ITEM,
     RECALL_ROW,
@@ -28,7 +29,14 @@ _CONTROLS = {
 }
 
 
-def audit_tables(audits: Sequence[ModelAudit]) -> list[Table]:
+def contamination_tables(findings: Findings) -> list[Table]:
+    tables = _audit_tables(findings.models) if findings.models else []
+    if findings.corpus:
+        tables.append(_corpus_table(findings.corpus, findings.dataset))
+    return tables
+
+
+def _audit_tables(audits: Sequence[ModelAudit]) -> list[Table]:
     """Each model's probes and best answers, and then how to read them."""
     tables = [table for audit in audits for table in _model_tables(audit)]
     probes = audits[0].exposure.probes
@@ -78,7 +86,7 @@ def _clipped(text: str) -> str:
     return cut_short(one_line(text), _EXAMPLE_CHARACTERS)
 
 
-def corpus_table(overlap: CorpusOverlap, dataset: str) -> Table:
+def _corpus_table(overlap: CorpusOverlap, dataset: str) -> Table:
     read = f"Read {plural(overlap.words, 'word')} in {plural(overlap.files, 'file')}."
     if overlap.unread_files:
         read += f" Not read: {listing(overlap.unread_files, 3)}."

@@ -7,7 +7,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gistbench.client.tasks import together
 from gistbench.files import ASSETS
@@ -15,6 +15,7 @@ from gistbench.judges.base import Judge
 from gistbench.judges.registry import MINILM
 from gistbench.records.taxonomy import load_default_taxonomy
 from gistbench.seeds import seeded
+from gistbench.serialising import json_shape
 
 PASS_MARKS = {
     "relevance": 0.75,
@@ -31,6 +32,7 @@ _Topics = Mapping[str, Sequence[str]]
 """Texts, under the one interest that each is about."""
 
 
+@json_shape(only=["accuracy", "passed", "unjudged"])
 class Grade(NamedTuple):
     """One kind of question's result. `accuracy` is over the answered ones, and None without any."""
 
@@ -67,6 +69,10 @@ class ExamResult:
     def passed(self) -> bool:
         return all(grade.passed for grade in self.grades)
 
+    @property
+    def questions(self) -> dict[str, Grade]:
+        return {grade.stage: grade for grade in self.grades}
+
     def failures(self, judge: str, mapper: str | None = None) -> list[str]:
         """A message for each kind of question that was failed, given the names of who sat it."""
         return [
@@ -74,17 +80,6 @@ class ExamResult:
             for grade in self.grades
             if not grade.passed
         ]
-
-    def to_json(self) -> dict[str, Any]:
-        questions = {
-            grade.stage: {
-                "accuracy": grade.accuracy,
-                "passed": grade.passed,
-                "unjudged": grade.unjudged,
-            }
-            for grade in self.grades
-        }
-        return {"passed": self.passed, "questions": questions}
 
 
 async def examine(judge: Judge, mapper: Judge | None = None) -> ExamResult:

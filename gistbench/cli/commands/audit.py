@@ -6,15 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gistbench.cli.data_options import layout_options
-from gistbench.cli.engine_options import (
-    asking_options,
-    engine_options,
-    json_object,
-    model_endpoint_options,
-)
+from gistbench.cli.engine_options import asking_options
 from gistbench.cli.help import Command, Group, option
+from gistbench.cli.model_options import questioning_options
 from gistbench.cli.options import (
-    POSITIVE_INTEGER,
     board_options,
     check_dry_run,
     dry_run_option,
@@ -27,9 +22,10 @@ from gistbench.cli.options import (
     seed_option,
     taxonomy_option,
 )
-from gistbench.cli.terminal import show, show_json
+from gistbench.cli.results import show_result
+from gistbench.cli.terminal import show
 from gistbench.contamination import DEFAULT_QUESTIONS, FEWEST_QUESTIONS, MOST_QUESTIONS
-from gistbench.errors import InputError
+from gistbench.errors import GateError, InputError
 from gistbench.records.board import Sampling
 from gistbench.records.contamination import PROBES
 
@@ -57,16 +53,12 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
     """
     from gistbench.audits.oracle import audit_oracle
     from gistbench.audits.rendering import oracle_tables
-    from gistbench.report.tables import tables_terminal
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
     with Database(results_db) as db:
         audit = audit_oracle(db, find_board(db, dataset, board_id))
-    if as_json:
-        show_json(audit.to_json())
-    else:
-        show(tables_terminal(oracle_tables(audit)))
+    show_result(audit, oracle_tables(audit), as_json)
 
 
 @command.command(
@@ -114,32 +106,36 @@ def judge(
     without a call. With --judge and either --exam or --labels, the judge is asked, which makes
     calls unless it is an embedded one.
     """
+    from gistbench.audits.exam import audit_by_exam
     from gistbench.audits.judges import compare_judges, find_judged_pair
-    from gistbench.audits.rendering import judge_tables
-    from gistbench.cli.auditing import AuditRequest
-    from gistbench.report.tables import tables_terminal
+    from gistbench.audits.labels import audit_by_labels
+    from gistbench.audits.rendering import judge_tables, label_tables
+    from gistbench.cli.progress import showing_progress
+    from gistbench.client.tasks import run_sync
+    from gistbench.report.health import exam_table
     from gistbench.run.settings import asking_settings
     from gistbench.store.database import Database
 
-    request = AuditRequest(*asking_settings(asking), as_json)
+    judge, engine = asking_settings(asking)
     names_no_board = all(value is None for value in (results_db, dataset, board_id, against))
     if exam and names_no_board and not (labels or taxonomy):
-        request.give_exam()
-        return
-    if labels and names_no_board and not exam:
-        request.check_against_labels(labels, taxonomy)
-        return
-    if not results_db or exam or labels or request.judge.name or taxonomy:
+        result = run_sync(audit_by_exam(judge, engine, showing_progress))
+        document = {"judge": judge.label, "passed": result.passed, "questions": result.questions}
+        show_result(document, [exam_table(result, judge.label)], as_json)
+        if not result.passed:
+            raise GateError("\n".join(result.failures(judge.label)))
+    elif labels and names_no_board and not exam:
+        audit = run_sync(audit_by_labels(labels, taxonomy, judge, engine, showing_progress))
+        show_result(audit, label_tables(audit), as_json, audit.why_incomplete)
+    elif results_db and not (exam or labels or judge.name or taxonomy):
+        with Database(results_db) as db:
+            comparison = compare_judges(db, *find_judged_pair(db, dataset, board_id, against))
+        show_result(comparison, judge_tables(comparison), as_json)
+    else:
         raise InputError(
             "Give either --results-db DB, to compare two boards' judges, or --judge NAME and "
             "--labels FILE, or --judge NAME and --exam."
         )
-    with Database(results_db) as db:
-        comparison = compare_judges(db, *find_judged_pair(db, dataset, board_id, against))
-    if as_json:
-        show_json(comparison.to_json())
-    else:
-        show(tables_terminal(judge_tables(comparison)))
 
 
 @command.command(
@@ -169,33 +165,24 @@ def evidence(
     verify. This makes calls to the judge, whose replies are cached. It changes no score.
     """
     from gistbench.audits.evidence import EvidenceAuditor
-    from gistbench.cli.auditing import AuditRequest
+    from gistbench.audits.rendering import evidence_tables
+    from gistbench.cli.progress import showing_progress
+    from gistbench.client.tasks import run_sync
     from gistbench.report.usage import estimate_table
-    from gistbench.run.connections import url_of
-    from gistbench.run.prepare import misplaced_judge
     from gistbench.run.settings import asking_settings
     from gistbench.store.boards import find_board
-    from gistbench.store.database import Database, cache_path_of
+    from gistbench.store.database import Database
 
     check_dry_run(dry_run, as_json)
-    url_given = asking["base_url"] or asking["judge_base_url"]
-    given, engine = asking_settings(asking)
+    judge, engine = asking_settings(asking)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
-        stored.board.require_current("for an audit of its evidence")
-        judge = given.or_that_of(stored.board)
-        judge.require_one()
-        request = AuditRequest(judge, engine, as_json)
-        auditor = EvidenceAuditor(db, stored, judge.label, num_users, seed)
+        auditor = EvidenceAuditor(db, stored, judge, engine, num_users, seed)
         if dry_run:
-            show(estimate_table(request.estimate_search(auditor)))
+            show(estimate_table(auditor.estimate()))
             return
-        last_run = stored.runs[-1].details
-        is_inherited = judge.makes_calls and not given.name and not url_given
-        url = url_of(judge.connection, judge.name)
-        if is_inherited and url and url != last_run.judge_url:
-            raise misplaced_judge(judge, last_run, "This board's judge", "this audit")
-        request.search_histories(auditor, cache_path_of(db.path))
+        audit = run_sync(auditor.audit(showing_progress))
+    show_result(audit, evidence_tables(audit), as_json, audit.why_incomplete)
 
 
 @command.command(
@@ -242,27 +229,21 @@ def evidence(
     metavar="NAME",
     help="What the model may know the dataset as. By default its publisher's name, or the file's.",
 )
-@_probing(
-    "--max-tokens",
-    metavar="N",
-    type=POSITIVE_INTEGER,
-    help="The output cap. By default 32 to 96, raised for a reply that needs more.",
-)
-@_probing("--reasoning-effort", metavar="LEVEL", help="Such as low, medium or high.")
-@_probing(
-    "--extra-body", metavar="JSON", callback=json_object, help="More fields for each request."
-)
-@model_endpoint_options
-@engine_options
+@questioning_options("32 to 96", _PROBES)
 @layout_options
 def contamination(
     *,
     dataset: str,
     layout: "Layout",
     models: tuple[str, ...],
-    stages: tuple[str, ...],
+    corpus: tuple[str, ...],
     results_db: str | None,
+    as_json: bool,
     dry_run: bool,
+    stages: tuple[str, ...],
+    questions: int,
+    seed: int,
+    dataset_name: str | None,
     **options: Any,
 ) -> None:
     """Test whether a model has seen this dataset.
@@ -271,26 +252,25 @@ def contamination(
     against a control. This sends rows of the log to the endpoint. The same command resumes an audit
     that stopped, and pays for no call twice.
     """
-    from gistbench.cli.auditing import audit_cache
-    from gistbench.cli.probing import ContaminationRequest
+    from gistbench.cli.progress import showing_progress
+    from gistbench.contamination.probes import Subject
+    from gistbench.contamination.probing import ContaminationAudit, published_name
+    from gistbench.contamination.rendering import contamination_tables
     from gistbench.download import open_dataset
+    from gistbench.report.usage import estimate_table
     from gistbench.run.settings import engine_settings, model_endpoint, take_fields
-    from gistbench.store.database import cache_path_of
 
-    check_dry_run(dry_run, options["as_json"])
+    check_dry_run(dry_run, as_json)
     endpoint, sampling = model_endpoint(options), Sampling(**take_fields(options, Sampling))
     engine = engine_settings(options, endpoint)
-    request = ContaminationRequest(
-        endpoint,
-        sampling,
-        engine,
-        cache=cache_path_of(results_db) if results_db else audit_cache(),
-        models=list(dict.fromkeys(models)),
-        stages=stages or PROBES,
-        results_db=results_db,
-        **options,
+    distinct = list(dict.fromkeys(models))
+    audit = ContaminationAudit(
+        distinct, stages or PROBES, corpus, results_db, endpoint, sampling, engine
     )
+    data = open_dataset(dataset, layout)
+    subject = Subject(data, dataset_name or published_name(data), questions, seed)
     if dry_run:
-        request.estimate(open_dataset(dataset, layout))
-    else:
-        request.execute(open_dataset(dataset, layout))
+        show(estimate_table(audit.estimate(subject)))
+        return
+    findings = audit.run(subject, showing_progress)
+    show_result(findings, contamination_tables(findings), as_json, findings.why_incomplete)

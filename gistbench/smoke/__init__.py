@@ -1,0 +1,1 @@
+"""All of `gistbench smoke-test`: does every stage work, before a long run is paid for?"""
