@@ -1,8 +1,10 @@
 """Put responses to a judge of citations, or estimate what that would cost."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Protocol
 
 from gistbench.citations.embedded_judge import EmbeddedCitationJudge
 from gistbench.citations.llm_judge import (
@@ -13,15 +15,16 @@ from gistbench.citations.llm_judge import (
     batches,
     edit_request,
 )
-from gistbench.citations.ratings import RatedResponse, SystemRating, Weights, rate_response
+from gistbench.citations.ratings import RatedResponse, Weights, rate_response
 from gistbench.citations.records import Response, StatementVerdict
+from gistbench.citations.weights import weights_name
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.engine import Engine, EngineSettings
-from gistbench.client.tasks import run_jobs, together
 from gistbench.embeddings.topics import minilm_matcher
 from gistbench.judges.registry import BUILT_IN_JUDGES, MINILM, built_in_judge
 from gistbench.records.citation_rating import Rater
-from gistbench.run.jobs import Estimate, Progress, Unjudged, priced_usage
+from gistbench.run.engines import open_engine
+from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage
 from gistbench.run.settings import JudgeSettings
 
 
@@ -35,33 +38,32 @@ class CitationJudge(Protocol):
         """The edits that each statement's citations need, and their grade before those."""
 
 
-def make_citation_judge(judge: JudgeSettings, engine: Engine) -> CitationJudge:
-    name = judge.require_one()
-    if name == MINILM:  # ratings have their own version, which uses no category profiles
-        return EmbeddedCitationJudge(minilm_matcher())
-    if name in BUILT_IN_JUDGES:
-        return EmbeddedCitationJudge(built_in_judge(name).matcher)
-    return LLMCitationJudge(judge.connection.connect(engine, name, judge.sampling))
-
-
-def why_incomplete(progress: Progress, summaries: Sequence[SystemRating]) -> str | None:
-    """Why `cite` must be run again. What a failed call left unjudged is not the judge's fault."""
-    if progress.unfinished:
-        return progress.why_incomplete()
-    return progress.why_incomplete(
-        Unjudged(one.unjudged, one.statements, "statement", one.name) for one in summaries
-    )
-
-
 @dataclass(frozen=True)
-class Judging:
-    """A judge at work. `weights` are those that `rater` names."""
+class RatingSettings:
+    """Who rates and by what rules, and how the judge is called. `cache` is the call cache."""
 
-    engine: Engine
-    judge: CitationJudge
-    rater: Rater
+    judge: JudgeSettings
+    scenario: str
     weights: Weights
-    progress: Progress
+    engine: EngineSettings
+    cache: Path | None
+
+    @property
+    def rater(self) -> Rater:
+        return Rater(self.judge.label, self.scenario, weights_name(self.weights))
+
+    def _connect(self, engine: Engine) -> CitationJudge:
+        name = self.judge.require_one()
+        if name == MINILM:  # ratings have their own version, which uses no category profiles
+            return EmbeddedCitationJudge(minilm_matcher())
+        if name in BUILT_IN_JUDGES:
+            return EmbeddedCitationJudge(built_in_judge(name).matcher)
+        return LLMCitationJudge(self.judge.connection.connect(engine, name, self.judge.sampling))
+
+    def open_judge(
+        self, progress: Progress, show_progress: ShowProgress
+    ) -> AbstractAsyncContextManager[tuple[Engine, CitationJudge]]:
+        return open_engine(self.engine, self.cache, self._connect, progress, show_progress)
 
     def rate(
         self,
@@ -69,28 +71,7 @@ class Judging:
         sources: Sequence[str | None],
         verdicts: Sequence[StatementVerdict | None],
     ) -> RatedResponse:
-        return rate_response(response, sources, verdicts, self.rater.scenario, self.weights)
-
-
-async def rate_systems(
-    judging: Judging, systems: dict[str, list[Response]]
-) -> dict[str, list[RatedResponse]]:
-    """Every system's responses, in their order. One that lost a call is unjudged."""
-    judge, progress = judging.judge, judging.progress
-    rated: dict[tuple[str, str], RatedResponse] = {}
-
-    async def work(job: tuple[str, Response]) -> None:
-        name, response = job
-        blank = [None] * len(response.statements)
-        rated[name, response.id] = judging.rate(response, blank, blank)
-        with progress.job():
-            answers: list[Any] = await together([judge.attribute(response), judge.edit(response)])
-            rated[name, response.id] = judging.rate(response, *answers)
-
-    jobs = [(name, response) for name, responses in systems.items() for response in responses]
-    progress.total = len(jobs)
-    await run_jobs(judging.engine, jobs, work)
-    return {name: [rated[name, r.id] for r in responses] for name, responses in systems.items()}
+        return rate_response(response, sources, verdicts, self.scenario, self.weights)
 
 
 _TOKENS_PER_STATEMENT = {ATTRIBUTE: 15, EDIT: 50}
@@ -104,12 +85,12 @@ ASSUMPTIONS = (
 
 
 def estimate_rating(
-    responses: Iterable[Response], subject: str, judge: JudgeSettings, engine: EngineSettings
+    responses: Iterable[Response], subject: str, settings: RatingSettings
 ) -> Estimate:
-    estimate = Estimate(subject, ASSUMPTIONS)
+    estimate, judge = Estimate(subject, ASSUMPTIONS), settings.judge
     if not judge.makes_calls:
         return estimate
-    name, price = judge.require_one(), judge.price(engine)
+    name, price = judge.require_one(), judge.price(settings.engine)
     for response in responses:
         questions = [edit_request] if response.is_interest else [attribute_request, edit_request]
         for wanted in batches(response):

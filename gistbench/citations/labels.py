@@ -13,6 +13,7 @@ from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, parse_number, read_json, shown, tidy, whole_number
 from gistbench.files.cells import MISSING
 from gistbench.records.citation_rating import CITED, CitationRating
+from gistbench.serialising import json_shape
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
@@ -147,6 +148,7 @@ class Correlations(NamedTuple):
     kendall: float | None
 
 
+@json_shape(inline=["auto"])
 class Level(NamedTuple):
     """The agreement over `pairs` statements or responses: CiteEval-Auto's, and its two parts'."""
 
@@ -156,6 +158,7 @@ class Level(NamedTuple):
     edit_dist: Correlations
 
 
+@json_shape(add=["f1"])
 class Attribution(NamedTuple):
     """F1 for finding the statements that come from the passages, and for finding the others."""
 

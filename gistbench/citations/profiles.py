@@ -8,8 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gistbench.citations.judging import Judging
-from gistbench.citations.ratings import ZERO, RatedResponse, RatedStatement, mean_rating
+from gistbench.citations.judging import CitationJudge, RatingSettings, estimate_rating
+from gistbench.citations.ratings import (
+    ZERO,
+    RatedResponse,
+    RatedStatement,
+    SystemRating,
+    mean_rating,
+    ranked,
+)
 from gistbench.citations.records import (
     PASSAGES,
     WORST_GRADE,
@@ -19,21 +26,24 @@ from gistbench.citations.records import (
     Statement,
     StatementVerdict,
 )
+from gistbench.citations.report import CitationReport
+from gistbench.client.engine import Engine
 from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.embeddings import off_loop
 from gistbench.embeddings.topics import lexical_matcher
 from gistbench.embeddings.words import is_silent, stem, words
 from gistbench.errors import InputError
-from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
+from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
-from gistbench.run.jobs import ROWS_IN_MEMORY
+from gistbench.run.jobs import ROWS_IN_MEMORY, Estimate, Progress, ShowProgress
 from gistbench.seeds import seeded
 from gistbench.store import citation_ratings as stored_ratings
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.store.results import load_history, load_result
+from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
@@ -123,34 +133,36 @@ class StoredProfiles:
         models: Sequence[str],
         num_users: int,
         seed: int | None,
-        rater: Rater,
+        settings: RatingSettings,
     ) -> None:
-        self._db, self._stored, self._rater = db, stored, rater
+        self._db, self._stored, self._settings = db, stored, settings
+        self._rater, self._progress = settings.rater, Progress("profile")
         ratable = stored_ratings.ratable_profiles(db, stored.id)
         self._lengths = {user: length for _, user, length in ratable}
         users = set(
             sample_ids(self._lengths, num_users, stored.board.seed if seed is None else seed)
         )
         labels = [stored.label_of(model) for model in models] or list(stored.entries)
-        self.users: dict[str, list[str]] = {}
+        self._users: dict[str, list[str]] = {}
         for label in dict.fromkeys(labels):
             if own := [user for entry, user, _ in ratable if entry == label and user in users]:
-                self.users[label] = own
+                self._users[label] = own
             else:
                 log.warning("%s has no finished profile with a stored history to rate.", label)
-        if not self.users:
+        if not self._users:
             raise InputError(
                 f"Board {stored.id} has nothing to rate. Imported results keep no citations: "
                 "make profiles with `gistbench run`."
             )
+        self.names = list(self._users)
+        self._count = sum(map(len, self._users.values()))
 
-    @property
-    def count(self) -> int:
-        return sum(map(len, self.users.values()))
+    def estimate(self) -> Estimate:
+        return estimate_rating(self._questions(), plural(self._count, "profile"), self._settings)
 
-    def questions(self, *, fresh: bool) -> Iterator[Response]:
+    def _questions(self) -> Iterator[Response]:
         """The interests that `rate` would put to the judge."""
-        for user_id, labels in self._pending(fresh=fresh).items():
+        for user_id, labels in self._pending().items():
             history = self._history(user_id)
             selector = PassageSelector(history)
             for label in labels:
@@ -159,43 +171,55 @@ class StoredProfiles:
                 )
                 yield from (interest.response for interest in interests if _needs_judge(interest))
 
-    async def rate(self, judging: Judging) -> None:
+    async def rate(self, show_progress: ShowProgress) -> None:
         """Rate and store whichever profiles have anything left to ask."""
-        pending = self._pending(fresh=judging.engine.settings.fresh)
-        judging.progress.add_jobs(self.count, sum(map(len, pending.values())))
+        subject = f"{listing(self.names)} on {self._stored.dataset}"
+        log.info("Rating the citations of %s, judged by %s.", subject, self._rater.judge)
+        async with self._settings.open_judge(self._progress, show_progress) as (engine, judge):
+            await self._rate_pending(engine, judge)
+        if earlier := self._progress.earlier:
+            log.info("%s had been rated already (--fresh asks again).", plural(earlier, "profile"))
+
+    async def _rate_pending(self, engine: Engine, judge: CitationJudge) -> None:
+        pending = self._pending()
+        self._progress.add_jobs(self._count, sum(map(len, pending.values())))
         stored_ratings.choose_rater(self._db, self._stored.id, self._rater)
 
         async def work(user_id: str) -> None:
             history = self._history(user_id)
             selector = PassageSelector(history)
             await together(
-                self._rate(judging, label, history, selector) for label in pending[user_id]
+                self._rate_profile(judge, label, history, selector) for label in pending[user_id]
             )
 
         def memory_share(user_id: str) -> float:
             return self._lengths[user_id] * len(pending[user_id]) / ROWS_IN_MEMORY
 
-        await run_jobs(judging.engine, pending, work, memory_share, jobs_are_users=True)
+        await run_jobs(engine, pending, work, memory_share, jobs_are_users=True)
 
     def rated(self, label: str) -> Iterator[RatedResponse]:
         """An entry's profiles as the store has them now, one at a time."""
         done = self._unjudged()
-        for user in self.users[label]:
+        for user in self._users[label]:
             findings = self._findings(label, self._history(user))
             place = (self._stored.id, label, user)
             ratings = stored_ratings.load_citation_ratings(self._db, *place, self._rater)
             profile = _profile(user, findings, ratings)
             yield profile if (label, user) in done else replace(profile, rating=None)
 
-    async def _rate(
-        self, judging: Judging, label: str, history: History, selector: PassageSelector
+    def report(self) -> CitationReport:
+        systems = ranked(SystemRating.of(label, self.rated(label)) for label in self.names)
+        return CitationReport(self._rater, systems, self._progress, profiles=True)
+
+    async def _rate_profile(
+        self, judge: CitationJudge, label: str, history: History, selector: PassageSelector
     ) -> None:
         findings = self._findings(label, history)
         interests = await off_loop(
             lambda: selector.as_responses(findings, self._max_history(label))
         )
-        with judging.progress.job():
-            rated = await together(_rate_interest(judging, interest) for interest in interests)
+        with self._progress.job():
+            rated = await together(_rate_interest(one, judge, self._settings) for one in interests)
             ratings = {position: rating for position, rating in enumerate(rated) if rating}
             profile = _profile(history.user_id, findings, ratings)
             unjudged = sum(interest.unjudged for interest in profile.statements)
@@ -207,11 +231,11 @@ class StoredProfiles:
                     place = (self._stored.id, label, history.user_id)
                     stored_ratings.save_citation_ratings(self._db, *place, self._rater, kept)
 
-    def _pending(self, *, fresh: bool) -> dict[str, list[str]]:
+    def _pending(self) -> dict[str, list[str]]:
         """For each user with anything left to ask, the labels of the entries concerned."""
-        unjudged = {} if fresh else self._unjudged()
+        unjudged = {} if self._settings.engine.fresh else self._unjudged()
         pending: dict[str, list[str]] = {}
-        for label, users in self.users.items():
+        for label, users in self._users.items():
             for user in users:
                 if unjudged.get((label, user)) != 0:
                     pending.setdefault(user, []).append(label)
@@ -238,13 +262,15 @@ def _needs_judge(interest: InterestResponse) -> bool:
     return bool(interest.response.valid(interest.response.statements[0]))
 
 
-async def _rate_interest(judging: Judging, interest: InterestResponse) -> CitationRating | None:
+async def _rate_interest(
+    interest: InterestResponse, judge: CitationJudge, settings: RatingSettings
+) -> CitationRating | None:
     """Every interest claims to come from the history, so none needs attributing."""
     response, object_ids = interest
     verdicts: Sequence[StatementVerdict | None] = [StatementVerdict([], WORST_GRADE)]
     if _needs_judge(interest):
-        verdicts = await judging.judge.edit(response)
-    (rated,) = judging.rate(response, [PASSAGES], verdicts).statements
+        verdicts = await judge.edit(response)
+    (rated,) = settings.rate(response, [PASSAGES], verdicts).statements
     edits = [
         CitationEdit(edit.kind, object_ids.get(edit.citation))
         for edit in rated.edits

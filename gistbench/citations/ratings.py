@@ -35,6 +35,7 @@ from gistbench.records.citation_rating import (
     CitationEdit,
     CitationRating,
 )
+from gistbench.serialising import json_shape
 from gistbench.text import name_key, plural
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ PAPER: Weights = {
     INTERCEPT: -0.01090173,
 }
 
+EDITS = DELETIONS + ADDITIONS
 ZERO, ONE = CitationRating(0.0, 0.0), CitationRating(1.0, 1.0)
 
 
@@ -203,6 +205,12 @@ class QualityEstimate(NamedTuple):
     ci: stats.Interval
 
 
+@json_shape(
+    add=["levels", "length", "density", "unjudged_responses"],
+    omit=["cited", "judged"],
+    inline=["levels"],
+    rename={"name": "system"},
+)
 @dataclass
 class SystemRating:
     """One system's citation quality over all its responses.
@@ -218,7 +226,7 @@ class SystemRating:
     invalid_citations: int = 0
     unjudged: int = 0
     inapplicable_responses: int = 0
-    edits: Counter[str] = field(default_factory=Counter)
+    edits: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(EDITS, 0)))
     judged: dict[str, tuple[CitationRating, int]] = field(default_factory=dict)
 
     @classmethod
@@ -251,6 +259,22 @@ class SystemRating:
     def density(self) -> float | None:
         """The share of statements that cite."""
         return self.cited / self.statements if self.statements else None
+
+    @property
+    def unjudged_responses(self) -> int:
+        return self.responses - len(self.judged)
+
+    @property
+    def levels(self) -> dict[str, object]:
+        """Both estimates' fields, as `statement_rating`, `response_ci` and so on."""
+        return {
+            f"{level}_{name}": getattr(estimate, name, None)
+            for level, estimate in (
+                ("statement", self.by_statement),
+                ("response", self.by_response),
+            )
+            for name in QualityEstimate._fields
+        }
 
     @cached_property
     def by_response(self) -> QualityEstimate | None:

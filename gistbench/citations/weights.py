@@ -1,12 +1,13 @@
 """Refit EditDist's weights to people's edits and ratings, and read such weights back."""
 
-from collections import Counter
+import json
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gistbench.citations.labels import Label, Labels
+from gistbench.citations.labels import Label, Labels, read_labels
 from gistbench.citations.llm_judge import read_edits
 from gistbench.citations.ratings import (
     INTERCEPT,
@@ -17,10 +18,21 @@ from gistbench.citations.ratings import (
     weigh,
 )
 from gistbench.errors import InputError
-from gistbench.files import StrPath, cell_text, column_key, parse_number, read_json, shown
+from gistbench.files import (
+    StrPath,
+    cell_text,
+    check_writable,
+    column_key,
+    parse_number,
+    read_json,
+    shown,
+    write_text,
+)
 from gistbench.records.citation_rating import ADDITIONS, DELETIONS, PAPER_WEIGHTS
 from gistbench.seeds import digest
 from gistbench.text import listing
+
+log = logging.getLogger(__name__)
 
 KINDS = [kind for kind in PAPER if kind != INTERCEPT]
 FOLDS = 5
@@ -38,7 +50,7 @@ class Fit(NamedTuple):
 
     weights: Weights
     examples: int
-    support: Counter[str]
+    support: dict[str, int]
     paper_error: float
     held_out_error: float | None
 
@@ -49,7 +61,16 @@ class _Example(NamedTuple):
     rating: float
 
 
-def fit_weights(labels: Labels, path: str) -> Fit:
+def refit_weights(labels: str, output: str) -> Fit:
+    """Fit weights to a file of labels, and write them where `read_weights` can read them."""
+    check_writable(output, [labels])
+    fit = _fit(read_labels(labels), labels)
+    write_text(output, json.dumps(fit.weights, indent=2) + "\n")
+    log.info("Wrote %s. Use it with --weights.", output)
+    return fit
+
+
+def _fit(labels: Labels, path: str) -> Fit:
     """Least squares over the edited statements, with weights that keep EditDist at 1 or below.
 
     The shares of a statement's edits sum to 1, so no data can tell the intercept from the weights.
@@ -72,7 +93,7 @@ def fit_weights(labels: Labels, path: str) -> Fit:
         tested = set(responses[fold::FOLDS])
         weights = _solve([example for example in examples if example.response not in tested])
         held_out += _errors([e for e in examples if e.response in tested], weights)
-    support = Counter(kind for e in examples for kind, share in e.shares.items() if share)
+    support = {kind: sum(bool(e.shares.get(kind)) for e in examples) for kind in KINDS}
     return Fit(
         _solve(examples),
         len(examples),

@@ -2,8 +2,7 @@
 
     group, help                  the `gistbench` command, and what its commands are declared with
     options, *_options           each shared flag, declared once
-    citing, auditing             the work of `cite` and `audit`, which is too heavy for --help
-    terminal, progress           what is printed and written
+    terminal, results, progress  what is printed and written
 
 `--help` loads the commands and the options, so those import nothing heavy at the top.
 """

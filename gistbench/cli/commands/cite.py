@@ -1,5 +1,8 @@
 """`gistbench cite`: rate the citations of RAG answers, or of stored profiles."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +18,11 @@ from gistbench.cli.options import (
     models_option,
     sample_options,
 )
+from gistbench.cli.results import show_result
+from gistbench.cli.terminal import show, write_rows
+from gistbench.errors import InputError
+from gistbench.files import cache_folder, check_writable
+from gistbench.records.citation_rating import CITED, FULL
 
 _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 
@@ -56,16 +64,109 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 )
 @option("--weights", metavar="FILE", group=_PEOPLE, help="Use these weights, not the paper's.")
 @asking_options
-def command(**options: Any) -> None:
+def command(
+    *,
+    files: Sequence[str],
+    results_db: str | None,
+    dataset: str | None,
+    board_id: int | None,
+    cited: bool,
+    as_json: bool,
+    output: str | None,
+    dry_run: bool,
+    call_cache: str | None,
+    models: Sequence[str],
+    num_users: int,
+    seed: int | None,
+    labels: str | None,
+    fit_weights: str | None,
+    weights: str | None,
+    **asking: Any,
+) -> None:
     """Rate whether the right evidence was cited, by CiteEval.
 
     Each FILE is a RAG system's output, and several are compared. With --results-db, each interest
     of the stored profiles is rated, which never changes the GISTBench score. The same command
     resumes one that stopped, and pays for no call twice.
     """
-    from gistbench.cli.citing import CiteRequest
+    from gistbench.citations.judging import RatingSettings
+    from gistbench.citations.outputs import SystemOutputs
+    from gistbench.citations.profiles import StoredProfiles
+    from gistbench.citations.ratings import PAPER
+    from gistbench.citations.rendering import citation_tables, fit_table, statement_rows
+    from gistbench.citations.weights import read_weights, refit_weights
+    from gistbench.cli.progress import showing_progress
+    from gistbench.client.tasks import run_sync
+    from gistbench.report.usage import estimate_table
     from gistbench.run.settings import asking_settings
+    from gistbench.store.boards import find_board
+    from gistbench.store.database import Database
 
-    check_dry_run(options["dry_run"], options["as_json"])
-    judge, engine = asking_settings(options)
-    CiteRequest(judge=judge, engine=engine, **options).execute()
+    check_dry_run(dry_run, as_json)
+    judge, engine = asking_settings(asking)
+    if fit_weights:
+        if not labels or any((files, results_db, judge.name, weights, output, dry_run)):
+            raise InputError(
+                "--fit-weights takes --labels FILE and nothing else. Then rate with --weights, on "
+                "other data than was fitted."
+            )
+        fit = refit_weights(labels, fit_weights)
+        show_result(fit, [fit_table(fit)], as_json)
+        return
+
+    chooses_profiles = any((dataset, board_id, models, num_users, seed is not None))
+    _check_sources(files, results_db, labels, chooses_profiles)
+    judge.require_one()
+    inputs = [*files, results_db, labels, weights]
+    cache = _call_cache(call_cache, results_db, inputs)
+    if output:
+        check_writable(output, [*inputs, cache])
+    edit_weights = read_weights(weights) if weights else PAPER
+    settings = RatingSettings(judge, CITED if cited else FULL, edit_weights, engine, cache)
+
+    with ExitStack() as stack:
+        systems: StoredProfiles | SystemOutputs
+        if results_db:
+            db = stack.enter_context(Database(results_db))
+            stored = find_board(db, dataset, board_id, models)
+            systems = StoredProfiles(db, stored, models, num_users, seed, settings)
+        else:
+            systems = SystemOutputs(files, labels, settings)
+        if dry_run:
+            show(estimate_table(systems.estimate()))
+            return
+        run_sync(systems.rate(showing_progress))
+        report = systems.report()
+        if output:
+            rated = ((name, one) for name in systems.names for one in systems.rated(name))
+            write_rows(output, (row for name, one in rated for row in statement_rows(name, one)))
+    show_result(report, citation_tables(report), as_json, report.why_incomplete)
+
+
+def _check_sources(
+    files: Sequence[str], results_db: str | None, labels: str | None, chooses_profiles: bool
+) -> None:
+    if bool(files) == bool(results_db):
+        raise InputError("Give either a FILE of a RAG system's output, or --results-db DB.")
+    if files and chooses_profiles:
+        raise InputError(
+            "-d, --board, -m, -n and --seed choose among a store's profiles, not a FILE's."
+        )
+    if labels and len(files) != 1:
+        raise InputError("--labels needs exactly one FILE: the output that was labelled.")
+    if len({Path(file).resolve() for file in files}) < len(files):
+        raise InputError("A FILE is given twice. Give each once.")
+
+
+def _call_cache(
+    given: str | None, results_db: str | None, inputs: Sequence[str | None]
+) -> Path | None:
+    from gistbench.store.database import cache_path_of
+
+    if not given:
+        return cache_path_of(results_db) if results_db else cache_folder() / "cite.cache"
+    if not Path(given).exists():
+        check_writable(given)
+    elif any(path and Path(path).resolve() == Path(given).resolve() for path in inputs):
+        raise InputError(f"{given} is an input. Give --call-cache a file of its own.")
+    return Path(given)
