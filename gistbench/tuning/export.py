@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,9 +16,8 @@ from gistbench.errors import InputError
 from gistbench.files import replacing
 from gistbench.profilers.llm import chunk_requests
 from gistbench.records.board import Entry, is_llm
-from gistbench.records.engagement import POSITIVE, Engagement, History
-from gistbench.records.evidence import Finding, UserResult
-from gistbench.records.rule import EvidenceRule
+from gistbench.records.engagement import History
+from gistbench.records.evidence import UserResult
 from gistbench.run.settings import users_file_text
 from gistbench.sampling import draw
 from gistbench.seeds import digest
@@ -27,17 +26,10 @@ from gistbench.store.database import Database
 from gistbench.store.origins import entry_origins
 from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
-from gistbench.text import listing, name_key, one_line, plural
+from gistbench.text import listing, name_key, plural
+from gistbench.tuning.answers import TaughtInterest, count_signals, taught_in_chunk
 
 log = logging.getLogger(__name__)
-
-_EXCERPT_WORDS, _EXCERPT_CHARACTERS = 8, 60
-
-Objects = Mapping[str, Engagement]
-"""Some objects of a chunk by id, each with the signal that the chunk shows."""
-
-
-# Who teaches, and whom
 
 
 def choose_teachers(stored: StoredBoard, models: Sequence[str]) -> list[Entry]:
@@ -94,68 +86,10 @@ def held_out_users(db: Database, stored: StoredBoard, share: float) -> list[str]
     return sorted(draw(users, count, "split", stored.board.seed))
 
 
-# The answers
-
-
-class TaughtInterest(NamedTuple):
-    """A verified interest, with its relevant citations in one chunk."""
-
-    finding: Finding
-    cited: Objects
-    keeps_notes: bool
-
-    def to_json(self) -> dict[str, object]:
-        finding = self.finding
-        excerpt, rationale = one_line(finding.excerpt), one_line(finding.rationale)
-        if not (self.keeps_notes and excerpt and rationale):
-            liked = [row for row in self.cited.values() if row.interaction_type in POSITIVE]
-            excerpt = " ".join(liked[0].object_text.split()[:_EXCERPT_WORDS])[:_EXCERPT_CHARACTERS]
-            rationale = f"{plural(len(liked), 'positive item')} on this topic"
-        return {
-            "interest": finding.name,
-            "item_ids": [one_line(id_) for id_ in self.cited],  # as the prompt shows them
-            "evidence_excerpt": excerpt,
-            "brief_rationale": rationale,
-        }
-
-
-def _signals(rows: Iterable[Engagement]) -> Counter[str]:
-    return Counter(row.interaction_type for row in rows)
-
-
-def taught_in_chunk(
-    shown: Objects, profiles: Mapping[Entry, UserResult], rule: EvidenceRule
-) -> list[TaughtInterest]:
-    """The verified interests whose relevant citations in this chunk meet the rule by themselves.
-
-    The prompt asks for no others. A later teacher adds an interest only under a new name, and on
-    evidence that no earlier teacher has used, so that a topic is not named twice in other words.
-    """
-    taught: dict[str, TaughtInterest] = {}
-    for entry, result in profiles.items():
-        used = {id_ for one in taught.values() for id_ in one.cited}
-        for finding in result.findings:
-            if not finding.verified or name_key(finding.name) in taught:
-                continue
-            relevant = {one.object_id for one in finding.citations if one.relevant is not False}
-            cited = {id_: row for id_, row in shown.items() if id_ in relevant}
-            unused = _signals(row for id_, row in cited.items() if id_ not in used)
-            if rule.holds(_signals(cited.values())) and rule.enough_positives(unused):
-                # Notes on other items would teach quoting what is not there. A baseline's notes
-                # count the whole history.
-                is_whole = len(cited) == len(finding.citations) + len(finding.invented_ids)
-                keeps_notes = is_whole and is_llm(entry.model)
-                taught[name_key(finding.name)] = TaughtInterest(finding, cited, keeps_notes)
-    return list(taught.values())
-
-
 def _is_complete(result: UserResult) -> bool:
     """Whether a chunk's lack of a verified interest cannot be due to a failure."""
     lost = result.failures or result.counters.truncated_chunks
     return not lost and all(finding.verified is not None for finding in result.findings)
-
-
-# The files
 
 
 @dataclass
@@ -229,7 +163,7 @@ class TrainingExport:
         with scratch.open("w", encoding="utf-8", newline="") as file:
             for user_id in users:
                 for prompt, taught in self._examples(visible.history(user_id)):
-                    answer = _compact([one.to_json() for one in taught])
+                    answer = _compact([one.as_reply() for one in taught])
                     messages = [*prompt, {"role": "assistant", "content": answer}]
                     file.write(_compact({"messages": messages}) + "\n")
                     written.examples += 1
@@ -256,7 +190,7 @@ class TrainingExport:
             shown = History(history.user_id, chunk).objects
             taught = taught_in_chunk(shown, profiles, board.rule)
             untaught -= {name_key(one.finding.name) for one in taught}
-            could_hold_one = board.rule.enough_positives(_signals(shown.values()))
+            could_hold_one = board.rule.enough_positives(count_signals(shown.values()))
             if not taught and could_hold_one and not keeps_empty:
                 self.left_out["chunk"] += 1
             elif (key := digest(request.messages)) in self._prompts_seen:
