@@ -13,7 +13,7 @@ from gistbench.official import TRAINING_TERMS
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.run.reproduction import data_options, dataset_table
 from gistbench.run.settings import Options, take_fields
-from gistbench.store.boards import StoredBoard
+from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
 
 
@@ -48,7 +48,12 @@ def find_log(db: Database, stored: StoredBoard, named: str | None, layout: Layou
     )
 
 
-def is_log(name: str) -> bool:
+def is_moved_log(db: Database, named: str | None) -> bool:
+    """Whether `-d` is a log that no run knew by that name, and so cannot choose the board."""
+    return named is not None and _is_log(named) and not list_boards(db, named)
+
+
+def _is_log(name: str) -> bool:
     """Whether a `-d` can be opened, and is more than the name of a stored dataset."""
     return is_dataset_name(name) or Path(name).expanduser().exists()
 
@@ -60,7 +65,7 @@ def _candidate_logs(
     for run in reversed(stored.runs):
         options = dataset_table(db, replace(stored, runs=[run]))
         recorded_path, recorded = options.pop("path"), Layout(**take_fields(options, Layout))
-        path = named if named and is_log(named) else recorded_path
+        path = named if named and _is_log(named) else recorded_path
         if path:
             if layout == Layout():  # no option was given, so the run's own are tried first
                 yield path, recorded, options

@@ -5,31 +5,126 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.client.calls import Messages
-from gistbench.data import Dataset
+from gistbench.data import Dataset, Layout
 from gistbench.data.holdout import hold_out
 from gistbench.errors import InputError
-from gistbench.files import replacing
+from gistbench.files import check_writable, replacing
 from gistbench.profilers.llm import chunk_requests
-from gistbench.records.board import Entry, is_llm
+from gistbench.records.board import NO_JUDGE, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserResult
-from gistbench.run.settings import users_file_text
+from gistbench.run.settings import Options, users_file_text
 from gistbench.sampling import draw
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
+from gistbench.store.exporting import held_out_note
 from gistbench.store.origins import entry_origins
 from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
 from gistbench.text import listing, name_key, plural
 from gistbench.tuning.answers import TaughtInterest, count_signals, taught_in_chunk
+from gistbench.tuning.board_log import find_log, licence_notice
 
 log = logging.getLogger(__name__)
+
+_WHY_LEFT_OUT = {
+    "user": "whom no teacher has finished",
+    "chunk": "with no verified interest (see --keep-empty)",
+    "verified interest": "with too little evidence of their own in any one chunk",
+    "repeated prompt": "that another user has too",
+}
+
+
+@dataclass
+class Written:
+    """What went into one file of examples."""
+
+    path: Path
+    examples: int = 0
+    empty: int = 0
+    users: set[str] = field(default_factory=set)
+
+
+class SplitFiles(NamedTuple):
+    """What `--split` writes beside the training file. `prompt` is only for custom instructions."""
+
+    examples: Path
+    users: Path
+    prompt: Path
+
+    @classmethod
+    def beside(cls, path: Path) -> "SplitFiles":
+        endings = (f"heldout{path.suffix}", "heldout-users.txt", "prompt.txt")
+        return cls(*(path.parent / f"{path.stem}.{ending}" for ending in endings))
+
+
+class Exported(NamedTuple):
+    """The files of examples, and the users held out. `run_options` evaluate a model on those."""
+
+    files: list[Written]
+    held_out: list[str]
+    run_options: Options
+
+
+def export_examples(
+    db: Database,
+    stored: StoredBoard,
+    path: Path,
+    models: Sequence[str],
+    dataset: str | None,
+    layout: Layout,
+    *,
+    split: float | None,
+    chunk_size: int | None,
+    keep_empty: bool,
+) -> Exported:
+    """Write what `models` verified. `dataset` and `layout` say where the log is, if it moved."""
+    teachers = choose_teachers(stored, models)
+    student = student_of(db, stored, teachers, chunk_size)
+    if layout.object_name:
+        student = student._replace(object_name=layout.object_name)
+    held_out = held_out_users(db, stored, split) if split else []
+    data, options = find_log(db, stored, dataset, layout)
+    beside = SplitFiles.beside(path)
+    for target in (path, *(beside if split else ())):
+        check_writable(target, [db.path, options["path"], options.get("items")])
+
+    export = TrainingExport(db, stored, data, teachers, student, keep_empty)
+    files = export.write(path, held_out)
+    export.log_notes()
+    if not split and beside.users.exists():
+        log.warning("%s is from an earlier --split. This file holds nobody out.", beside.users)
+
+    options |= {"users": beside.users, "chunk_size": student.entry.chunk_size}
+    if student.entry.prompt:
+        options["prompt"] = beside.prompt
+    if student.object_name != data.config.object_name:
+        options["object_name"] = student.object_name
+    return Exported(files, held_out, options | _options_to_join(db, stored))
+
+
+def _options_to_join(db: Database, stored: StoredBoard) -> Options:
+    """Those that add a model to this board, with no limit on its users."""
+    board = stored.board
+    sampling = {f"judge_{name}": value for name, value in asdict(board.judge_sampling).items()}
+    if body := board.judge_sampling.extra_body:
+        sampling["judge_extra_body"] = json.dumps(body)
+    urls = [run.details.judge_url for run in stored.runs if run.details.judge_url]
+    return {
+        "num_users": None,
+        "precision": None,
+        "seed": board.seed,
+        "judge": None if board.judge == NO_JUDGE else board.judge,
+        "judge_base_url": urls[-1].split() if urls else None,
+        **sampling,
+        "results_db": db.path,
+    }
 
 
 def choose_teachers(stored: StoredBoard, models: Sequence[str]) -> list[Entry]:
@@ -93,29 +188,6 @@ def _is_complete(result: UserResult) -> bool:
 
 
 @dataclass
-class Written:
-    """What went into one file of examples."""
-
-    path: Path
-    examples: int = 0
-    empty: int = 0
-    users: set[str] = field(default_factory=set)
-
-
-class SplitFiles(NamedTuple):
-    """What `--split` writes beside the training file. `prompt` is only for custom instructions."""
-
-    examples: Path
-    users: Path
-    prompt: Path
-
-    @classmethod
-    def beside(cls, path: Path) -> "SplitFiles":
-        endings = (f"heldout{path.suffix}", "heldout-users.txt", "prompt.txt")
-        return cls(*(path.parent / f"{path.stem}.{ending}" for ending in endings))
-
-
-@dataclass
 class TrainingExport:
     """Writes a board's examples, and counts in `left_out` what it could not use.
 
@@ -157,6 +229,17 @@ class TrainingExport:
                     "raise --chunk-size."
                 )
         return [training, *written]
+
+    def log_notes(self) -> None:
+        """Say who taught, what was left out, and what to know before training."""
+        teachers = listing(entry.label for entry in self.teachers)
+        log.info("Taught by %s, in chunks of %d.", teachers, self.student.entry.chunk_size)
+        for noun, reason in _WHY_LEFT_OUT.items():
+            if count := self.left_out[noun]:
+                log.info("Left out: %s %s.", plural(count, noun), reason)
+        notes = [*self.stored.board.caveats, held_out_note(self.stored)]
+        for note in filter(None, [*notes, licence_notice(self.dataset)]):
+            log.info("%s", note)
 
     def _write(self, path: Path, scratch: Path, visible: Dataset, users: Sequence[str]) -> Written:
         written = Written(path)

@@ -1,10 +1,7 @@
 """`gistbench export`: write a board's verdicts as CSV, its profiles, or training examples."""
 
-import json
-import logging
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,16 +19,11 @@ from gistbench.cli.options import (
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
-from gistbench.records.board import NO_JUDGE
 from gistbench.text import listing, plural
 
 if TYPE_CHECKING:
     from gistbench.data import Layout
-    from gistbench.store.boards import StoredBoard
-    from gistbench.store.database import Database
-    from gistbench.tuning.export import TrainingExport, Written
-
-log = logging.getLogger(__name__)
+    from gistbench.tuning.export import Exported
 
 _TRAINING = "Training examples"
 
@@ -105,6 +97,8 @@ def command(
     from gistbench.store.database import Database
     from gistbench.store.exporting import export_predictions, export_tables, held_out_note
     from gistbench.store.reference import MAP_FILE, METRICS_FILE
+    from gistbench.tuning.board_log import is_moved_log
+    from gistbench.tuning.export import export_examples
 
     if training and (output or predictions):
         raise InputError("--training goes alone. Export -o or --predictions in another command.")
@@ -136,10 +130,13 @@ def command(
     if predictions:
         check_writable(predictions, [results_db])
     with Database(results_db) as db:
-        has_moved = training and _is_moved_log(db, dataset)
+        has_moved = training and is_moved_log(db, dataset)
         stored = find_board(db, None if has_moved else dataset, board_id, models)
         if training:
-            _export_training(db, stored, Path(training), models, dataset, layout, **of_training)
+            path = Path(training)
+            _show_exported(
+                export_examples(db, stored, path, models, dataset, layout, **of_training)
+            )
             return
         if predictions:
             if not models and len(stored.entries) > 1:
@@ -167,93 +164,16 @@ def _taxonomy_option(signature: str) -> str:
     return {"none": "--no-taxonomy", "custom": "--taxonomy FILE"}.get(name, f"--taxonomy {name}")
 
 
-def _is_moved_log(db: "Database", dataset: str | None) -> bool:
-    """Whether `-d` is a log that no run knew by that name, and so cannot choose the board."""
-    from gistbench.store.boards import list_boards
-    from gistbench.tuning.board_log import is_log
-
-    return dataset is not None and is_log(dataset) and not list_boards(db, dataset)
-
-
-def _export_training(
-    db: "Database",
-    stored: "StoredBoard",
-    path: Path,
-    models: Sequence[str],
-    dataset: str | None,
-    layout: "Layout",
-    *,
-    split: float | None,
-    chunk_size: int | None,
-    keep_empty: bool,
-) -> None:
-    from gistbench.store.exporting import held_out_note
-    from gistbench.tuning import board_log
-    from gistbench.tuning import export as training_data
-
-    teachers = training_data.choose_teachers(stored, models)
-    student = training_data.student_of(db, stored, teachers, chunk_size)
-    if layout.object_name:
-        student = student._replace(object_name=layout.object_name)
-    held_out = training_data.held_out_users(db, stored, split) if split else []
-    data, options = board_log.find_log(db, stored, dataset, layout)
-    beside = training_data.SplitFiles.beside(path)
-    for target in (path, *(beside if split else ())):
-        check_writable(target, [db.path, options["path"], options.get("items")])
-
-    export = training_data.TrainingExport(db, stored, data, teachers, student, keep_empty)
-    _show_written(export, export.write(path, held_out))
-    for note in filter(None, [*stored.board.caveats, held_out_note(stored)]):
-        notice(note)
-    notice(board_log.licence_notice(data))
-    if split:
-        show(f"Wrote {beside.users}: {plural(len(held_out), 'held-out user')}.")
-        options |= {"users": beside.users, "chunk_size": student.entry.chunk_size}
-        if student.entry.prompt:
-            options["prompt"] = beside.prompt
-        if student.object_name != data.config.object_name:
-            options["object_name"] = student.object_name
-        show(f"To evaluate a model on them:\n  {_run_command(db, stored, options)}")
-    elif beside.users.exists():
-        log.warning("%s is from an earlier --split. This file holds nobody out.", beside.users)
-
-
-def _show_written(export: "TrainingExport", files: Sequence["Written"]) -> None:
-    teachers = listing(entry.label for entry in export.teachers)
-    notice(f"Taught by {teachers}, in chunks of {export.student.entry.chunk_size}.")
-    for file in files:
+def _show_exported(exported: "Exported") -> None:
+    for file in exported.files:
         empty = f", {file.empty:,} of them answered []" if file.empty else ""
         users = plural(len(file.users), "user")
         show(f"Wrote {file.path}: {plural(file.examples, 'example')} from {users}{empty}.")
-    reasons = {
-        "user": "whom no teacher has finished",
-        "chunk": "with no verified interest (see --keep-empty)",
-        "verified interest": "with too little evidence of their own in any one chunk",
-        "repeated prompt": "that another user has too",
-    }
-    for noun, reason in reasons.items():
-        if count := export.left_out[noun]:
-            notice(f"Left out: {plural(count, noun)} {reason}.")
-
-
-def _run_command(db: "Database", stored: "StoredBoard", options: Mapping[str, Any]) -> str:
-    """The command that adds a model to this board, given `run`'s other options by name."""
-    board = stored.board
-    sampling = {f"judge_{name}": value for name, value in asdict(board.judge_sampling).items()}
-    if body := board.judge_sampling.extra_body:
-        sampling["judge_extra_body"] = json.dumps(body)
-    urls = [run.details.judge_url for run in stored.runs if run.details.judge_url]
-    named = {
-        **options,
-        "num_users": None,
-        "precision": None,
-        "seed": board.seed,
-        "judge": None if board.judge == NO_JUDGE else board.judge,
-        "judge_base_url": urls[-1].split() if urls else None,
-        **sampling,
-        "results_db": db.path,
-    }
-    return shlex.join(["gistbench", "run", "-m", "MODEL", "-d", options["path"], *_flags(named)])
+    if exported.held_out:
+        options = exported.run_options
+        show(f"Wrote {options['users']}: {plural(len(exported.held_out), 'held-out user')}.")
+        words = ["gistbench", "run", "-m", "MODEL", "-d", options["path"], *_flags(options)]
+        show(f"To evaluate a model on them:\n  {shlex.join(words)}")
 
 
 def _flags(options: Mapping[str, Any]) -> Iterator[str]:
