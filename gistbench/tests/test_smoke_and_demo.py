@@ -10,7 +10,7 @@ from gistbench.tests.standin import error
 
 @pytest.fixture
 def offline(monkeypatch):
-    def unreachable(protocol):
+    def unreachable():
         raise DownloadError("offline")
 
     monkeypatch.setattr("gistbench.judges.embedded.minilm_judge", unreachable)
