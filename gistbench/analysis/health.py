@@ -1,24 +1,54 @@
 """How runs went: whether each stage worked, who is unfinished, and which warnings still hold."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from gistbench.records.board import SELF_JUDGE
+from gistbench.records.events import OF_THE_ORACLE, Event, Kind
 from gistbench.records.evidence import UserResult
 from gistbench.run.jobs import Unjudged
 from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
+from gistbench.store.events import board_events
 from gistbench.store.queries import result_summaries
 from gistbench.store.results import load_history, load_result
-from gistbench.store.runs import DONE, Run, runs_with_results
+from gistbench.store.runs import DONE, Run, has_results
 from gistbench.text import listing, one_line, plural
 
 MOST_FAILED_CHUNKS = 0.5
 
-# Warnings of where a run stood, and not of its results. The next run repeats those that still hold.
-_OF_PROGRESS = re.compile(
-    r" has moved on since |^Precision \S+ was not reached| is set aside, | is gone, so its calls"
+# Events of where a run stood, and not of its results. The next run repeats those that still hold.
+_OF_PROGRESS = (
+    Kind.STALE_RESULTS,
+    Kind.PRECISION_MISSED,
+    Kind.REPLICA_SET_ASIDE,
+    Kind.BATCH_LOST,
+    Kind.WORKER_LOST,
 )
+
+# The kinds that cast doubt on results. `{}` is such as ` for 2 users of weak`, or nothing.
+_DOUBTS = {
+    Kind.FAILED_CALL: "Calls failed{}. Such users are left out of that entry's scores.",
+    Kind.STALE_RESULTS: "Some results are out of date{}, and their users count as missing.",
+    Kind.MISSING_PREDICTION: "Predictions are missing{}. Such users score 0.",
+    Kind.CUT_PROMPTS: "A server may have cut prompts silently{}.",
+    Kind.CUT_REPLIES: "Replies were often cut off at the output cap{}, which loses interests.",
+    Kind.EMPTY_REPLIES: "Replies were often empty{}, which counts against the model.",
+    Kind.UNFINISHED_THINKING: "Thinking used up the output cap before the answer was whole{}.",
+    Kind.NAME_TOO_LONG: "Names that were too long for the judge count as not verified{}.",
+    Kind.MIXED_MODELS: "A model was served under two names, so results may mix two models{}.",
+    Kind.BASELINE_CANNOT_READ: "The log is in another script, and baselines read only English{}.",
+    Kind.SELF_JUDGED: "The judge judged its own answers{}, and self-preference may flatter it.",
+    Kind.JUDGE_CHANGED: "The judge was served under several names, so its verdicts may differ.",
+    Kind.JUDGE_CANNOT_READ: "An embedded judge that reads English met text in another script.",
+    Kind.FAILED_EXAM: "The judge or the mapper did not pass the exam, so verdicts may be poor.",
+    Kind.ORACLE_OF_OTHER_JUDGE: "The board's oracle file was made with another judge.",
+    Kind.ORACLE_OF_WHOLE_HISTORIES: "If the board's oracle file was built from whole histories, it "
+    "holds interests that only the held-out rows show, which lowers recall.",
+    Kind.ORACLE_WITHOUT_TAXONOMY: "The board's oracle file names no taxonomy.",
+}
 
 
 class Check(NamedTuple):
@@ -128,25 +158,84 @@ def unended_runs(stored: StoredBoard) -> list[str]:
 def current_warnings(db: Database, stored: StoredBoard) -> list[str]:
     """What the runs warned of and the engine adapted, each once, without what is since put right.
 
-    A failed call stands until its user is finished, and a warning of a run's progress until its
-    entries are run again. The rest stand until all of the run's results are replaced too.
+    These can quote data and URLs. An entry's latest run is heard even if it stored no result.
     """
-    unfinished, with_results = unfinished_users(db, stored), runs_with_results(db)
-    latest = {run.id for run, _ in _latest_runs(stored)}
+    standing, events = _Standing(db, stored), board_events(db, stored.id)
     notes = []
     for run in stored.runs:
-        counts = run.id in latest or run.id in with_results
-        for warning in run.details.warnings:
-            if failure := run.details.failure_in(warning):
-                label, user_id = failure
-                holds = user_id in unfinished.get(label, ())
-            else:
-                holds = run.id in latest if _OF_PROGRESS.search(warning) else counts
-            if holds:
-                notes.append(warning)
-        if counts:
+        notes += [one.message for one in events[run.id] if standing.is_current(run, one)]
+        if standing.is_latest(run) or has_results(db, run):
             notes += _observations(run)
     return list(dict.fromkeys(notes))
+
+
+def doubts(db: Database, stored: StoredBoard) -> list[str]:
+    """A sentence for each kind of event that still casts doubt on the board's results.
+
+    They are made from kinds, labels and counts, never from messages, so anyone may see them.
+    """
+    standing, events = _Standing(db, stored), board_events(db, stored.id)
+    by_kind: defaultdict[Kind, list[Event]] = defaultdict(list)
+    for run in stored.runs:
+        for event in events[run.id]:
+            if standing.holds(run, event):
+                by_kind[event.kind].append(event)
+    if stored.board.judge == SELF_JUDGE:  # which the board's own caveats say
+        by_kind[Kind.SELF_JUDGED].clear()
+    return [text.format(_whose(by_kind[kind])) for kind, text in _DOUBTS.items() if by_kind[kind]]
+
+
+def _whose(events: Sequence[Event]) -> str:
+    """The entries that these events are about, each with its number of users if they name any."""
+    users: defaultdict[str | None, set[str | None]] = defaultdict(set)
+    for event in events:
+        users[event.entry].add(event.user_id)
+    if None in users:
+        return ""
+    return " for " + listing(
+        label if None in own else f"{plural(len(own), 'user')} of {label}"
+        for label, own in users.items()
+    )
+
+
+class _Standing:
+    """What has become of a board's runs, which decides whether their events still hold."""
+
+    def __init__(self, db: Database, stored: StoredBoard) -> None:
+        self._db, self._stored = db, stored
+        self._latest = {run.id: labels for run, labels in _latest_runs(stored)}
+
+    def holds(self, run: Run, event: Event) -> bool:
+        """Whether the event bears on the board as it is now."""
+        if event.kind is Kind.FAILED_CALL:  # until its user is finished
+            return event.user_id in self._unfinished.get(event.entry or "", ())
+        if event.kind in _OF_PROGRESS:  # until its entry is run again
+            return self.is_latest(run, event.entry)
+        if event.kind in OF_THE_ORACLE:  # until the board gets another oracle file
+            return [run] == [one for one in self._stored.runs if one.details.set_oracle][-1:]
+        if event.kind is Kind.JUDGE_CHANGED:  # until the results of one name are left
+            return len(self._judges_served_names()) > 1
+        return has_results(self._db, run, event.entry, event.user_id)  # until they are replaced
+
+    def is_current(self, run: Run, event: Event) -> bool:
+        is_news = self.is_latest(run, event.entry) and event.user_id is None
+        return is_news or self.holds(run, event)
+
+    def is_latest(self, run: Run, label: str | None = None) -> bool:
+        return run.id in self._latest and label in (None, *self._latest[run.id])
+
+    @cached_property
+    def _unfinished(self) -> dict[str, set[str]]:
+        return unfinished_users(self._db, self._stored)
+
+    def _judges_served_names(self) -> set[str]:
+        judge = self._stored.board.judge
+        return {
+            name
+            for run in self._stored.runs
+            if has_results(self._db, run)
+            for name in run.details.observations.get(judge, {}).get("served_as", ())
+        }
 
 
 def _observations(run: Run) -> list[str]:

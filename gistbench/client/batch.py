@@ -14,6 +14,7 @@ from gistbench.client.calls import Body, Failure, Fault, Reply, Request
 from gistbench.client.dialect import Dialect
 from gistbench.client.http import RequestFailedError, SdkClient
 from gistbench.client.reasoning import json_answer
+from gistbench.records.events import Event, Kind, warn
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
@@ -328,7 +329,8 @@ class BatchLink:
     async def _lose(self, batch: OpenBatch) -> None:
         """Send again the calls of a batch that is not found, unless another key might find it."""
         if self._fresh or await self._api.sees(batch.file_id):
-            log.warning("A batch of %s is gone, so its calls are sent again.", self._model)
+            message = f"A batch of {self._model} is gone, so its calls are sent again."
+            warn(Event(Kind.BATCH_LOST, message, model=self._model))
             self._cache.close_batch(batch)
             self._settle(batch.keys, {}, Failure(Fault.TRANSIENT, "a batch was lost"))
             return

@@ -27,6 +27,7 @@ from gistbench.client.meter import Meter, account
 from gistbench.client.negotiation import LOWEST_CAP, Negotiation, SharedTrials, harmless
 from gistbench.client.prices import Price
 from gistbench.errors import EndpointError, GistbenchError, IncompleteError
+from gistbench.records.events import Event, Kind, record, warn
 
 if TYPE_CHECKING:
     from gistbench.client.batch import BatchLink
@@ -76,6 +77,7 @@ class Caller:
         self.price = price
         self.batch = batch
         self.suspected_truncations = 0
+        self._cut_prompts: Event | None = None
         self._who = f"{model} at {where}"
         self._link = link
         self._limiter = limiter
@@ -245,15 +247,16 @@ class Caller:
         self._limiter.correct(reply.input_tokens - estimate, reply.output_tokens or 0)
         if _looks_cut(estimate, reply.input_tokens):
             self.suspected_truncations += 1
-            if self.suspected_truncations == 1:
-                log.warning(
-                    "%s counted %d tokens in a prompt of about %d, so it may be cutting prompts "
-                    "silently. Raise its context window (for Ollama, OLLAMA_CONTEXT_LENGTH) or "
-                    "lower --chunk-size, then run with --fresh.",
-                    self._who,
-                    reply.input_tokens,
-                    estimate,
-                )
+            if self._cut_prompts:
+                record(self._cut_prompts)  # a study's later runs must have it too
+                return
+            message = (
+                f"{self._who} counted {reply.input_tokens} tokens in a prompt of about {estimate}, "
+                "so it may be cutting prompts silently. Raise its context window (for Ollama, "
+                "OLLAMA_CONTEXT_LENGTH) or lower --chunk-size, then run with --fresh."
+            )
+            self._cut_prompts = Event(Kind.CUT_PROMPTS, message, model=self.model)
+            warn(self._cut_prompts)
 
     def _said(self, stage: str, failure: Failure) -> str:
         return f"{self._who}, stage {stage}: {failure.message.rstrip('.')}."

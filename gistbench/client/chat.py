@@ -6,13 +6,10 @@ from collections.abc import Collection, Sequence
 
 from gistbench.client.cache import CallCache, call_key
 from gistbench.client.caller import Caller
-from gistbench.client.calls import (
-    Failure,
-    Reply,
-    Request,
-)
+from gistbench.client.calls import Failure, Reply, Request
 from gistbench.client.meter import Meter, account, usage_of
 from gistbench.errors import EndpointError, GistbenchError
+from gistbench.records.events import Event, Kind, warn
 from gistbench.text import listing
 
 log = logging.getLogger(__name__)
@@ -109,12 +106,12 @@ class CachedChat:
                 )
             )
         if self._must_be_served_as == set() and len(self.served_as) == 1:
-            log.warning(
-                "%s is served as both %s and %s. If those differ, its results mix two models.",
-                self.name,
-                *self.served_as,
-                served,
+            [first] = self.served_as
+            message = (
+                f"{self.name} is served as both {first} and {served}. If those differ, its "
+                "results mix two models."
             )
+            warn(Event(Kind.MIXED_MODELS, message, model=self.name))
         self.served_as.add(served)
 
     async def _claim(self, key: bytes) -> None:

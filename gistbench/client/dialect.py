@@ -8,6 +8,7 @@ from typing import Any
 from gistbench.client.calls import Body, Messages, Request
 from gistbench.client.keys import reveal_secrets
 from gistbench.records.board import Sampling
+from gistbench.records.events import Event, Kind, record
 
 log = logging.getLogger(__name__)
 
@@ -150,10 +151,14 @@ class Dialect:
             quirks.raised_caps[stage] = max(quirks.raised_caps.get(stage, 0), cap)
             self.report(f"spent its output cap on thinking, so it is now {cap:,} tokens")
 
-    def report(self, adaptation: str, level: int = logging.INFO) -> None:
+    def report(self, adaptation: str, kind: Kind | None = None) -> None:
+        """Say it once. With a `kind`, it is a warning, and an event of every run that meets it."""
+        message = f"{self.model} {adaptation}."
+        if kind:
+            record(Event(kind, message, model=self.model))
         if adaptation not in self.quirks.adaptations:
             self.quirks.adaptations.append(adaptation)
-            log.log(level, "%s %s.", self.model, adaptation)
+            log.log(logging.WARNING if kind else logging.INFO, "%s", message)
 
     def _adopt(self, change: str, stage: str) -> None:
         self.report(CHANGES[change])

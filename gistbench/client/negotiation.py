@@ -8,7 +8,6 @@ concurrency nor a resume changes a reply.
 """
 
 import asyncio
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from gistbench.client.calls import CHARACTERS_PER_TOKEN, Failure, Fault, Reply, 
 from gistbench.client.dialect import SCHEMA_CHANGES, Dialect, Form
 from gistbench.client.reasoning import json_answer
 from gistbench.client.responses import says
+from gistbench.records.events import Kind
 
 LOWEST_CAP = 512
 HIGHEST_CAP = 32_768
@@ -133,7 +133,7 @@ class Negotiation:
                 "spent its output cap on thinking or other prose, and did not finish its answer. "
                 "Raise --max-tokens or, if it reasons, lower --reasoning-effort (for a judge, the "
                 "same flags after --judge-)",
-                logging.WARNING,
+                Kind.UNFINISHED_THINKING,
             )
         return reply
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gistbench.client.calls import Body, Failure, Fault, Link, Reply, Request
+from gistbench.records.events import Event, Kind, warn
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +73,8 @@ class Fleet:
             dead = failure.fault is Fault.UNREACHABLE or replica.failures >= _FAILURES_IN_A_ROW
             if not dead or self.alive == 1:
                 return False
-            log.warning(
-                "%s is set aside, to be tried again later: %s", replica.url, failure.message
-            )
+            message = f"{replica.url} is set aside, to be tried again later: {failure.message}"
+            warn(Event(Kind.REPLICA_SET_ASIDE, message))
         if replica.due <= time.monotonic() or not replica.cooldown_seconds:
             longer = max(2 * replica.cooldown_seconds, FIRST_COOLDOWN_SECONDS)
             replica.cooldown_seconds = min(longer, LONGEST_COOLDOWN_SECONDS)

@@ -19,7 +19,7 @@ lists users: log such a list, and `record` an event for each of them.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum
@@ -64,11 +64,21 @@ class Kind(Enum):
     OTHER = "other"  # a warning in an upgraded store that is of none of these kinds
 
 
+OF_THE_ORACLE = (
+    Kind.ORACLE_OF_OTHER_JUDGE,
+    Kind.ORACLE_OF_WHOLE_HISTORIES,
+    Kind.ORACLE_WITHOUT_TAXONOMY,
+)
+"""These outlast their run's entries, since the board keeps the oracle file."""
+
+QUOTING = (Kind.NAME_TOO_LONG, Kind.JUDGE_CANNOT_READ, Kind.REPLICA_SET_ASIDE, Kind.OTHER)
+"""Their messages may quote anybody's data. Unless it says whose, `store forget` erases each."""
+
+
 class Event(NamedTuple):
     """Something that a run warned of. `entry` is a label; without one it is about the whole run.
 
-    The engine knows no entries, and names a `model` instead. The run stores such an event for each
-    entry of that model, or for the whole run if the model is its judge or mapper.
+    The engine knows no entries, and names a `model` instead, which `by_entry` turns into them.
     """
 
     kind: Kind
@@ -76,6 +86,19 @@ class Event(NamedTuple):
     entry: str | None = None
     user_id: str | None = None
     model: str | None = None
+
+
+def by_entry(
+    event: Event, models: Mapping[str, str], judges: Collection[str | None]
+) -> list[Event]:
+    """An event about a model, once for each entry of that model. `models` is by label.
+
+    One about a judge or a mapper is about the whole run.
+    """
+    labels = [label for label, model in models.items() if model == event.model]
+    if not labels or event.model in judges:
+        return [event]
+    return [event._replace(entry=label) for label in labels]
 
 
 _collected: ContextVar[list[Event] | None] = ContextVar("events", default=None)

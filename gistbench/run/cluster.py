@@ -21,12 +21,10 @@ from gistbench.client.meter import Account, account
 from gistbench.embeddings.minilm import Network
 from gistbench.errors import GistbenchError, IncompleteError, InputError
 from gistbench.records.engagement import History
+from gistbench.records.events import Event, Kind, collecting, warn
 from gistbench.records.evidence import UserOutcome
 from gistbench.run.plan import ChatKey, Connect, Plan
 from gistbench.text import one_line
-
-log = logging.getLogger(__name__)
-
 
 LOCAL = "local"
 USERS_PER_WORKER = 2
@@ -120,7 +118,7 @@ class Cluster:
         self._connect = connect
         self._chats: dict[ChatKey, Chat] = {}
         self._users_on: dict[Any, int] = {}
-        self._warned: set[str] = set()
+        self._warned: set[Event] = set()
         self._remote_calls: set[asyncio.Task[None]] = set()
         self._supervisors = [asyncio.create_task(self._supervise_worker()) for _ in range(size)]
 
@@ -132,12 +130,18 @@ class Cluster:
             worker = await self._least_busy()
             self._users_on[worker] += 1
             try:
-                outcome = await worker.evaluate.remote(history.user_id, labels, known, priority)
+                outcome, events = await worker.evaluate.remote(
+                    history.user_id, labels, known, priority
+                )
             except self._lost:
                 self._users_on.pop(worker, None)
                 continue
             if worker in self._users_on:
                 self._users_on[worker] -= 1
+            for event in events:
+                if event not in self._warned:  # several workers can notice the same
+                    self._warned.add(event)
+                    warn(event)
             evaluated: UserOutcome = _raise_if_error(outcome)
             return replace(evaluated, history=history)
         return UserOutcome(history, errors=dict.fromkeys(labels, "Ray's workers keep dying on it."))
@@ -173,25 +177,20 @@ class Cluster:
                 _raise_if_error(await worker.start.remote(self._plan))
                 false_starts, self._users_on[worker] = 0, 0
                 while True:
-                    for message in await worker.take.remote():
-                        self._handle(worker, message)
+                    for call in await worker.take.remote():
+                        task = asyncio.create_task(self._make_call(worker, call))
+                        self._remote_calls.add(task)
+                        task.add_done_callback(self._remote_calls.discard)
             except self._lost as error:
                 self._users_on.pop(worker, None)
-                log.warning("A Ray worker was lost. Its users will be done again.")
+                warn(
+                    Event(Kind.WORKER_LOST, "A Ray worker was lost. Its users will be done again.")
+                )
                 cause = str(error).strip().splitlines()[-1]
         raise IncompleteError(
             f"Ray's workers die as they start ({cause}). Install this version of gistbench on "
             "every node, then run again."
         )
-
-    def _handle(self, worker: Any, message: RemoteCall | str) -> None:
-        if isinstance(message, RemoteCall):
-            task = asyncio.create_task(self._make_call(worker, message))
-            self._remote_calls.add(task)
-            task.add_done_callback(self._remote_calls.discard)
-        elif message not in self._warned:
-            self._warned.add(message)
-            log.warning("%s", message)
 
     async def _make_call(self, worker: Any, call: RemoteCall) -> None:
         account.set(payer := Account(call.priority, user_id=call.user_id))
@@ -220,25 +219,15 @@ class _RelayedChat:
         await self._relay("forget", requests)
 
 
-class _WarningForwarder(logging.Handler):
-    def __init__(self, outbox: "asyncio.Queue[RemoteCall | str]") -> None:
-        super().__init__(logging.WARNING)
-        self._loop, self._outbox = asyncio.get_running_loop(), outbox
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._loop.call_soon_threadsafe(self._outbox.put_nowait, record.getMessage())
-
-
 class Worker:
     """A Ray actor. Expected errors are returned, since Ray would wrap raised ones."""
 
     async def start(self, plan: Plan) -> GistbenchError | None:
-        self._outbox: asyncio.Queue[RemoteCall | str] = asyncio.Queue()
+        self._outbox: asyncio.Queue[RemoteCall] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
         self._dataset = plan.visible
         Network.threads = 1  # every core has a worker of its own
-        logging.getLogger("gistbench").addHandler(_WarningForwarder(self._outbox))
         try:
             self._pipeline = plan.build_pipeline(partial(_RelayedChat, self))
         except GistbenchError as error:
@@ -251,15 +240,16 @@ class Worker:
         labels: Sequence[str],
         known_categories: Mapping[str, int],
         priority: int,
-    ) -> UserOutcome | GistbenchError:
+    ) -> tuple[UserOutcome | GistbenchError, list[Event]]:
         account.set(Account(priority, user_id=user_id))
+        history = self._dataset.history(user_id)
+        events: list[Event] = []
         try:
-            outcome = await self._pipeline.evaluate(
-                self._dataset.history(user_id), labels, known_categories
-            )
+            with collecting(events):
+                outcome = await self._pipeline.evaluate(history, labels, known_categories)
         except GistbenchError as error:
-            return error
-        return replace(outcome, history=History(user_id, []))  # the driver has it already
+            return error, events
+        return replace(outcome, history=History(user_id, [])), events  # the driver has its rows
 
     async def relay(self, chat: ChatKey, method: str, argument: Any) -> Any:
         payer, id_ = account.get() or Account(), next(self._ids)
@@ -272,8 +262,8 @@ class Worker:
             payer.usage[line] += amount
         return _raise_if_error(answer)
 
-    async def take(self) -> list[RemoteCall | str]:
-        """The calls and warnings that are waiting, once there is one."""
+    async def take(self) -> list[RemoteCall]:
+        """The calls that are waiting, once there is one."""
         return [
             await self._outbox.get(),
             *(self._outbox.get_nowait() for _ in range(self._outbox.qsize())),

@@ -1,18 +1,23 @@
 """What a run notices in its results: refusals, cut or empty replies, and hidden rows cited."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 from gistbench.errors import EndpointError
+from gistbench.records.events import Event, Kind, warn
 from gistbench.records.evidence import EMPTY, REFUSED, UserOutcome, UserResult
-from gistbench.text import listing, plural
-
-log = logging.getLogger(__name__)
+from gistbench.text import plural
 
 MOST_REFUSED_USERS = 10
 MOST_SPOILED_CHUNKS = 0.1
+
+_UNUSABLE_REPLIES = {
+    Kind.CUT_REPLIES: "Replies were cut off at the output cap, which loses interests: {}. Raise "
+    "--max-tokens, or lower --chunk-size.",
+    Kind.EMPTY_REPLIES: "Replies were empty, which counts against the model: {}. If the endpoint "
+    "is at fault, as when it returns the answer as reasoning, fix it and run with --fresh.",
+}
 
 
 class Refusals:
@@ -60,41 +65,27 @@ class ResultWarnings:
     def __init__(self) -> None:
         self._saw_future: set[str] = set()
         self._chunks: Counter[str] = Counter()
-        self._cut: Counter[str] = Counter()
-        self._empty: Counter[str] = Counter()
+        self._spoiled: defaultdict[Kind, Counter[str]] = defaultdict(Counter)
 
     def note(self, outcome: UserOutcome) -> None:
         for label, result in outcome.results.items():
             self._chunks[label] += result.counters.chunks
-            self._cut[label] += result.counters.truncated_chunks
-            self._empty[label] += sum(failure.reason == EMPTY for failure in result.failures)
+            self._spoiled[Kind.CUT_REPLIES][label] += result.counters.truncated_chunks
+            empty = sum(failure.reason == EMPTY for failure in result.failures)
+            self._spoiled[Kind.EMPTY_REPLIES][label] += empty
             if result.held_out and result.held_out.hidden_cited and label not in self._saw_future:
                 self._saw_future.add(label)
-                log.warning(
-                    "%s cites held-out objects, so its profiles saw the future. Those citations "
-                    "count as invented. Make profiles from `gistbench convert log --holdout`.",
-                    label,
+                message = (
+                    f"{label} cites held-out objects, so its profiles saw the future. Those "
+                    "citations count as invented. Make profiles from `gistbench convert log "
+                    "--holdout`."
                 )
+                warn(Event(Kind.CITED_HELD_OUT, message, label))
 
     def warn_of_unusable_replies(self) -> None:
         """Warn of the entries whose replies were often cut off, or had no text at all."""
-        if counts := self._frequent(self._cut):
-            log.warning(
-                "Replies were cut off at the output cap, which loses interests: %s. Raise "
-                "--max-tokens, or lower --chunk-size.",
-                listing(counts),
-            )
-        if counts := self._frequent(self._empty):
-            log.warning(
-                "Replies were empty, which counts against the model: %s. If the endpoint is at "
-                "fault, as when it returns the answer as reasoning, fix it and run with --fresh.",
-                listing(counts),
-            )
-
-    def _frequent(self, chunks_by_label: Counter[str]) -> list[str]:
-        """The counts that are over `MOST_SPOILED_CHUNKS` of their entry's chunks, in words."""
-        return [
-            f"{count:,} of {plural(self._chunks[label], 'chunk')} for {label}"
-            for label, count in sorted(chunks_by_label.items())
-            if count > MOST_SPOILED_CHUNKS * self._chunks[label]
-        ]
+        for kind, wording in _UNUSABLE_REPLIES.items():
+            for label, count in sorted(self._spoiled[kind].items()):
+                if count > MOST_SPOILED_CHUNKS * self._chunks[label]:
+                    share = f"{count:,} of {plural(self._chunks[label], 'chunk')} for {label}"
+                    warn(Event(kind, wording.format(share), label))

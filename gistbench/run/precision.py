@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
 from gistbench.records.board import Board, Entry
+from gistbench.records.events import Event, Kind, warn
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle
 from gistbench.scoring import BoardScores, score_board
 from gistbench.seeds import digest
@@ -130,4 +131,4 @@ def _report(values: Values, half_width: float, taken: int, reached: bool) -> Non
 
 
 def _missed(half_width: float, why: str) -> None:
-    log.warning("Precision %g was not reached: %s.", half_width, why)
+    warn(Event(Kind.PRECISION_MISSED, f"Precision {half_width:g} was not reached: {why}."))

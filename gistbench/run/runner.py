@@ -15,11 +15,13 @@ from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE, Board
 from gistbench.records.engagement import History
+from gistbench.records.events import Event, Kind, by_entry, collecting, record, warn
 from gistbench.records.evidence import REFUSED, UserOutcome
 from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import url_of
+from gistbench.run.engines import open_engine
 from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
 from gistbench.run.monitor import Refusals, ResultWarnings
 from gistbench.run.origins import Continuation, outdated_users
@@ -31,6 +33,7 @@ from gistbench.steps.stages import Pipeline
 from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, board_oracle, set_board_oracle
 from gistbench.store.database import Database, cache_path_of
+from gistbench.store.events import add_events
 from gistbench.store.origins import count_stale, has_answered, mark_stale
 from gistbench.store.results import known_categories, save_outcome, unjudged_questions
 from gistbench.text import listing, plural
@@ -73,18 +76,28 @@ async def execute_all(
     `before_first_user` is then given the first run's pipeline.
     """
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
+    parts = [Progress("user", total=len(run.user_ids)) for run in prepared]
+    events = [list(getattr(run, "events", ())) for run in prepared]
+
+    def build_pipelines(engine: Engine) -> list[Pipeline]:
+        pipelines = []
+        for run, own_events in zip(prepared, events, strict=True):
+            with collecting(own_events):
+                pipelines.append(run.plan.build_pipeline(partial(_connect, run, engine)))
+        return pipelines
+
+    settings, overall = prepared[0].settings.engine, Progress("user", parts=parts)
     async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(Engine(prepared[0].settings.engine, cache_path))
-        pipelines = [run.plan.build_pipeline(partial(_connect, run, engine)) for run in prepared]
+        engine, pipelines = await stack.enter_async_context(
+            open_engine(settings, cache_path, build_pipelines, overall, show_progress)
+        )
         if not isinstance(store, Database):
             store = stack.enter_context(Database(store, create=True))
-        parts = [Progress("user", total=len(run.user_ids)) for run in prepared]
-        await stack.enter_async_context(show_progress(Progress("user", parts=parts), engine.meter))
 
         outcomes: list[RunOutcome] = []
         spent_before = new_ledger()
-        for run, pipeline, progress in zip(prepared, pipelines, parts, strict=True):
-            runner = Runner(run, store, engine, progress, spent_before)
+        for run, pipeline, progress, own in zip(prepared, pipelines, parts, events, strict=True):
+            runner = Runner(run, store, engine, progress, spent_before, own)
             with runner.recording():
                 if before_first_user and not outcomes:
                     await before_first_user(pipeline)
@@ -111,7 +124,8 @@ class Runner:
     """One run under way. Making it adds its board, entries and record to the store.
 
     Nothing that could change a score is written until the run has a result to store, or has ended
-    well. `spent_before` is what the engine had paid for other runs.
+    well. `spent_before` is what the engine had paid for other runs, and `events` has the
+    run's events so far.
     """
 
     def __init__(
@@ -121,10 +135,12 @@ class Runner:
         engine: Engine,
         progress: Progress,
         spent_before: Ledger,
+        events: list[Event],
     ) -> None:
         self._run, self._db, self._engine = run, db, engine
         self._progress, self._spent_before = progress, spent_before
         self._details = _describe(run)
+        self._events, self._events_stored = events, 0
         self._warnings = ResultWarnings()
         self._begun: set[str] = set()
         self._left_unjudged = False
@@ -147,10 +163,10 @@ class Runner:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Record the run's status, spending and warnings, however the block ends."""
+        """Record the run's status, spending and events, however the block ends."""
         status = runs.INCOMPLETE  # which stands after an interrupt
         try:
-            with _collecting_warnings(self._details.warnings), self._store_thread:
+            with collecting(self._events), self._store_thread:
                 yield
             self._details.reached_end = not self._progress.unfinished
             status = runs.INCOMPLETE if self.why_incomplete() else runs.DONE
@@ -158,6 +174,7 @@ class Runner:
             status = runs.INCOMPLETE if isinstance(error, IncompleteError) else runs.FAILED
             raise
         finally:
+            self._events_stored = 0  # a save that failed took its events with it
             self._record(status, *self._engine_state())
 
     async def evaluate_all(self, pipeline: Pipeline) -> None:
@@ -249,11 +266,10 @@ class Runner:
             self._left_unjudged = True
         self._warnings.note(outcome)
         for label, error in outcome.errors.items():
-            warning = runs.failure_warning(label, outcome.history.user_id)
-            recorded = len(self._details.warnings)
-            self._progress.record_failure(error, warning)
-            if len(self._details.warnings) == recorded:  # only the first few are logged
-                self._details.warnings.append(warning)
+            user_id = outcome.history.user_id
+            unfinished = f"User {user_id} is unfinished for {label}."
+            record(Event(Kind.FAILED_CALL, f"{unfinished} {error}", label, user_id))
+            self._progress.record_failure(error, unfinished)
 
     def _report_users_left_out(self) -> None:
         run, progress = self._run, self._progress
@@ -265,12 +281,11 @@ class Runner:
             log.info("--precision spared %s of %s.", f"{spared:,}", users)
         for label in run.plan.labels:
             if stale := count_stale(self._db, self.board_id, label):
-                log.warning(
-                    "%s has moved on since it was run on %s, who count as missing until it is run "
-                    "on them again.",
-                    label,
-                    plural(stale, "other user"),
+                message = (
+                    f"{label} has moved on since it was run on {plural(stale, 'other user')}, who "
+                    "count as missing until it is run on them again."
                 )
+                warn(Event(Kind.STALE_RESULTS, message, label))
 
     async def _in_store_thread(self, function: Callable[..., T], *arguments: object) -> T:
         """Use the store on its own thread, so that a slow disk or a lock holds up no call."""
@@ -303,6 +318,7 @@ class Runner:
                 continue
             if not self._begun and self._changes_oracle:
                 set_board_oracle(db, self.board_id, run.oracle)
+                self._details.set_oracle = True
             self._begun.add(label)
             outdated = outdated_users(run.settings, run.plan, label, db, self.board_id)
             mark_stale(db, self.board_id, label, outdated)
@@ -311,21 +327,32 @@ class Runner:
 
     def _record(self, status: str, observations: Observations, spent: Ledger) -> None:
         self._details.observations = observations
-        self._warn_if_judge_changed()
-        runs.update_run(self._db, self._run_id, status, self._details, spent)
+        with collecting(self._events):  # on the store's thread, and after the run, too
+            self._warn_if_judge_changed()
+        with self._db.transaction():
+            runs.update_run(self._db, self._run_id, status, self._details, spent)
+            self._store_new_events()
+
+    def _store_new_events(self) -> None:
+        plan = self._run.plan
+        models = {entry.label: entry.model for entry in plan.entries}
+        judges = (plan.board.judge, plan.board.mapper)
+        new = self._events[self._events_stored :]
+        self._events_stored += len(new)
+        attributed = (one for event in new for one in by_entry(event, models, judges))
+        add_events(self._db, self._run_id, attributed)
 
     def _warn_if_judge_changed(self) -> None:
         """Warn, once, if the judge's server names another model than it did in earlier runs."""
         judge, earlier = self._run.plan.board.judge, self._judge_was_served_as
         now = self._details.observations.get(judge, {}).get("served_as", ())
         if earlier and (new := sorted(set(now) - earlier)):
-            log.warning(
-                "The judge %s is now served as %s, but was %s. If it has changed, this board's "
-                "models are no longer judged alike.",
-                judge,
-                ", ".join(new),
-                ", ".join(sorted(earlier)),
+            message = (
+                f"The judge {judge} is now served as {', '.join(new)}, but was "
+                f"{', '.join(sorted(earlier))}. If it has changed, this board's models are no "
+                "longer judged alike."
             )
+            warn(Event(Kind.JUDGE_CHANGED, message))
             earlier.update(new)
 
 
@@ -364,30 +391,13 @@ def _announce(run: PreparedRun) -> None:
         "" if board.seed == Board.seed else f" (seed {board.seed})",
         board.judge_label,
     )
-    if board.use_judge and board.judge in (SELF_JUDGE, *(entry.model for entry in plan.entries)):
-        log.warning(
-            "%s judges its own answers, and self-preference may flatter it. A --judge from outside "
-            "the ranking is fairer.",
-            "Each model" if board.judge == SELF_JUDGE else board.judge,
+    own = [entry.label for entry in plan.entries if board.judge in (SELF_JUDGE, entry.model)]
+    if board.use_judge and own:
+        who = "Each model" if board.judge == SELF_JUDGE else board.judge
+        message = (
+            f"{who} judges its own answers, and self-preference may flatter it. A --judge from "
+            "outside the ranking is fairer."
         )
-
-
-@contextmanager
-def _collecting_warnings(messages: list[str]) -> Iterator[None]:
-    """Add the library's warnings to `messages`, and still let the caller see them."""
-    logger = logging.getLogger("gistbench")
-    # Python prints a warning to stderr only while there is no handler, and this adds one.
-    fallback = None if logger.hasHandlers() else logging.lastResort
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            messages.append(record.getMessage())
-            if fallback:
-                fallback.handle(record)
-
-    collector = Collector(logging.WARNING)
-    logger.addHandler(collector)
-    try:
-        yield
-    finally:
-        logger.removeHandler(collector)
+        log.warning("%s", message)
+        for label in own:
+            record(Event(Kind.SELF_JUDGED, message, label))

@@ -96,7 +96,7 @@ class _Copier:
         self._check_origins()
         self._drop_superseded()
         self._recategorize()
-        for table in ("categories", "pool", "mappings", "holdout_items", "spending"):
+        for table in ("categories", "pool", "mappings", "holdout_items", "spending", "events"):
             self._insert(table, f"source.{table} s", verb="INSERT OR IGNORE")
         self._compare_results()
         self._add_results()

@@ -1,6 +1,5 @@
 """Open a store, and bring it up to date."""
 
-import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,15 +9,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gistbench.errors import GistbenchError, InputError, MissingFileError
+from gistbench.errors import InputError, MissingFileError
 from gistbench.files import StrPath, check_writable
 from gistbench.files.database import BUSY_SECONDS, ReadOnlyError, connect_read_only, explaining
+from gistbench.store.old_warnings import move_warnings
 
 APPLICATION_ID = 0x47495354  # "GIST"
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 IN_MEMORY = ":memory:"
 _MOST_VALUES = 999  # in one statement, before SQLite 3.32
-_DAMAGED = re.compile("Could not decode|unsupported file format|malformed")
+_AFTER_MIGRATION = {"005_events": move_warnings}  # what SQL cannot do
 
 
 def cache_path_of(store: StrPath) -> Path | None:
@@ -63,16 +63,8 @@ class Database:
     def __enter__(self) -> "Database":
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        """Close the store. An unexpected error is put down to damage, if the store has any."""
-        from gistbench.store.damage import find_damage
-
-        try:
-            is_unexpected = isinstance(error, Exception) and not isinstance(error, GistbenchError)
-            if is_unexpected and not self.in_memory and (damage := find_damage(self)):
-                raise self._damaged(damage) from error
-        finally:
-            self.close()
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self.connection.close()
@@ -80,6 +72,11 @@ class Database:
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._explaining():
             return self.connection.execute(query, values).fetchall()
+
+    def each_row(self, query: str, *values: object) -> Iterator[Any]:
+        """Like `rows`, for more of them than memory should hold."""
+        with self._explaining():
+            yield from self.connection.execute(query, values)
 
     def value(self, query: str, *values: object) -> Any:
         """The first column of the first row, or None."""
@@ -120,17 +117,13 @@ class Database:
         try:
             with explaining(self.path):
                 yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise  # a fault of this program, and not of the file
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            is_damage = type(error) in (sqlite3.DatabaseError, UnicodeDecodeError)
-            if is_damage or _DAMAGED.match(str(error)):
-                raise self._damaged(error) from error
-            raise
-
-    def _damaged(self, cause: object) -> InputError:
-        return InputError(
-            f"{self.path} is not a gistbench store, or is damaged ({str(cause)[:100]}). Restore it "
-            "from a copy, or give another --results-db."
-        )
+            raise InputError(
+                f"{self.path} is not a gistbench store, or is damaged ({str(error)[:100]}). "
+                "Restore it from a copy, or give another --results-db."
+            ) from error
 
     def _prepare_copy(self) -> None:
         self.close()
@@ -148,10 +141,16 @@ class Database:
             with self.transaction():
                 # Read again under the lock: another process may have migrated meanwhile.
                 for migration in MIGRATIONS[self._version(create) :]:
-                    for statement in _statements(migration.read_text(encoding="utf-8")):
-                        self.execute(statement)
+                    self._migrate(migration)
                 self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 self.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _migrate(self, migration: Path) -> None:
+        for statement in _statements(migration.read_text(encoding="utf-8")):
+            self.execute(statement)
+        if finish := _AFTER_MIGRATION.get(migration.stem):
+            with self._explaining():
+                finish(self.connection)
 
     def _version(self, create: bool) -> int:
         """How many migrations the file has had. Refuses any file that is not ours to change."""

@@ -99,7 +99,7 @@ def _metrics(db: Database, stored: StoredBoard) -> Iterator[tuple[Any, ...]]:
             correct, selected, backing, category
         {_SCORED_INTERESTS} ORDER BY label, user_id, name
     """
-    yield from db.connection.execute(query, (stored.dataset, stored.id))
+    yield from db.each_row(query, stored.dataset, stored.id)
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,7 @@ An item that only they had can be a distractor in other users' tests. There it i
 placeholder, so that those users' counts and scores stay as they are.
 """
 
-import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -14,17 +14,18 @@ import orjson
 
 from gistbench.records.board import Board
 from gistbench.records.engagement import Item
+from gistbench.records.events import QUOTING
 from gistbench.records.holdout import OTHERS
 from gistbench.store.boards import board_oracle, set_board_oracle
 from gistbench.store.database import Database
-from gistbench.store.removing import edit_runs, mentions
-from gistbench.store.runs import RunDetails
+from gistbench.store.events import is_of
+from gistbench.store.runs import list_runs, set_details
 
 FORGOTTEN_TEXT = "(an item of a forgotten user)"
-FORGOTTEN_WARNING = "A warning about a forgotten user was erased."
+FORGOTTEN_WARNING = "A warning that may have quoted a forgotten user was erased."
 
 _SHORTEST_QUOTATION = 8  # a shorter id or text turns up in replies by chance
-_OWN_TABLES = ("results", "histories", "mappings", "holdout_items")
+_OWN_TABLES = ("results", "histories", "mappings", "holdout_items", "events")
 _ITEM_TABLES = ("pool", "holdout_items")
 _ID_LISTS = {
     "evidence": ("invented_ids", "test_items", "test_picks"),
@@ -54,7 +55,8 @@ class Traces:
 
     `rows` counts by table. `private_ids` has, by board, the objects that nobody else is known to
     have, and `distractors` counts those of them that are in a pool or in another user's test.
-    `quotable` has the ids and texts of those, which a reply or a warning might repeat.
+    `quotable` has the ids and texts of those, which a reply or a warning might repeat. `quoting`
+    has the ids of the events, other than the user's own, whose messages must go.
     """
 
     rows: dict[str, int]
@@ -62,10 +64,14 @@ class Traces:
     distractors: int
     quotable: set[str]
     oracles: list[int]
-    warnings: int
+    quoting: list[int]
+
+    @property
+    def warnings(self) -> int:
+        return self.rows["events"] + len(self.quoting)
 
     def __bool__(self) -> bool:
-        return any([*self.rows.values(), self.distractors, self.oracles, self.warnings])
+        return any([*self.rows.values(), self.distractors, self.oracles, self.quoting])
 
 
 class _Holdings:
@@ -104,27 +110,14 @@ def find_traces(db: Database, user_id: str, logged: LoggedItems | None = None) -
         }
         ids, texts = {id_ for id_, _ in distractors}, {text for _, text in distractors}
         quotable = {one for one in ids | (texts - shared_texts) if len(one) >= _SHORTEST_QUOTATION}
-        warnings = sum(
-            _tells_of(warning, user_id, quotable)
-            for (text,) in db.rows("SELECT details FROM runs")
-            for warning in RunDetails(**json.loads(text)).warnings
-        )
-    return Traces(rows, private_ids, len(ids), quotable, oracles, warnings)
+        quoting = _quoting_events(db, user_id, quotable)
+        if any([*rows.values(), ids, oracles]):  # and so not a mistyped id
+            quoting |= _ownerless_quotations(db)
+    return Traces(rows, private_ids, len(ids), quotable, oracles, sorted(quoting))
 
 
 def forget_user(db: Database, user_id: str, logged: LoggedItems | None = None) -> None:
     """Delete every trace of the user, all or nothing. Inside `erasing`, no byte is left."""
-
-    def erase_from(run: RunDetails) -> None:
-        """A warning goes whole, since it may also quote the user's rows."""
-        run.warnings = [
-            FORGOTTEN_WARNING if _tells_of(warning, user_id, traces.quotable) else warning
-            for warning in run.warnings
-        ]
-        for setting in run.options.get("dataset", {}).values():
-            if isinstance(setting, dict):  # such as a column that was set to the user's id
-                setting.update({name: "forgotten" for name in setting if setting[name] == user_id})
-
     with db.transaction():
         traces = find_traces(db, user_id, logged)
         for table in _OWN_TABLES:  # a result takes its evidence and citation ratings with it
@@ -138,13 +131,38 @@ def forget_user(db: Database, user_id: str, logged: LoggedItems | None = None) -
             assert given
             del given.oracle.category_ids[user_id]
             set_board_oracle(db, board_id, given)
-        edit_runs(db, erase_from)
+        for event_id in traces.quoting:  # the event stays: it may be another user's failure
+            statement = "UPDATE OR REPLACE events SET message = ? WHERE id = ?"
+            db.execute(statement, FORGOTTEN_WARNING, event_id)
+        _erase_from_options(db, user_id)
 
 
-def _tells_of(warning: str, user_id: str, quotable: Iterable[str]) -> bool:
-    """Whether a warning names the user, or has a server's echo of one of their items."""
-    is_named = mentions(warning, user_id) and warning != FORGOTTEN_WARNING
-    return is_named or any(text in warning for text in quotable)
+def _quoting_events(db: Database, user_id: str, quotable: Collection[str]) -> set[int]:
+    """Others' events in which a server has echoed the user's id, or one of their items.
+
+    A single character is no echo, and nor is a short number, such as the 500 of `HTTP 500`.
+    """
+    by_chance = len(user_id) < (_SHORTEST_QUOTATION if user_id.isdigit() else 2)
+    whole_id = re.compile(rf"(?<![\w-]){re.escape(user_id)}(?![\w-])")
+    query = "SELECT id, message FROM events WHERE user_id IS NOT ? AND message != ?"
+    return {
+        event_id
+        for event_id, message in db.rows(query, user_id, FORGOTTEN_WARNING)
+        if (not by_chance and whole_id.search(message)) or any(one in message for one in quotable)
+    }
+
+
+def _ownerless_quotations(db: Database) -> set[int]:
+    query = f"SELECT id FROM events WHERE user_id IS NULL AND {is_of(QUOTING)} AND message != ?"
+    return {event_id for (event_id,) in db.rows(query, FORGOTTEN_WARNING)}
+
+
+def _erase_from_options(db: Database, user_id: str) -> None:
+    for run in list_runs(db, even_failed=True):
+        for setting in run.details.options.get("dataset", {}).values():
+            if isinstance(setting, dict):  # such as a column that was set to the user's id
+                setting.update({name: "forgotten" for name in setting if setting[name] == user_id})
+        set_details(db, run.id, run.details)
 
 
 def _holdings(
@@ -161,7 +179,7 @@ def _holdings(
                 shared.add(logged.digest, object_id, text)
     own_ids, own_texts = {id_ for id_, _ in own.items}, {text for _, text in own.items}
     shared_texts = set()
-    for holder, digest, object_id, text in db.connection.execute(_HOLDINGS):
+    for holder, digest, object_id, text in db.each_row(_HOLDINGS):
         if object_id in own_ids and holder != user_id:
             shared.add(digest, object_id, text)
         if text in own_texts and holder != user_id:

@@ -1,6 +1,5 @@
 """What a store holds: its boards, their entries and runs, and what was spent on them."""
 
-import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -107,7 +106,7 @@ def _board(db: Database, board_id: int, signature: str) -> ListedBoard:
     dataset, runs = "", []
     query = "SELECT id, started, status, details FROM runs WHERE board_id = ? ORDER BY started, id"
     for run_id, started, status, text in db.rows(query, board_id):
-        details = RunDetails(**json.loads(text))
+        details = RunDetails.from_json(text)
         dataset = details.dataset
         runs.append(ListedRun(run_id, started, status, details.entries, _spent(db, run_id)))
     return ListedBoard(board_id, dataset, signature, entries, runs)

@@ -137,7 +137,7 @@ def _warn_of_mixed_protocols(boards: list[StoredBoard]) -> None:
         if {**ours, "protocol": theirs["protocol"]} == theirs:
             log.warning(
                 "Boards %d and %d differ only in their protocol, so they stay apart. If they are "
-                "shards of one run, make them all with --protocol 1, or all with --protocol 2.",
+                "shards of one run, run the older shards again with this gistbench.",
                 first.id,
                 second.id,
             )

@@ -1,6 +1,5 @@
 """What made an entry's stored results, so that results of different origins never share a row."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -35,7 +34,7 @@ def entry_origins(
     """
     origins = []
     for from_file, text in db.rows(query, board_id, entry.label, stored_time(since)):
-        run = RunDetails(**json.loads(text))
+        run = RunDetails.from_json(text)
         served_as = frozenset(run.observations.get(entry.model, {}).get("served_as", ()))
         url = run.model_urls.get(entry.label, run.model_url)
         origins.append(Origin(bool(from_file), run.object_name, served_as, url))

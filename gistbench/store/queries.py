@@ -8,8 +8,8 @@ from gistbench.records.holdout import HeldOutCounts
 from gistbench.records.taxonomy import Category
 from gistbench.records.usage import Usage
 from gistbench.store.database import Database
+from gistbench.store.events import users_with_failed_calls
 from gistbench.store.results import COUNTER_COLUMNS, HOLDOUT_COUNTS, held_out_counts
-from gistbench.store.runs import users_with_failed_calls
 
 _RESULTS = "results JOIN entries ON entries.id = entry_id"
 _JUDGED = "category IS NOT NULL AND verified IS NOT NULL"

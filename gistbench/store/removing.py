@@ -1,20 +1,20 @@
 """Remove entries or whole boards from a store. What they cost stays in `spending`."""
 
-import json
-import re
 import uuid
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gistbench.errors import InputError
 from gistbench.files.database import erasing
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board
 from gistbench.records.contamination import Exposure
+from gistbench.records.events import OF_THE_ORACLE
 from gistbench.store.contamination import delete_exposure
 from gistbench.store.database import Database
+from gistbench.store.events import is_of
 from gistbench.store.inventory import REMOVED, ListedBoard, ListedEntry, take_inventory
-from gistbench.store.runs import RunDetails
+from gistbench.store.runs import RunDetails, list_runs, set_details
 from gistbench.text import listing, name_key, suggestion
 
 
@@ -104,21 +104,6 @@ def remove(db: Database, plan: RemovalPlan) -> None:
         _drop_rows_of_users_without_results(db)
 
 
-def edit_runs(
-    db: Database, edit: Callable[[RunDetails], None], board_id: int | None = None
-) -> None:
-    """Let `edit` change the details of each run of a board, or of the store."""
-    query = "SELECT id, details FROM runs WHERE board_id = COALESCE(?, board_id)"
-    for run_id, text in db.rows(query, board_id):
-        edit(details := RunDetails(**json.loads(text)))
-        db.execute("UPDATE runs SET details = ? WHERE id = ?", json.dumps(asdict(details)), run_id)
-
-
-def mentions(message: str, name: str) -> bool:
-    """Whether a message has this name or id, other than as a part of a longer word."""
-    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", message))
-
-
 def _board(db: Database, board_id: int) -> Board:
     return Board.from_json(db.value("SELECT settings FROM boards WHERE id = ?", board_id))
 
@@ -129,26 +114,29 @@ def _remove_entry(db: Database, board_id: int, entry: ListedEntry) -> None:
     db.execute(statement, board_id, entry.label)
     db.execute(f"DELETE FROM {place}", board_id, entry.label)
 
+    _close_runs(db, board_id, entry.label)
     board = _board(db, board_id)
-    left = {label for (label,) in db.rows("SELECT label FROM entries WHERE board_id = ?", board_id)}
-
-    def close(run: RunDetails) -> None:
-        """Or a later run under this label would be taken for the rest of a fresh run or a shard."""
-        if entry.label not in run.entries:
-            return
-        run.reached_end = True
-        if others := left.intersection(run.entries):
-            run.warnings = [w for w in run.warnings if not _is_only_about(w, entry.label, others)]
-        else:
-            run.warnings, run.shard = [], None
-
-    edit_runs(db, close, board_id)
     if board.judge == SELF_JUDGE and not board.mapper:
         _drop_unused_mappings(db, board_id)
 
 
-def _is_only_about(warning: str, label: str, others: Collection[str]) -> bool:
-    return mentions(warning, label) and not any(mentions(warning, other) for other in others)
+def _close_runs(db: Database, board_id: int, label: str) -> None:
+    """Or a later run under this label would be taken for the rest of a fresh run or a shard.
+
+    The entry's events go, and a run's own go with its last entry.
+    """
+    left = {one for (one,) in db.rows("SELECT label FROM entries WHERE board_id = ?", board_id)}
+    for run in list_runs(db, even_failed=True):
+        details = run.details
+        if run.board_id != board_id or label not in details.entries:
+            continue
+        details.reached_end = True
+        db.execute("DELETE FROM events WHERE run_id = ? AND entry = ?", run.id, label)
+        if left.isdisjoint(details.entries):
+            details.shard = None
+            statement = f"DELETE FROM events WHERE run_id = ? AND NOT {is_of(OF_THE_ORACLE)}"
+            db.execute(statement, run.id)
+        set_details(db, run.id, details)
 
 
 def _drop_unused_mappings(db: Database, board_id: int) -> None:
@@ -173,6 +161,8 @@ def _remove_board(db: Database, board_id: int) -> None:
     """
     for table in ("categories", "pool", "mappings", "holdout_items"):
         db.execute(f"DELETE FROM {table} WHERE board_id = ?", board_id)
+    statement = "DELETE FROM events WHERE run_id IN (SELECT id FROM runs WHERE board_id = ?)"
+    db.execute(statement, board_id)
     settings = replace(_board(db, board_id), judge=NO_JUDGE, mapper=None).to_json()
     statement = "UPDATE boards SET signature = ?, settings = ?, oracle = NULL WHERE id = ?"
     db.execute(statement, REMOVED + uuid.uuid4().hex, settings, board_id)
@@ -183,7 +173,7 @@ def _remove_board(db: Database, board_id: int) -> None:
     db.execute(f"DELETE FROM spending WHERE run_id IN ({removed_before})", REMOVED, board_id)
     db.execute(f"DELETE FROM runs WHERE id IN ({removed_before})", REMOVED, board_id)
     statement = "UPDATE runs SET uid = ? || uid, details = ? WHERE board_id = ?"
-    db.execute(statement, REMOVED, json.dumps(asdict(RunDetails(""))), board_id)
+    db.execute(statement, REMOVED, RunDetails("").to_json(), board_id)
 
 
 def _drop_rows_of_users_without_results(db: Database) -> None:

@@ -2,14 +2,19 @@
 
 import json
 import uuid
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, fields
 from typing import Any
 
+from gistbench.errors import InputError
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.store.database import Database, stored_now
+from gistbench.text import listing
 from gistbench.version import __version__
 
 RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
+
+LISTED = f"(runs.status != '{FAILED}' OR runs.id IN (SELECT run_id FROM results))"
+"""SQL for the runs that count: not those that failed before storing anything, as after a typo."""
 
 
 @dataclass
@@ -20,7 +25,8 @@ class RunDetails:
 
     A fresh run asked again whatever was older than `fresh_since`, and put the older results of the
     `renewed` entries out of date. `model_urls` is by label. `options` has what it takes to make the
-    run again that neither the board nor the entries hold.
+    run again that neither the board nor the entries hold. `set_oracle` says that it replaced or
+    dropped the board's oracle file.
     """
 
     dataset: str
@@ -34,19 +40,24 @@ class RunDetails:
     fresh_since: float = 0.0
     reached_end: bool = False
     observations: dict[str, dict[str, Any]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
     version: str = __version__
     model_urls: dict[str, str] = field(default_factory=dict)
     renewed: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
+    set_oracle: bool = False
 
-    def failure_in(self, warning: str) -> tuple[str, str] | None:
-        """The label and the user of a warning that starts with `failure_warning`, or None."""
-        for label in sorted(self.entries, key=len, reverse=True):
-            start, found, _ = f"{warning} ".partition(f" is unfinished for {label}. ")
-            if found and start.startswith("User "):
-                return label, start.removeprefix("User ")
-        return None
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "RunDetails":
+        stored = json.loads(text)
+        if unknown := stored.keys() - {one.name for one in fields(cls)}:
+            raise InputError(
+                f"This store has a run of a newer gistbench, with {listing(sorted(unknown))}. "
+                "Upgrade gistbench."
+            )
+        return cls(**stored)
 
 
 @dataclass(frozen=True)
@@ -58,58 +69,43 @@ class Run:
     details: RunDetails
 
 
-def failure_warning(label: str, user_id: str) -> str:
-    """How a run records that a call got no reply, which leaves no result.
-
-    The wording is a file format. Being a warning, it is erased with its user or its entry.
+def has_results(db: Database, run: Run, label: str | None = None, user: str | None = None) -> bool:
+    """Whether some result that the run made, of this entry and user if given, is still current."""
+    of_user = "?4 IS NULL" if user is None else "user_id = ?4"
+    query = f"""
+        SELECT 1 FROM entries CROSS JOIN results ON entry_id = entries.id
+        WHERE board_id = ?1 AND run_id = ?2 AND label = IFNULL(?3, label) AND {of_user}
+        AND NOT stale LIMIT 1
     """
-    return f"User {user_id} is unfinished for {label}."
-
-
-def users_with_failed_calls(db: Database, board_id: int, label: str) -> set[str]:
-    """The users for whom a call of this entry got no reply, and no later run stored a result."""
-    query = """
-        SELECT user_id FROM results JOIN entries ON entries.id = entry_id
-        WHERE run_id = ? AND label = ?
-    """
-    users: set[str] = set()
-    for run in list_runs(db):
-        if run.board_id != board_id:
-            continue
-        if users:
-            users -= {user_id for (user_id,) in db.rows(query, run.id, label)}
-        failures = filter(None, map(run.details.failure_in, run.details.warnings))
-        users |= {user_id for failed, user_id in failures if failed == label}
-    return users
-
-
-def runs_with_results(db: Database) -> set[int]:
-    """The ids of the runs that made some result which has not been replaced since."""
-    return {id_ for (id_,) in db.rows("SELECT DISTINCT run_id FROM results WHERE NOT stale")}
+    return bool(db.value(query, run.board_id, run.id, label, user))
 
 
 def start_run(db: Database, board_id: int, details: RunDetails) -> int:
-    row = (uuid.uuid4().hex, board_id, stored_now(), RUNNING, json.dumps(asdict(details)))
+    row = (uuid.uuid4().hex, board_id, stored_now(), RUNNING, details.to_json())
     return db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
 
 def update_run(db: Database, run_id: int, status: str, details: RunDetails, spent: Ledger) -> None:
     with db.transaction():
-        row = (status, json.dumps(asdict(details)), run_id)
+        row = (status, details.to_json(), run_id)
         db.execute("UPDATE runs SET status = ?, details = ? WHERE id = ?", *row)
         rows = ((run_id, *key, *astuple(usage)) for key, usage in spent.items())
         db.insert("spending", rows, verb="REPLACE")
 
 
-def list_runs(db: Database) -> list[Run]:
-    """Oldest first, without those that failed before storing anything, as after a mistyped name."""
-    query = """
+def set_details(db: Database, run_id: int, details: RunDetails) -> None:
+    db.execute("UPDATE runs SET details = ? WHERE id = ?", details.to_json(), run_id)
+
+
+def list_runs(db: Database, *, even_failed: bool = False) -> list[Run]:
+    """The `LISTED` runs, or all of them, oldest first."""
+    query = f"""
         SELECT id, board_id, started, status, details FROM runs
-        WHERE status != ? OR id IN (SELECT run_id FROM results) ORDER BY started, id
+        WHERE ? OR {LISTED} ORDER BY started, id
     """
     return [
-        Run(id_, board_id, started, status, RunDetails(**json.loads(details)))
-        for id_, board_id, started, status, details in db.rows(query, FAILED)
+        Run(id_, board_id, started, status, RunDetails.from_json(details))
+        for id_, board_id, started, status, details in db.rows(query, even_failed)
     ]
 
 
@@ -117,14 +113,14 @@ def unfinished_fresh_since(
     db: Database, board_id: int, entries: list[str], shard: list[int] | None
 ) -> float | None:
     """When the latest fresh run of these entries began, if it is worth finishing."""
-    query = "SELECT details FROM runs WHERE board_id = ? ORDER BY started DESC, id DESC"
-    for (text,) in db.rows(query, board_id):
-        run = RunDetails(**json.loads(text))
-        if run.fresh_since and (set(run.entries), run.shard) == (set(entries), shard):
+    for run in reversed(list_runs(db, even_failed=True)):
+        details = run.details
+        is_same = set(details.entries) == set(entries) and details.shard == shard
+        if run.board_id == board_id and is_same and details.fresh_since:
             had_cut_prompts = any(
-                seen["suspected_truncations"] for seen in run.observations.values()
+                seen["suspected_truncations"] for seen in details.observations.values()
             )
-            return None if run.reached_end or had_cut_prompts else run.fresh_since
+            return None if details.reached_end or had_cut_prompts else details.fresh_since
     return None
 
 

@@ -39,7 +39,14 @@ def last_run(store="r.db"):
     [(status, details)] = query(
         "SELECT status, details FROM runs ORDER BY id DESC LIMIT 1", store=store
     )
-    return {"status": status, **json.loads(details)}
+    latest = "SELECT message FROM events WHERE run_id = (SELECT MAX(id) FROM runs) ORDER BY id"
+    warnings = [message for (message,) in query(latest, store=store)]
+    return {"status": status, "warnings": warnings, **json.loads(details)}
+
+
+def events(store="r.db"):
+    """The kind, entry and user of every stored event."""
+    return query("SELECT kind, entry, user_id FROM events ORDER BY id", store=store)
 
 
 def predict(profiles, name="mine"):

@@ -48,7 +48,7 @@ def test_a_later_migration_applies_whole_or_not_at_all(run, monkeypatch):
     before, later = evidence(), Path("later.sql")
     monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, later])
     later.write_text("ALTER TABLE runs ADD COLUMN note TEXT;\nNOT SQL;\n")
-    with pytest.raises(sqlite3.OperationalError):
+    with pytest.raises(InputError, match="syntax error"):
         Database("r.db")
     later.write_text("ALTER TABLE runs ADD COLUMN note TEXT;\n")  # would fail if half applied
     assert evidence() == before
@@ -110,14 +110,8 @@ def test_a_released_store_that_cannot_be_written_is_read_from_a_copy(cli, monkey
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ("UPDATE boards SET settings = '{\"data'", "boards.settings"),
-        ("UPDATE boards SET oracle = '[]'", "boards.oracle"),
-        ("UPDATE entries SET settings = '{}'", "entries.settings"),
-        ("UPDATE runs SET details = '7'", "runs.details"),
-        ("UPDATE evidence SET invented_ids = '['", "evidence.invented_ids"),
         ("UPDATE interests SET name = CAST(x'ff' AS TEXT)", "Could not decode"),
         ("DROP TABLE citations", "no such table: citations"),
-        ("DELETE FROM runs", "belongs to nothing"),
     ],
 )
 def test_damage_is_named(run, cli, damage, words):
@@ -128,7 +122,20 @@ def test_damage_is_named(run, cli, damage, words):
     assert words in said
 
 
-def test_a_fault_of_ours_is_not_put_down_to_the_store(run):
-    run(*THREE, "-n", 1, "--holdout", 0.4)
-    with pytest.raises(KeyError), Database("r.db"):
-        raise KeyError
+def test_a_fault_of_ours_is_not_put_down_to_the_store():
+    with pytest.raises(sqlite3.IntegrityError), Database("r.db", create=True) as db:
+        db.insert("datasets", [(1, None, 0, 0, 0)])
+
+
+@pytest.mark.parametrize(
+    "newer",
+    [
+        "UPDATE runs SET details = json_set(details, '$.mood', 1)",
+        "INSERT INTO events VALUES (NULL, 1, 'mood', NULL, NULL, 'Glum.')",
+    ],
+)
+def test_a_record_of_a_newer_gistbench_says_to_upgrade(run, cli, newer):
+    run(*THREE, "-n", 1)
+    query(newer)
+    said = cli("report", "--results-db", "r.db", "-o", "r.html", exit_code=2).stderr
+    assert "mood" in said and "upgrade gistbench" in said.lower()

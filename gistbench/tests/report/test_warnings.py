@@ -2,7 +2,6 @@
 
 import re
 
-from gistbench.store.runs import RunDetails, failure_warning
 from gistbench.tests.report.pages import table_rows, words
 from gistbench.tests.standin import answer, completion, error, write_log
 from gistbench.tests.stores import THREE, predict
@@ -105,11 +104,3 @@ def test_a_warning_of_results_stands_until_they_are_replaced(three, run, server,
     server.behave = lambda call: None
     run("-m", "weak-2", "--max-tokens", 50, "--fresh")
     assert warnings_of(report()) == []
-
-
-def test_a_failure_is_read_back_whatever_its_names():
-    details = RunDetails("log", entries=["a", "a. b"])
-    for label, user in [("a", "x. y"), ("a. b", "User 1\n2")]:
-        assert details.failure_in(failure_warning(label, user)) == (label, user)
-    assert details.failure_in("User 7 is unfinished for a. HTTP 500") == ("a", "7")
-    assert details.failure_in("a judges its own answers.") is None

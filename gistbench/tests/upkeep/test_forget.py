@@ -89,7 +89,7 @@ def test_no_byte_is_left_and_the_others_are_as_they_were(
         "6 profiles",
         "8 items known to be theirs alone",
         "1 line of a board's",
-        "3 warnings",
+        "4 warnings",
     ):
         assert part in said
     assert "unknown users" not in said
