@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine, EngineSettings
-from gistbench.files import cache_folder
 from gistbench.judges.base import Judge
 from gistbench.judges.registry import make_judge
 from gistbench.records.taxonomy import Taxonomy
@@ -67,11 +66,6 @@ async def asking(
 def connect_judge(judge: JudgeSettings, engine: Engine) -> Judge:
     name = judge.require_one()
     return make_judge(name, partial(judge.connection.connect, engine, name, judge.sampling))
-
-
-def audit_cache() -> Path:
-    """The call cache of the audits that have no store."""
-    return cache_folder() / "audit.cache"
 
 
 def batches(texts: Sequence[str], size: int) -> list[Sequence[str]]:

@@ -3,13 +3,13 @@
 import logging
 from pathlib import Path
 
-from gistbench.audits.asking import audit_cache, connect_judge
+from gistbench.audits.asking import connect_judge
 from gistbench.client.calls import CallFailedError
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.errors import IncompleteError
 from gistbench.judges.base import Judge
 from gistbench.judges.exam import ExamResult, examine
-from gistbench.run.engines import open_engine
+from gistbench.run.engines import call_cache, open_engine
 from gistbench.run.jobs import Progress, ShowProgress
 from gistbench.run.settings import JudgeSettings
 
@@ -24,7 +24,7 @@ async def audit_by_exam(
     if judge.makes_calls:
         log.info("This makes about ten calls to %s.", judge.label)
     try:
-        return await give_exam(judge, None, settings, audit_cache(), show_progress)
+        return await give_exam(judge, None, settings, call_cache("audit"), show_progress)
     except CallFailedError as error:
         raise IncompleteError(f"{error} Run the same command to go on.") from None
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from gistbench.analysis.totals import share
 from gistbench.audits.agreement import Agreement
-from gistbench.audits.asking import Asker, asking, audit_cache, batches
+from gistbench.audits.asking import Asker, asking, batches
 from gistbench.audits.label_files import MappingLabels, PairLabel, read_labels
 from gistbench.client.engine import EngineSettings
 from gistbench.client.tasks import run_jobs
 from gistbench.official import named_taxonomy
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.run.engines import call_cache
 from gistbench.run.jobs import Progress, ShowProgress
 from gistbench.run.settings import JudgeSettings
 from gistbench.seeds import digest
@@ -91,7 +92,8 @@ async def audit_by_labels(
     labels = read_labels(path, named_taxonomy(taxonomy) if taxonomy else None)
     if judge.makes_calls:
         log.info("This makes calls: asking %s about the labels in %s.", judge.label, path)
-    async with asking(judge, settings, audit_cache(), Progress("label"), show_progress) as asker:
+    cache = call_cache("audit")
+    async with asking(judge, settings, cache, Progress("label"), show_progress) as asker:
         result = await ask_labels(labels, asker)
     return LabelAudit(judge.label, path, result, asker.why_incomplete())
 

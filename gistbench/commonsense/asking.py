@@ -8,10 +8,9 @@ from gistbench.client.tasks import run_jobs
 from gistbench.commonsense.accuracy import Accuracies, contrasts, mark_model
 from gistbench.commonsense.questions import Question, Sets
 from gistbench.errors import IncompleteError
-from gistbench.files import cache_folder
 from gistbench.records.board import Entry
 from gistbench.run.connections import Endpoint
-from gistbench.run.engines import open_engine
+from gistbench.run.engines import call_cache, open_engine
 from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage
 from gistbench.text import plural
 
@@ -44,7 +43,7 @@ async def ask_questions(
     def connect(engine: Engine) -> dict[str, Chat]:
         return {one.label: endpoint.connect(engine, one.model, one.sampling) for one in entries}
 
-    cache = cache_folder() / "commonsense.cache"
+    cache = call_cache("commonsense")
     progress = Progress("question", total=len(entries) * sum(map(len, sets.values())))
     async with open_engine(settings, cache, connect, progress, show_progress) as (engine, chats):
         replies = {label: await _ask(engine, chat, sets, progress) for label, chat in chats.items()}

@@ -14,14 +14,13 @@ from gistbench.contamination.probes import Subject
 from gistbench.data import Dataset
 from gistbench.data.catalogue import OFFICIAL_REPOSITORY
 from gistbench.errors import InputError
-from gistbench.files import cache_folder
 from gistbench.records.board import Sampling, is_llm
 from gistbench.run.connections import Endpoint
-from gistbench.run.engines import open_engine
+from gistbench.run.engines import call_cache, open_engine
 from gistbench.run.jobs import Estimate, Progress, ShowProgress
 from gistbench.serialising import json_shape
 from gistbench.store.contamination import save_exposure
-from gistbench.store.database import Database, cache_path_of, existing_store
+from gistbench.store.database import Database, existing_store
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
@@ -97,9 +96,7 @@ class ContaminationAudit:
         """Model by model, so that a stop loses no finding of an earlier one."""
         auditor, audits = Auditor(subject, self.stages, self.sampling), []
         progress.total = len(self.models) * len(list(auditor.calls()))
-        cache = (
-            cache_path_of(self.results_db) if self.results_db else cache_folder() / "audit.cache"
-        )
+        cache = call_cache("audit", self.results_db)
         opening = open_engine(self.settings, cache, self._connect, progress, show_progress)
         async with opening as (engine, chats):
             if progress.total:

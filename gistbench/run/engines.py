@@ -6,9 +6,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from gistbench.client.engine import Engine, EngineSettings
+from gistbench.files import StrPath, cache_folder
 from gistbench.run.jobs import Progress, ShowProgress
+from gistbench.store.database import cache_path_of
 
 Models = TypeVar("Models")
+
+
+def call_cache(command: str, results_db: StrPath | None = None) -> Path | None:
+    """A command's call cache: beside its store if it has one, else in the cache folder."""
+    return cache_path_of(results_db) if results_db else cache_folder() / f"{command}.cache"
 
 
 @asynccontextmanager

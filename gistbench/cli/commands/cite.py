@@ -21,7 +21,7 @@ from gistbench.cli.options import (
 from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show, write_rows
 from gistbench.errors import InputError
-from gistbench.files import cache_folder, check_writable
+from gistbench.files import check_writable
 from gistbench.records.citation_rating import CITED, FULL
 
 _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
@@ -44,6 +44,7 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
 @dry_run_option
 @option(
     "--call-cache",
+    "cache_file",
     metavar="FILE",
     help="Where the judge's replies are kept. By default DB.cache for a store, and cite.cache in "
     "the cache folder for files.",
@@ -74,7 +75,7 @@ def command(
     as_json: bool,
     output: str | None,
     dry_run: bool,
-    call_cache: str | None,
+    cache_file: str | None,
     models: Sequence[str],
     num_users: int,
     seed: int | None,
@@ -98,6 +99,7 @@ def command(
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.report.usage import estimate_table
+    from gistbench.run.engines import call_cache
     from gistbench.run.settings import asking_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
@@ -118,7 +120,7 @@ def command(
     _check_sources(files, results_db, labels, chooses_profiles)
     judge.require_one()
     inputs = [*files, results_db, labels, weights]
-    cache = _call_cache(call_cache, results_db, inputs)
+    cache = _own_cache(cache_file, inputs) if cache_file else call_cache("cite", results_db)
     if output:
         check_writable(output, [*inputs, cache])
     edit_weights = read_weights(weights) if weights else PAPER
@@ -158,15 +160,9 @@ def _check_sources(
         raise InputError("A FILE is given twice. Give each once.")
 
 
-def _call_cache(
-    given: str | None, results_db: str | None, inputs: Sequence[str | None]
-) -> Path | None:
-    from gistbench.store.database import cache_path_of
-
-    if not given:
-        return cache_path_of(results_db) if results_db else cache_folder() / "cite.cache"
-    if not Path(given).exists():
-        check_writable(given)
-    elif any(path and Path(path).resolve() == Path(given).resolve() for path in inputs):
-        raise InputError(f"{given} is an input. Give --call-cache a file of its own.")
-    return Path(given)
+def _own_cache(path: str, inputs: Sequence[str | None]) -> Path:
+    if not Path(path).exists():
+        check_writable(path)
+    elif any(one and Path(one).resolve() == Path(path).resolve() for one in inputs):
+        raise InputError(f"{path} is an input. Give --call-cache a file of its own.")
+    return Path(path)
