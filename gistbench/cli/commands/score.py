@@ -109,12 +109,8 @@ def _show_boards(
     choice: "OracleChoice",
 ) -> None:
     from gistbench.analysis.failures import failure_modes
-    from gistbench.report.leaderboard import (
-        failure_records,
-        failure_tables,
-        leaderboard_records,
-        leaderboard_tables,
-    )
+    from gistbench.report.failures import failure_records, failure_tables
+    from gistbench.report.leaderboard import leaderboard_records, leaderboard_tables
 
     documents, records, tables = [], [], []
     for leaderboard in leaderboards:
