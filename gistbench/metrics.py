@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from math import fsum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gistbench.records.holdout import FEWEST_PER_GROUP, GroupCount, HeldOutCounts
 from gistbench.records.scores import UserScore
@@ -11,32 +11,108 @@ from gistbench.records.taxonomy import Category
 
 
 class Metric(NamedTuple):
-    """One column of results.
+    """One figure that is measured for each user, and all that any format says of it.
 
     `field` is the attribute of `Scores` that holds it, and `heading` heads its column in a table.
-    The HTML report also shows `name`, or `short_name` on a narrow screen. A `held_out` metric is
-    measured only on a board with `--holdout`.
+    The HTML report also shows `name`, or `short_name` on a narrow screen, and `meaning`. `explain`
+    shows `formula`. A `held_out` metric is measured only on a board with `--holdout`. One that is
+    `tested` always gets an interval and paired tests, whatever the ranking is by.
     """
 
     field: str
     heading: str
     name: str
-    short_name: str
+    meaning: str
+    formula: str
+    short_name: str = ""
     needs_oracle: bool = False
+    needs_judge: bool = False
     held_out: bool = False
+    tested: bool = False
 
+    @property
+    def full_name(self) -> str:
+        """The heading, with the name in words where that is an abbreviation."""
+        return self.heading if self.name in self.heading else f"{self.name} ({self.heading})"
+
+
+TASTE = "taste_auc"
 
 METRICS = {
-    "ig_precision": Metric("precision", "IG_P", "Precision", "Precision"),
-    "ig_recall": Metric("recall", "IG_R", "Recall", "Recall", needs_oracle=True),
-    "ig_f1": Metric("f1", "IG_F1", "Groundedness", "Grounded", needs_oracle=True),
-    "is": Metric("specificity", "IS", "Specificity", "Specific"),
-    "score": Metric("score", "Score", "Score", "Score", needs_oracle=True),
-    "taste_auc": Metric("taste_auc", "Taste AUC", "Taste", "Taste", held_out=True),
-    "identity_auc": Metric("identity_auc", "Identity AUC", "Identity", "Identity", held_out=True),
-    "coverage": Metric("coverage", "Coverage", "Coverage", "Coverage", held_out=True),
+    "ig_precision": Metric(
+        field="precision",
+        heading="IG_P",
+        name="Precision",
+        meaning="How much of what the model said is backed by the items it cited.",
+        formula="sum of G_c / categories named",
+    ),
+    "ig_recall": Metric(
+        field="recall",
+        heading="IG_R",
+        name="Recall",
+        meaning="How much it found of the user's oracle: the categories known to hold for them.",
+        formula="sum of G_c in the oracle / the oracle's categories",
+        needs_oracle=True,
+    ),
+    "ig_f1": Metric(
+        field="f1",
+        heading="IG_F1",
+        name="Groundedness",
+        short_name="Grounded",
+        meaning="The harmonic mean of precision and recall.",
+        formula="harmonic mean of IG_P and IG_R",
+        needs_oracle=True,
+    ),
+    "is": Metric(
+        field="specificity",
+        heading="IS",
+        name="Specificity",
+        short_name="Specific",
+        meaning="How well an interest's name picks out its items among distractors.",
+        formula="mean S_c where G_c > 0",
+        needs_judge=True,
+    ),
+    "score": Metric(
+        field="score",
+        heading="Score",
+        name="Score",
+        meaning="The harmonic mean of groundedness and specificity.",
+        formula="harmonic mean of IG_F1 and IS",
+        needs_oracle=True,
+        needs_judge=True,
+    ),
+    TASTE: Metric(
+        field="taste_auc",
+        heading="Taste AUC",
+        name="Taste AUC",
+        meaning="How much more the profile covers of what a user went on to like than of what they "
+        "passed over. It is the test of understanding, and 0.5 is chance.",
+        formula="0.5 + (c(liked) - c(passed over)) / 2",
+        held_out=True,
+        tested=True,
+    ),
+    "identity_auc": Metric(
+        field="identity_auc",
+        heading="Identity AUC",
+        name="Identity AUC",
+        meaning="The same against what other users liked, so it also rewards mere exposure.",
+        formula="0.5 + (c(liked) - c(others')) / 2",
+        held_out=True,
+        tested=True,
+    ),
+    "coverage": Metric(
+        field="coverage",
+        heading="Coverage",
+        name="Coverage",
+        meaning="The share of the liked items covered.",
+        formula="c(liked)",
+        held_out=True,
+    ),
 }
 """Every metric by its JSON key. All output formats take their columns from here, in this order."""
+
+# The fields of `UserScore` that have the reference's names. The others are named by their keys.
+_REFERENCE_NAMES = {"ig_f1": "ig_normalized", "is": "is_normalized", "score": "harmonic_mean"}
 
 
 class CategoryScore(NamedTuple):
@@ -68,20 +144,8 @@ class Scores(NamedTuple):
 
     def as_row(self, user_id: str, dataset: str, model: str, oracle_count: int | None) -> UserScore:
         """These scores as the Python API and `-o` give them."""
-        return UserScore(
-            user_id=user_id,
-            dataset=dataset,
-            model=model,
-            ig_normalized=self.f1,
-            is_normalized=self.specificity,
-            harmonic_mean=self.score,
-            oracle_count=oracle_count,
-            ig_precision=self.precision,
-            ig_recall=self.recall,
-            taste_auc=self.taste_auc,
-            identity_auc=self.identity_auc,
-            coverage=self.coverage,
-        )
+        values: dict[str, Any] = {_REFERENCE_NAMES.get(k, k): self.value(k) for k in METRICS}
+        return UserScore(user_id, dataset, model, oracle_count=oracle_count, **values)
 
 
 def harmonic_mean(a: float, b: float) -> float:

@@ -1,13 +1,14 @@
 """Derive the oracle and every user's scores from a board's stored verdicts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from gistbench.errors import InputError
 from gistbench.metrics import (
     METRICS,
+    TASTE,
     CategoryScore,
     Metric,
     Scores,
@@ -40,6 +41,9 @@ class BoardScores:
     models that have finished each user. `early` has the metrics that need no oracle, for the
     finished users who have none yet. `chosen_metric` is that of `--metric`. `only_labels` and
     `only_users` limit who is listed, and leave the oracle as it is.
+
+    `saw_future` counts, by entry, the users for whom it cites held-out objects. `doubts` has what
+    the runs recorded that casts doubt on the results. Neither changes a score.
     """
 
     stored: StoredBoard
@@ -53,6 +57,8 @@ class BoardScores:
     chosen_metric: str | None = None
     only_labels: list[str] | None = None
     only_users: frozenset[str] | None = None
+    saw_future: Mapping[str, int] = field(default_factory=dict)
+    doubts: Sequence[str] = ()
 
     def oracle_size(self, user_id: str) -> int:
         oracle = self.oracle[user_id]
@@ -86,7 +92,7 @@ class BoardScores:
         if self.chosen_metric:
             return self.chosen_metric
         if self.stored.board.holdout and not self.oracle:
-            return "taste_auc"
+            return TASTE
         return "score" if self.stored.board.use_judge else "ig_f1"
 
     @property
@@ -167,7 +173,7 @@ def cannot_measure(stored: StoredBoard, metric: str | None) -> str | None:
     """Why a board has no such metric, or None if it has."""
     if metric and METRICS[metric].held_out and not stored.board.holdout:
         return f"Board {stored.id} has no {metric}. Run its models with --holdout 0.2."
-    if metric in ("is", "score") and not stored.board.use_judge:
+    if metric and METRICS[metric].needs_judge and not stored.board.use_judge:
         return f"Board {stored.id} has no {metric}: it was run with --no-judge."
     return None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import fsum
 
-from gistbench.metrics import METRICS, Scores
+from gistbench.metrics import METRICS, TASTE, Scores
 from gistbench.records.holdout import FEWEST_PER_GROUP, GROUPS, OTHERS, PASSED_OVER, HeldOutCounts
 
 _NOT_MEASURED = "not measured"
@@ -26,7 +26,10 @@ class CategoryLine:
 
 @dataclass(frozen=True)
 class Step:
-    """A line of arithmetic: `name = formula = working = value`. Unmeasured, `value` is None."""
+    """A line of arithmetic: `name = formula = working = value`.
+
+    Unmeasured, `value` is None. `working` is empty for a metric that this module has none for.
+    """
 
     name: str
     formula: str
@@ -34,61 +37,54 @@ class Step:
     value: float | None
 
 
-def early_steps(lines: list[CategoryLine], scores: Scores, is_sample: int | None) -> list[Step]:
-    """IG_P and IS, which need no oracle."""
-    grounded = [line for line in lines if line.groundedness]
-    found = fsum(line.groundedness for line in grounded)
-    tested = [line.specificity for line in grounded if line.specificity is not None]
-    mean = _NOT_MEASURED if scores.specificity is None else _ratio(fsum(tested), len(tested))
-    sampled = f", over a sample of at most {is_sample}" if is_sample else ""
-    return [
-        Step("IG_P", "sum of G_c / categories named", _ratio(found, len(lines)), scores.precision),
-        Step("IS", f"mean S_c where G_c > 0{sampled}", mean, scores.specificity),
-    ]
-
-
 def score_steps(
-    lines: list[CategoryLine], scores: Scores, oracle_size: int, is_sample: int | None
+    lines: list[CategoryLine], scores: Scores, oracle_size: int | None, is_sample: int | None
 ) -> list[Step]:
-    """Every step from the categories to the score. There are none without an oracle."""
-    recall, f1 = scores.recall, scores.f1
-    if recall is None or f1 is None:
-        return []
-    precision, specificity = early_steps(lines, scores, is_sample)
+    """Every step from the categories to the score. Without an oracle, those that need none."""
+    grounded = [line for line in lines if line.groundedness]
+    tested = [line.specificity for line in grounded if line.specificity is not None]
     recalled = fsum(line.groundedness for line in lines if line.in_oracle is not False)
-    recall_formula = "sum of G_c in the oracle / the oracle's categories"
+    workings = {
+        "ig_precision": _ratio(fsum(line.groundedness for line in grounded), len(lines)),
+        "ig_recall": _ratio(recalled, oracle_size),
+        "ig_f1": _harmonic(scores.precision, scores.recall),
+        "is": _NOT_MEASURED if scores.specificity is None else _ratio(fsum(tested), len(tested)),
+        "score": _harmonic(scores.f1, scores.specificity),
+    }
+    formulas = {key: metric.formula for key, metric in METRICS.items() if not metric.held_out}
+    if is_sample:
+        formulas["is"] += f", over a sample of at most {is_sample}"
     if any(line.in_oracle is None for line in lines):
-        recall_formula = "sum of G_c / the oracle's size, at most 1"
-    final = _NOT_MEASURED if scores.specificity is None else _harmonic(f1, scores.specificity)
+        formulas["ig_recall"] = "sum of G_c / the oracle's size, at most 1"
+    # Any other metric comes first, so that the last measured step is the user's score.
     return [
-        precision,
-        Step("IG_R", recall_formula, _ratio(recalled, oracle_size), recall),
-        Step("IG_F1", "harmonic mean of IG_P and IG_R", _harmonic(scores.precision, recall), f1),
-        specificity,
-        Step("Score", "harmonic mean of IG_F1 and IS", final, scores.score),
+        Step(METRICS[key].heading, formulas[key], workings.get(key, ""), scores.value(key))
+        for key in sorted(formulas, key=lambda key: key in workings)
+        if oracle_size is not None or not METRICS[key].needs_oracle
     ]
 
 
 def held_out_steps(counts: HeldOutCounts, scores: Scores) -> list[Step]:
-    """The two AUCs and the coverage. `c` is the share of a group that the profile covers."""
+    """The held-out figures. `c` is the share of a group that the profile covers."""
     liked = f"{counts.liked.selected}/{counts.liked.shown}"
-    steps = []
+    workings = {"coverage": liked}
     for key, group, rivals in (
-        ("taste_auc", PASSED_OVER, counts.passed_over),
+        (TASTE, PASSED_OVER, counts.passed_over),
         ("identity_auc", OTHERS, counts.others),
     ):
-        value = scores.value(key)
-        working = f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2"
-        if value is None:
-            working = f"{_NOT_MEASURED}: under {FEWEST_PER_GROUP} {GROUPS[group]} items"
-        formula = f"0.5 + (c(liked) - c({GROUPS[group]})) / 2"
-        steps.append(Step(METRICS[key].heading, formula, working, value))
-    return [*steps, Step(METRICS["coverage"].heading, "c(liked)", liked, scores.coverage)]
+        workings[key] = f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2"
+        if scores.value(key) is None:
+            workings[key] = f"{_NOT_MEASURED}: under {FEWEST_PER_GROUP} {GROUPS[group]} items"
+    return [
+        Step(metric.heading, metric.formula, workings.get(key, ""), scores.value(key))
+        for key, metric in METRICS.items()
+        if metric.held_out
+    ]
 
 
-def _ratio(part: float, whole: int) -> str:
+def _ratio(part: float, whole: int | None) -> str:
     return f"{round(part, 3):g} / {whole}" if whole else "no category"
 
 
-def _harmonic(a: float, b: float) -> str:
-    return f"HM({a:.3f}, {b:.3f})"
+def _harmonic(a: float | None, b: float | None) -> str:
+    return _NOT_MEASURED if a is None or b is None else f"HM({a:.3f}, {b:.3f})"

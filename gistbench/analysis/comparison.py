@@ -1,7 +1,7 @@
 """Whether the gap between entries is real: paired statistics over the users that they share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasur
 from gistbench.errors import InputError
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
+from gistbench.serialising import json_shape
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -61,9 +62,6 @@ class Contrast:
     def distinct(self) -> bool:
         return self.p_value < ALPHA
 
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "largest": [gap._asdict() for gap in self.largest]}
-
 
 class Gate(NamedTuple):
     """Whether `a` is shown to be no worse than `b`, by more than `margin`."""
@@ -77,37 +75,30 @@ class Gate(NamedTuple):
         return cls(margin, not contrast.too_few_users and contrast.ci.low > -margin + SAME)
 
 
+@json_shape(
+    only=["first", "provenance", "gate", "scores.saw_future", "contrasts"],
+    inline=["first", "provenance"],
+    rename={"contrasts": "comparisons"},
+)
 @dataclass(frozen=True)
 class Comparison:
-    """The contrasts of every pair of entries, in the order given. A `gate` is on the first.
-
-    `saw_future` counts, by entry, the users for whom it cites held-out objects.
-    """
+    """The contrasts of every pair of entries, in the order given. A `gate` is on the first."""
 
     scores: BoardScores
     contrasts: list[Contrast]
-    gate: Gate | None = None
-    saw_future: dict[str, int] = field(default_factory=dict)
+    gate: Gate | None
 
-    def to_json(self) -> dict[str, Any]:
-        """The first pair's keys also stand at the top, however many entries there are."""
-        contrasts = [contrast.to_json() for contrast in self.contrasts]
-        return {
-            **contrasts[0],
-            **board_json(self.scores),
-            "gate": self.gate._asdict() if self.gate else None,
-            "saw_future": self.saw_future,
-            "comparisons": contrasts,
-        }
+    @property
+    def first(self) -> Contrast:
+        return self.contrasts[0]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return board_json(self.scores)
 
 
 def compare(
-    scores: BoardScores,
-    labels: Sequence[str],
-    top: int = 5,
-    *,
-    margin: float | None = None,
-    saw_future: Mapping[str, int] | None = None,
+    scores: BoardScores, labels: Sequence[str], top: int = 5, *, margin: float | None = None
 ) -> Comparison:
     """Contrast two or more entries, keeping the `top` users of each pair. `margin` sets a gate."""
     uncorrected = [_contrast(scores, a, b, top) for a, b in combinations(labels, 2)]
@@ -117,12 +108,9 @@ def compare(
         replace(contrast, p_value=p_value, too_few_users=few)
         for contrast, p_value, few in zip(uncorrected, p_values, too_few, strict=True)
     ]
-    return Comparison(
-        scores,
-        contrasts,
-        None if margin is None else Gate.of(contrasts[0], margin),
-        {label: users for label, users in (saw_future or {}).items() if label in labels},
-    )
+    gate = None if margin is None else Gate.of(contrasts[0], margin)
+    saw_future = {label: users for label, users in scores.saw_future.items() if label in labels}
+    return Comparison(replace(scores, saw_future=saw_future), contrasts, gate)
 
 
 def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:

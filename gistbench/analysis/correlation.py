@@ -15,6 +15,7 @@ from gistbench.files import Record, StrPath, column_key, id_text, parse_number, 
 from gistbench.files.cells import MISSING
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
+from gistbench.serialising import json_shape
 from gistbench.stats import Interval, spearman, spearman_interval
 from gistbench.text import listing, name_key, plural
 
@@ -148,6 +149,7 @@ class Point(NamedTuple):
     theirs: float
 
 
+@json_shape(only=["across", "model", "n", "rho", "ci"])
 @dataclass(frozen=True)
 class Correlation:
     """A correlation across one entry's users, or across the entries where `model` is None.
@@ -167,16 +169,20 @@ class Correlation:
         rho = spearman(ours, theirs) if len(points) >= MIN_POINTS else None
         return cls(model, points, rho, None if rho is None else spearman_interval(rho, len(points)))
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "across": "users" if self.model else "models",
-            "model": self.model,
-            "n": len(self.points),
-            "rho": self.rho,
-            "ci": self.ci,
-        }
+    @property
+    def across(self) -> str:
+        return "users" if self.model else "models"
+
+    @property
+    def n(self) -> int:
+        return len(self.points)
 
 
+@json_shape(
+    only=["first", "provenance", "metric", "measure.column", "correlations"],
+    inline=["first", "provenance"],
+    rename={"measure.column": "measure"},
+)
 @dataclass(frozen=True)
 class MeasureCorrelations:
     """The correlations between one of a board's `METRICS` and a measure."""
@@ -186,15 +192,13 @@ class MeasureCorrelations:
     measure: Measure
     correlations: list[Correlation]
 
-    def to_json(self) -> dict[str, Any]:
-        """The first correlation's keys also stand at the top, however many there are."""
-        return {
-            **self.correlations[0].to_json(),
-            **board_json(self.scores),
-            "metric": self.metric,
-            "measure": self.measure.column,
-            "correlations": [found.to_json() for found in self.correlations],
-        }
+    @property
+    def first(self) -> Correlation:
+        return self.correlations[0]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return board_json(self.scores)
 
 
 def correlate(
@@ -231,7 +235,7 @@ def correlate(
         correlations = [_across_users(label, ours[label], theirs[label]) for label in theirs]
         if "" not in by_model and len(theirs) >= MIN_POINTS:
             correlations.insert(0, _across_models(ours, theirs))
-    if (most := max((len(found.points) for found in correlations), default=0)) < MIN_POINTS:
+    if (most := max((found.n for found in correlations), default=0)) < MIN_POINTS:
         raise _too_few(scores, measure, most)
     return MeasureCorrelations(scores, metric, measure, correlations)
 

@@ -2,16 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
-from gistbench.analysis.arithmetic import (
-    CategoryLine,
-    Step,
-    early_steps,
-    held_out_steps,
-    score_steps,
-)
+from gistbench.analysis.arithmetic import CategoryLine, Step, held_out_steps, score_steps
 from gistbench.analysis.verdicts import ExplainedInterest, explain_finding
 from gistbench.errors import InputError
 from gistbench.metrics import CategoryScore, Scores
@@ -121,9 +114,6 @@ class Explanation:
     early_steps: list[Step] = field(default_factory=list)
     held_out: ExplainedHoldout | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 class Explainer:
     """Explains the users whose profiles `scores` was made from, from the store alone.
@@ -190,7 +180,7 @@ class Explainer:
             self._missed(result, finished, oracle),
             lines,
             score_steps(lines, values, scores.oracle_size(user_id), sample) if values else [],
-            early_steps(lines, early, sample) if early else [],
+            score_steps(lines, early, None, sample) if early else [],
             held_out,
         )
 

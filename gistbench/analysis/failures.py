@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from math import fsum
 from statistics import fmean
 from typing import Any
@@ -12,6 +12,7 @@ from gistbench.analysis.totals import share
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.scoring import BoardScores
+from gistbench.serialising import json_shape
 from gistbench.store.boards import board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.queries import history_lengths, verdict_counts
@@ -59,6 +60,7 @@ class DomainSlice:
     ig_recall: float | None
 
 
+@json_shape(add=["reason_shares"])
 @dataclass(frozen=True)
 class ModelFailures:
     """One entry, over the users that its figures stand on. `interests` leaves out the unjudged.
@@ -87,9 +89,6 @@ class ModelFailures:
         if self.reasons is None:
             return None
         return {reason: share(count, self.unverified) for reason, count in self.reasons.items()}
-
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "reason_shares": self.reason_shares}
 
 
 def failure_modes(

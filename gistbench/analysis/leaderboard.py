@@ -1,16 +1,19 @@
 """Rank a board's entries, with confidence intervals and paired significance tests."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from gistbench.analysis.caveats import board_caveats
+from gistbench.analysis.oracle_choice import OracleChoice
 from gistbench.analysis.totals import Totals, entry_totals
-from gistbench.metrics import METRICS
+from gistbench.metrics import METRICS, TASTE
 from gistbench.records.contamination import Exposure
 from gistbench.records.holdout import FEWEST_PER_GROUP
-from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
-from gistbench.scoring import BoardScores, score_board
+from gistbench.records.oracle import need_models
+from gistbench.scoring import BoardScores
+from gistbench.serialising import as_json, json_shape
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -23,95 +26,11 @@ from gistbench.stats import (
     sign_p_value,
     too_few_users,
 )
-from gistbench.store.boards import StoredBoard, board_oracle
+from gistbench.store.boards import StoredBoard
 from gistbench.store.citation_ratings import citation_note, citation_quality
 from gistbench.store.contamination import exposures_to
 from gistbench.store.database import Database
-from gistbench.store.queries import users_with_hidden_citations
-from gistbench.text import listing, plural
-
-TASTE = "taste_auc"
-TESTED_HELD_OUT = (TASTE, "identity_auc")
-"""The held-out metrics that always get an interval and paired tests, whatever the ranking is by."""
-
-
-class HeldOutFigure(NamedTuple):
-    """The `users` that a held-out metric stands on, and its interval."""
-
-    users: int
-    ci: Interval
-
-
-@dataclass(frozen=True)
-class EntrySummary:
-    """One entry's figures. `model` is its label.
-
-    `metrics` has the mean or median of each of `METRICS` over the users on whom it was measured,
-    or None if there are none. `held_out` has those of `TESTED_HELD_OUT` that were measured.
-    `exposure` is what the contamination audit found of its model on this dataset.
-    """
-
-    model: str
-    control: bool
-    users: int
-    metrics: dict[str, float | None]
-    held_out: dict[str, HeldOutFigure]
-    totals: Totals
-    citation_quality: float | None
-    exposure: Exposure | None
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "model": self.model,
-            "rank": None,
-            "users": self.users,
-            **{key: self.metrics[key] for key, one in METRICS.items() if not one.held_out},
-            "ci": None,
-            "tied_with": [],
-            "control": self.control,
-            "partial": False,
-            **self.totals.to_json(),
-            "citation_quality": self.citation_quality,
-            **self._held_out_json(),
-            "too_few_users": False,
-            "exposed": self.exposure.exposed if self.exposure else None,
-            "exposure": self.exposure.verdict if self.exposure else None,
-        }
-
-    def _held_out_json(self) -> dict[str, Any]:
-        document: dict[str, Any] = {
-            k: self.metrics[k] for k, one in METRICS.items() if one.held_out
-        }
-        for key in TESTED_HELD_OUT:
-            figure = self.held_out.get(key)
-            document[f"{key}_ci"] = list(figure.ci) if figure else None
-            document[f"{key}_users"] = figure.users if figure else 0
-        return document
-
-
-@dataclass(frozen=True)
-class Row(EntrySummary):
-    """An entry that has the metric that the board is ranked by: `headline`, with its interval `ci`.
-
-    `tied_with` lists the entries that do not differ significantly from this one, and
-    `too_few_users` is whether some of them could not have, on any data.
-    An entry that lacks some of the board's users is partial: it has no rank and no tests.
-    """
-
-    rank: int | None
-    headline: float
-    ci: Interval
-    tied_with: list[str]
-    too_few_users: bool
-
-    @property
-    def partial(self) -> bool:
-        return self.rank is None
-
-    def to_json(self) -> dict[str, Any]:
-        ranking = {"rank": self.rank, "ci": list(self.ci), "tied_with": self.tied_with}
-        marks = {"partial": self.partial, "too_few_users": self.too_few_users}
-        return {**super().to_json(), **ranking, **marks}
+from gistbench.text import plural
 
 
 class Pair(NamedTuple):
@@ -131,23 +50,158 @@ class Pair(NamedTuple):
         return self.p_value < ALPHA
 
 
+class Estimate(NamedTuple):
+    """An entry's value of one metric, and the `users` that it stands on.
+
+    `ties` has the entries that it cannot be told apart from, best first, each with its test.
+    """
+
+    value: float
+    ci: Interval
+    users: int
+    ties: dict[str, Pair]
+
+
+@json_shape(
+    only=[
+        "model",
+        "rank",
+        "users",
+        "evidence_figures",
+        "estimate.ci",
+        "tied_with",
+        "control",
+        "partial",
+        "totals",
+        "citation_quality",
+        "held_out_figures",
+        "tested_figures",
+        "too_few_users",
+        "exposure.exposed",
+        "exposure.verdict",
+    ],
+    inline=["evidence_figures", "totals", "held_out_figures", "tested_figures"],
+    rename={"exposure.verdict": "exposure"},
+)
+@dataclass(frozen=True)
+class Row:
+    """One entry's figures. `model` is its label.
+
+    `metrics` has the mean or median of each of `METRICS` over the users on whom it was measured,
+    or None if there are none. `estimates` has, where measured, the metric that the board is
+    `ranked_by` and the tested ones. `exposure` is what the contamination audit found of its model
+    on this dataset.
+    """
+
+    model: str
+    rank: int | None
+    users: int
+    metrics: dict[str, float | None]
+    estimates: dict[str, Estimate]
+    ranked_by: str
+    control: bool
+    totals: Totals
+    citation_quality: float | None
+    exposure: Exposure | None
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.estimates.get(self.ranked_by)
+
+    @property
+    def headline(self) -> float:
+        """The value that ranks. Only an entry among a leaderboard's `rows` has it, or `ci`."""
+        return self.estimates[self.ranked_by].value
+
+    @property
+    def ci(self) -> Interval:
+        return self.estimates[self.ranked_by].ci
+
+    @property
+    def partial(self) -> bool:
+        """Whether it lacks some of the board's users, and so has no rank and no tests."""
+        return self.estimate is not None and self.rank is None
+
+    @property
+    def tied_with(self) -> list[str]:
+        return list(self.estimate.ties) if self.estimate else []
+
+    @property
+    def too_few_users(self) -> bool:
+        """Whether some entry that it ties could not have been told from it, on any data."""
+        ties = self.estimate.ties if self.estimate else {}
+        return any(pair.too_few_users for pair in ties.values())
+
+    # The released JSON and CSV have the metrics in these three runs of keys.
+
+    @property
+    def evidence_figures(self) -> dict[str, float | None]:
+        return {key: value for key, value in self.metrics.items() if not METRICS[key].held_out}
+
+    @property
+    def held_out_figures(self) -> dict[str, float | None]:
+        return {key: value for key, value in self.metrics.items() if METRICS[key].held_out}
+
+    @property
+    def tested_figures(self) -> dict[str, Interval | int | None]:
+        figures: dict[str, Interval | int | None] = {}
+        for key in (key for key, metric in METRICS.items() if metric.tested):
+            estimate = self.estimates.get(key)
+            figures[f"{key}_ci"] = estimate.ci if estimate else None
+            figures[f"{key}_users"] = estimate.users if estimate else 0
+        return figures
+
+
+@json_shape(
+    only=[
+        "provenance",
+        "statistic",
+        "users",
+        "waiting",
+        "unscored",
+        "citation_note",
+        "listed",
+        "pairs",
+        "unlisted",
+        "held_out_pairs",
+        "contradictions",
+        "scores.saw_future",
+        "too_few_users",
+        "exposures",
+    ],
+    inline=["provenance"],
+    rename={"listed": "models", "unlisted": "unranked", "exposures": "contamination"},
+)
 @dataclass(frozen=True)
 class Leaderboard:
     """A board's rows, best first and partial entries last. They hold means, unless `median`.
 
-    `unranked` has the entries that lack the ranking's metric, as for want of an oracle.
-    `held_out_pairs` has the tests of the ranked entries on each of `TESTED_HELD_OUT`, in the order
-    of `pairs`. `saw_future` counts, by entry, the users for whom it cites held-out objects.
+    `unranked` has the entries that lack the ranking's metric, as for want of an oracle. `tests` has
+    the pairs of ranked entries, for that metric and for each tested one.
     """
 
     scores: BoardScores
     rows: list[Row]
-    pairs: list[Pair]
-    median: bool = False
-    citation_note: str | None = None
-    unranked: list[EntrySummary] = field(default_factory=list)
-    held_out_pairs: dict[str, list[Pair]] = field(default_factory=dict)
-    saw_future: dict[str, int] = field(default_factory=dict)
+    unranked: list[Row]
+    tests: dict[str, list[Pair]]
+    median: bool
+    citation_note: str | None
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return board_json(self.scores)
+
+    @property
+    def users(self) -> int:
+        return len(self.scores.ranked_users)
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return self.tests[self.scores.metric]
+
+    @property
+    def held_out_pairs(self) -> dict[str, list[Pair]]:
+        return {key: pairs for key, pairs in self.tests.items() if METRICS[key].tested}
 
     @property
     def statistic(self) -> str:
@@ -164,8 +218,7 @@ class Leaderboard:
 
     @property
     def caveats(self) -> list[str]:
-        """The warnings that are shown wherever these scores appear."""
-        return scoring_caveats(self.scores)
+        return board_caveats(self.scores)
 
     @property
     def contradictions(self) -> list[Pair]:
@@ -173,26 +226,30 @@ class Leaderboard:
         ranks = {row.model: row.rank for row in self.rows}
         return [
             pair
-            for pair in self.held_out_pairs.get(TASTE, ())
+            for pair in self.tests.get(TASTE, ())
             if pair.distinct and pair.difference < 0 and ranks[pair.a] != ranks[pair.b]
         ]
 
     @property
-    def entries(self) -> list[EntrySummary]:
+    def entries(self) -> list[Row]:
         """Every entry that has finished a user, the ranked ones first."""
         return [*self.rows, *self.unranked]
 
     @property
     def exposures(self) -> list[Exposure]:
         """The contamination finding of each listed model that has one."""
-        return list(
-            {one.exposure.model: one.exposure for one in self.entries if one.exposure}.values()
-        )
+        by_model = {row.exposure.model: row.exposure for row in self.entries if row.exposure}
+        return list(by_model.values())
 
     @property
-    def listed(self) -> list[EntrySummary]:
+    def listed(self) -> list[Row]:
         """The entries of `models` in JSON, and of the CSV file."""
-        return self.entries if self.scores.lists_early else list(self.rows)
+        return self.entries if self.scores.lists_early else self.rows
+
+    @property
+    def unlisted(self) -> list[Row]:
+        """The other entries, which JSON has under `unranked`."""
+        return [] if self.scores.lists_early else self.unranked
 
     @property
     def unscored(self) -> list[str]:
@@ -204,26 +261,8 @@ class Leaderboard:
         """What the users who are not scored yet are waiting for, if there are any."""
         return waiting_for(self.scores)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **board_json(self.scores),
-            "statistic": self.statistic,
-            "users": len(self.scores.ranked_users),
-            "waiting": self.waiting,
-            "unscored": self.unscored,
-            "citation_note": self.citation_note,
-            "models": [entry.to_json() for entry in self.listed],
-            "pairs": [pair._asdict() for pair in self.pairs],
-            "unranked": [] if self.scores.lists_early else [one.to_json() for one in self.unranked],
-            "held_out_pairs": {
-                key: [pair._asdict() for pair in pairs]
-                for key, pairs in self.held_out_pairs.items()
-            },
-            "contradictions": [pair._asdict() for pair in self.contradictions],
-            "saw_future": self.saw_future,
-            "too_few_users": self.too_few_users,
-            "contamination": [exposure.to_json() for exposure in self.exposures],
-        }
+    def to_json(self) -> Any:
+        return as_json(self)
 
 
 def board_json(scores: BoardScores) -> dict[str, Any]:
@@ -240,7 +279,7 @@ def board_json(scores: BoardScores) -> dict[str, Any]:
             "frozen": bool(given and given.frozen),
         },
         "metric": scores.metric,
-        "caveats": scoring_caveats(scores),
+        "caveats": board_caveats(scores),
     }
 
 
@@ -253,36 +292,6 @@ def oracle_contributors(scores: BoardScores) -> list[str]:
         for label in scores.contributors
         if any(user not in closed for user in scores.by_entry[label])
     ]
-
-
-def scoring_caveats(scores: BoardScores) -> list[str]:
-    """The board's caveats, and those of the oracle that it is scored against."""
-    caveats, given = scores.stored.board.caveats, scores.given
-    if given and given.sizes_only:
-        caveats.append(
-            f"Recall uses only the sizes of the oracle {given.name}, and is capped at 1."
-        )
-    from_file = given.oracle.category_ids if given else {}
-    if any(
-        scores.models_finished[user] < MIN_ORACLE_MODELS
-        for user in scores.oracle
-        if user not in from_file
-    ):
-        caveats.append(
-            f"Small oracle: fewer than {MIN_ORACLE_MODELS} models feed it "
-            f"({listing(scores.contributors)}), which flatters their recall."
-        )
-    if empty := sum(not scores.oracle_size(user) for user in scores.oracle):
-        caveats.append(
-            f"Empty oracle for {empty:,} of {plural(len(scores.oracle), 'user')}: every model "
-            "scores 0 on them. Their histories may be too short for the evidence rule."
-        )
-    if scores.only_labels is not None:
-        caveats.append(
-            "Limited to chosen entries or users (-m, --shared-users). The oracle is still that of "
-            "the whole board."
-        )
-    return caveats
 
 
 def waiting_for(scores: BoardScores) -> str | None:
@@ -311,7 +320,7 @@ def why_unmeasured(metric: str) -> str:
 
 def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:
     """Rank a board by its means, against the oracle file that it was run with, if any."""
-    return rank_entries(db, score_board(db, stored, board_oracle(db, stored.id)))
+    return rank_entries(db, OracleChoice().score(db, stored))
 
 
 def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> Leaderboard:
@@ -325,57 +334,42 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
     order = sorted(headlines, key=lambda label: -round(headlines[label], 12))
     everyone = len(scores.ranked_users)
     complete = [label for label in order if len(scores.of_entry(label)) == everyone]
-    pairs = _test_pairs(scores, scores.metric, complete, median)
-    held_out_pairs = {
-        key: pairs if key == scores.metric else _test_pairs(scores, key, complete, median)
-        for key in TESTED_HELD_OUT
-        if key in scores.metrics
+    tested = [key for key, metric in scores.metrics.items() if metric.tested]
+    tests = {
+        key: _test_pairs(scores, key, complete, median)
+        for key in dict.fromkeys([*tested, scores.metric])
     }
     quality = citation_quality(db, scores.stored.id)
     exposures = exposures_to(db, scores.stored.board.data)
     interval = median_interval if median else bootstrap_interval
 
-    def summary(label: str) -> EntrySummary:
-        values = {key: list(scores.values(label, key).values()) for key in METRICS}
-        return EntrySummary(
-            model=label,
-            control=scores.stored.entries[label].is_control,
-            users=len(scores.of_entry(label)),
-            metrics={key: average(found) if found else None for key, found in values.items()},
-            held_out={
-                key: HeldOutFigure(len(values[key]), interval(values[key]))
-                for key in held_out_pairs
-                if values[key]
-            },
-            totals=entry_totals(db, scores, label),
-            citation_quality=quality.get(label),
-            exposure=exposures.get(scores.stored.entries[label].model),
-        )
+    def rank(label: str) -> int:
+        return 1 + sum(headlines[other] > headlines[label] + SAME for other in complete)
 
     def row(label: str) -> Row:
-        ahead = sum(headlines[other] > headlines[label] + SAME for other in complete)
-        ties = ties_of(label, pairs)
+        entry = scores.stored.entries[label]
+        values = {key: list(scores.values(label, key).values()) for key in METRICS}
         return Row(
-            **vars(summary(label)),
-            rank=ahead + 1 if label in complete else None,
-            headline=headlines[label],
-            ci=interval(list(scores.headlines(label).values())),
-            tied_with=list(ties),
-            too_few_users=any(pair.too_few_users for pair in ties.values()),
+            model=label,
+            rank=rank(label) if label in complete else None,
+            users=len(scores.of_entry(label)),
+            metrics={key: average(found) if found else None for key, found in values.items()},
+            estimates={
+                key: Estimate(average(found), interval(found), len(found), _ties(label, pairs))
+                for key, pairs in tests.items()
+                if (found := values[key])
+            },
+            ranked_by=scores.metric,
+            control=entry.is_control,
+            totals=entry_totals(db, scores, label),
+            citation_quality=quality.get(label),
+            exposure=exposures.get(entry.model),
         )
 
-    saw_future = users_with_hidden_citations(db, scores.stored.id)
+    rows = sorted(map(row, order), key=lambda row: row.partial)
     others = [label for label in scores.labels if label not in headlines]
-    return Leaderboard(
-        scores,
-        sorted(map(row, order), key=lambda row: row.partial),
-        pairs,
-        median,
-        citation_note(db, scores.stored.id),
-        unranked=[summary(label) for label in others if scores.of_entry(label)],
-        held_out_pairs=held_out_pairs,
-        saw_future={label: saw_future[label] for label in scores.labels if label in saw_future},
-    )
+    unranked = [row(label) for label in others if scores.of_entry(label)]
+    return Leaderboard(scores, rows, unranked, tests, median, citation_note(db, scores.stored.id))
 
 
 def _paired_test(median: bool) -> PairedTest:
@@ -400,7 +394,6 @@ def _test_pairs(scores: BoardScores, metric: str, labels: list[str], median: boo
     ]
 
 
-def ties_of(label: str, pairs: list[Pair]) -> dict[str, Pair]:
-    """The entries that this one cannot be told apart from, best first, each with its test."""
+def _ties(label: str, pairs: list[Pair]) -> dict[str, Pair]:
     tied = (pair for pair in pairs if not pair.distinct and label in (pair.a, pair.b))
     return {pair.b if pair.a == label else pair.a: pair for pair in tied}

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gistbench.analysis.caveats import with_doubts
 from gistbench.errors import InputError
 from gistbench.records.oracle import MIN_ORACLE_MODELS, NO_ORACLE, GivenOracle, Oracle
 from gistbench.records.taxonomy import Taxonomy
@@ -72,6 +73,11 @@ class OracleChoice:
         return [find_board(db, dataset, board_id, self.contributors(labels))]
 
     def score(self, db: Database, stored: StoredBoard) -> BoardScores:
+        """The scores of all of a board's users, ready to be shown."""
+        with db.transaction(writing=False):
+            return with_doubts(db, self._score(db, stored))
+
+    def _score(self, db: Database, stored: StoredBoard) -> BoardScores:
         labels = [stored.label_of(name) for name in self.contributors(stored.entries)]
         if controls := [label for label in labels if stored.entries[label].is_control]:
             raise InputError(f"{controls[0]} is a control, which never adds to an oracle.")
@@ -95,7 +101,7 @@ class OracleChoice:
         """Score enough of the board to cover this user, since loading all of it takes seconds."""
         if self.oracle or self.freeze_oracle or self.needs_one_board:
             return self.score(db, stored)
-        return score_board(db, stored, board_oracle(db, stored.id), [user_id])
+        return with_doubts(db, score_board(db, stored, board_oracle(db, stored.id), [user_id]))
 
     def _given(
         self, db: Database, stored: StoredBoard, profiles: BoardProfiles

@@ -46,14 +46,16 @@ class Selection:
             return scores
         labels = self._listed(scores.stored)
         finished = [frozenset(scores.profiles[label]) for label in labels]
+        saw_future = {label: n for label, n in scores.saw_future.items() if label in labels}
+        scores = replace(scores, only_labels=labels, saw_future=saw_future)
         if not self.shared_users:
-            return replace(scores, only_labels=labels, only_users=frozenset.union(*finished))
+            return replace(scores, only_users=frozenset.union(*finished))
         if not (users := frozenset.intersection(*finished)):
             raise InputError(
                 f"On board {scores.stored.id}, no user was finished by all of {listing(labels)}. "
                 "Choose fewer entries with -m, or run them with the same -n and --seed."
             )
-        return replace(scores, only_labels=labels, only_users=users)
+        return replace(scores, only_users=users)
 
     def _listed(self, stored: StoredBoard) -> list[str]:
         named = {label for name in self.models for label in self._labels(stored, name)}

@@ -7,13 +7,14 @@ from math import sqrt
 from statistics import fmean, stdev, variance
 from typing import Any, NamedTuple
 
-from gistbench.analysis.leaderboard import Leaderboard, Row, board_json
+from gistbench.analysis.leaderboard import Leaderboard
 from gistbench.analysis.selection import label_of_repeats
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import SIGNALS
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
+from gistbench.serialising import json_shape
 from gistbench.stats import SAME
 from gistbench.store.database import Database
 from gistbench.store.runs import board_spending
@@ -44,6 +45,22 @@ class MissingBoard(NamedTuple):
     partial: bool
 
 
+@json_shape(
+    only=[
+        "model",
+        "rank",
+        "datasets",
+        "mean",
+        "mean_rank",
+        "cells",
+        "missing",
+        "control",
+        "model_usage.cost",
+        "judge_usage.cost",
+        "total_cost",
+    ],
+    rename={"cells": "spread", "judge_usage.cost": "judge_cost"},
+)
 @dataclass(frozen=True)
 class ModelSummary:
     """An entry and its repeats, over all boards. `cells` is by dataset, and None for no value.
@@ -62,23 +79,20 @@ class ModelSummary:
     mean_rank: float | None = None
     rank: int | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        own, judge = self.model_usage, self.judge_usage
-        return {
-            "model": self.model,
-            "rank": self.rank,
-            "datasets": {name: cell and cell.mean for name, cell in self.cells.items()},
-            "mean": self.mean,
-            "mean_rank": self.mean_rank,
-            "spread": {name: cell and cell._asdict() for name, cell in self.cells.items()},
-            "missing": [board._asdict() for board in self.missing],
-            "control": self.control,
-            "cost": own.cost if own else None,
-            "judge_cost": judge.cost if judge else None,
-            "total_cost": (own + judge).cost if own and judge else None,
-        }
+    @property
+    def datasets(self) -> dict[str, float | None]:
+        return {name: cell.mean if cell else None for name, cell in self.cells.items()}
+
+    @property
+    def total_cost(self) -> float | None:
+        usage = _known_total([self.model_usage, self.judge_usage])
+        return usage.cost if usage else None
 
 
+@json_shape(
+    only=["metric", "statistic", "signature", "models", "boards", "left_out_ids", "spent.cost"],
+    rename={"left_out_ids": "left_out", "spent.cost": "spent"},
+)
 @dataclass(frozen=True)
 class Summary:
     """The boards that share `settings`, and their models, best first and incomplete ones last.
@@ -112,27 +126,24 @@ class Summary:
     def signature(self) -> str:
         return "|".join(f"{name}:{value}" for name, value in self.settings.items())
 
-    def to_json(self) -> dict[str, Any]:
-        boards = [
+    @property
+    def boards(self) -> list[dict[str, Any]]:
+        """Where the scores of each board that counts come from."""
+        return [
             {
-                **board_json(own.scores),
+                **own.provenance,
                 "dataset": name,
                 "seed": own.scores.stored.board.seed,
-                "users": len(own.scores.ranked_users),
-                "saw_future": own.saw_future,
+                "users": own.users,
+                "saw_future": own.scores.saw_future,
             }
             for name, leaderboards in self.datasets.items()
             for own in leaderboards
         ]
-        return {
-            "metric": self.metric,
-            "statistic": self.statistic,
-            "signature": self.signature,
-            "models": [model.to_json() for model in self.models],
-            "boards": boards,
-            "left_out": [own.scores.stored.id for own in self.left_out],
-            "spent": self.spent.cost,
-        }
+
+    @property
+    def left_out_ids(self) -> list[int]:
+        return [own.scores.stored.id for own in self.left_out]
 
 
 def shared_settings(board: Board) -> dict[str, str]:
@@ -225,7 +236,7 @@ def _model(name: str, control: bool, datasets: Mapping[str, list[Leaderboard]]) 
         by_seed = []
         for own in leaderboards:
             entries = [entry for entry in own.entries if _name(own.scores, entry.model) == name]
-            rows = [entry for entry in entries if isinstance(entry, Row)]
+            rows = [entry for entry in entries if entry.estimate]
             totals += [entry.totals for entry in entries]
             if values := [row.headline for row in rows if not row.partial]:
                 by_seed.append(values)

@@ -6,24 +6,40 @@ from gistbench.records.board import is_llm
 from gistbench.records.evidence import REFUSED, Counters
 from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
+from gistbench.serialising import json_shape
 from gistbench.store.database import Database
 from gistbench.store.queries import result_summaries, stage_usages
 from gistbench.store.results import failed_chunks
 
 
+@json_shape(
+    only=[
+        "format_failure_rate",
+        "truncation_rate",
+        "unjudged_rate",
+        "pool_removed_rate",
+        "unfinished_users",
+        "model_usage.cost",
+        "model_usage.tokens",
+        "judge_usage.cost",
+        "judge_usage.tokens",
+        "filtered_rate",
+    ],
+    rename={"judge_usage.cost": "judge_cost", "judge_usage.tokens": "judge_tokens"},
+)
 @dataclass(frozen=True)
 class Totals:
     """Sums over an entry's scored users. A rate is None where there was nothing to count.
 
     `model_usage` is the entry's own extraction, and `judge_usage` the judging of it. Each is None
     where the calls were made elsewhere: for profiles from a file, and for imported results.
-    `unfinished` users are not scored, since a call or the judge failed on them.
+    `unfinished_users` are not scored, since a call or the judge failed on them.
     """
 
     counters: Counters
     model_usage: Usage | None
     judge_usage: Usage | None
-    unfinished: int
+    unfinished_users: int
     filtered_chunks: int = 0
 
     @property
@@ -50,21 +66,6 @@ class Totals:
     def pool_removed_rate(self) -> float | None:
         """The share of the distractor pool removed. The higher it is, the easier the tests."""
         return share(self.counters.pool_removed, self.counters.pool_shown)
-
-    def to_json(self) -> dict[str, float | None]:
-        model, judge = self.model_usage, self.judge_usage
-        return {
-            "format_failure_rate": self.format_failure_rate,
-            "truncation_rate": self.truncation_rate,
-            "unjudged_rate": self.unjudged_rate,
-            "pool_removed_rate": self.pool_removed_rate,
-            "unfinished_users": self.unfinished,
-            "cost": model.cost if model else None,
-            "tokens": model.tokens if model else None,
-            "judge_cost": judge.cost if judge else None,
-            "judge_tokens": judge.tokens if judge else None,
-            "filtered_rate": self.filtered_rate,
-        }
 
 
 def share(part: float, whole: float) -> float | None:
@@ -94,6 +95,6 @@ def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
         counters=Counters(*map(sum, zip(*counts, strict=True))),
         model_usage=total(extraction) if known else None,
         judge_usage=None if imported else total(judging),
-        unfinished=sum(not result.finished for result in results),
+        unfinished_users=sum(not result.finished for result in results),
         filtered_chunks=sum(count for user, count in refused.items() if user in scored),
     )

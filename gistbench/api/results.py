@@ -11,15 +11,16 @@ import pandas as pd
 
 from gistbench.analysis.comparison import compare
 from gistbench.analysis.leaderboard import rank_entries
+from gistbench.analysis.oracle_choice import OracleChoice
 from gistbench.errors import InputError
 from gistbench.files import StrPath
 from gistbench.metrics import METRICS, retrieval_score
 from gistbench.records.taxonomy import category_name
 from gistbench.report.leaderboard import held_out_warnings
-from gistbench.scoring import BoardScores, score_board
+from gistbench.scoring import BoardScores
+from gistbench.serialising import as_json
 from gistbench.store.boards import (
     StoredBoard,
-    board_oracle,
     board_taxonomy,
     describe_boards,
     find_boards,
@@ -52,7 +53,7 @@ class Results:
 
     def __init__(self, db: Database, stored: StoredBoard) -> None:
         self._db = db
-        self._scores = score_board(db, stored, board_oracle(db, stored.id))
+        self._scores = OracleChoice().score(db, stored)
         weakref.finalize(self, db.close)
 
     @property
@@ -63,7 +64,7 @@ class Results:
     def leaderboard(self, metric: str | None = None) -> pd.DataFrame:
         """A row per model, best first, with the columns of `score --json`."""
         board = rank_entries(self._db, self._ranked_by(metric))
-        frame = pd.DataFrame([entry.to_json() for entry in (*board.rows, *board.unranked)])
+        frame = pd.DataFrame(as_json(board.entries))
         return _with_numeric_metrics(frame)
 
     def users(self) -> pd.DataFrame:
@@ -86,7 +87,8 @@ class Results:
         scores = self._ranked_by(metric)
         labels = [scores.stored.label_of(model) for model in (a, b, *more)]
         contrasts = compare(scores, labels).contrasts
-        return pd.DataFrame([{**one.to_json(), "metric": scores.metric} for one in contrasts])
+        rows = [as_json(one) | {"ci": one.ci, "metric": scores.metric} for one in contrasts]
+        return pd.DataFrame(rows)
 
     def __repr__(self) -> str:
         table = self._brief().to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")

@@ -2,6 +2,7 @@
 
 import logging
 
+from gistbench.analysis.caveats import board_caveats, with_doubts
 from gistbench.files import StrPath
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
 from gistbench.records.scores import UserScore
@@ -43,14 +44,14 @@ class ResultsStore:
 
     def rescore_all(self, dataset: str, min_models: int = MIN_ORACLE_MODELS) -> list[UserScore]:
         """Score against the store's own oracle each user whom `min_models` models have finished."""
-        if not (stored := self._board_to_score(dataset)):
+        if not (stored := self._board(dataset)):
             return []
         profiles = load_profiles(self.database, stored)
         return self._score(stored, profiles, None, min_models)
 
     def rescore_with_oracle(self, dataset: str, oracle: Oracle) -> list[UserScore]:
         """Score against this oracle alone. Users whom it lacks fall under the three-model rule."""
-        if not (stored := self._board_to_score(dataset)):
+        if not (stored := self._board(dataset)):
             return []
         profiles = load_profiles(self.database, stored)
         given = GivenOracle.checked(
@@ -72,6 +73,8 @@ class ResultsStore:
     ) -> list[UserScore]:
         held_out = held_out_results(self.database, stored.id)
         scores = score_profiles(stored, profiles, given, min_models=min_models, held_out=held_out)
+        for caveat in board_caveats(with_doubts(self.database, scores)):
+            log.warning("%s", caveat)
         return scores.user_scores()
 
     def _board(self, dataset: str) -> StoredBoard | None:
@@ -82,9 +85,3 @@ class ResultsStore:
                 *(dataset, len(boards), boards[0].board.signature),
             )
         return boards[0] if boards else None
-
-    def _board_to_score(self, dataset: str) -> StoredBoard | None:
-        stored = self._board(dataset)
-        for caveat in stored.board.caveats if stored else ():
-            log.warning("%s", caveat)
-        return stored

@@ -2,20 +2,43 @@
 
 from typing import Any
 
-from gistbench.analysis.comparison import Comparison, Contrast, Gate
-from gistbench.analysis.correlation import MIN_POINTS, MeasureCorrelations
+from gistbench.analysis.comparison import Comparison, Contrast, Gate, UserGap
+from gistbench.analysis.correlation import MIN_POINTS, Correlation, MeasureCorrelations
 from gistbench.metrics import METRICS
-from gistbench.report.numbers import UNKNOWN, figure, p_value, signed_interval
+from gistbench.report.numbers import UNKNOWN, count, figure, p_value, signed_figure, signed_interval
 from gistbench.report.provenance import (
     board_title,
     metric_name,
     provenance_notes,
-    saw_future_warnings,
     with_provenance,
 )
-from gistbench.report.tables import Table
+from gistbench.report.tables import Column, Table
+from gistbench.serialising import as_json
 from gistbench.stats import fewest_users
 from gistbench.text import plural
+
+_PAIR: list[Column[Contrast]] = [
+    Column("A", lambda pair: pair.a, kind="text"),
+    Column("B", lambda pair: pair.b, kind="text"),
+]
+_TEST: list[Column[Contrast]] = [
+    Column("A - B", lambda pair: pair.difference, signed_figure),
+    Column("95% CI", lambda pair: pair.ci, signed_interval),
+    Column("p", lambda pair: pair.p_value, p_value),
+    Column("W/T/L", lambda pair: f"{pair.wins}/{pair.ties}/{pair.losses}"),
+]
+_GAPS: list[Column[UserGap]] = [
+    Column("User", lambda gap: gap.user_id, kind="text"),
+    Column("A", lambda gap: gap.a, figure),
+    Column("B", lambda gap: gap.b, figure),
+    Column("A - B", lambda gap: gap.difference, signed_figure),
+]
+_CORRELATIONS: list[Column[Correlation]] = [
+    Column("Across", lambda one: f"users of {one.model}" if one.model else "models", kind="text"),
+    Column("n", lambda one: one.n, count),
+    Column("Spearman's rho", lambda one: one.rho, signed_figure),
+    Column("95% CI", lambda one: one.ci, signed_interval),
+]
 
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
@@ -24,55 +47,36 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     method = "p: two-sided paired randomisation test"
     if len(contrasts) > 1:
         method += f", Holm-corrected for {len(contrasts)} pairs. The intervals are not corrected"
-    summary = Table(
-        f"{board_title(scores)}: mean {metric} of A - B",
-        ["A", "B", "A - B", "95% CI", "p", "W/T/L"],
-        [_summary_cells(contrast) for contrast in contrasts],
-        [
-            *(_verdict(contrast, comparison) for contrast in contrasts),
-            *([gate_verdict(comparison.gate, contrasts[0])] if comparison.gate else []),
-            *saw_future_warnings(comparison.saw_future),
-            f"{method}. W/T/L: the users on whom A wins, ties and loses.",
-            *provenance_notes(scores),
-        ],
-        scores.stored.board.signature,
-        keys=2,
-        text={0, 1},
-    )
-    parts = Table(
-        "A - B in each figure",
-        ["A", "B", *(metric.heading for metric in scores.metrics.values())],
-        [
-            [c.a, c.b, *(figure(c.by_metric[key], signed=True) for key in scores.metrics)]
-            for c in contrasts
-        ],
-        keys=2,
-        text={0, 1},
-    )
-    return [summary, parts, *(_largest(contrast) for contrast in contrasts if contrast.largest)]
+    notes = [_verdict(contrast, comparison) for contrast in contrasts]
+    if comparison.gate:
+        notes.append(gate_verdict(comparison.gate, comparison.first))
+    notes.append(f"{method}. W/T/L: the users on whom A wins, ties and loses.")
+    notes += provenance_notes(scores)
+    title = f"{board_title(scores)}: mean {metric} of A - B"
+    differences = [_difference_column(key) for key in scores.metrics]
+    return [
+        Table.of(title, contrasts, _PAIR + _TEST, notes, scores.stored.board.signature, keys=2),
+        Table.of("A - B in each figure", contrasts, _PAIR + differences, keys=2),
+        *(
+            Table.of(f"Where {pair.a} (A) and {pair.b} (B) differ most", pair.largest, _GAPS)
+            for pair in contrasts
+            if pair.largest
+        ),
+    ]
+
+
+def _difference_column(key: str) -> Column[Contrast]:
+    return Column(METRICS[key].heading, lambda pair: pair.by_metric[key], signed_figure)
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
     """A CSV row for each pair."""
-    records = []
-    gate = comparison.to_json()["gate"] or {}
-    for contrast in comparison.contrasts:
-        record = contrast.to_json()
+    records = as_json(comparison.contrasts)
+    for record in records:
         del record["largest"]
-        by_metric = {f"{name}_difference": d for name, d in record.pop("by_metric").items()}
-        records.append(record | by_metric | {f"gate_{key}": gate[key] for key in gate})
+        record |= {f"{key}_difference": value for key, value in record.pop("by_metric").items()}
+        record |= {f"gate_{key}": value for key, value in (as_json(comparison.gate) or {}).items()}
     return with_provenance(comparison.scores, records)
-
-
-def _summary_cells(contrast: Contrast) -> list[str]:
-    return [
-        contrast.a,
-        contrast.b,
-        figure(contrast.difference, signed=True),
-        signed_interval(contrast.ci),
-        p_value(contrast.p_value),
-        f"{contrast.wins}/{contrast.ties}/{contrast.losses}",
-    ]
 
 
 def gate_verdict(gate: Gate, contrast: Contrast) -> str:
@@ -104,34 +108,16 @@ def _verdict(contrast: Contrast, comparison: Comparison) -> str:
     return f"{better} is better than {worse} ({users})."
 
 
-def _largest(contrast: Contrast) -> Table:
-    rows = [
-        [gap.user_id, figure(gap.a), figure(gap.b), figure(gap.difference, signed=True)]
-        for gap in contrast.largest
-    ]
-    title = f"Where {contrast.a} (A) and {contrast.b} (B) differ most"
-    return Table(title, ["User", "A", "B", "A - B"], rows)
-
-
 def correlation_tables(correlated: MeasureCorrelations) -> list[Table]:
     """The correlations, and then the points behind one that is across models."""
     scores, column = correlated.scores, correlated.measure.column
-    rows = [
-        [
-            f"users of {found.model}" if found.model else "models",
-            f"{len(found.points):,}",
-            figure(found.rho, signed=True),
-            signed_interval(found.ci) if found.ci else UNKNOWN,
-        ]
-        for found in correlated.correlations
-    ]
     notes = provenance_notes(scores)
     if any(found.rho is None for found in correlated.correlations):
         notes.insert(0, f"{UNKNOWN}: under {MIN_POINTS} points, or one side never varies.")
     title = f"{board_title(scores)}: {metric_name(correlated.metric)} against {column}"
-    headings = ["Across", "n", "Spearman's rho", "95% CI"]
-    tables = [Table(title, headings, rows, notes, scores.stored.board.signature)]
-    if not (first := correlated.correlations[0]).model and first.points:
+    signature = scores.stored.board.signature
+    tables = [Table.of(title, correlated.correlations, _CORRELATIONS, notes, signature)]
+    if not (first := correlated.first).model and first.points:
         rows = [[point.name, figure(point.ours), f"{point.theirs:g}"] for point in first.points]
         tables.append(
             Table("The models", ["Model", METRICS[correlated.metric].heading, column], rows)
@@ -142,7 +128,7 @@ def correlation_tables(correlated: MeasureCorrelations) -> list[Table]:
 def correlation_records(correlated: MeasureCorrelations) -> list[dict[str, Any]]:
     """A CSV row for each correlation."""
     records = [
-        {**found.to_json(), "measure": correlated.measure.column}
+        {**as_json(found), "measure": correlated.measure.column}
         for found in correlated.correlations
     ]
     return [

@@ -99,12 +99,8 @@ def _brief_cells(interest: ExplainedInterest) -> list[str]:
 
 
 def _figures(steps: Sequence[Step]) -> str:
-    names = {
-        metric.heading: f"{metric.name} ({metric.heading})"
-        for metric in METRICS.values()
-        if metric.name not in metric.heading
-    }
-    return ", ".join(f"{names.get(s.name, s.name)} {figure(s.value)}" for s in steps) + "."
+    names = {metric.heading: metric.full_name for metric in METRICS.values()}
+    return ", ".join(f"{names[s.name]} {figure(s.value)}" for s in steps) + "."
 
 
 def _interest(number: int, interest: ExplainedInterest) -> RenderableType:

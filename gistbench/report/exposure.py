@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gistbench.analysis.leaderboard import EntrySummary
+from gistbench.analysis.leaderboard import Row
 from gistbench.records.contamination import (
     EVIDENCE,
     NONE_FOUND,
@@ -28,7 +28,7 @@ def exposure_cell(exposure: Exposure | None) -> str:
     return "evidence" if exposure.exposed else exposure.verdict
 
 
-def exposure_warnings(entries: Iterable[EntrySummary]) -> list[str]:
+def exposure_warnings(entries: Iterable[Row]) -> list[str]:
     """A sentence for each model with evidence of exposure."""
     return [
         f"Evidence of exposure for {labels}: the model "
@@ -39,7 +39,7 @@ def exposure_warnings(entries: Iterable[EntrySummary]) -> list[str]:
     ]
 
 
-def exposure_notes(entries: Iterable[EntrySummary]) -> list[str]:
+def exposure_notes(entries: Iterable[Row]) -> list[str]:
     """What a leaderboard's column means, and what each "none found" stands on."""
     if not (findings := _findings(entries)):
         return []
@@ -54,7 +54,7 @@ def exposure_notes(entries: Iterable[EntrySummary]) -> list[str]:
     return [note]
 
 
-def _findings(entries: Iterable[EntrySummary]) -> dict[str, Exposure]:
+def _findings(entries: Iterable[Row]) -> dict[str, Exposure]:
     """By the labels of a model's entries. Behind a label, the model's own name may be private."""
     by_model: dict[str, tuple[list[str], Exposure]] = {}
     for entry in entries:

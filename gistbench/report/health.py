@@ -1,36 +1,13 @@
-"""The entries' failure rates, the smoke test's checks and the judge's exam, as tables."""
+"""The smoke test's checks and the judge's exam, as tables."""
 
 from collections.abc import Iterable
 
 from gistbench.analysis.health import Trial
-from gistbench.analysis.leaderboard import EntrySummary
 from gistbench.judges.exam import PASS_MARKS, ExamResult
-from gistbench.report.numbers import figure, percent
+from gistbench.report.numbers import figure
 from gistbench.report.tables import Table
-from gistbench.report.usage import cost_cells
 
 _RESULTS = {True: "ok", False: "FAILED", None: "skipped"}
-_RATES = {
-    "Bad format": "format_failure_rate",
-    "Filtered": "filtered_rate",
-    "Cut": "truncation_rate",
-    "Unjudged": "unjudged_rate",
-    "Pool removed": "pool_removed_rate",
-}
-
-
-def rates_table(title: str, entries: Iterable[EntrySummary]) -> Table:
-    """Each entry's failure rates, unfinished users and share of the calls."""
-    rows = [
-        [
-            entry.model,
-            *(percent(getattr(entry.totals, rate)) for rate in _RATES.values()),
-            f"{entry.totals.unfinished:,}",
-            *cost_cells(entry.totals),
-        ]
-        for entry in entries
-    ]
-    return Table(title, ["Model", *_RATES, "Unfinished", "Tokens", "Cost", "Judge cost"], rows)
 
 
 def health_table(trials: Iterable[Trial]) -> Table:

@@ -1,46 +1,64 @@
-"""What `score` prints: the ranking, the held-out figures, and failure rates and cost."""
+"""A board's tables: the ranking, the held-out figures, and failure rates and cost.
 
-from collections.abc import Iterable, Sequence
+Their columns are chosen here, for the terminal, Markdown, LaTeX and the HTML report alike.
+"""
+
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import RenderableType
 
-from gistbench.analysis.leaderboard import (
-    TASTE,
-    TESTED_HELD_OUT,
-    EntrySummary,
-    Leaderboard,
-    Pair,
-    Row,
-    ties_of,
-    why_unmeasured,
-)
-from gistbench.metrics import METRICS
+from gistbench.analysis.leaderboard import Leaderboard, Row, why_unmeasured
+from gistbench.metrics import METRICS, TASTE, Metric
+from gistbench.records.holdout import FEWEST_PER_GROUP
 from gistbench.report.exposure import exposure_cell, exposure_notes, exposure_warnings
-from gistbench.report.health import rates_table
-from gistbench.report.numbers import UNKNOWN, figure, interval
-from gistbench.report.provenance import (
-    board_title,
-    metric_name,
-    provenance_notes,
-    saw_future_warnings,
-    with_provenance,
-)
-from gistbench.report.tables import Table, tables_markdown, tables_terminal
-from gistbench.scoring import BoardScores
-from gistbench.stats import ALPHA, fewest_users
+from gistbench.report.numbers import UNKNOWN, count, figure, interval, percent
+from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
+from gistbench.report.tables import Column, Table, tables_markdown, tables_terminal
+from gistbench.report.usage import all_tokens, cost
+from gistbench.scoring import BoardScores, cannot_measure
+from gistbench.serialising import as_json
+from gistbench.stats import ALPHA, Interval, fewest_users
 from gistbench.text import listing, plural
 
 CONTRADICTIONS_SHOWN = 3
 
-HELD_OUT_MEANINGS = (
-    "Taste AUC: how much more the profile covers of what a user went on to like than of what they "
-    "passed over. It is the test of understanding, and 0.5 is chance.",
-    "Identity AUC: the same against what other users liked, so it also rewards mere exposure. "
-    "Coverage: the share of the liked items covered. n: the users with 2 items in both groups.",
+_RANK = Column[Row]("#", lambda row: row.rank or "-")
+_MODEL = Column[Row](
+    "Model", lambda row: f"{row.model} (partial)" if row.partial else row.model, kind="text"
 )
+_RATES: list[Column[Row]] = [
+    Column("Model", lambda row: row.model, kind="text"),
+    Column("Bad format", lambda row: row.totals.format_failure_rate, percent),
+    Column("Filtered", lambda row: row.totals.filtered_rate, percent),
+    Column("Cut", lambda row: row.totals.truncation_rate, percent),
+    Column("Unjudged", lambda row: row.totals.unjudged_rate, percent),
+    Column("Pool removed", lambda row: row.totals.pool_removed_rate, percent),
+    Column("Unfinished", lambda row: row.totals.unfinished_users, count),
+    Column("Tokens", lambda row: row.totals.model_usage, all_tokens),
+    Column("Cost", lambda row: row.totals.model_usage, cost),
+    Column("Judge cost", lambda row: row.totals.judge_usage, cost),
+]
+_USERS = Column[Row]("n", lambda row: row.users, count, name="Users", detail="n")
+_CITATIONS = Column[Row](
+    "Cite", lambda row: row.citation_quality, figure, name="Citations", detail="CiteEval"
+)
+_COST = Column[Row](
+    "Cost", lambda row: row.totals.model_usage, cost, detail="model", html_only=True
+)
+_EXPOSURE = Column[Row]("Exposure", lambda row: row.exposure, exposure_cell, "text", detail="audit")
+
+
+class Ties(NamedTuple):
+    """The `ranks` that an entry was tested against, and cannot be told apart from.
+
+    With `too_few_users`, it also ties some entry that it could not have been told from.
+    """
+
+    ranks: list[int]
+    too_few_users: bool
 
 
 def leaderboard_terminal(leaderboard: Leaderboard) -> RenderableType:
@@ -54,184 +72,142 @@ def leaderboard_markdown(leaderboard: Leaderboard) -> str:
 
 def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """A CSV row for each entry."""
-    statistic = {"statistic": leaderboard.statistic, "citation_note": leaderboard.citation_note}
-    rows = [{**entry.to_json(), **statistic} for entry in leaderboard.listed]
+    shared = {"statistic": leaderboard.statistic, "citation_note": leaderboard.citation_note}
+    rows = [as_json(row) | shared for row in leaderboard.listed]
     return with_provenance(leaderboard.scores, rows)
 
 
 def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
     """The ranking; any held-out figures; and failure rates and cost, if any of them is known."""
-    scores, entries = leaderboard.scores, leaderboard.entries
-    title, signature = board_title(scores), scores.stored.board.signature
-    if not entries:
+    scores = leaderboard.scores
+    if not leaderboard.entries:
         stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
         notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
-        return [Table(title, notes=notes, signature=signature)]
+        return [Table(board_title(scores), notes=notes, signature=scores.stored.board.signature)]
     tables = []
     if leaderboard.rows:
-        tables.append(_with_exposure(_ranking_table(leaderboard), leaderboard, leaderboard.rows))
+        tables.append(ranking_table(leaderboard))
     if leaderboard.unranked:
-        early = _with_exposure(_early_table(leaderboard), leaderboard, leaderboard.unranked)
-        tables.append(replace(early, notes=[], signature="") if leaderboard.rows else early)
+        tables.append(early_table(leaderboard))
+    notes = [*tables[0].notes, *exposure_warnings(leaderboard.entries), *board_notes(leaderboard)]
+    tables[0] = replace(
+        tables[0],
+        notes=[*notes, *provenance_notes(scores)],
+        signature=scores.stored.board.signature,
+    )
     if scores.stored.board.holdout:
-        tables.append(_held_out_table(leaderboard))
-    rates = rates_table(f"{title}: failure rates and cost", entries)
+        tables.append(held_out_table(leaderboard))
+    rates = rates_table(leaderboard)
     if any(cell not in (UNKNOWN, "0") for row in rates.rows for cell in row[1:]):
         tables.append(rates)
     return tables
 
 
-def _with_exposure(
-    table: Table, leaderboard: Leaderboard, entries: Sequence[EntrySummary]
-) -> Table:
-    """The table of these entries, with the contamination audit's findings if the board has any."""
-    if not leaderboard.exposures:
-        return table
-    every = leaderboard.entries
-    rows = zip(table.rows, entries, strict=True)
-    return replace(
-        table,
-        headings=[*table.headings, "Exposure"],
-        rows=[[*row, exposure_cell(entry.exposure)] for row, entry in rows],
-        notes=[*exposure_warnings(every), *exposure_notes(every), *table.notes],
-        text={*table.text, len(table.headings)},
-    )
+def evidence_metrics(scores: BoardScores) -> dict[str, Metric]:
+    """The metrics that the board can measure so far, but for the held-out ones."""
+    return {
+        key: metric
+        for key, metric in METRICS.items()
+        if not metric.held_out and not cannot_measure(scores.stored, key)
+        if scores.oracle or not metric.needs_oracle
+    }
 
 
-def _ranking_table(leaderboard: Leaderboard) -> Table:
+def ranking_table(leaderboard: Leaderboard) -> Table:
     scores, rows = leaderboard.scores, leaderboard.rows
-    metrics = [
-        key for key, metric in METRICS.items() if not metric.held_out or key == scores.metric
-    ]
-    rated = any(row.citation_quality is not None for row in rows)
-    headings = ["#", "Model", *(METRICS[key].heading for key in metrics), "95% CI", "n", "Ties"]
-    if rated:
-        headings.append("Cite")
-
-    def cells(row: Row) -> list[str]:
-        return [
-            str(row.rank or "-"),
-            f"{row.model} (partial)" if row.partial else row.model,
-            *(figure(row.metrics[key]) for key in metrics),
-            interval(row.ci),
-            f"{len(scores.headlines(row.model)):,}",
-            _ties(leaderboard, row.model, leaderboard.pairs),
-            *([figure(row.citation_quality)] if rated else []),
-        ]
-
-    users = plural(len(scores.ranked_users), "user")
+    metrics = dict.fromkeys([*evidence_metrics(scores), scores.metric])
+    columns = [_RANK, _MODEL, *(_figure_column(leaderboard, key) for key in metrics)]
+    columns += _test_columns(leaderboard, scores.metric)
+    if any(row.citation_quality is not None for row in rows):
+        columns.append(_CITATIONS)
+    if any(row.totals.model_usage and row.totals.model_usage.dollars for row in rows):
+        columns.append(_COST)
+    if leaderboard.exposures:
+        columns.append(_EXPOSURE)
+    users = plural(leaderboard.users, "user")
     title = f"{board_title(scores)}: {leaderboard.statistic}s over {users}"
     if scores.metric not in ("score", "ig_f1") or scores.chosen_metric:
         title += f", ranked by {metric_name(scores.metric)}"
-    return Table(
-        title,
-        headings,
-        [cells(row) for row in rows],
-        _notes(leaderboard),
-        scores.stored.board.signature,
-        keys=2,
-        text={1, headings.index("Ties")},
-    )
+    return Table.of(title, rows, columns, _ranking_notes(leaderboard), keys=2)
 
 
-def _early_table(leaderboard: Leaderboard) -> Table:
+def early_table(leaderboard: Leaderboard) -> Table:
     """The entries that are not ranked, with the figures that need no oracle."""
-    scores = leaderboard.scores
-    metrics = [key for key, one in METRICS.items() if not one.needs_oracle and not one.held_out]
-    rows = [
-        [entry.model, *(figure(entry.metrics[key]) for key in metrics), f"{entry.users:,}"]
-        for entry in leaderboard.unranked
+    metrics = [
+        key for key, one in evidence_metrics(leaderboard.scores).items() if not one.needs_oracle
     ]
-    notes = [*holdout_hint(scores), *provenance_notes(scores)]
-    if waiting := leaderboard.waiting:
-        notes = [waiting, "Until then, --metric ranks and compares by these figures.", *notes]
-    return Table(
-        f"{board_title(scores)}: not ranked yet",
-        ["Model", *(METRICS[key].heading for key in metrics), "n"],
-        rows,
-        notes,
-        scores.stored.board.signature,
+    columns = [_MODEL, *(_figure_column(leaderboard, key) for key in metrics), _USERS]
+    if leaderboard.exposures:
+        columns.append(_EXPOSURE)
+    notes = []
+    if leaderboard.waiting and not leaderboard.rows:
+        notes.append("These figures need no oracle, and --metric ranks and compares by them.")
+    title = f"{board_title(leaderboard.scores)}: not ranked yet"
+    return Table.of(title, leaderboard.unranked, columns, notes)
+
+
+def held_out_table(leaderboard: Leaderboard) -> Table:
+    scores, columns, meanings = leaderboard.scores, [_RANK, _MODEL], []
+    for key, metric in METRICS.items():
+        if metric.held_out:
+            columns.append(_figure_column(leaderboard, key))
+            columns += _test_columns(leaderboard, key) if metric.tested else []
+            meanings.append(f"{metric.heading}: {metric.meaning}")
+    users = f"n: The users with {FEWEST_PER_GROUP} items in both groups."
+    share = scores.stored.board.holdout or 0
+    title = f"{board_title(scores)}: the held-out {100 * share:g}% of each history"
+    notes = [*meanings, users, *held_out_warnings(leaderboard)]
+    return Table.of(title, leaderboard.entries, columns, notes, keys=2)
+
+
+def rates_table(leaderboard: Leaderboard) -> Table:
+    """Each entry's failure rates, unfinished users and share of the calls."""
+    title = f"{board_title(leaderboard.scores)}: failure rates and cost"
+    return Table.of(title, leaderboard.entries, _RATES)
+
+
+def _figure_column(leaderboard: Leaderboard, key: str) -> Column[Row]:
+    metric = METRICS[key]
+    return Column(
+        metric.heading,
+        lambda row: row.metrics[key],
+        figure,
+        metric=key,
+        name=metric.name,
+        detail=leaderboard.statistic if metric.name == metric.heading else metric.heading,
+        short_name=metric.short_name,
     )
 
 
-def _held_out_table(leaderboard: Leaderboard) -> Table:
-    scores, share = leaderboard.scores, leaderboard.scores.stored.board.holdout or 0
-    ranks = {row.model: row.rank for row in leaderboard.rows}
-    headings = ["#", "Model"]
-    for key in TESTED_HELD_OUT:
-        headings += [METRICS[key].heading, "95% CI", "n", "Ties"]
-    rows = []
-    for entry in leaderboard.entries:
-        cells = [str(ranks.get(entry.model) or "-"), entry.model]
-        for key in TESTED_HELD_OUT:
-            if found := entry.held_out.get(key):
-                ties = _ties(leaderboard, entry.model, leaderboard.held_out_pairs[key])
-                cells += [figure(entry.metrics[key]), interval(found.ci), f"{found.users:,}", ties]
-            else:
-                cells += [UNKNOWN, UNKNOWN, "0", UNKNOWN]
-        rows.append([*cells, figure(entry.metrics["coverage"])])
-    return Table(
-        f"{board_title(scores)}: the held-out {100 * share:g}% of each history",
-        [*headings, METRICS["coverage"].heading],
-        rows,
-        [*HELD_OUT_MEANINGS, *held_out_warnings(leaderboard)],
-        keys=2,
-        text={1, *(at for at, heading in enumerate(headings) if heading == "Ties")},
-    )
-
-
-def holdout_hint(scores: BoardScores) -> list[str]:
-    """The line that a board without held-out figures gets."""
-    if scores.stored.board.holdout:
-        return []
-    return [
-        "The score cannot tell what a user likes from what they were shown. "
-        "`run --holdout 0.2` adds taste_auc, which can."
-    ]
-
-
-def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
-    """Where `taste_auc` is unmeasured or contradicts the ranking, or a profile saw the future."""
-    warnings = []
-    if leaderboard.scores.stored.board.holdout and not any(
-        TASTE in entry.held_out for entry in leaderboard.entries
-    ):
-        warnings.append(why_unmeasured(TASTE))
-    if pairs := leaderboard.contradictions:
-        reversals = (
-            f"{pair.b} beats {pair.a} by {figure(-pair.difference)}"
-            for pair in sorted(pairs, key=lambda pair: pair.difference)
-        )
-        warnings.append(
-            f"Taste AUC contradicts the ranking (significantly, Holm-corrected): "
-            f"{listing(reversals, CONTRADICTIONS_SHOWN)}. --metric taste_auc ranks by it."
-        )
-    return [*warnings, *saw_future_warnings(leaderboard.saw_future)]
-
-
-def too_few_warnings(leaderboard: Leaderboard) -> list[str]:
-    """The line for a board on which some test could not have passed, on any of its figures."""
-    families = {**leaderboard.held_out_pairs, leaderboard.scores.metric: leaderboard.pairs}
-    short = {key: pairs for key, pairs in families.items() if any(p.too_few_users for p in pairs)}
-    if not short:
-        return []
-    pairs = max(map(len, short.values()))
-    which = "" if leaderboard.too_few_users else f" in {' or '.join(map(metric_name, short))}"
-    return [
-        f"Too few users to tell models apart{which}, however large the gap: testing "
-        f"{plural(pairs, 'pair')} takes at least {fewest_users(pairs, leaderboard.test)} users."
-    ]
-
-
-def _ties(leaderboard: Leaderboard, label: str, pairs: list[Pair]) -> str:
-    """The ranks of the entries that this one ties. An entry without a rank was not tested."""
+def _test_columns(leaderboard: Leaderboard, key: str) -> list[Column[Row]]:
+    """A metric's interval, the users that it stands on, and its ties."""
     ranks = {row.model: row.rank for row in leaderboard.rows if row.rank}
-    if label not in ranks:
+
+    def ci(row: Row) -> Interval | None:
+        return row.estimates[key].ci if key in row.estimates else None
+
+    def users(row: Row) -> int:
+        return row.estimates[key].users if key in row.estimates else 0
+
+    def ties(row: Row) -> Ties | None:
+        if not row.rank or key not in row.estimates:
+            return None
+        pairs = row.estimates[key].ties
+        tested = [ranks[other] for other, pair in pairs.items() if not pair.too_few_users]
+        return Ties(tested, too_few_users=len(tested) < len(pairs))
+
+    return [
+        Column("95% CI", ci, interval, kind="interval", metric=key),
+        replace(_USERS, value=users),
+        Column("Ties", ties, _ties_cell, kind="ties", metric=key),
+    ]
+
+
+def _ties_cell(ties: Ties | None) -> str:
+    if ties is None:
         return UNKNOWN
-    ties = ties_of(label, pairs)
-    tested = [ranks[other] for other, pair in ties.items() if not pair.too_few_users]
-    untested = "too few users" if len(tested) < len(ties) else ""
-    return "; ".join(filter(None, [_ranges(tested), untested])) or "-"
+    untested = "too few users" if ties.too_few_users else ""
+    return "; ".join(filter(None, [_ranges(ties.ranks), untested])) or "-"
 
 
 def _ranges(numbers: Iterable[int]) -> str:
@@ -241,7 +217,7 @@ def _ranges(numbers: Iterable[int]) -> str:
     return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def _notes(leaderboard: Leaderboard) -> list[str]:
+def _ranking_notes(leaderboard: Leaderboard) -> list[str]:
     scores, rows = leaderboard.scores, leaderboard.rows
     test = "sign" if leaderboard.median else "paired randomisation"
     notes = [
@@ -257,10 +233,59 @@ def _notes(leaderboard: Leaderboard) -> list[str]:
             "A partial entry lacks some of the scored users, so it is not ranked. "
             "Run it on the rest, or give --shared-users to rank on the users that all have."
         )
-    if leaderboard.unscored and scores.oracle:
-        notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")
-    if unfinished := [row for row in rows if row.totals.unfinished]:
-        counts = (f"{plural(row.totals.unfinished, 'user')} of {row.model}" for row in unfinished)
+    if unfinished := [row for row in rows if row.totals.unfinished_users]:
+        counts = (f"{plural(r.totals.unfinished_users, 'user')} of {r.model}" for r in unfinished)
         notes.append(f"Left unfinished: {listing(counts)}. Run again to go on.")
+    return notes
+
+
+def board_notes(leaderboard: Leaderboard) -> list[str]:
+    """What the first table lacks, and where its further columns come from."""
+    notes = exposure_notes(leaderboard.entries)
+    if leaderboard.unscored and leaderboard.scores.oracle:
+        notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")
     notes += filter(None, [leaderboard.waiting, leaderboard.citation_note])
-    return [*notes, *holdout_hint(scores), *provenance_notes(scores)]
+    return [*notes, *holdout_hint(leaderboard.scores)]
+
+
+def holdout_hint(scores: BoardScores) -> list[str]:
+    """The line that a board without held-out figures gets."""
+    if scores.stored.board.holdout:
+        return []
+    return [
+        "The score cannot tell what a user likes from what they were shown. "
+        "`run --holdout 0.2` adds taste_auc, which can."
+    ]
+
+
+def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
+    """Where `taste_auc` is unmeasured or contradicts the ranking."""
+    warnings = []
+    if leaderboard.scores.stored.board.holdout and not any(
+        TASTE in entry.estimates for entry in leaderboard.entries
+    ):
+        warnings.append(why_unmeasured(TASTE))
+    if pairs := leaderboard.contradictions:
+        reversals = (
+            f"{pair.b} beats {pair.a} by {figure(-pair.difference)}"
+            for pair in sorted(pairs, key=lambda pair: pair.difference)
+        )
+        warnings.append(
+            f"Taste AUC contradicts the ranking (significantly, Holm-corrected): "
+            f"{listing(reversals, CONTRADICTIONS_SHOWN)}. --metric taste_auc ranks by it."
+        )
+    return warnings
+
+
+def too_few_warnings(leaderboard: Leaderboard) -> list[str]:
+    """The line for a board on which some test could not have passed, on any of its figures."""
+    families = leaderboard.tests
+    short = {key: pairs for key, pairs in families.items() if any(p.too_few_users for p in pairs)}
+    if not short:
+        return []
+    pairs = max(map(len, short.values()))
+    which = "" if leaderboard.too_few_users else f" in {' or '.join(map(metric_name, short))}"
+    return [
+        f"Too few users to tell models apart{which}, however large the gap: testing "
+        f"{plural(pairs, 'pair')} takes at least {fewest_users(pairs, leaderboard.test)} users."
+    ]

@@ -11,12 +11,20 @@ def figure(value: float | None, *, signed: bool = False) -> str:
     return f"{value:+.3f}" if signed else f"{value:.3f}"
 
 
-def interval(ends: Iterable[float]) -> str:
-    return "–".join(map(figure, ends))
+def signed_figure(value: float | None) -> str:
+    return figure(value, signed=True)
 
 
-def signed_interval(ends: Iterable[float]) -> str:
-    return f"[{', '.join(figure(end, signed=True) for end in ends)}]"
+def count(value: int) -> str:
+    return f"{value:,}"
+
+
+def interval(ends: Iterable[float] | None) -> str:
+    return UNKNOWN if ends is None else "–".join(map(figure, ends))
+
+
+def signed_interval(ends: Iterable[float] | None) -> str:
+    return UNKNOWN if ends is None else f"[{', '.join(map(signed_figure, ends))}]"
 
 
 def percent(value: float | None) -> str:

@@ -1,12 +1,11 @@
 """The lines and CSV columns that say where scores come from."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from gistbench.analysis.leaderboard import board_json, oracle_contributors, scoring_caveats
+from gistbench.analysis.caveats import board_caveats
+from gistbench.analysis.leaderboard import board_json, oracle_contributors
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
-from gistbench.text import plural
 
 
 def board_title(scores: BoardScores) -> str:
@@ -21,20 +20,12 @@ def metric_name(metric: str) -> str:
 def provenance_notes(scores: BoardScores) -> list[str]:
     """The caveats, and the oracle's digest and contributors."""
     if not scores.oracle:
-        return scoring_caveats(scores)
+        return board_caveats(scores)
     sources = oracle_contributors(scores)
     if given := scores.given:
         frozen = " (frozen)" if given.frozen else ""
         sources.insert(0, f"the file {given.name}{frozen}")
-    return [*scoring_caveats(scores), f"Oracle: {scores.oracle_digest}, from {', '.join(sources)}."]
-
-
-def saw_future_warnings(users_by_label: Mapping[str, int]) -> list[str]:
-    return [
-        f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "
-        "so its held-out figures cannot be trusted."
-        for label, users in users_by_label.items()
-    ]
+    return [*board_caveats(scores), f"Oracle: {scores.oracle_digest}, from {', '.join(sources)}."]
 
 
 def with_provenance(scores: BoardScores, records: list[dict[str, Any]]) -> list[dict[str, Any]]:

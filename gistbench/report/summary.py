@@ -9,19 +9,42 @@ from gistbench.analysis.summary import Cell, ModelSummary, Summary
 from gistbench.metrics import METRICS
 from gistbench.report.exposure import exposure_warnings
 from gistbench.report.leaderboard import holdout_hint, too_few_warnings
-from gistbench.report.numbers import UNKNOWN, figure
-from gistbench.report.provenance import board_title, metric_name, saw_future_warnings
-from gistbench.report.tables import Table
+from gistbench.report.numbers import UNKNOWN, count, figure
+from gistbench.report.provenance import board_title, metric_name
+from gistbench.report.tables import Column, Table
 from gistbench.report.usage import cost
+from gistbench.serialising import as_json
 from gistbench.text import listing, plural
 
-BOARD_HEADINGS = ["Board", "Dataset", "Seed", "Users", "Ranked", "Data", "Oracle"]
+_MODEL: list[Column[ModelSummary]] = [
+    Column("#", lambda one: one.rank or "-"),
+    Column("Model", lambda one: one.model + (" (incomplete)" if one.missing else ""), kind="text"),
+]
+_MEANS: list[Column[ModelSummary]] = [
+    Column("Mean", lambda one: one.mean, figure),
+    Column("Mean rank", lambda one: UNKNOWN if one.mean_rank is None else f"{one.mean_rank:.2f}"),
+]
+_COSTS: list[Column[ModelSummary]] = [
+    Column("Cost", lambda one: one.model_usage, cost),
+    Column("Judge cost", lambda one: one.judge_usage, cost),
+]
+_BOARDS: list[Column[Leaderboard]] = [
+    Column("Board", lambda own: own.scores.stored.id),
+    Column("Dataset", lambda own: own.scores.stored.dataset, kind="text"),
+    Column("Seed", lambda own: own.scores.stored.board.settings["seed"]),
+    Column("Users", lambda own: own.users, count),
+    Column(
+        "Ranked", lambda own: f"{sum(not r.partial for r in own.rows)} of {len(own.scores.labels)}"
+    ),
+    Column("Data", lambda own: own.scores.stored.board.settings["data"], kind="text"),
+    Column("Oracle", lambda own: own.provenance["oracle"]["digest"] or UNKNOWN, kind="text"),
+]
 
 
 def summary_json(summaries: Sequence[Summary]) -> dict[str, Any]:
     """The first summary's keys stand at the top. Those with other settings are under `others`."""
     first, *others = (
-        {**summary.to_json(), "caveats": summary_caveats(summary, summaries)}
+        {**as_json(summary), "caveats": summary_caveats(summary, summaries)}
         for summary in summaries
     )
     return {**first, "others": others}
@@ -38,7 +61,7 @@ def summary_records(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
             "caveats": summary_caveats(summary, summaries),
         }
         for model in summary.models:
-            overall = model.to_json()
+            overall = as_json(model)
             for key in ("datasets", "spread", "missing"):
                 del overall[key]
             for dataset, cell in model.cells.items():
@@ -54,28 +77,21 @@ def summary_tables(summaries: Sequence[Summary]) -> list[Table]:
     for summary in summaries:
         tables.append(models_table(summary, summary_caveats(summary, summaries)))
         tables += filter(None, [repeats_table(summary)])
-        rows = [board_cells(leaderboard) for leaderboard in summary.leaderboards]
-        tables.append(Table("The boards", BOARD_HEADINGS, rows, keys=2, text={1, 5, 6}))
+        tables.append(boards_table(summary))
     return tables
 
 
-def models_table(summary: Summary, caveats: Sequence[str] = ()) -> Table:
-    headings = ["#", "Model", *summary.datasets, "Mean", "Mean rank", "Cost", "Judge cost"]
-    rows = [
-        [
-            str(model.rank or "-"),
-            f"{model.model} (incomplete)" if model.missing else model.model,
-            *(_cell(model.cells[name], len(boards)) for name, boards in summary.datasets.items()),
-            figure(model.mean),
-            UNKNOWN if model.mean_rank is None else f"{model.mean_rank:.2f}",
-            cost(model.model_usage),
-            cost(model.judge_usage),
-        ]
-        for model in summary.models
-    ]
+def models_table(summary: Summary, caveats: Sequence[str] = (), means_first: bool = False) -> Table:
+    """With `means_first`, the means come before the datasets, where a narrow screen shows them."""
+
+    def dataset_column(name: str) -> Column[ModelSummary]:
+        return Column(name, lambda one: _cell(one.cells[name], len(summary.datasets[name])))
+
+    datasets = [dataset_column(name) for name in summary.datasets]
+    columns = _MODEL + (_MEANS + datasets if means_first else datasets + _MEANS) + _COSTS
     title = f"{summary.statistic.capitalize()} {metric_name(summary.metric)} by dataset"
-    notes = [*(_legend(summary) if rows else ()), *caveats]
-    return Table(title, headings, rows, notes, summary.signature, keys=2, text={1})
+    notes = [*(_legend(summary) if summary.models else ()), *caveats]
+    return Table.of(title, summary.models, columns, notes, summary.signature, keys=2)
 
 
 def repeats_table(summary: Summary) -> Table | None:
@@ -94,19 +110,8 @@ def repeats_table(summary: Summary) -> Table | None:
     )
 
 
-def board_cells(leaderboard: Leaderboard) -> list[str]:
-    """A board's row under `BOARD_HEADINGS`."""
-    scores = leaderboard.scores
-    settings = scores.stored.board.settings
-    return [
-        str(scores.stored.id),
-        scores.stored.dataset,
-        settings["seed"],
-        f"{len(scores.ranked_users):,}",
-        f"{sum(not row.partial for row in leaderboard.rows)} of {len(scores.labels)}",
-        settings["data"],
-        scores.oracle_digest if scores.oracle else UNKNOWN,
-    ]
+def boards_table(summary: Summary) -> Table:
+    return Table.of("The boards", summary.leaderboards, _BOARDS, keys=2)
 
 
 def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]:
@@ -129,7 +134,7 @@ def _why_left_out(leaderboard: Leaderboard, metric: str) -> str:
     if METRICS[metric].needs_oracle and leaderboard.waiting:
         return leaderboard.waiting
     is_asked = METRICS[metric].held_out and leaderboard.scores.stored.board.holdout
-    if is_asked and not any(metric in entry.held_out for entry in leaderboard.entries):
+    if is_asked and not any(metric in entry.estimates for entry in leaderboard.entries):
         return why_unmeasured(metric)
     return "Its own leaderboard says why."
 
@@ -182,7 +187,7 @@ def _board_warnings(summary: Summary) -> list[str]:
     counted = [own for boards in summary.datasets.values() for own in boards]
     where: defaultdict[str, list[Leaderboard]] = defaultdict(list)
     for own in counted:
-        warnings = [*own.caveats, *saw_future_warnings(own.saw_future), *too_few_warnings(own)]
+        warnings = [*own.caveats, *too_few_warnings(own)]
         warnings += exposure_warnings(own.entries)
         if own.contradictions:
             warnings.append("Taste AUC contradicts the ranking. --metric taste_auc ranks by it.")

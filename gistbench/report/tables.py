@@ -1,16 +1,20 @@
-"""A titled table with notes, and its output formats, escaped so that every cell stays text."""
+"""The one model of a table, and its output formats, escaped so that every cell stays text.
+
+The HTML report draws the same tables, with the macros of `html/templates/tables.html`.
+"""
 
 import csv
 import html
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from textwrap import indent
+from typing import Any, Generic, Literal, TypeVar
 
 from rich import box
-from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderResult
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.measure import Measurement
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -18,9 +22,10 @@ from gistbench.files.cells import escape_cell
 from gistbench.text import one_line, printable
 
 _NARROWEST_TEXT = 19
+_UNBOUNDED = 10_000
 _BREAKS = re.compile(r"(?<=[ |/])|(?<=,)(?=[^\d ])|(?=\[)")
 
-Rows = Iterable[Sequence[str]]
+Record = TypeVar("Record")
 
 # An underscore between letters is never emphasis, and `IG_P` reads better left alone.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -44,11 +49,35 @@ _LATEX = str.maketrans(
 
 
 @dataclass(frozen=True)
-class Table:
-    """The first `keys` columns name a row, and the columns in `text` hold no numbers.
+class Column(Generic[Record]):
+    """One column: the `value` that it takes from each record, and the `format` that writes it.
 
-    In a terminal a number is never cut or folded. Text columns fold instead, and what still does
-    not fit goes into a further table that repeats the keys.
+    The rest is for the HTML report's rankings. They head a column with its `name` above its
+    `detail`, or with its `short_name` on a narrow screen. They show the `interval` and `ties` of a
+    `metric` in the cell of its `number`, and they have room for a column that is `html_only`.
+    """
+
+    heading: str
+    value: Callable[[Record], Any]
+    format: Callable[[Any], str] = str
+    kind: Literal["number", "text", "interval", "ties"] = "number"
+    metric: str | None = None
+    name: str = ""
+    detail: str = ""
+    short_name: str = ""
+    html_only: bool = False
+
+    def cell(self, record: Record) -> str:
+        return self.format(self.value(record))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A titled table with notes. Make one with `Table.of`, or from cells that are written already.
+
+    The first `keys` columns name a row, and the columns in `text` hold no numbers. In a terminal a
+    number is never cut or folded. Text folds instead, and a table that is still too wide is shown
+    in halves, each with the keys.
     """
 
     title: str
@@ -58,16 +87,36 @@ class Table:
     signature: str = ""
     keys: int = 1
     text: Collection[int] = (0,)
+    columns: Sequence[Column[Any]] = ()
+    records: Sequence[Any] = ()
 
-    @property
-    def numbers(self) -> list[int]:
-        return [at for at in range(len(self.headings)) if at not in self.text]
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        records: Sequence[Record],
+        columns: Sequence[Column[Record]],
+        notes: Sequence[str] = (),
+        signature: str = "",
+        keys: int = 1,
+    ) -> "Table":
+        """A row for each record."""
+        shown = [column for column in columns if not column.html_only]
+        headings = [column.heading for column in shown]
+        rows = [[column.cell(record) for column in shown] for record in records]
+        text = [at for at, column in enumerate(shown) if column.kind in ("text", "ties")]
+        return cls(title, headings, rows, notes, signature, keys, text, columns, records)
+
+    def column(self, kind: str, metric: str | None) -> Column[Any] | None:
+        """The column of this kind that is about the metric, if there is one."""
+        about = (column for column in self.columns if metric and column.metric == metric)
+        return next((column for column in about if column.kind == kind), None)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        width = options.max_width
         if self.title:
-            yield Text(_wrapped(self.title, width), style="bold")
-        for position, table in enumerate(self._rich_tables(width) if self.rows else ()):
+            yield _Folding(self.title, "bold")
+        others = range(self.keys, len(self.headings))
+        for position, table in enumerate(self._fitting(others, console, options)):
             if position or self.title:
                 yield Text()
             yield table
@@ -76,51 +125,49 @@ class Table:
             notes.append(f"Signature: {self.signature}")
         if notes and self.rows:
             yield Text()
-        yield from (Text(_wrapped(note, width)) for note in notes)
+        yield from map(_Folding, notes)
 
-    def _rich_tables(self, width: int) -> Iterator[RichTable]:
-        """Lay out the table to fit `width`, with two spaces between columns, or one if need be."""
-        cells = [[_line(cell) for cell in row] for row in [self.headings, *self.rows]]
-        full = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        least = [min(w, _NARROWEST_TEXT) if at in self.text else w for at, w in enumerate(full)]
-        for columns in self._parts(least, width):
-            widths = {at: full[at] for at in columns}
-            gap = 2 if _span(widths.values(), 2) <= width else 1
-            wrappable = [at for at in columns if at in self.text]
-            while wrappable and _span(widths.values(), gap) > width:
-                if widths[widest := max(wrappable, key=widths.__getitem__)] == 1:
-                    break
-                widths[widest] -= 1
-            yield self._rich_table(cells, widths, gap)
+    def _fitting(
+        self, others: range, console: Console, options: ConsoleOptions
+    ) -> Iterator[RichTable]:
+        """The keys and these other columns. Left to itself, rich would cut what does not fit."""
 
-    def _parts(self, widths: Sequence[int], width: int) -> Iterator[list[int]]:
-        columns = list(range(self.keys))
-        for at in range(self.keys, len(widths)):
-            if len(columns) > self.keys and _span([widths[c] for c in (*columns, at)], 1) > width:
-                yield columns
-                columns = columns[: self.keys]
-            columns.append(at)
-        yield columns
+        def fits(table: RichTable) -> bool:
+            width = console.measure(table, options=options.update_width(_UNBOUNDED)).maximum
+            return width <= options.max_width
 
-    def _rich_table(self, cells: list[list[str]], widths: dict[int, int], gap: int) -> RichTable:
-        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-        spaces = {at: " " * (gap - 1) if n > 0 else "" for n, at in enumerate(widths)}
-        head, *body = (
-            [Text(indent(_wrapped(row[at], width), spaces[at])) for at, width in widths.items()]
-            for row in cells
+        if not self.rows:
+            return
+        if fits(roomy := self._rich_table(others, padding=1)):
+            yield roomy
+        elif len(others) < 2 or fits(self._rich_table(others, text_width=_NARROWEST_TEXT)):
+            yield self._rich_table(others)
+        else:
+            yield from self._fitting(others[: len(others) // 2], console, options)
+            yield from self._fitting(others[len(others) // 2 :], console, options)
+
+    def _rich_table(
+        self, others: range, padding: int = 0, text_width: int | None = None
+    ) -> RichTable:
+        table = RichTable(
+            box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, padding), pad_edge=False
         )
-        for at, heading in zip(widths, head, strict=True):
-            justify: JustifyMethod = "left" if at in self.text else "right"
-            size = widths[at] + len(spaces[at])
-            table.add_column(heading, justify=justify, width=size, overflow="fold")
-        for row in body:
-            table.add_row(*row)
+        positions = [*range(self.keys), *others]
+        for at in positions:
+            if at in self.text:
+                table.add_column(_Folding(self.headings[at]), max_width=text_width)
+            else:
+                table.add_column(_Folding(self.headings[at]), justify="right", no_wrap=True)
+        for row in self.rows:
+            table.add_row(*(_Folding(row[at]) for at in positions))
         return table
 
     def markdown(self) -> str:
         blocks = [f"## {markdown_text(self.title)}"] if self.title else []
         if self.rows:
-            blocks.append(markdown_table(self.headings, self.rows, right=self.numbers))
+            head, *body = (map(markdown_text, row) for row in [self.headings, *self.rows])
+            rule = ["---" if at in self.text else "---:" for at in range(len(self.headings))]
+            blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *body]))
         blocks += map(markdown_text, self.notes)
         if self.signature:
             fence = "`" * (self.signature.count("`") + 1)
@@ -131,8 +178,13 @@ class Table:
         """A float that needs the packages booktabs and adjustbox."""
         lines = [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(self.title)}}}"]
         if self.rows:
-            table = latex_table(self.headings, self.rows, right=self.numbers)
-            lines += [r"\begin{adjustbox}{max width=\linewidth}", table, r"\end{adjustbox}"]
+            sides = "".join("l" if at in self.text else "r" for at in range(len(self.headings)))
+            head, *body = (
+                " & ".join(map(latex_text, row)) + r" \\" for row in [self.headings, *self.rows]
+            )
+            lines += [r"\begin{adjustbox}{max width=\linewidth}", rf"\begin{{tabular}}{{{sides}}}"]
+            lines += [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+            lines += [r"\end{tabular}", r"\end{adjustbox}"]
         notes = [latex_text(note) for note in self.notes]
         if self.signature:
             parts = map(latex_text, re.split(r"(?<=\|)", self.signature))
@@ -160,41 +212,38 @@ def _line(text: str) -> str:
     return printable(one_line(text))
 
 
-def _span(widths: Collection[int], gap: int) -> int:
-    return sum(widths) + gap * (len(widths) - 1)
+@dataclass(frozen=True)
+class _Folding:
+    """Text that folds between the parts of a label or a signature, where rich knows only spaces."""
+
+    text: str
+    style: str = ""
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, cell_len(_line(self.text)))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Text("\n".join(fold(_line(self.text), options.max_width, _BREAKS)), self.style)
 
 
-def _wrapped(text: str, width: int) -> str:
-    """Break lines at spaces, and between the parts of a label or a signature."""
+def fold(text: str, width: int, breaks: re.Pattern[str]) -> list[str]:
+    """Break text into lines, at `breaks` where it can be. A wide character counts twice."""
     lines = [""]
-    for piece in _BREAKS.split(_line(text)):
-        if lines[-1] and cell_len(lines[-1] + piece.rstrip()) > width:
-            lines.append("")
-        lines[-1] += piece
-    return "\n".join(line.rstrip() for line in lines)
+    for part in breaks.split(text):
+        for piece in [part] if cell_len(part.rstrip()) <= width else chop_cells(part, width):
+            if lines[-1] and cell_len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
 
 
 def markdown_text(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(lambda match: f"\\{match[0]}", _line(text))
 
 
-def markdown_table(headings: Sequence[str], rows: Rows, *, right: Collection[int] = ()) -> str:
-    rule = ["---:" if position in right else "---" for position in range(len(headings))]
-    head, *body = ([markdown_text(cell) for cell in row] for row in [headings, *rows])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *body])
-
-
 def latex_text(text: str) -> str:
     # Braces between two hyphens keep them from joining into a dash.
     return re.sub("-(?=-)", "-\0", _line(text)).translate(_LATEX).replace("\0", "{}")
-
-
-def latex_table(headings: Sequence[str], rows: Rows, *, right: Collection[int] = ()) -> str:
-    """A `tabular` with the rules of the package booktabs."""
-    columns = "".join("r" if position in right else "l" for position in range(len(headings)))
-    head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in [headings, *rows])
-    lines = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"])
 
 
 def csv_table(records: Sequence[Mapping[str, object]]) -> str:
@@ -213,7 +262,7 @@ def csv_table(records: Sequence[Mapping[str, object]]) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def html_page(title: str, headings: Sequence[str], rows: Rows) -> str:
+def html_page(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A bare page that holds one table."""
 
     def line(tag: str, cells: Sequence[str]) -> str:

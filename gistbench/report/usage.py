@@ -8,11 +8,8 @@ from gistbench.report.numbers import UNKNOWN
 from gistbench.report.tables import Table
 
 if TYPE_CHECKING:
-    from gistbench.analysis.totals import Totals
     from gistbench.client.prices import Price
     from gistbench.run.jobs import Estimate
-
-USAGE_HEADINGS = ["Stage", "Model", "Calls", "Tokens in", "(cached)", "Tokens out", "Cost"]
 
 _STAGE_ORDER = ("extract", "relevance", "categorize", "shortlist", "retrieve", "holdout")
 
@@ -40,14 +37,11 @@ def cost(usage: Usage | None) -> str:
     return money(usage) if usage.calls else "no calls"
 
 
-def cost_cells(totals: "Totals") -> list[str]:
-    """An entry's own tokens and cost, and the cost of judging it."""
-    own = totals.model_usage
-    used = tokens(own.input_tokens + own.output_tokens, own) if own else UNKNOWN
-    return [used, cost(own), cost(totals.judge_usage)]
+def all_tokens(usage: Usage | None) -> str:
+    return tokens(usage.input_tokens + usage.output_tokens, usage) if usage else UNKNOWN
 
 
-def usage_rows(ledger: Ledger) -> list[list[str]]:
+def usage_table(ledger: Ledger, title: str) -> Table:
     """A row for each stage and model, in the protocol's order, and then the total."""
     order = {stage: position for position, stage in enumerate(_STAGE_ORDER)}
     lines = sorted(ledger.items(), key=lambda line: (order.get(line[0][0], len(order)), line[0]))
@@ -57,11 +51,8 @@ def usage_rows(ledger: Ledger) -> list[list[str]]:
         rows.append(
             [stage, model, f"{usage.calls:,}", *(tokens(n, usage) for n in counts), money(usage)]
         )
-    return rows
-
-
-def usage_table(ledger: Ledger, title: str) -> Table:
-    return Table(title, USAGE_HEADINGS, usage_rows(ledger), keys=2, text={0, 1})
+    headings = ["Stage", "Model", "Calls", "Tokens in", "(cached)", "Tokens out", "Cost"]
+    return Table(title, headings, rows, keys=2, text={0, 1})
 
 
 def estimate_table(estimate: "Estimate") -> Table:

@@ -16,6 +16,7 @@ from gistbench.cli.options import (
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as
 from gistbench.errors import GateError, InputError
+from gistbench.serialising import as_json
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
@@ -66,7 +67,6 @@ def command(
     from gistbench.analysis.comparison import compare, shared_board
     from gistbench.report.comparison import comparison_records, comparison_tables, gate_verdict
     from gistbench.store.database import Database
-    from gistbench.store.queries import users_with_hidden_citations
 
     if len(models) < 2:
         raise InputError("Name at least two models to compare, as `gistbench score` lists them.")
@@ -76,10 +76,9 @@ def command(
         stored = shared_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
         scores = choice.score(db, stored).ranked_by(metric)
-        saw_future = users_with_hidden_citations(db, stored.id)
     if len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
-    result = compare(scores, labels, top, margin=margin, saw_future=saw_future)
-    show_as(output_format, result.to_json(), comparison_records(result), comparison_tables(result))
+    result = compare(scores, labels, top, margin=margin)
+    show_as(output_format, as_json(result), comparison_records(result), comparison_tables(result))
     if result.gate and not result.gate.passed:
-        raise GateError(gate_verdict(result.gate, result.contrasts[0]))
+        raise GateError(gate_verdict(result.gate, result.first))

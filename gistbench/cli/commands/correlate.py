@@ -9,6 +9,7 @@ from gistbench.cli.options import board_options, format_options, models_option, 
 from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show_as
 from gistbench.metrics import METRICS
+from gistbench.serialising import as_json
 from gistbench.text import listing
 
 if TYPE_CHECKING:
@@ -64,6 +65,4 @@ def command(
         labels = [stored.label_of(model) for model in models]
         scores = choice.score(db, stored)
     result = correlate(scores, measure, metric, labels)
-    show_as(
-        output_format, result.to_json(), correlation_records(result), correlation_tables(result)
-    )
+    show_as(output_format, as_json(result), correlation_records(result), correlation_tables(result))

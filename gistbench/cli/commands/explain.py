@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     board_options,
@@ -54,6 +55,7 @@ def command(
     choice: "OracleChoice",
 ) -> None:
     """Show the items, verdicts and arithmetic behind one user's score."""
+    from gistbench.analysis.caveats import board_caveats
     from gistbench.analysis.explanation import Explainer, require_users
     from gistbench.report.explanation import explanation_terminal
     from gistbench.store.boards import find_board
@@ -75,9 +77,9 @@ def command(
             f"There is no interest {max(numbers)}: {label} has "
             f"{plural(len(explanation.interests), 'interest')} for this user. --brief lists them."
         )
-    signature, caveats = stored.board.signature, [*stored.board.caveats, *filter(None, [note])]
+    signature, caveats = stored.board.signature, [*board_caveats(scores), *filter(None, [note])]
     if as_json:
         board = {"board": stored.id, "dataset": stored.dataset, "signature": signature}
-        show_json({**board, "caveats": caveats, **explanation.to_json()})
+        show_json({**board, "caveats": caveats, **serialising.as_json(explanation)})
     else:
         show(explanation_terminal(explanation, caveats, signature, brief=brief, numbers=numbers))

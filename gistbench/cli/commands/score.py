@@ -17,6 +17,7 @@ from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.errors import InputError
 from gistbench.files import check_writable
+from gistbench.serialising import as_json
 
 if TYPE_CHECKING:
     from gistbench.analysis.leaderboard import Leaderboard
@@ -115,12 +116,12 @@ def _show_boards(
     documents, records, tables = [], [], []
     for leaderboard in leaderboards:
         scores = leaderboard.scores
-        documents.append(leaderboard.to_json())
+        documents.append(as_json(leaderboard))
         tables += leaderboard_tables(leaderboard)
         if failures:
             by_label = failure_modes(db, scores, choice.taxonomy_of(db, scores.stored))
             modes = [by_label[entry.model] for entry in leaderboard.listed]
-            documents[-1]["failure_modes"] = [model.to_json() for model in modes]
+            documents[-1]["failure_modes"] = as_json(modes)
             tables += failure_tables(scores, modes)
             records += failure_records(scores, modes)
         else:

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.transforms import Affine2D, offset_copy
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
+from gistbench.report.tables import Table, fold
 from gistbench.text import one_line, printable
 
 INK, MUTED, RULE, PAPER = "#1c2128", "#5b6470", "#d9dde3", "#ffffff"
@@ -111,14 +112,8 @@ class Mark:
         return " ".join(f"{x:.0f},{-y:.0f}" for x, y in np.asarray(points))
 
     def lines(self, characters: int) -> list[str]:
-        """The name, wrapped between its parts where it can be. A wide character counts twice."""
-        lines = [""]
-        for part in _NAME_BREAKS.split(self.name):
-            for piece in chop_cells(part, characters):
-                if cell_len(lines[-1] + piece.rstrip()) > characters:
-                    lines.append("")
-                lines[-1] += piece
-        return [line.rstrip() for line in lines]
+        """The name, wrapped between its parts where it can be."""
+        return fold(self.name, characters, _NAME_BREAKS)
 
     def style(self, size: float = 8.5) -> dict[str, Any]:
         """The arguments of `Axes.plot` that draw it."""
@@ -137,7 +132,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
-    """A plot to be drawn. `table` has its numbers, headings first, for those who cannot see it."""
+    """A plot to be drawn. `table` has its numbers, for those who cannot see it."""
 
     slug: str
     title: str
@@ -145,7 +140,7 @@ class Chart:
     height_inches: float
     draw: Callable[[Axes], None]
     legend: Sequence[Mark]
-    table: list[list[str]]
+    table: Table
 
 
 @dataclass(frozen=True)

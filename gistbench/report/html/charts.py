@@ -11,7 +11,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from gistbench.analysis.failures import DomainSlice, ModelFailures
-from gistbench.analysis.leaderboard import TASTE, Leaderboard, Row
+from gistbench.analysis.leaderboard import Leaderboard, Row
+from gistbench.metrics import TASTE
 from gistbench.records.evidence import REASONS
 from gistbench.report.html.canvas import (
     HEIGHT_INCHES,
@@ -27,6 +28,7 @@ from gistbench.report.html.canvas import (
 )
 from gistbench.report.html.wording import metric_heading
 from gistbench.report.numbers import count_range, figure, interval, percent
+from gistbench.report.tables import Table
 from gistbench.stats import Interval
 from gistbench.text import one_line
 
@@ -71,7 +73,7 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
 def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
     if not (points := _points(leaderboard.rows, "score", TASTE)):
         return None
-    intervals = {r.model: r.held_out[TASTE].ci for r in leaderboard.rows if r.model in points}
+    intervals = {r.model: r.estimates[TASTE].ci for r in leaderboard.rows if r.model in points}
 
     def draw(axes: Axes) -> None:
         axes.axhline(CHANCE, color=MUTED, lw=0.8, linestyle="--")
@@ -92,10 +94,11 @@ def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         HEIGHT_INCHES,
         draw,
         [marks[label] for label in points],
-        [
+        Table(
+            "",
             ["Model", "Score", "Taste AUC", "95% interval"],
-            *([marks[m].name, *map(figure, p), interval(intervals[m])] for m, p in points.items()),
-        ],
+            [[marks[m].name, *map(figure, p), interval(intervals[m])] for m, p in points.items()],
+        ),
     )
 
 
@@ -128,10 +131,11 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
         rows.height_inches,
         draw,
         [],
-        [
+        Table(
+            "",
             ["Model", *(f"{percentile}th" for percentile in _PERCENTILES)],
-            *([marks[label].name, *map(figure, own)] for label, own in quantiles.items()),
-        ],
+            [[marks[label].name, *map(figure, own)] for label, own in quantiles.items()],
+        ),
     )
 
 
@@ -178,13 +182,14 @@ def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         HEIGHT_INCHES,
         draw,
         [marks[row.model] for _, row in points],
-        [
+        Table(
+            "",
             ["Model", "Shown", metric, "95% interval"],
-            *(
+            [
                 [marks[r.model].name, names[limit], figure(r.headline), interval(r.ci)]
                 for limit, r in points
-            ),
-        ],
+            ],
+        ),
     )
 
 
@@ -210,13 +215,14 @@ def _cost_chart(
         HEIGHT_INCHES,
         draw,
         [marks[row.model] for row, _ in spent],
-        [
+        Table(
+            "",
             ["Model", unit, metric],
-            *(
+            [
                 [marks[row.model].name, amount.format(value), figure(row.headline)]
                 for row, value in spent
-            ),
-        ],
+            ],
+        ),
     )
 
 
@@ -255,7 +261,8 @@ def _harmonic_chart(
         _contours(axes, mean)
         _plot_points(axes, points, marks)
 
-    table = [["Model", across, up], *([marks[m].name, *map(figure, p)] for m, p in points.items())]
+    rows = [[marks[label].name, *map(figure, point)] for label, point in points.items()]
+    table = Table("", ["Model", across, up], rows)
     return Chart(slug, title, caption, HEIGHT_INCHES, draw, [marks[m] for m in points], table)
 
 
@@ -301,7 +308,7 @@ def _span(values: Sequence[float]) -> tuple[float, float]:
     return 0.0 if low < room else low, 1.0 if high > 1 - room else high
 
 
-def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) -> Chart | None:
+def reasons_chart(failures: Sequence[ModelFailures], marks: Marks) -> Chart | None:
     shares = {f.model: (f, own) for f in failures if (own := f.reason_shares) is not None}
     if not any(failed.unverified for failed, _ in shares.values()):
         return None
@@ -337,13 +344,14 @@ def reasons_chart(failures: Sequence[ModelFailures], marks: Mapping[str, Mark]) 
         rows.height_inches + 0.25,
         draw,
         [],
-        [
+        Table(
+            "",
             ["Model", "Unverified", *(reason.capitalize() for reason in REASONS.values())],
-            *(
+            [
                 [marks[label].name, f"{failed.unverified:,}", *map(percent, own.values())]
                 for label, (failed, own) in shares.items()
-            ),
-        ],
+            ],
+        ),
     )
 
 
@@ -394,15 +402,16 @@ def _domain_chart(columns: Mapping[str, Sequence[DomainSlice]], marks: Marks) ->
         0.7 + 0.235 * len(drawn),
         draw,
         [marks[label] for label in columns],
-        [
+        Table(
+            "",
             ["Domain", *(marks[label].name for label in columns)],
-            *([name, *map(percent, row)] for name, row in recalls.items()),
-        ],
+            [[name, *map(percent, row)] for name, row in recalls.items()],
+        ),
     )
 
 
 def history_length_chart(
-    failures: Sequence[ModelFailures], marks: Mapping[str, Mark], metric: str
+    failures: Sequence[ModelFailures], marks: Marks, metric: str
 ) -> Chart | None:
     curves = {f.model: f.by_history_length for f in failures if f.by_history_length}
     names = [count_range(own.shortest, own.longest) for own in next(iter(curves.values()), [])]
@@ -428,13 +437,14 @@ def history_length_chart(
         HEIGHT_INCHES,
         draw,
         [marks[label] for label in curves],
-        [
+        Table(
+            "",
             ["Model", *names],
-            *(
+            [
                 [marks[label].name, *(figure(own.mean) for own in slices)]
                 for label, slices in curves.items()
-            ),
-        ],
+            ],
+        ),
     )
 
 

@@ -14,29 +14,32 @@ from matplotlib.ticker import MaxNLocator
 from gistbench.analysis.explanation import Explainer, require_users
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
 from gistbench.analysis.health import unfinished_users
-from gistbench.analysis.leaderboard import TASTE, Leaderboard
+from gistbench.analysis.leaderboard import Leaderboard, Row
 from gistbench.files import StrPath, write_text
-from gistbench.metrics import Metric
+from gistbench.metrics import TASTE
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.report.exposure import exposure_cell, exposure_notes, exposure_warnings
-from gistbench.report.health import rates_table
+from gistbench.report.exposure import exposure_warnings
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
 from gistbench.report.html.explorer import Evidence, evidence_order, gather_evidence, user_rows
 from gistbench.report.leaderboard import (
-    HELD_OUT_MEANINGS,
+    board_notes,
+    early_table,
+    evidence_metrics,
+    held_out_table,
     held_out_warnings,
-    holdout_hint,
+    ranking_table,
+    rates_table,
     too_few_warnings,
 )
-from gistbench.report.numbers import figure, interval
-from gistbench.report.usage import cost
+from gistbench.report.tables import Column
+from gistbench.report.usage import usage_table
 from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
 from gistbench.store.queries import board_users
-from gistbench.store.runs import RunDetails
+from gistbench.store.runs import RunDetails, board_spending
 from gistbench.text import plural, printable
 from gistbench.version import __version__
 
@@ -125,18 +128,21 @@ def _context(
     }
     entries = {label: stored.entries[label] for label in labels}
     failures = [by_label[row.model] for row in rows]
-    tastes = [entry.held_out[TASTE] for entry in leaderboard.entries if TASTE in entry.held_out]
+    spent = board_spending(db, stored.id)
     positions = {user: position for position, user in enumerate(users)}
     return {
         "leaderboard": leaderboard,
         "stored": stored,
         "metric": wording.metric_heading(leaderboard),
-        "other_metrics": _other_metrics(leaderboard),
         "marks": marks,
-        "ticks": _ticks([end for row in rows for end in row.ci]),
-        "taste_ticks": _ticks([charts.CHANCE, *(end for taste in tastes for end in taste.ci)]),
-        "chance": charts.CHANCE,
-        "held_out_meanings": HELD_OUT_MEANINGS,
+        "ranking": ranking_table(leaderboard),
+        "early": early_table(leaderboard),
+        "held_out": held_out_table(leaderboard) if stored.board.holdout else None,
+        "rates": rates_table(leaderboard),
+        "spending": usage_table(spent, "Tokens and cost") if spent else None,
+        "evidence_metrics": list(evidence_metrics(scores).values()),
+        "held_out_metrics": [metric for metric in scores.metrics.values() if metric.held_out],
+        "notes": board_notes(leaderboard),
         "entry_count": wording.count_entries(entries.values()),
         "controls": wording.control_meanings(entries),
         "findings": [
@@ -145,9 +151,6 @@ def _context(
             *too_few_warnings(leaderboard),
             *wording.unfinished_warnings(unfinished_users(db, stored)),
         ],
-        "exposure_cell": exposure_cell,
-        "exposure_notes": exposure_notes(leaderboard.entries),
-        "holdout_hint": holdout_hint(scores),
         "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
         "all_verified": bool(failures) and not any(own.unverified for own in failures),
         "unverified": {own.model: own.unverified for own in failures if own.unverified},
@@ -156,8 +159,6 @@ def _context(
         "missed": _most_missed(failures, private),
         "settings": wording.settings(db, leaderboard),
         "paragraph": wording.method_paragraph(db, leaderboard) if leaderboard.entries else "",
-        "spending": wording.spending_table(db, stored),
-        "health": rates_table("How the runs went", leaderboard.entries),
         "statement": held.statement,
         "evidence": {positions[user]: packed for user, packed in held.packed.items()},
         "data": {
@@ -173,18 +174,6 @@ def _context(
             "controls": [mark.control for mark in marks.values()],
             "users": user_rows(db, scores, labels, users, anonymous=private),
         },
-    }
-
-
-def _other_metrics(leaderboard: Leaderboard) -> dict[str, Metric]:
-    """The ranking's columns after the one that it is ranked by. Held-out ones have their table."""
-    scores = leaderboard.scores
-    left_out = {scores.metric} if scores.stored.board.use_judge else {scores.metric, "score"}
-    return {
-        key: metric
-        for key, metric in scores.metrics.items()
-        if key not in left_out and not metric.held_out
-        if scores.oracle or not metric.needs_oracle
     }
 
 
@@ -215,9 +204,11 @@ def _most_missed(
     return most
 
 
-def _ticks(ends: Sequence[float]) -> list[float]:
-    """Round numbers within 0 to 1, of which the first and last enclose all the `ends`."""
-    ends = ends or [0.0, 1.0]
+def _ticks(intervals: Column[Row], rows: Sequence[Row], chance: float | None) -> list[float]:
+    """Round numbers within 0 to 1, of which the first and last enclose the intervals and chance."""
+    ends = [end for row in rows for end in intervals.value(row) or ()]
+    if chance is not None:
+        ends.append(chance)
     low, high = max(min(ends) - 0.005, 0.0), min(max(ends) + 0.005, 1.0)
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
     return [round(float(tick), 6) for tick in ticks]
@@ -234,9 +225,8 @@ def render_page(template: str, context: Mapping[str, Any]) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda text: Markup(_base64(text.encode()))
-    environment.globals.update(
-        say=wording, figure=figure, interval=interval, cost=cost, plural=plural, version=__version__
-    )
+    environment.globals.update(say=wording, plural=plural, ticks_for=_ticks, version=__version__)
+    environment.globals.update(taste=TASTE, chance=charts.CHANCE)
     script = _static(_SCRIPTS)
     return environment.get_template(template).render(
         context,

@@ -5,22 +5,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PurePath
 
 from gistbench.analysis.health import current_warnings, unended_runs
-from gistbench.analysis.leaderboard import Leaderboard, Row, oracle_contributors, ties_of
+from gistbench.analysis.leaderboard import Leaderboard, oracle_contributors
 from gistbench.analysis.selection import label_of_repeats
 from gistbench.analysis.verdicts import signal_name
 from gistbench.metrics import METRICS
 from gistbench.records.board import SELF_JUDGE, Board, Entry
 from gistbench.records.holdout import FEWEST_PER_GROUP, MOST_PER_GROUP
 from gistbench.records.taxonomy import NO_TAXONOMY
-from gistbench.report.leaderboard import too_few_warnings
+from gistbench.report.leaderboard import Ties, too_few_warnings
 from gistbench.report.numbers import figure, p_value
-from gistbench.report.provenance import metric_name, saw_future_warnings
-from gistbench.report.usage import USAGE_HEADINGS, usage_rows
+from gistbench.report.provenance import metric_name
 from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.queries import dataset_size
-from gistbench.store.runs import board_spending
 from gistbench.text import plural
 from gistbench.version import __version__
 
@@ -66,35 +64,27 @@ def control_meanings(entries: Mapping[str, Entry]) -> dict[str, str]:
     return {label: CONTROLS.get(one.model, "") for label, one in entries.items() if one.is_control}
 
 
-def rank_note(row: Row, leaderboard: Leaderboard) -> str:
-    """The note under a model's name about its place in the ranking."""
-    if row.partial:
-        return "partial, so not ranked"
-    return tie_note(row.model, leaderboard.scores.metric, leaderboard)
-
-
-def tie_note(label: str, metric: str, leaderboard: Leaderboard) -> str:
-    """Whom an entry cannot be told apart from, in the ranking's metric or a held-out one."""
-    ranks = {row.model: row.rank for row in leaderboard.rows}
-    ties = ties_of(label, leaderboard.held_out_pairs.get(metric, leaderboard.pairs))
-    tested = [f"#{ranks[other]}" for other, pair in ties.items() if not pair.too_few_users]
+def tie_note(ties: Ties | None, leaderboard: Leaderboard) -> str:
+    """Whom an entry cannot be told apart from, in words."""
+    if ties is None:
+        return ""
     others = sum(not row.partial for row in leaderboard.rows) - 1
-    whom = "any other" if len(tested) == others > 2 else ", ".join(dict.fromkeys(tested))
+    named = ", ".join(f"#{rank}" for rank in dict.fromkeys(ties.ranks))
+    whom = "any other" if len(ties.ranks) == others > 2 else named
     notes = [
-        f"no clear gap to {whom}" if tested else "",
-        "too few users to tell" if len(tested) < len(ties) else "",
+        f"no clear gap to {whom}" if ties.ranks else "",
+        "too few users to tell" if ties.too_few_users else "",
     ]
     return " · ".join(filter(None, notes))
 
 
 def footnotes(leaderboard: Leaderboard) -> list[str]:
-    """The caveats, and the entries that are partial or saw the future, for each saved plot."""
-    users = plural(len(leaderboard.scores.ranked_users), "user")
+    """The caveats, and the entries that are partial, for each saved plot."""
+    users = plural(leaderboard.users, "user")
     partial = (row for row in leaderboard.rows if row.partial)
     return [
         *leaderboard.caveats,
         *(f"{row.model} is partial: it has {row.users:,} of {users}." for row in partial),
-        *saw_future_warnings(leaderboard.saw_future),
     ]
 
 
@@ -272,12 +262,6 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         "Run with": f"gistbench {_distinct(run.version for run in details)}" if ours else "",
     }
     return {name: value for name, value in facts.items() if value}
-
-
-def spending_table(db: Database, stored: StoredBoard) -> list[list[str]]:
-    """What the runs paid, by stage and model, headings first. It is empty without any call."""
-    spent = board_spending(db, stored.id)
-    return [USAGE_HEADINGS, *usage_rows(spent)] if spent else []
 
 
 def unfinished_warnings(unfinished: Mapping[str, Collection[str]]) -> list[str]:

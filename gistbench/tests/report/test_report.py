@@ -1,6 +1,5 @@
 """`gistbench report`: what the file holds, and what it must not."""
 
-import csv
 import json
 import re
 from pathlib import Path
@@ -9,7 +8,6 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from gistbench.metrics import METRICS, Metric, Scores
 from gistbench.profilers.controls import CONTROLS
 from gistbench.records.board import Board
 from gistbench.report.html import explorer, wording
@@ -32,7 +30,7 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
     low, high = middling["ci"]
     assert table_rows(page, 'class="ranking"')[1] == (
         f"2 middling too few users to tell 0.727 {low:.3f}–{high:.3f} "
-        "0.667 0.500 0.571 1.000 0.600 4"
+        "0.667 0.500 0.571 1.000 4 0.600"
     )
     # Four users allow no p below 2/16, and Holm's correction for three pairs triples it.
     assert table_rows(page, 'class="gaps')[0].startswith("1 strong +0.273 p = 0.375")
@@ -183,7 +181,7 @@ def test_a_store_with_several_boards(three, run, cli, report):
     page = Path("report.html").read_text(encoding="utf-8")
     assert "--board 1 log, 3 models" in words(page)
     assert "groundedness-specificity" not in saved_plots(page)
-    assert table_rows(page, 'class="ranking"')[0].endswith("1.000 0.800 n/a 4")
+    assert table_rows(page, 'class="ranking"')[0].endswith("0.889–0.889 1.000 0.800 4")
     assert data_of(page)["ranked_by"] == "ig_f1"
     assert data_of(report("--board", 1))["ranked_by"] == "score"
 
@@ -248,26 +246,3 @@ def test_each_users_unverified_interests_are_counted_by_reason(three, report):
 def test_bad_input_writes_nothing(three, cli, arguments, message):
     assert message in cli("report", "--results-db", "r.db", *arguments, exit_code=2).stderr
     assert not Path("report.html").exists()
-
-
-def test_a_metric_added_to_the_table_is_a_column_of_every_format(three, cli, report, monkeypatch):
-    monkeypatch.setattr(Scores, "half_recall", property(lambda own: own.recall / 2), raising=False)
-    monkeypatch.setitem(METRICS, "half", Metric("half_recall", "HalfR", "Half recall", "Half"))
-
-    def printed(output_format):
-        return cli("score", "--results-db", "r.db", "--format", output_format).stdout
-
-    # `middling` has an IG_R of 0.5 and a score of 0.727, which is the column before the new one.
-    assert json.loads(printed("json"))["boards"][0]["models"][1]["half"] == 0.25
-    assert list(csv.DictReader(printed("csv").splitlines()))[1]["half"] == "0.25"
-    for output_format in ("markdown", "latex"):
-        assert re.search(r"Score\W+HalfR.*0\.727\W+0\.250", printed(output_format), re.DOTALL)
-    assert "HalfR" in printed("terminal")
-    page = report()
-    assert table_rows(page, 'class="ranking"')[1].endswith("0.571 1.000 0.250 4")
-    assert data_of(page)["metrics"][-1] == {
-        "key": "half",
-        "heading": "HalfR",
-        "name": "Half recall",
-    }
-    assert data_of(page)["users"][0]["figures"][1][-1] == 0.25

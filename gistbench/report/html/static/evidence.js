@@ -124,7 +124,7 @@ function arithmetic(steps) {
   const row = ({ name, formula, working, value }) => {
     const result = el("span", { class: "number" }, value != null && el("b", {}, figure(value)));
     const title = inWords(name) ? `${inWords(name)} (${name})` : name;
-    const line = el("div", { class: "titled" }, el("span", {}, `${title} = ${working}`), result);
+    const line = el("div", { class: "titled" }, el("span", {}, working ? `${title} = ${working}` : title), result);
     return el("li", {}, line, el("small", {}, formula));
   };
   return el("ul", { class: "items" }, steps.map(row));

@@ -1,0 +1,55 @@
+"""What must be said wherever a board's scores appear. Every format shows this one list."""
+
+from dataclasses import replace
+
+from gistbench.records.oracle import MIN_ORACLE_MODELS
+from gistbench.scoring import BoardScores
+from gistbench.store.database import Database
+from gistbench.store.queries import users_with_hidden_citations
+from gistbench.text import listing, plural
+
+
+def with_doubts(db: Database, scores: BoardScores) -> BoardScores:
+    """The same scores, with all that the store records against them."""
+    saw_future = users_with_hidden_citations(db, scores.stored.id)
+    return replace(scores, saw_future=saw_future)
+
+
+def board_caveats(scores: BoardScores) -> list[str]:
+    """The caveats of the board's settings, its oracle, the choice of entries, and its runs."""
+    caveats = [*scores.stored.board.caveats, *_oracle_caveats(scores)]
+    if scores.only_labels is not None:
+        caveats.append(
+            "Limited to chosen entries or users (-m, --shared-users). The oracle is still that of "
+            "the whole board."
+        )
+    caveats += [
+        f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "
+        "so its held-out figures cannot be trusted."
+        for label, users in scores.saw_future.items()
+    ]
+    return [*caveats, *scores.doubts]
+
+
+def _oracle_caveats(scores: BoardScores) -> list[str]:
+    caveats, given = [], scores.given
+    if given and given.sizes_only:
+        caveats.append(
+            f"Recall uses only the sizes of the oracle {given.name}, and is capped at 1."
+        )
+    from_file = given.oracle.category_ids if given else {}
+    if any(
+        scores.models_finished[user] < MIN_ORACLE_MODELS
+        for user in scores.oracle
+        if user not in from_file
+    ):
+        caveats.append(
+            f"Small oracle: fewer than {MIN_ORACLE_MODELS} models feed it "
+            f"({listing(scores.contributors)}), which flatters their recall."
+        )
+    if empty := sum(not scores.oracle_size(user) for user in scores.oracle):
+        caveats.append(
+            f"Empty oracle for {empty:,} of {plural(len(scores.oracle), 'user')}: every model "
+            "scores 0 on them. Their histories may be too short for the evidence rule."
+        )
+    return caveats
