@@ -97,7 +97,8 @@ function sortingHeading(column, position) {
     changeList({ sort: column.key, order: reversed ?? "" });
     byId("user-table").querySelectorAll("button")[position].focus();
   };
-  const button = el("button", { type: "button", click }, column.heading());
+  const arrow = el("span", { class: "arrow", "aria-hidden": "true" });
+  const button = el("button", { type: "button", click }, column.heading(), arrow);
   return el("th", { scope: "col", class: column.value && "number", "aria-sort": order }, button);
 }
 
