@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gistbench.analysis.health import doubts
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.scoring import BoardScores
 from gistbench.store.database import Database
@@ -12,7 +13,7 @@ from gistbench.text import listing, plural
 def with_doubts(db: Database, scores: BoardScores) -> BoardScores:
     """The same scores, with all that the store records against them."""
     saw_future = users_with_hidden_citations(db, scores.stored.id)
-    return replace(scores, saw_future=saw_future)
+    return replace(scores, saw_future=saw_future, doubts=doubts(db, scores.stored))
 
 
 def board_caveats(scores: BoardScores) -> list[str]:

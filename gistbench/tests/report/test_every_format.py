@@ -13,7 +13,8 @@ from gistbench.metrics import METRICS, Metric, Scores
 from gistbench.records.scores import UserScore
 from gistbench.tests.report.pages import data_of, evidence_of, table_rows, words
 from gistbench.tests.report.test_held_out import CHESS, write_small_log
-from gistbench.tests.stores import predict
+from gistbench.tests.standin import error
+from gistbench.tests.stores import THREE, predict
 
 DB = ("--results-db", "r.db")
 TEXT_FORMATS = ("terminal", "markdown", "latex")
@@ -102,3 +103,11 @@ def assert_shown_everywhere(cli, report, caveat, model):
 def test_a_profile_that_saw_the_future_is_a_caveat_of_every_format(run, cli, report):
     run(*write_small_log(), *predict(CHESS | {"u0": {"Golf videos": ["secret0-2"]}}))
     assert_shown_everywhere(cli, report, "mine cites held-out objects for 1 user", "mine")
+
+
+def test_a_recorded_doubt_is_a_caveat_of_every_format(run, server, cli, report):
+    run(*THREE)
+    server.behave = lambda call: error(500, "down") if "clip 2." in call.work else None
+    run("-m", "weak-2", "--retries", 0, exit_code=3)
+    assert_shown_everywhere(cli, report, "Calls failed for 1 user of weak-2.", "weak")
+    assert "Calls failed for 1 user of weak-2." in words(report("--no-evidence"))
