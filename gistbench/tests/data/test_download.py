@@ -8,7 +8,7 @@ from pathlib import Path
 
 import datasets
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 from gistbench import official
 from gistbench.data import Dataset
@@ -29,7 +29,8 @@ def hub(monkeypatch, tmp_path):
     with Hub() as standin:
         template = standin.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", standin.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        for module in (constants, file_download):  # older versions keep a copy in the second
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / ".cache" / "hub"))
         monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / ".cache" / "datasets")
