@@ -229,13 +229,8 @@ class _Standing:
         return unfinished_users(self._db, self._stored)
 
     def _judges_served_names(self) -> set[str]:
-        judge = self._stored.board.judge
-        return {
-            name
-            for run in self._stored.runs
-            if has_results(self._db, run)
-            for name in run.details.observations.get(judge, {}).get("served_as", ())
-        }
+        runs = (run for run in self._stored.runs if has_results(self._db, run))
+        return {name for run in runs for name in run.details.served_as(self._stored.board.judge)}
 
 
 def _observations(run: Run) -> list[str]:

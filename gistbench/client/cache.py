@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,7 +28,7 @@ if sys.platform != "win32":
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+Stored = TypeVar("Stored", Reply, ServerQuirks)
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS replies (
@@ -261,12 +261,17 @@ class CallCache:
             for key in replies:
                 del self._unwritten[key]
 
-    def _parse(self, record: Callable[..., T], text: str) -> T | None:
+    def _parse(self, record: type[Stored], text: str) -> Stored | None:
         """A stored record, or None if it is damaged."""
+        unknown: set[str] = set()
         with suppress(ValueError, TypeError, AttributeError, RecursionError):
-            fields = json.loads(text)
-            if all(_is_sound(name, value) for name, value in fields.items()):
-                return record(**fields)
+            stored = json.loads(text)
+            stored.pop("least_cap", None)  # which released caches have, and nothing needs
+            unknown = stored.keys() - record.__dataclass_fields__.keys()
+            if not unknown and all(_is_sound(name, value) for name, value in stored.items()):
+                return record(**stored)
+        if unknown:
+            raise InputError(f"{self._name} was written by a newer gistbench. Upgrade gistbench.")
         if not self._has_warned:
             self._has_warned = True
             log.warning("%s has damaged entries. Their calls are made again.", self._name)

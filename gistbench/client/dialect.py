@@ -34,12 +34,11 @@ class ServerQuirks:
     """What a server has shown so far. The call cache stores it under these field names.
 
     `dropped` and `accepted` hold names of `CHANGES`: those that are needed, and those that are
-    known not to be. A name that ends in `:stage` is for that stage alone. `least_cap` is for every
-    stage, and the other two caps are by stage. `adaptations` says it all in words.
+    known not to be. A name that ends in `:stage` is for that stage alone. The caps are by stage.
+    `adaptations` says it all in words.
     """
 
     cap_parameter: str = "max_tokens"  # the only one that Ollama and DeepSeek obey
-    least_cap: int = 0
     dropped: list[str] = field(default_factory=list)
     schema_works: bool = False
     adaptations: list[str] = field(default_factory=list)
@@ -90,7 +89,7 @@ class Dialect:
         changes = {c for c in CHANGES if c in quirks.dropped or f"{c}:{stage}" in quirks.dropped}
         if quirks.cap_parameter != "max_tokens":
             changes.add("cap_parameter")
-        cap = max(request.default_max_tokens, quirks.least_cap, quirks.raised_caps.get(stage, 0))
+        cap = max(request.default_max_tokens, quirks.raised_caps.get(stage, 0))
         cap = min(cap, quirks.lowered_caps.get(stage, cap))
         chosen = None if "cap" in quirks.dropped else cap
         return Form(self.sampling.max_tokens or chosen, frozenset(changes))

@@ -157,16 +157,8 @@ class Engine:
         Replies are `cached` beyond this run only where `model` really identifies the model.
         """
         threads = self.settings.limits.concurrency or 1
-        limits = Limits(concurrency=threads, retries=0)
-        caller = Caller(
-            model,
-            "your client",
-            link=ClientLink(client, threads),
-            dialect=Dialect(model, sampling, None),
-            limiter=self._limiter([""], limits),
-            meter=self.meter,
-            price=self.settings.price(model, None),
-        )
+        limiter = self._limiter([""], Limits(concurrency=threads, retries=0))
+        caller = self._caller(model, "your client", sampling, ClientLink(client, threads), limiter)
         return self._chat(client, caller, self._cache(self._cache_path if cached else None))
 
     def host(self, model: str, sampling: Sampling, make_link: Callable[[], Link]) -> CachedChat:
@@ -174,16 +166,9 @@ class Engine:
         for owner, chat in self._chats:
             if (owner, chat.sampling) == (model, sampling):
                 return chat
-        limits = Limits(concurrency=self.settings.limits.concurrency or _LOCAL_SLOTS, retries=0)
-        caller = Caller(
-            model,
-            "this machine",
-            link=make_link(),
-            dialect=Dialect(model, sampling, None),
-            limiter=self._limiter([model], limits),
-            meter=self.meter,
-            price=self.settings.price(model, None),
-        )
+        slots = self.settings.limits.concurrency or _LOCAL_SLOTS
+        limiter = self._limiter([model], Limits(concurrency=slots, retries=0))
+        caller = self._caller(model, "this machine", sampling, make_link(), limiter)
         return self._chat(model, caller, self._cache(self._cache_path))
 
     def observations(self) -> Observations:
@@ -200,6 +185,15 @@ class Engine:
             notes["suspected_truncations"] += caller.suspected_truncations
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
+
+    def _caller(
+        self, model: str, where: str, sampling: Sampling, link: Link, limiter: Limiter
+    ) -> Caller:
+        """The caller of a model that has no address."""
+        dialect, price = Dialect(model, sampling, None), self.settings.price(model, None)
+        return Caller(
+            model, where, link=link, dialect=dialect, limiter=limiter, meter=self.meter, price=price
+        )
 
     def _link(self, address: Address, dialect: Dialect, limiter: Limiter, timeout: float) -> Link:
         from gistbench.client.http import HttpLink, SdkClient

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
+from gistbench.serialising import json_shape
 
+
+@json_shape(add=["cost"])
 @dataclass(frozen=True)
 class Usage:
     """A sum over calls. `unmetered` calls reported no tokens, and `unpriced` ones have no cost.

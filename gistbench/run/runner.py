@@ -156,7 +156,7 @@ class Runner:
             name
             for other in runs.list_runs(db)
             if other.board_id == self.board_id
-            for name in other.details.observations.get(plan.board.judge, {}).get("served_as", ())
+            for name in other.details.served_as(plan.board.judge)
         }
         answered = [one for one in plan.labels if has_answered(db, self.board_id, one, REFUSED)]
         self._refusals = Refusals([] if run.settings.engine.fresh else answered)
@@ -345,8 +345,7 @@ class Runner:
     def _warn_if_judge_changed(self) -> None:
         """Warn, once, if the judge's server names another model than it did in earlier runs."""
         judge, earlier = self._run.plan.board.judge, self._judge_was_served_as
-        now = self._details.observations.get(judge, {}).get("served_as", ())
-        if earlier and (new := sorted(set(now) - earlier)):
+        if earlier and (new := sorted(self._details.served_as(judge) - earlier)):
             message = (
                 f"The judge {judge} is now served as {', '.join(new)}, but was "
                 f"{', '.join(sorted(earlier))}. If it has changed, this board's models are no "

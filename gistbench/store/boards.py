@@ -9,11 +9,15 @@ from gistbench.records.board import NO_JUDGE, Board, Entry
 from gistbench.records.engagement import Item
 from gistbench.records.oracle import GivenOracle
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.serialising import json_shape
 from gistbench.store.database import Database
 from gistbench.store.runs import Run, RunDetails, list_runs
 from gistbench.text import listing, suggestion
 
 
+@json_shape(
+    only=["id", "dataset", "board.signature", "labels"], rename={"id": "board", "labels": "models"}
+)
 @dataclass(frozen=True)
 class StoredBoard:
     """A board, with its runs (oldest first) and its entries that have results (by label)."""
@@ -28,6 +32,10 @@ class StoredBoard:
     def dataset(self) -> str:
         """The name under which its data was last run."""
         return self.runs[-1].details.dataset
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.entries)
 
     def has(self, model: str) -> bool:
         """Whether some entry has this label, or is of this model."""

@@ -153,24 +153,41 @@ class Database:
                 finish(self.connection)
 
     def _version(self, create: bool) -> int:
-        """How many migrations the file has had. Refuses any file that is not ours to change."""
-        tables = {name for (name,) in self.rows("SELECT name FROM sqlite_master")}
-        if create and not tables and (self.in_memory or self.path.stat().st_size != 1):
-            return 0  # SQLite takes a file of one byte for an empty one
-        if self.value("PRAGMA application_id") != APPLICATION_ID:
-            if "ig_results" in tables:
-                raise InputError(
-                    f"{self.path} is a store of the reference implementation. Copy its results "
-                    f"into a new store with `gistbench import {self.path} --results-db NEW.db`."
-                )
-            raise InputError(f"{self.path} is not a gistbench store. Give another --results-db.")
-        version: int = self.value("PRAGMA user_version")
-        if version > len(MIGRATIONS):
+        with self._explaining():
+            is_new = create and not table_names(self.connection)
+            if is_new and (self.in_memory or self.path.stat().st_size != 1):
+                return 0  # SQLite takes a file of one byte for an empty one
+            return store_version(self.connection, self.path)
+
+
+def table_names(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+
+
+def is_store(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
+
+
+def store_version(connection: sqlite3.Connection, path: Path) -> int:
+    """How many migrations the store has had. Refuses any other file, and a newer store."""
+    if not is_store(connection):
+        if "ig_results" in table_names(connection):
             raise InputError(
-                f"{self.path} was written by a newer gistbench (store version {version}; this one "
-                f"reads up to {len(MIGRATIONS)}). It was left as it is. Upgrade gistbench."
+                f"{path} is a store of the reference implementation. Copy its results into a new "
+                f"store with `gistbench import {path} --results-db NEW.db`."
             )
-        return version
+        raise not_a_store(path)
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise InputError(
+            f"{path} was written by a newer gistbench (store version {version}; this one reads up "
+            f"to {len(MIGRATIONS)}). It was left as it is. Upgrade gistbench."
+        )
+    return version
+
+
+def not_a_store(path: Path) -> InputError:
+    return InputError(f"{path} is not a gistbench store. Check the path.")
 
 
 def existing_store(path: StrPath) -> AbstractContextManager[Database | None]:

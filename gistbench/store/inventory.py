@@ -1,13 +1,13 @@
 """What a store holds: its boards, their entries and runs, and what was spent on them."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from gistbench.records.contamination import Exposure
 from gistbench.records.usage import Usage, total
+from gistbench.serialising import json_shape
 from gistbench.store.contamination import list_exposures
 from gistbench.store.database import Database
-from gistbench.store.runs import RunDetails
+from gistbench.store.runs import list_runs
 
 REMOVED = "removed:"
 """What a removed board's signature starts with, and the uids of its runs."""
@@ -33,6 +33,7 @@ class ListedRun:
     spent: Usage
 
 
+@json_shape(add=["spent"], rename={"id": "board"})
 @dataclass(frozen=True)
 class ListedBoard:
     """A board, even one without results. Its runs are oldest first."""
@@ -47,17 +48,11 @@ class ListedBoard:
     def spent(self) -> Usage:
         return total(run.spent for run in self.runs)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "board": self.id,
-            "dataset": self.dataset,
-            "signature": self.signature,
-            "entries": [asdict(entry) for entry in self.entries],
-            "runs": [{**asdict(run), "spent": _usage_json(run.spent)} for run in self.runs],
-            "spent": _usage_json(self.spent),
-        }
 
-
+@json_shape(
+    only=["boards", "exposures", "spent_on_removed", "spent"],
+    rename={"exposures": "contamination", "spent_on_removed": "spent_on_removed_boards"},
+)
 @dataclass(frozen=True)
 class Inventory:
     """A store's boards, what had been spent on removed ones, and its contamination findings."""
@@ -69,14 +64,6 @@ class Inventory:
     @property
     def spent(self) -> Usage:
         return total(board.spent for board in self.boards) + self.spent_on_removed
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "boards": [board.to_json() for board in self.boards],
-            "contamination": [exposure.to_json() for exposure in self.exposures],
-            "spent_on_removed_boards": _usage_json(self.spent_on_removed),
-            "spent": _usage_json(self.spent),
-        }
 
 
 def take_inventory(db: Database) -> Inventory:
@@ -103,20 +90,14 @@ def _board(db: Database, board_id: int, signature: str) -> ListedBoard:
         WHERE entries.board_id = ? GROUP BY entries.id ORDER BY entries.id
     """
     entries = [ListedEntry(*row) for row in db.rows(query, board_id)]
-    dataset, runs = "", []
-    query = "SELECT id, started, status, details FROM runs WHERE board_id = ? ORDER BY started, id"
-    for run_id, started, status, text in db.rows(query, board_id):
-        details = RunDetails.from_json(text)
-        dataset = details.dataset
-        runs.append(ListedRun(run_id, started, status, details.entries, _spent(db, run_id)))
-    return ListedBoard(board_id, dataset, signature, entries, runs)
+    own = [run for run in list_runs(db, even_failed=True) if run.board_id == board_id]
+    runs = [
+        ListedRun(run.id, run.started, run.status, run.details.entries, _spent(db, run.id))
+        for run in own
+    ]
+    return ListedBoard(board_id, own[-1].details.dataset if own else "", signature, entries, runs)
 
 
 def _spent(db: Database, run_id: int) -> Usage:
     rows = db.rows("SELECT * FROM spending WHERE run_id = ?", run_id)
     return total(Usage(*usage) for _run_id, _stage, _model, *usage in rows)
-
-
-def _usage_json(usage: Usage) -> dict[str, Any]:
-    """`dollars` sums the calls that have a price. `cost` is null unless all do."""
-    return {**asdict(usage), "cost": usage.cost}

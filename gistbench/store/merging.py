@@ -4,15 +4,15 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import shown
 from gistbench.files.database import explaining
+from gistbench.serialising import json_shape
 from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.copying import CATEGORY, ORACLE, ORIGIN, RESULT, Copied, copy_store
 from gistbench.store.database import Database, existing_store
@@ -69,6 +69,7 @@ def shard_gaps(stored: StoredBoard) -> list[ShardGap]:
     return gaps
 
 
+@json_shape(rename={"gaps": "missing_shards"})
 @dataclass(frozen=True)
 class Merged:
     """The outcome of a merge: each input's counts, and the store's boards and missing shards."""
@@ -76,24 +77,6 @@ class Merged:
     inputs: list[Copied]
     boards: list[StoredBoard]
     gaps: list[ShardGap]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "inputs": [
-                {**vars(copied), "conflicts": [conflict._asdict() for conflict in copied.conflicts]}
-                for copied in self.inputs
-            ],
-            "boards": [
-                {
-                    "board": stored.id,
-                    "dataset": stored.dataset,
-                    "signature": stored.board.signature,
-                    "models": list(stored.entries),
-                }
-                for stored in self.boards
-            ],
-            "missing_shards": [asdict(gap) for gap in self.gaps],
-        }
 
 
 def other_stores(names: Iterable[str], target: str) -> dict[str, Path]:

@@ -18,7 +18,7 @@ class Origin(NamedTuple):
 
     from_file: bool
     object_name: str
-    served_as: frozenset[str]
+    served_as: set[str]
     url: str | None
 
 
@@ -35,9 +35,8 @@ def entry_origins(
     origins = []
     for from_file, text in db.rows(query, board_id, entry.label, stored_time(since)):
         run = RunDetails.from_json(text)
-        served_as = frozenset(run.observations.get(entry.model, {}).get("served_as", ()))
         url = run.model_urls.get(entry.label, run.model_url)
-        origins.append(Origin(bool(from_file), run.object_name, served_as, url))
+        origins.append(Origin(bool(from_file), run.object_name, run.served_as(entry.model), url))
     return origins
 
 

@@ -12,7 +12,8 @@ from gistbench.files.cells import MISSING, unescape_cell
 from gistbench.files.columns import Request, empty_file
 from gistbench.files.tables import stream_tables
 from gistbench.records.evidence import Specificity
-from gistbench.store.read_only import is_database, is_store, read_only, table_names
+from gistbench.store.database import is_store, table_names
+from gistbench.store.read_only import is_database, read_only
 from gistbench.text import listing
 
 METRICS_FILE, MAP_FILE = "metrics.csv", "taxonomy.csv"

@@ -46,6 +46,10 @@ class RunDetails:
     options: dict[str, Any] = field(default_factory=dict)
     set_oracle: bool = False
 
+    def served_as(self, model: str) -> set[str]:
+        """The names that the model's server gave it."""
+        return set(self.observations.get(model, {}).get("served_as", ()))
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

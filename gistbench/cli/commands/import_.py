@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import (
     json_option,
@@ -62,6 +63,6 @@ def command(
         keep_first=keep_first,
     )
     if as_json:
-        show_json(merged.to_json())
+        show_json(serialising.as_json(merged))
     else:
         show(merged_text(merged, results_db))

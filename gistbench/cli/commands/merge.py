@@ -4,6 +4,7 @@ import logging
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import json_option, keep_first_option, results_db_option
 from gistbench.cli.terminal import show, show_json
@@ -27,7 +28,7 @@ def command(stores: tuple[str, ...], results_db: str, keep_first: bool, as_json:
 
     merged = merge_stores(other_stores(stores, results_db), results_db, keep_first=keep_first)
     if as_json:
-        show_json(merged.to_json())
+        show_json(serialising.as_json(merged))
     else:
         show(merged_text(merged, results_db))
     for warning in gap_warnings(merged.gaps):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.data_options import layout_options
 from gistbench.cli.help import Command, Group, option
 from gistbench.cli.options import (
@@ -47,7 +48,7 @@ def list_(results_db: str, as_json: bool) -> None:
     with Database(results_db) as db:
         inventory = take_inventory(db)
     if as_json:
-        show_json(inventory.to_json())
+        show_json(serialising.as_json(inventory))
     else:
         show(tables_terminal(inventory_tables(inventory)))
 

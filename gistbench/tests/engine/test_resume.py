@@ -211,6 +211,15 @@ def test_a_damaged_reply_is_asked_again(run, server, damaged):
     assert len(server.stages("extract")) == 2
 
 
+def test_a_cache_of_a_newer_gistbench_says_to_upgrade_and_buys_nothing(run, server):
+    run("-m", "strong", "-n", 1)
+    query("UPDATE replies SET reply = json_set(reply, '$.mood', 1)", store="r.db.cache")
+    server.calls.clear()
+    said = run("-m", "strong", "-n", 1, "--judge", "other", exit_code=2).stderr
+    assert "Upgrade gistbench" in said
+    assert not server.calls
+
+
 def test_damaged_pages_in_the_cache_are_named(run):
     run("-m", "strong", "-n", 1)
     cache = Path("r.db.cache")

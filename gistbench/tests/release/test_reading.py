@@ -1,10 +1,16 @@
 """Files that a release wrote open whole, with the figures that it gave."""
 
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
+from gistbench.client.cache import CallCache
+from gistbench.client.dialect import Dialect
+from gistbench.records.board import Sampling
 from gistbench.tests.release import reading, version1
-from gistbench.tests.release.recordings import copy_fixtures, differences, replay
-from gistbench.tests.release.session import STORE, printed
+from gistbench.tests.release.recordings import FIXTURES, copy_fixtures, differences, replay
+from gistbench.tests.release.session import STORE, printed, query
 
 CASES = [
     *((scenario, 1, "version1") for scenario in version1.SCENARIOS),
@@ -27,6 +33,17 @@ def test_a_merged_store_has_every_figure_of_the_released_one():
     copy_fixtures(4)
     printed("merge", "results.db", "--results-db", "merged.db")
     assert printed("score", "--results-db", "merged.db") == printed("score", *STORE)
+
+
+@pytest.mark.parametrize("version", FIXTURES)
+def test_every_record_of_a_released_call_cache_can_be_read(version):
+    copy_fixtures(version)
+    keys = query("results.db.cache", "SELECT key FROM replies")
+    dialect = Dialect("picky", Sampling(), "127.0.0.1")
+    with closing(CallCache(Path("results.db.cache"))) as cache:
+        assert keys and all(map(cache.get, keys))
+        cache.load_quirks(dialect)
+    assert "temperature" in dialect.quirks.dropped
 
 
 @pytest.mark.parametrize(

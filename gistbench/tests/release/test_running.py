@@ -76,5 +76,6 @@ def test_records_are_still_written_with_the_releases_field_names():
         version4.write_files(server)
     written = version4.stored_fields()
     written["RunDetails"].append("warnings")  # which migration 5 has moved to `events`
+    written["Lessons"].append("least_cap")  # which is dropped when it is read
     for record, fields in recorded("running/stored_fields").items():
         assert set(fields) <= set(written[record]), record

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib.util
-import logging
 import os
 import signal
 import subprocess
@@ -16,7 +15,7 @@ from gistbench.embeddings import minilm
 from gistbench.errors import DownloadError
 from gistbench.run.cluster import Worker
 from gistbench.tests.standin import write_log
-from gistbench.tests.stores import THREE, evidence, query
+from gistbench.tests.stores import THREE, events, evidence, query
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux"
@@ -58,6 +57,7 @@ def test_a_budget_then_a_killed_worker_then_the_results_of_a_plain_run(start, se
     stderr = process.communicate()[1]
     assert process.returncode == 0, stderr
     assert "A Ray worker was lost" in stderr
+    assert events() == [("worker_lost", None, None)]
     assert (evidence(), len(server.calls)) == plain  # not one call was made twice
     assert server.most_in_flight == 3
     tokens = "SELECT SUM(input_tokens) FROM usage"
@@ -93,7 +93,6 @@ def test_usage_statistics_are_off_at_any_address(run, monkeypatch, address):
 @pytest.mark.minilm
 def test_a_worker_embeds_on_one_thread(monkeypatch):
     monkeypatch.setattr(minilm.Network, "threads", 0)
-    monkeypatch.setattr(logging.getLogger("gistbench"), "handlers", [])
     plan = SimpleNamespace(visible=None, build_pipeline=lambda _: minilm._network.__wrapped__())
     if isinstance(error := asyncio.run((worker := Worker()).start(plan)), DownloadError):
         pytest.skip(str(error))
