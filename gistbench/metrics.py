@@ -85,6 +85,7 @@ METRICS = {
         field="taste_auc",
         heading="Taste AUC",
         name="Taste AUC",
+        short_name="Taste",
         meaning="How much more the profile covers of what a user went on to like than of what they "
         "passed over. It is the test of understanding, and 0.5 is chance.",
         formula="0.5 + (c(liked) - c(passed over)) / 2",
@@ -95,6 +96,7 @@ METRICS = {
         field="identity_auc",
         heading="Identity AUC",
         name="Identity AUC",
+        short_name="Identity",
         meaning="The same against what other users liked, so it also rewards mere exposure.",
         formula="0.5 + (c(liked) - c(others')) / 2",
         held_out=True,

@@ -115,7 +115,8 @@ def evidence_metrics(scores: BoardScores) -> dict[str, Metric]:
 
 def ranking_table(leaderboard: Leaderboard) -> Table:
     scores, rows = leaderboard.scores, leaderboard.rows
-    metrics = dict.fromkeys([*evidence_metrics(scores), scores.metric])
+    # The metric that ranks comes last, beside its interval.
+    metrics = [*(key for key in evidence_metrics(scores) if key != scores.metric), scores.metric]
     columns = [_RANK, _MODEL, *(_figure_column(leaderboard, key) for key in metrics)]
     columns += _test_columns(leaderboard, scores.metric)
     if any(row.citation_quality is not None for row in rows):
@@ -196,9 +197,11 @@ def _test_columns(leaderboard: Leaderboard, key: str) -> list[Column[Row]]:
         tested = [ranks[other] for other, pair in pairs.items() if not pair.too_few_users]
         return Ties(tested, too_few_users=len(tested) < len(pairs))
 
+    metric = METRICS[key]
+    whose = f"n, {(metric.short_name or metric.name).lower()}" if metric.tested else ""
     return [
         Column("95% CI", ci, interval, kind="interval", metric=key),
-        replace(_USERS, value=users),
+        replace(_USERS, value=users, detail=whose or "n", short_name=whose),
         Column("Ties", ties, _ties_cell, kind="ties", metric=key),
     ]
 

@@ -70,6 +70,18 @@ def test_a_long_name_folds_and_the_ranking_stays_one_table_at_80_columns():
     assert lines[4].split()[:3] == ["1", "meta-llama/", "1.000"]
 
 
+def test_a_table_that_is_too_wide_is_shown_in_halves_with_its_keys():
+    board_with(LONG)
+    headings = [" ".join(line.split()) for line in on_screen(60).splitlines() if "Model" in line]
+    assert headings[:2] == ["# Model IG_P IG_R IG_F1 IS", "# Model Score 95% CI n Ties"]
+
+
+def test_the_metric_that_ranks_stands_beside_its_interval(cli):
+    board_with("a")
+    headings = printed(cli, "terminal", "score", "--metric", "ig_recall").splitlines()[2]
+    assert " ".join(headings.split()) == "# Model IG_P IG_F1 IS Score IG_R 95% CI n Ties"
+
+
 def test_a_piped_table_has_no_trailing_spaces(cli):
     board_with("a")
     lines = printed(cli, "terminal").splitlines()
