@@ -46,6 +46,11 @@ def label_parts(label: str) -> list[str]:
     return re.split(r"(?<=[:/,])|(?=\[)", label)
 
 
+def command_parts(note: str) -> list[str]:
+    """A note, split so that every second part is a command. Other backticks may be a label's."""
+    return re.split(r"`((?:run|audit) [\w. -]+)`", note)
+
+
 def in_words(names: Sequence[str]) -> str:
     """Join names as in a sentence: `a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -11,6 +11,7 @@ import pytest
 from gistbench.profilers.controls import CONTROLS
 from gistbench.records.board import Board
 from gistbench.report.html import explorer, wording
+from gistbench.tests.analysis.boards import good, scoring, write_board
 from gistbench.tests.report.pages import (
     data_of,
     everything_in,
@@ -192,6 +193,13 @@ def test_a_board_that_nobody_is_scored_on_still_shows_its_evidence(run, report):
     assert "Need 3 models to build oracle, have 1. Run 2 more." in page
     assert saved_plots(page) == {}
     assert len(evidence_of(page)) == 4
+
+
+def test_backticks_mark_our_commands_and_stay_text_in_a_label(report):
+    write_board({**{name: scoring(0.5) for name in "abc"}, "`late`": {"v": [good(1)]}})
+    page = report()
+    assert "No scored user yet: `late`." in page
+    assert "<code>run --holdout 0.2</code>" in page
 
 
 def paragraph_of(page):
