@@ -40,7 +40,7 @@ _DOUBTS = {
     Kind.NAME_TOO_LONG: "Names that were too long for the judge count as not verified{}.",
     Kind.MIXED_MODELS: "A model was served under two names, so results may mix two models{}.",
     Kind.BASELINE_CANNOT_READ: "The log is in another script, and baselines read only English{}.",
-    Kind.SELF_JUDGED: "The judge judged its own answers{}, and self-preference may flatter it.",
+    Kind.SELF_JUDGED: "Self-preference may raise the scores{}: the judge judged its own answers.",
     Kind.JUDGE_CHANGED: "The judge was served under several names, so its verdicts may differ.",
     Kind.JUDGE_CANNOT_READ: "An embedded judge that reads English met text in another script.",
     Kind.FAILED_EXAM: "The judge or the mapper did not pass the exam, so verdicts may be poor.",

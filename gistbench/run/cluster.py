@@ -183,9 +183,8 @@ class Cluster:
                         task.add_done_callback(self._remote_calls.discard)
             except self._lost as error:
                 self._users_on.pop(worker, None)
-                warn(
-                    Event(Kind.WORKER_LOST, "A Ray worker was lost. Its users will be done again.")
-                )
+                message = "A Ray worker was lost. Its users will be done again."
+                warn(Event(Kind.WORKER_LOST, message))
                 cause = str(error).strip().splitlines()[-1]
         raise IncompleteError(
             f"Ray's workers die as they start ({cause}). Install this version of gistbench on "

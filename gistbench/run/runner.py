@@ -73,7 +73,7 @@ async def execute_all(
     """Execute runs in turn, with one engine: one budget, call cache and progress display.
 
     Every model is found before a store that is given by its path is made, and before any call.
-    `before_first_user` is then given the first run's pipeline.
+    `before_first_user` is then given the first run's pipeline, and its events go to every run.
     """
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
     parts = [Progress("user", total=len(run.user_ids)) for run in prepared]
@@ -100,7 +100,11 @@ async def execute_all(
             runner = Runner(run, store, engine, progress, spent_before, own)
             with runner.recording():
                 if before_first_user and not outcomes:
-                    await before_first_user(pipeline)
+                    of_all_runs: list[Event] = []
+                    with collecting(of_all_runs):
+                        await before_first_user(pipeline)
+                    for own_events in events:
+                        own_events += of_all_runs
                 await runner.evaluate_all(pipeline)
             outcomes.append(RunOutcome(runner.board_id, progress, runner.why_incomplete()))
             spent_before = engine.meter.spent.copy()

@@ -48,9 +48,8 @@ def move_warnings(connection: sqlite3.Connection) -> None:
                         "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?)",
                         (run_id, one.kind.value, one.entry, one.user_id, one.message),
                     )
-        connection.execute(
-            "UPDATE runs SET details = ? WHERE id = ?", (json.dumps(details), run_id)
-        )
+        statement = "UPDATE runs SET details = ? WHERE id = ?"
+        connection.execute(statement, (json.dumps(details), run_id))
 
 
 def _events(warning: str, models: Mapping[str, str]) -> list[Event]:
