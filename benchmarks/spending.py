@@ -9,10 +9,11 @@ from statistics import fmean
 from benchmarks.endpoint import simulated_endpoint
 from benchmarks.official_shape import generate
 from gistbench.data import Dataset
+from gistbench.options.runs import RunOptions
 from gistbench.records.usage import total
 from gistbench.run.prepare import prepare_run
 from gistbench.run.runner import execute
-from gistbench.run.settings import RunSettings
+from gistbench.run.settings import run_settings
 from gistbench.scoring import load_profiles, score_profiles
 from gistbench.store.boards import find_board
 from gistbench.store.database import IN_MEMORY, Database
@@ -25,8 +26,8 @@ OPTIONS = {"default": {}, "--is-sample 10": {"is_sample": 10}, "--holdout 0.2": 
 
 def measure(dataset: Dataset, url: str, options: dict[str, float]) -> tuple[float, float, float]:
     """The calls and tokens of a user, and the mean score against the model's own oracle."""
-    settings = RunSettings.from_options(
-        ["model"], judge="judge", base_url=[url], concurrency=64, **options
+    settings = run_settings(
+        ["model"], RunOptions(judge="judge", base_url=url, concurrency=64, **options)
     )
     with Database(IN_MEMORY, create=True) as db:
         outcome = asyncio.run(execute(prepare_run(settings, dataset, db), db))

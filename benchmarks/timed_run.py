@@ -12,10 +12,11 @@ from typing import NamedTuple
 import gistbench.client.http  # noqa: F401  (so that no run is charged for importing the SDK)
 from gistbench.client.meter import BudgetError
 from gistbench.data import Dataset
+from gistbench.options.runs import RunOptions
 from gistbench.records.usage import Usage, total
 from gistbench.run.prepare import prepare_run
 from gistbench.run.runner import execute
-from gistbench.run.settings import RunSettings
+from gistbench.run.settings import run_settings
 from gistbench.store.database import Database
 from gistbench.store.runs import board_spending
 
@@ -36,7 +37,7 @@ def timed_run(
     store: Path | None = None,
 ) -> Timing:
     options = {"base_url": urls, "concurrency": concurrency, "max_calls": max_calls}
-    settings = RunSettings.from_options(["model"], judge="judge", price=["1,1"], **options)
+    settings = run_settings(["model"], RunOptions(judge="judge", price="1,1", **options))
     run = prepare_run(settings, dataset, None)
     with tempfile.TemporaryDirectory() as folder:
         store = store or Path(folder) / "results.db"

@@ -13,6 +13,8 @@ from gistbench.data.dataset import named_frame
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import StrPath
 from gistbench.judges.registry import MINILM
+from gistbench.options.calls import EngineOptions
+from gistbench.options.runs import ModelOptions
 from gistbench.records.board import SELF_JUDGE, is_llm
 from gistbench.records.oracle import NO_ORACLE, Oracle
 from gistbench.records.scores import UserScore
@@ -20,7 +22,7 @@ from gistbench.records.taxonomy import Taxonomy
 from gistbench.run.connections import ClientConnection, Connection, Endpoint
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.runner import execute
-from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings, engine_settings
+from gistbench.run.settings import JudgeSettings, RunSettings, engine_settings, model_settings
 from gistbench.scoring import score_board
 from gistbench.store.boards import stored_board
 from gistbench.store.database import IN_MEMORY, Database
@@ -76,18 +78,16 @@ def run_benchmark(
     """
     name, connection = name_and_connection(client, model_name)
     settings = RunSettings(
-        models=[ModelSettings(name, connection, entry={"chunk_size": chunk_size})],
+        models=[model_settings(name, ModelOptions(chunk_size=chunk_size), connection)],
         judge=_judge(client, judge_client, judge_name),
         mapper=None if taxonomy_client is None else _judge(client, taxonomy_client, ""),
-        board={
-            "test_set_size": test_set_size,
-            "max_backing": max_backing,
-            "pool_size": pool_size,
-            "seed": seed,
-            "holdout": holdout,
-            "is_sample": is_sample,
-        },
-        engine=engine_settings({"concurrency": concurrency, "fresh": fresh}),
+        engine=engine_settings(EngineOptions(concurrency=concurrency, fresh=fresh)),
+        test_set_size=test_set_size,
+        max_backing=max_backing,
+        pool_size=pool_size,
+        seed=seed,
+        holdout=holdout,
+        is_sample=is_sample,
         protocol=protocol,
         user_ids=list(dict.fromkeys(map(str, user_ids))),
         oracle=NO_ORACLE if oracle is None else oracle,

@@ -16,7 +16,6 @@ from tqdm import tqdm
 
 from gistbench.api.benchmark import name_and_connection
 from gistbench.api.results import Results
-from gistbench.cli.named_options import read_options
 from gistbench.client import LLMClient
 from gistbench.client.meter import Meter
 from gistbench.client.tasks import run_sync
@@ -24,16 +23,26 @@ from gistbench.data import Dataset, Layout
 from gistbench.download import open_dataset
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import StrPath, id_text, shown
+from gistbench.options.base import given_in
+from gistbench.options.runs import ModelOptions, RunOptions
 from gistbench.profilers.predictions import PredictionsProfiler, checked_interests
-from gistbench.records.board import is_llm
+from gistbench.records.board import Sampling, is_llm
 from gistbench.records.evidence import Interest
-from gistbench.records.oracle import Oracle
-from gistbench.records.taxonomy import Taxonomy
+from gistbench.run.connections import Endpoint
 from gistbench.run.jobs import Progress
 from gistbench.run.prepare import prepare_run
 from gistbench.run.reproduction import data_options
 from gistbench.run.runner import execute
-from gistbench.run.settings import JudgeSettings, ModelSettings, Options, RunSettings, take_fields
+from gistbench.run.settings import (
+    JudgeSettings,
+    ModelSettings,
+    Profiles,
+    RunSettings,
+    model_endpoint,
+    model_settings,
+    run_settings,
+    sampling_of,
+)
 from gistbench.store.boards import stored_board
 from gistbench.store.database import IN_MEMORY, Database, existing_store
 
@@ -42,7 +51,6 @@ log = logging.getLogger(__name__)
 ProfileFunction = Callable[[pd.DataFrame], Any]
 Model = ProfileFunction | LLMClient | Mapping[Any, Any] | StrPath
 
-_OBJECTS = {"oracle": Oracle, "taxonomy": Taxonomy, "judge": LLMClient, "mapper": LLMClient}
 _PROFILE_FILES = (".jsonl", ".json", ".ndjson", ".gz")
 _REFRESH_SECONDS = 0.25
 
@@ -71,19 +79,20 @@ def evaluate(
         raise InputError('Give the models by label, as in {"keywords": "baseline:keywords"}.')
     if misplaced := sorted({"label", "predictions"} & options.keys()):
         raise InputError(f"evaluate takes no {misplaced[0]}: give it in the models, by label.")
-    objects = {
-        name: options.pop(name)
-        for name, kind in _OBJECTS.items()
-        if isinstance(options.get(name), kind)
+    clients = {
+        role: options.pop(role)
+        for role in ("judge", "mapper")
+        if isinstance(options.get(role), LLMClient)
     }
-    options = read_options(options, "evaluate")
-    layout = Layout(**take_fields(options, Layout))
-    settings = _settings(models, options, objects)
+    with given_in("evaluate"):
+        checked = RunOptions(**options)
+    layout = Layout.of(checked)
+    settings = _settings(models, checked, clients)
     if isinstance(data, pd.DataFrame):
         dataset = Dataset.from_frame(data, "dataframe", layout=layout)
     else:
         dataset = open_dataset(os.fspath(data), layout)
-        settings = replace(settings, data=data_options(os.fspath(data), layout))
+        settings = RunSettings.of(settings, data=data_options(os.fspath(data), layout))
 
     with existing_store(results_db) if results_db else nullcontext() as earlier:
         run = prepare_run(settings, dataset, earlier)
@@ -99,50 +108,45 @@ def evaluate(
     return Results(db, stored)
 
 
-def _settings(models: Mapping[str, Model], options: Options, objects: Options) -> RunSettings:
-    """`objects` are the options that were given as objects, and not by a name or a path."""
-    repeats = options.pop("repeats", 1)
-    settings = RunSettings.from_options([""], **options)
-    [shared] = settings.models
-    for role in ("judge", "mapper"):
-        if role in objects:
-            name, connection = name_and_connection(objects[role], "")
-            sampling = settings.judge.sampling if role == "judge" else JudgeSettings().sampling
-            objects[role] = JudgeSettings(name, sampling, connection)
-    each = (_model(str(label), model, shared) for label, model in models.items())
-    return replace(
-        settings, models=[one for own in each for one in own.repeated(repeats)], **objects
-    )
+def _settings(
+    models: Mapping[str, Model], options: RunOptions, clients: Mapping[str, LLMClient]
+) -> RunSettings:
+    """`clients` has the judge and the mapper, where they were given as objects and not by name."""
+    judges = {}
+    for role, client in clients.items():
+        name, connection = name_and_connection(client, "")
+        sampling = sampling_of(options.judge_sampling) if role == "judge" else Sampling()
+        judges[role] = JudgeSettings(name, sampling, connection)
+    endpoint = model_endpoint(options)
+    each = (_model(str(label), model, options, endpoint) for label, model in models.items())
+    repeated = [one for own in each for one in own.repeated(options.repeats)]
+    return run_settings([], options, models=repeated, **judges)
 
 
-def _model(label: str, model: Model, shared: ModelSettings) -> ModelSettings:
+def _model(label: str, model: Model, shared: ModelOptions, endpoint: Endpoint) -> ModelSettings:
     """The settings of one model. `shared` has the options that were given for all."""
-    settings = replace(shared, name=label)
+    options = ModelOptions.of(shared, label=label)
     if isinstance(model, LLMClient):
         name, connection = name_and_connection(model, getattr(model, "model", None) or label)
-        settings = replace(shared, name=name, connection=connection)
-    elif isinstance(model, os.PathLike) or (
-        isinstance(model, str) and model.endswith(_PROFILE_FILES)
-    ):
-        settings = replace(settings, predictions=str(Path(model)))
-    elif isinstance(model, str):
-        settings = replace(shared, name=model)
+        return model_settings(name, options, connection)
+    if isinstance(model, str) and not model.endswith(_PROFILE_FILES):
+        return model_settings(model, options, endpoint)
+    predictions: str | Profiles
+    if isinstance(model, str | os.PathLike):
+        predictions = str(Path(model))
     elif isinstance(model, Mapping):
-        settings = replace(settings, predictions=partial(_ready_profiles, label, model))
+        predictions = partial(_ready_profiles, label, model)
     elif callable(model):
-        rows = shared.entry.get("max_history")
-        predictions = partial(_call_function, label, model, rows)
-        settings = replace(
-            settings, predictions=predictions, entry={**shared.entry, "max_history": None}
-        )
+        predictions = partial(_call_function, label, model, options.max_history)
+        options = ModelOptions.of(options, max_history=None)
     else:
         raise InputError(
             f"The model {label!r} is a {type(model).__name__}. Give a function, a client, a name, "
             "profiles by user id, or the path of a predictions file."
         )
-    if settings.predictions and not is_llm(label):
+    if not is_llm(label):
         raise InputError(f"The label {label!r} looks like a built-in name. Choose another.")
-    return replace(settings, entry={**settings.entry, "given_label": label})
+    return replace(model_settings(label, options, endpoint), predictions=predictions)
 
 
 def _ready_profiles(

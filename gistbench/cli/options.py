@@ -70,6 +70,13 @@ user_option: Decorator = option(
     callback=only_one,
     help="The user's id.",
 )
+dataset_output_option: Decorator = option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    required=True,
+    help="The dataset to write: .parquet, .csv or .jsonl, the last two also with .gz.",
+)
 json_option: Decorator = option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run_option: Decorator = option(
     "--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing."

@@ -1,10 +1,10 @@
 """How someone's own log differs from ours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from gistbench.errors import InputError
 from gistbench.files import column_key
+from gistbench.options.logs import LogOptions
 from gistbench.records.engagement import SIGNALS
 from gistbench.text import listing, suggestion
 
@@ -24,8 +24,7 @@ DROP = "drop"
 OTHER_EVENTS = "*"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(LogOptions):
     """What it takes to read a log. The default reads one that is laid out as ours.
 
     `columns` gives the log's name for each of our `COLUMNS`. `signals` gives our signal, or `DROP`,
@@ -36,22 +35,7 @@ class Layout:
     With `skip_incomplete`, a row that lacks an id, an event or a text is dropped and counted.
     """
 
-    columns: Mapping[str, str] = field(default_factory=dict)
-    signals: Mapping[str, str] = field(default_factory=dict)
-    rating_column: str | None = None
-    liked_from: float = 4
-    disliked_to: float = 2
-    items: str | None = None
-    item_key: str | None = None
-    text_columns: tuple[str, ...] = ()
-    object_name: str | None = None
-    day_first: bool | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    constants: Mapping[str, str] = field(default_factory=dict)
-    skip_incomplete: bool = False
-
-    def __post_init__(self) -> None:
+    def model_post_init(self, context: object, /) -> None:
         for name in self.columns:
             _check_choice("--column", name, COLUMNS, "Our name comes first, as in user_id=member.")
         for signal in self.signals.values():

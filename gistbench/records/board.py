@@ -111,7 +111,6 @@ class Entry:
     rename_ids: bool = False
 
     def __post_init__(self) -> None:
-        _require_positive(chunk_size=self.chunk_size)
         label = self.given_label
         if label is not None and (not label.strip() or label != one_line(label)):
             raise InputError(f"The label {label!r} must be one line of text, with single spaces.")
@@ -195,18 +194,11 @@ class Board:
     mapper: str | None = None
 
     def __post_init__(self) -> None:
-        _require_positive(max_backing=self.max_backing, pool_size=self.pool_size)
         if self.test_set_size <= self.max_backing:
             raise InputError(
                 f"A test of {self.test_set_size} items with up to {self.max_backing} answers has "
                 "no room for distractors. Raise --test-set-size or lower --max-backing."
             )
-        if self.holdout is not None and not 0 < self.holdout < 1:
-            raise InputError(
-                f"--holdout is a share between 0 and 1, such as 0.2, not {self.holdout}."
-            )
-        if self.is_sample is not None:
-            _require_positive(is_sample=self.is_sample)
         for flag, value in (("--holdout", self.holdout), ("--is-sample", self.is_sample)):
             if value and not self.use_judge:
                 raise InputError(f"{flag} needs a judge. Leave out --no-judge.")
@@ -328,9 +320,3 @@ def _other_departures(record: Any, spelled: Collection[str]) -> dict[str, str]:
 
 def _labelled(name: str, departures: list[str]) -> str:
     return f"{name}[{','.join(departures)}]" if departures else name
-
-
-def _require_positive(**settings: int) -> None:
-    for name, value in settings.items():
-        if value < 1:
-            raise InputError(f"{name} must be at least 1, not {value}.")

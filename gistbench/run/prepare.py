@@ -9,11 +9,12 @@ from pathlib import Path
 from gistbench.client.calls import is_local
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
+from gistbench.data.dataset import sample_ids
 from gistbench.data.holdout import hold_out
 from gistbench.errors import DownloadError, InputError
-from gistbench.files import read_text
 from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
 from gistbench.official import load_bundled_oracle, named_taxonomy
+from gistbench.options.runs import BoardOptions
 from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import (
     NO_JUDGE,
@@ -37,6 +38,7 @@ from gistbench.run.connections import ClientConnection, url_of
 from gistbench.run.origins import Continuation, check_origins
 from gistbench.run.plan import Plan
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
+from gistbench.run.users_file import read_users_file
 from gistbench.store.boards import board_id_of, latest_judged_run, list_boards
 from gistbench.store.database import Database
 from gistbench.store.results import settled_users
@@ -96,7 +98,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         judge_sampling=judge.sampling,
         use_judge=not settings.no_judge,
         mapper=mapper.name if mapper else None,
-        **settings.board,
+        **BoardOptions.of(settings).shared_with(Board),
     )
     if oracle and oracle.oracle.judge not in (None, board.judge_label):
         log.warning(
@@ -110,7 +112,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
     }
     plan = Plan(dataset, board, taxonomy, entries, predictions, holdout)
     engine = _engine_to_resume_with(settings, plan, db)
-    settings = replace(settings, judge=judge, mapper=mapper, engine=engine)
+    settings = RunSettings.of(settings, judge=judge, mapper=mapper, engine=engine)
     own_users = settings.shard.of(users) if settings.shard else users
     return PreparedRun(settings, plan, own_users, oracle, check_origins(settings, plan, db))
 
@@ -118,11 +120,15 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
 def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
     if settings.shard and settings.precision:
         raise InputError("--precision needs all the users in one place. Leave out --shard.")
-    if settings.user_ids is None:
-        return dataset.sample_users(settings.num_users, settings.board.get("seed", Board.seed))
-    for user in settings.user_ids:
+    if settings.user_ids is not None:
+        users = list(settings.user_ids)
+    elif settings.users is not None:
+        users = sample_ids(read_users_file(settings.users), settings.num_users, settings.seed)
+    else:
+        return dataset.sample_users(settings.num_users, settings.seed)
+    for user in users:
         dataset.history_length(user)  # refuses an unknown user
-    return list(settings.user_ids)
+    return users
 
 
 def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) -> None:
@@ -143,13 +149,7 @@ def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) ->
 
 
 def _entry(model: ModelSettings) -> Entry:
-    entry = Entry(model.name, **model.entry)
-    if model.prompt:
-        path = Path(model.prompt)
-        prompt = read_text(path).replace("\r\n", "\n").strip()
-        if not prompt:
-            raise InputError(f"The prompt {path} is empty. Write the model's instructions in it.")
-        entry = replace(entry, prompt=prompt, prompt_name=path.stem)
+    entry = model.entry
     if model.predictions and not is_llm(model.name):
         raise InputError("--predictions takes one -m: your own name for what made them.")
     if model.predictions and entry.max_history:
@@ -197,15 +197,14 @@ def _taxonomy_and_oracle(
         oracle, name = Oracle.from_file(settings.oracle), path.name
 
     taxonomy = _taxonomy(settings, dataset, oracle, path)
-    held_out = settings.board.get("holdout")
-    if oracle and held_out:
+    if oracle and settings.holdout:
         log.warning(
             "If the oracle %s was built from whole histories, it holds interests that only the "
             "held-out rows show, which lowers recall.",
             name,
         )
     if dataset.official and settings.oracle is None:
-        if held_out:
+        if settings.holdout:
             log.info("The official oracle was built from whole histories, so it is not used.")
         elif taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
             log.info("The official oracle needs the official taxonomy, so it is not used.")

@@ -12,38 +12,37 @@ import tomli_w
 from gistbench.data import Layout
 from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
 from gistbench.download import HUB_PREFIX, is_bundled, is_dataset_name
+from gistbench.options.base import Options
+from gistbench.options.runs import OracleOptions
 from gistbench.records.board import Board, Entry, Sampling, is_llm
 from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.connections import Connection, Endpoint
 from gistbench.run.prepare import PreparedRun
-from gistbench.run.settings import Options, field_names
 from gistbench.store.boards import StoredBoard, board_oracle, find_boards
 from gistbench.store.database import Database
 from gistbench.store.queries import board_users, dataset_size, result_summaries
 from gistbench.store.runs import RunDetails
 from gistbench.text import one_line
 
+Table = dict[str, Any]
+"""A table of a study file, as TOML and a run's record hold it."""
+
 _NOT_OPTIONS = ("data", "judge", "taxonomy", "rule", "judge_sampling", "use_judge", "seed")
 
 
-def data_options(name_or_path: str, layout: Layout) -> Options:
+def data_options(name_or_path: str, layout: Layout) -> Table:
     """How a dataset was named and read, as a study's [[datasets]] table says it."""
     options = {"path": name_or_path if is_dataset_name(name_or_path) else _absolute(name_or_path)}
-    options |= _departures(layout, Layout())
-    if layout.items:
-        options["items"] = _absolute(layout.items)
-    return options
+    return options | layout.model_dump(exclude_defaults=True) | _absolute_paths(layout)
 
 
-def options_to_repeat(run: PreparedRun) -> Options:
+def options_to_repeat(run: PreparedRun) -> Table:
     """What it takes to make the run again that neither its board nor its entries hold."""
     settings, labels = run.settings, run.plan.labels
     dataset = {**settings.data, "num_users": settings.num_users, "precision": settings.precision}
-    for name, given in (("oracle", settings.oracle), ("taxonomy", settings.taxonomy)):
-        if isinstance(given, str) and given not in (NO_ORACLE, "default", "official"):
-            dataset[name] = _absolute(given)
+    dataset |= _absolute_paths(OracleOptions.of(settings))
     models = {}
     for label, model in zip(labels, settings.models, strict=True):
         models[label] = _key_variable(model.connection)
@@ -65,7 +64,7 @@ def study_of_store(db: Database) -> str:
         for stored in found
         if stored.board.is_older
     ]
-    datasets: dict[str, Options] = {}
+    datasets: dict[str, Table] = {}
     boards = []
     for stored in every:  # the latest first, so that its settings of a dataset win
         table = dataset_table(db, stored)
@@ -99,11 +98,11 @@ def study_of_store(db: Database) -> str:
     return "\n".join(parts)
 
 
-def dataset_table(db: Database, stored: StoredBoard) -> Options:
+def dataset_table(db: Database, stored: StoredBoard) -> Table:
     """The [[datasets]] table of a study that continues this board."""
     board, run = stored.board, stored.runs[-1].details
-    recorded: Options = {}
-    layout_names = field_names(Layout)
+    recorded: Table = {}
+    layout_names = Layout.model_fields
     for one in stored.runs:
         own = one.details.options.get("dataset", {})
         if "path" in own:  # an earlier run may have read the same rows from another kind of file
@@ -137,7 +136,7 @@ def dataset_table(db: Database, stored: StoredBoard) -> Options:
     return {name: value for name, value in table.items() if value or name in always}
 
 
-def _added_users_notes(db: Database, stored: StoredBoard, table: Options) -> list[str]:
+def _added_users_notes(db: Database, stored: StoredBoard, table: Table) -> list[str]:
     """A note if the study takes every user and the board has fewer, as after `--users`."""
     size, users = dataset_size(db, stored.dataset_id), len(board_users(db, stored.id))
     if "num_users" in table or "precision" in table or not size or users >= size.users:
@@ -157,15 +156,15 @@ def _source(run: RunDetails) -> str:
     return run.dataset if is_bundled(run.dataset, run.source) else run.source
 
 
-def _judge_table(stored: StoredBoard) -> Options:
+def _judge_table(stored: StoredBoard) -> Table:
     board, run = stored.board, stored.runs[-1].details
     table = {"model": board.judge, **_url(run.judge_url), **run.options.get("judge", {})}
     return _flat(table | _departures(board.judge_sampling, Sampling()))
 
 
-def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Options]:
+def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Table]:
     """A table for each entry but the repeats of one, in the order in which they were first run."""
-    tables: dict[str, Options] = {}
+    tables: dict[str, Table] = {}
     files: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for stored in boards:
         for label, entry in stored.entries.items():
@@ -205,7 +204,7 @@ def _common_pattern(paths: Mapping[str, str]) -> str | None:
     return None
 
 
-def _entry_options(entry: Entry) -> Options:
+def _entry_options(entry: Entry) -> Table:
     renamed = {"prompt": "prompt_text", "given_label": "label"}
     own = _departures(entry, Entry(entry.model))
     own.pop("sampling", None)
@@ -213,13 +212,13 @@ def _entry_options(entry: Entry) -> Options:
     return {"model": entry.model, **options, **_departures(entry.sampling, Sampling())}
 
 
-def _departures(record: Any, default: Any) -> Options:
+def _departures(record: Any, default: Any) -> Table:
     """The fields of a dataclass that differ from those of `default`."""
     values = {one.name: getattr(record, one.name) for one in fields(record)}
     return {name: value for name, value in values.items() if value != getattr(default, name)}
 
 
-def _flat(table: Options) -> Options:
+def _flat(table: Table) -> Table:
     """The table with its mappings as a command line has them, since TOML has no null."""
     flat = dict(table)
     for name, value in table.items():
@@ -230,15 +229,19 @@ def _flat(table: Options) -> Options:
     return flat
 
 
-def _url(stored_url: str | None) -> Options:
+def _url(stored_url: str | None) -> Table:
     if not stored_url:
         return {}
     return {"base_url": stored_url.split() if " " in stored_url else stored_url}
 
 
-def _key_variable(connection: Connection) -> Options:
+def _key_variable(connection: Connection) -> Table:
     named = isinstance(connection, Endpoint) and connection.key_variable
     return {"api_key_env": named} if named else {}
+
+
+def _absolute_paths(options: Options) -> dict[str, str]:
+    return {name: _absolute(path) for name, path in options.paths.items()}
 
 
 def _absolute(path: str) -> str:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gistbench.cli.named_options import read_options
-from gistbench.run.study import read_study
+from gistbench.run.study_file import read_study_file
 from gistbench.tests.command_reference import ROOT
 from gistbench.tests.standin import StandIn, write_log
 from gistbench.tests.stores import predict, query
@@ -211,18 +210,21 @@ def test_precision_works_across_endpoints(cli, study):
             "[[models]] number 3: there is no option 'temprature'. Did you mean 'temperature'?",
         ),
         ({"edit": ("seeds", "seds")}, "no key 'seds' at the top of a study. Did you mean 'seeds'?"),
-        ({"weak": "chunk_size = 1.5"}, "[[models]] number 3, chunk_size: '1.5' is not a valid"),
+        (
+            {"weak": "chunk_size = 1.5"},
+            "[[models]] number 3: chunk_size: 1.5 should be a valid integer",
+        ),
         ({"weak": "holdout = 0.5"}, "holdout does not apply here. It belongs in [run]"),
         ({"weak": 'api_key = "sk-1"'}, "holds no key"),
         ({"weak": 'api_key_env = "sk-123456789"'}, "takes a variable's name"),
         ({"weak": 'api_key_env = "THIRD_KEY"'}, "THIRD_KEY is not set"),
         ({"run": "fresh = true"}, "would pay again"),
-        ({"run": "no_taxonomy = 1"}, "neither true nor false"),
+        ({"run": "no_taxonomy = 1"}, "no_taxonomy: 1 should be a valid boolean"),
         ({"run": "oops"}, "not valid TOML: "),
         ({"edit": ("large.csv", "larg.csv")}, "[[datasets]] number 2: There is no file"),
         ({"edit": ("large.csv", "small.csv")}, "has the same name as"),
         ({"edit": ('model = "weak"', 'model = "strong"')}, "strong is at both"),
-        ({"edit": ('model = "judge"', "")}, "[judge] needs model"),
+        ({"edit": ('model = "judge"', "")}, "[judge]: model: this must be given"),
         ({"edit": ("[1, 2]", "[1, 1]")}, "distinct whole numbers"),
     ],
 )
@@ -271,7 +273,7 @@ def test_the_key_free_example_runs(cli):
 
 def test_the_example_in_the_papers_shape_is_valid(cli):
     text = (ROOT / "examples/paper-shape.toml").read_text()
-    assert read_study(ROOT / "examples/paper-shape.toml", read_options).seeds == [1, 2, 3]
+    assert read_study_file(ROOT / "examples/paper-shape.toml").seeds == [1, 2, 3]
     for users, name in enumerate(
         ["synthetic", "kuairec", "mind", "amazon_digital_music", "goodreads"], 2
     ):

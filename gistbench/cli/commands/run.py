@@ -4,54 +4,35 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.data_options import layout_options
-from gistbench.cli.engine_options import (
-    endpoint_options,
-    engine_options,
-    judge_sampling_options,
-)
+from gistbench.cli.flags import flags
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
-    POSITIVE_NUMBER,
     check_dry_run,
     dry_run_option,
     is_html,
     judge_option,
     models_option,
-    num_users_option,
     report_options,
     report_path,
     results_db_option,
 )
-from gistbench.cli.protocol_options import board_setting_options, entry_options, oracle_options
 from gistbench.cli.terminal import notice, show, show_json, write_user_scores
 from gistbench.errors import EndpointError, IncompleteError
 from gistbench.files import check_writable, write_text
+from gistbench.options.runs import RunOptions
 
 if TYPE_CHECKING:
-    from gistbench.data import Layout
     from gistbench.run.runner import RunOutcome
-    from gistbench.run.settings import RunSettings, Shard
+    from gistbench.run.settings import RunSettings
     from gistbench.store.database import Database
 
 DEFAULT_MODEL = "gpt-4o-mini"
 
 log = logging.getLogger(__name__)
-
-
-def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | None":
-    from gistbench.run.settings import Shard
-
-    if text is None:
-        return None
-    number, _slash, shares = text.partition("/")
-    if not (number.isdecimal() and shares.isdecimal() and 1 <= int(number) <= int(shares)):
-        raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N, such as 1/4.")
-    return Shard(int(number), int(shares))
 
 
 @click.command(
@@ -77,18 +58,8 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
     "else the first model."
 )
 @results_db_option
-@num_users_option()
-@option("--users", metavar="FILE", help="Take only these users: one id a line.")
-@option("--predictions", metavar="FILE", help="Score these profiles, under the -m name.")
 @dry_run_option
 @option("--mock", is_flag=True, help="Use the bundled three-user dataset, whatever -d says.")
-@endpoint_options
-@option(
-    "--same-model",
-    is_flag=True,
-    group="Endpoints",
-    help="Go on although the server reports another model name than for the stored results.",
-)
 @option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
 @option(
     "--json",
@@ -98,36 +69,12 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> "Shard | 
     help="Print the board as `score --json` does.",
 )
 @report_options
-@engine_options
-@option(
-    "--precision",
-    metavar="HALF_WIDTH",
-    type=POSITIVE_NUMBER,
-    group="Spending",
-    help="Stop taking users once every interval is this narrow, such as 0.01.",
-)
-@option("--batch", is_flag=True, group="Spending", help="Use the Batch API: half price, but slow.")
-@option(
-    "--shard",
-    metavar="I/N",
-    callback=_shard,
-    group="Beyond one process",
-    help="Take share I of N (from 1) of the users; `merge` joins the stores.",
-)
-@option(
-    "--ray",
-    metavar="ADDRESS",
-    group="Beyond one process",
-    help="Evaluate users on this Ray cluster; `local` starts one.",
-)
-@oracle_options
-@entry_options
-@board_setting_options
-@judge_sampling_options
-@layout_options
+@flags("options", RunOptions)
+@option("--taxonomy-cache", metavar="FILE", help="No effect: the store keeps every mapping.")
 def command(
     *,
     dataset: str,
+    models: tuple[str, ...],
     results_db: str,
     dry_run: bool,
     mock: bool,
@@ -136,8 +83,7 @@ def command(
     report: str | None,
     report_dir: str | None,
     taxonomy_cache: str | None,
-    layout: "Layout",
-    **options: Any,
+    options: RunOptions,
 ) -> None:
     """Evaluate models on a dataset, and rank them.
 
@@ -146,21 +92,22 @@ def command(
     """
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
+    from gistbench.data import Layout
     from gistbench.download import open_dataset
     from gistbench.report.usage import estimate_table
     from gistbench.run.estimate import estimate_run
     from gistbench.run.prepare import prepare_run
     from gistbench.run.reproduction import data_options
     from gistbench.run.runner import execute
-    from gistbench.run.settings import RunSettings
+    from gistbench.run.settings import run_settings
     from gistbench.store.database import Database, existing_store
 
     check_dry_run(dry_run, as_json)
     dataset = "mock" if mock else dataset
-    # Each option that is not named above reaches the field of its name: see run/settings.py.
-    settings = RunSettings.from_options(**options, data=data_options(dataset, layout))
+    layout = Layout.of(options)
+    settings = run_settings(models, options, data=data_options(dataset, layout))
     report_file = report_path(report, report_dir, "gistbench")
-    inputs = [results_db, dataset, layout.items, *settings.files]
+    inputs = [results_db, dataset, *options.paths.values()]
     if output:
         check_writable(output, [*inputs, report_file])
     if report_file:

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from gistbench.download import open_dataset
+from gistbench.options.runs import RunOptions
 from gistbench.run.prepare import prepare_run
-from gistbench.run.settings import RunSettings
+from gistbench.run.settings import run_settings
 from gistbench.tests.standin import StandIn, answer, completion, error, write_log
 from gistbench.tests.stores import THREE, findings_of, last_run, predict, query, result_of
 
@@ -36,7 +37,7 @@ def test_judge_self_is_the_references_behaviour(run, server):
 def test_baselines_and_predictions_default_to_the_embedded_judge(log, model):
     predict({"u0": {}})
     predictions = "mine.jsonl" if model == "predicted" else None
-    settings = RunSettings.from_options([model], predictions=predictions)
+    settings = run_settings([model], RunOptions(predictions=predictions))
     prepared = prepare_run(settings, open_dataset(str(log)), None)
     assert prepared.plan.board.judge == "builtin:minilm"
 
