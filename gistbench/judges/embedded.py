@@ -1,9 +1,7 @@
 """Judges that run in this process, with no key. Their verdicts are approximate."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import filterfalse
 
 import numpy as np
 
@@ -13,10 +11,9 @@ from gistbench.embeddings.category_profiles import ProfileMatcher, ProfileSorter
 from gistbench.embeddings.topics import MEANING_THRESHOLD, Matcher, lexical_matcher
 from gistbench.judges.registry import LEXICAL, MINILM, MULTILINGUAL
 from gistbench.local import require_extra
+from gistbench.records.events import Event, Kind, warn
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.seeds import digest
-
-log = logging.getLogger(__name__)
 
 
 class EmbeddedJudge:
@@ -63,18 +60,16 @@ class EmbeddedJudge:
     def warn_if_unreadable(self, texts: Sequence[str]) -> None:
         if self._warned:
             return
-        unreadable = list(filterfalse(self.matcher.encoder.can_read, texts))
+        unreadable = sum(not self.matcher.encoder.can_read(text) for text in texts)
         # One stray title in a pool of English ones is not worth a warning.
-        if 4 * len(unreadable) > len(texts):
+        if 4 * unreadable > len(texts):
             self._warned = True
-            log.warning(
-                "%s reads English, and met text in another script, such as %r. It can only match "
+            message = (
+                f"{self._name} reads English, and met text in another script. It can only match "
                 "such text letter for letter, and its categories for it are arbitrary. "
-                "Use %s in its place, or an LLM that reads the language.",
-                self._name,
-                unreadable[0][:30],
-                MULTILINGUAL,
+                f"Use {MULTILINGUAL} in its place, or an LLM that reads the language."
             )
+            warn(Event(Kind.JUDGE_CANNOT_READ, message))
 
 
 def minilm_judge() -> EmbeddedJudge:

@@ -44,10 +44,7 @@ class LLMJudge:
         except ContextOverflowError:
             if len(interest) <= max(NAME_CHARACTERS, *map(len, texts)):
                 raise
-        raise NameTooLongError(
-            f"The name of the interest {interest[:40]!r}... has {len(interest):,} characters, and "
-            "does not fit the judge's context."
-        )
+        raise NameTooLongError("An interest's name does not fit the judge's context.")
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
         return await self._filter(shortlist_request, interests, texts)

@@ -1,7 +1,6 @@
 """The oracle (each user's verified categories), and how an oracle file applies to a board."""
 
 import json
-import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -18,11 +17,10 @@ from gistbench.files import (
     whole_number,
     write_text,
 )
+from gistbench.records.events import Event, Kind, warn
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Category, Taxonomy
 from gistbench.seeds import digest
 from gistbench.text import listing
-
-log = logging.getLogger(__name__)
 
 MIN_ORACLE_MODELS = 3
 _OFFICIAL_DIGEST = "00d86902f13aefb71a8000a9dd95cadf79e79631fc591b683525b34bbc347016"
@@ -227,7 +225,8 @@ def check_mergeable(oracle: Oracle, name: str, taxonomy: BoardTaxonomy) -> None:
         return
     _check_categories(oracle, name, taxonomy)
     if isinstance(taxonomy, Taxonomy) and oracle.taxonomy is None:
-        log.warning("%s names no taxonomy. Its ids are taken to be %s.", name, taxonomy.signature)
+        message = f"{name} names no taxonomy. Its ids are taken to be {taxonomy.signature}."
+        warn(Event(Kind.ORACLE_WITHOUT_TAXONOMY, message))
 
 
 def _check_categories(oracle: Oracle, name: str, taxonomy: Taxonomy | str) -> None:

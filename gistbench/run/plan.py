@@ -1,6 +1,5 @@
 """What a run will evaluate, and the profilers and judges that do it."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,12 +23,11 @@ from gistbench.profilers.llm import LLMProfiler
 from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
 from gistbench.records.engagement import Item
+from gistbench.records.events import Event, Kind, warn
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 from gistbench.sampling import draw_by_block
 from gistbench.steps.stages import ModelRun, Pipeline
 from gistbench.text import listing, suggestion
-
-log = logging.getLogger(__name__)
 
 BUILT_IN_PROFILERS = {**BASELINES, **CONTROLS}
 
@@ -160,11 +158,11 @@ class Plan:
 
     def _warn_if_foreign(self, entry: Entry) -> None:
         if not entry.is_control and 4 * sum(is_foreign(i.text) for i in self.pool) > len(self.pool):
-            log.warning(
-                "%s is made for English, and this log's text is in another script. Its score may "
-                "say little.",
-                entry.model,
+            message = (
+                f"{entry.model} is made for English, and this log's text is in another script. Its "
+                "score may say little."
             )
+            warn(Event(Kind.BASELINE_CANNOT_READ, message, entry.label))
 
     @cached_property
     def _profiler_context(self) -> ProfilerContext:

@@ -26,6 +26,7 @@ from gistbench.records.board import (
     check_runnable,
     is_llm,
 )
+from gistbench.records.events import Event, Kind, collecting, record, warn
 from gistbench.records.oracle import NO_ORACLE, GivenOracle, Oracle
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import (
@@ -50,13 +51,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PreparedRun:
-    """A checked run, ready to be executed or estimated. `user_ids` are this shard's."""
+    """A checked run, ready to be executed or estimated. `user_ids` are this shard's.
+
+    `events` came of checking it, and are stored when it is executed.
+    """
 
     settings: RunSettings
     plan: Plan
     user_ids: list[str]
     oracle: GivenOracle | None
     continuations: Mapping[str, Continuation]
+    events: Sequence[Event]
 
     def model(self, label: str) -> ModelSettings:
         """The settings that the entry with this label was made from."""
@@ -83,6 +88,14 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
 
     `db` is the store, if it exists already. It is only read.
     """
+    events: list[Event] = []
+    with collecting(events):
+        return _prepare(settings, dataset, db, events)
+
+
+def _prepare(
+    settings: RunSettings, dataset: Dataset, db: Database | None, events: Sequence[Event]
+) -> PreparedRun:
     _check_protocol(settings.protocol, dataset, db)
     users = _users(settings, dataset)
     entries = [_entry(model) for model in settings.models]
@@ -101,9 +114,8 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
         **BoardOptions.of(settings).shared_with(Board),
     )
     if oracle and oracle.oracle.judge not in (None, board.judge_label):
-        log.warning(
-            "The oracle %s was made with another judge, %s.", oracle.name, oracle.oracle.judge
-        )
+        message = f"The oracle {oracle.name} was made with another judge, {oracle.oracle.judge}."
+        warn(Event(Kind.ORACLE_OF_OTHER_JUDGE, message))
     holdout = hold_out(dataset, board.holdout) if board.holdout else None
     predictions = {
         entry.label: _predictions(model, holdout.visible if holdout else dataset, users)
@@ -114,7 +126,7 @@ def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) ->
     engine = _engine_to_resume_with(settings, plan, db)
     settings = RunSettings.of(settings, judge=judge, mapper=mapper, engine=engine)
     own_users = settings.shard.of(users) if settings.shard else users
-    return PreparedRun(settings, plan, own_users, oracle, check_origins(settings, plan, db))
+    return PreparedRun(settings, plan, own_users, oracle, check_origins(settings, plan, db), events)
 
 
 def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
@@ -180,6 +192,9 @@ def _predictions(model: ModelSettings, dataset: Dataset, users: list[str]) -> Pr
     if missing := [user for user in users if user not in predictions.user_ids]:
         count = plural(len(missing), "user")
         log.warning("%s lacks %s, who will score 0: %s.", path, count, listing(missing, 5))
+        message = f"The predictions of {model.entry.label} lack this user, who scores 0."
+        for user in missing:
+            record(Event(Kind.MISSING_PREDICTION, message, model.entry.label, user))
     return predictions
 
 
@@ -198,11 +213,11 @@ def _taxonomy_and_oracle(
 
     taxonomy = _taxonomy(settings, dataset, oracle, path)
     if oracle and settings.holdout:
-        log.warning(
-            "If the oracle %s was built from whole histories, it holds interests that only the "
-            "held-out rows show, which lowers recall.",
-            name,
+        message = (
+            f"If the oracle {name} was built from whole histories, it holds interests that only the "
+            "held-out rows show, which lowers recall."
         )
+        warn(Event(Kind.ORACLE_OF_WHOLE_HISTORIES, message))
     if dataset.official and settings.oracle is None:
         if settings.holdout:
             log.info("The official oracle was built from whole histories, so it is not used.")

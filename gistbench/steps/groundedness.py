@@ -1,6 +1,5 @@
 """Stage 2: does the cited evidence hold?"""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,8 +19,6 @@ from gistbench.records.evidence import (
 )
 from gistbench.records.rule import EvidenceRule
 
-log = logging.getLogger(__name__)
-
 
 async def verify(
     findings: Sequence[Finding], rule: EvidenceRule, judge: Judge | None, counters: Counters
@@ -39,8 +36,7 @@ async def _verify(
     if judge:
         try:
             kept = await judge.relevant(finding.name, [cited.text for cited in finding.citations])
-        except NameTooLongError as error:  # the model's failure, and not the judge's
-            log.warning("%s It counts as not verified.", error)
+        except NameTooLongError:  # the model's failure, and not the judge's
             finding.verified, finding.reason = False, NAME_TOO_LONG
             return
         counters.count_question(kept)
