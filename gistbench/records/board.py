@@ -10,6 +10,7 @@ from typing import Any
 
 from gistbench.errors import InputError
 from gistbench.records.rule import EvidenceRule
+from gistbench.records.stored import NewerStoreError, from_stored
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.seeds import digest
 from gistbench.text import one_line
@@ -165,7 +166,7 @@ class Entry:
     @classmethod
     def from_json(cls, text: str) -> "Entry":
         stored = json.loads(text)
-        return cls(**{**stored, "sampling": Sampling(**stored["sampling"])})
+        return from_stored(cls, stored, sampling=from_stored(Sampling, stored["sampling"]))
 
 
 @dataclass(frozen=True)
@@ -301,9 +302,11 @@ class Board:
     @classmethod
     def from_json(cls, text: str) -> "Board":
         stored = json.loads(text)
-        rule = EvidenceRule(**{**stored["rule"], "signals": tuple(stored["rule"]["signals"])})
-        sampling = Sampling(**stored["judge_sampling"])
-        return cls(**{**stored, "rule": rule, "judge_sampling": sampling})
+        if stored["protocol"] > PROTOCOL_VERSION:
+            raise NewerStoreError(f"a board of protocol {stored['protocol']}")
+        rule = from_stored(EvidenceRule, stored["rule"], signals=tuple(stored["rule"]["signals"]))
+        sampling = from_stored(Sampling, stored["judge_sampling"])
+        return from_stored(cls, stored, rule=rule, judge_sampling=sampling)
 
 
 def _other_departures(record: Any, spelled: Collection[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The oracle (each user's verified categories), and how an oracle file applies to a board."""
 
 import json
+import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ from gistbench.records.events import Event, Kind, warn
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Category, Taxonomy
 from gistbench.seeds import digest
 from gistbench.text import listing
+
+log = logging.getLogger(__name__)
 
 MIN_ORACLE_MODELS = 3
 _OFFICIAL_DIGEST = "00d86902f13aefb71a8000a9dd95cadf79e79631fc591b683525b34bbc347016"

@@ -214,8 +214,8 @@ def _taxonomy_and_oracle(
     taxonomy = _taxonomy(settings, dataset, oracle, path)
     if oracle and settings.holdout:
         message = (
-            f"If the oracle {name} was built from whole histories, it holds interests that only the "
-            "held-out rows show, which lowers recall."
+            f"If the oracle {name} was built from whole histories, it holds interests that only "
+            "the held-out rows show, which lowers recall."
         )
         warn(Event(Kind.ORACLE_OF_WHOLE_HISTORIES, message))
     if dataset.official and settings.oracle is None:
