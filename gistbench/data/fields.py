@@ -176,7 +176,7 @@ def labels_of_ratings(batch: Batch, name: str, layout: Layout) -> pd.Categorical
             plural(zeros, "rating"),
             EXPLICIT_NEGATIVE,
         )
-    if layout.liked_from == Layout.liked_from and (ratings > _USUAL_TOP_RATING).any():
+    if layout.liked_from == Layout().liked_from and (ratings > _USUAL_TOP_RATING).any():
         log.warning(
             "Ratings go up to %g, but the cut-offs suit a scale of 1 to 5. "
             "Set --liked-from and --disliked-to.",

@@ -77,7 +77,7 @@ async def execute_all(
     """
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
     parts = [Progress("user", total=len(run.user_ids)) for run in prepared]
-    events = [list(getattr(run, "events", ())) for run in prepared]
+    events = [list(run.events) for run in prepared]
 
     def build_pipelines(engine: Engine) -> list[Pipeline]:
         pipelines = []

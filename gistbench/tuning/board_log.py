@@ -11,8 +11,7 @@ from gistbench.download import is_bundled, is_dataset_name, open_dataset
 from gistbench.errors import GistbenchError, InputError
 from gistbench.official import TRAINING_TERMS
 from gistbench.records.engagement import DATASET_CONFIGS
-from gistbench.run.reproduction import data_options, dataset_table
-from gistbench.run.settings import Options, take_fields
+from gistbench.run.reproduction import Table, data_options, dataset_table
 from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
 
@@ -21,7 +20,7 @@ class BoardLog(NamedTuple):
     """A board's dataset, and the options with which `run` continues the board on it."""
 
     dataset: Dataset
-    options: Options
+    options: Table
 
 
 def find_log(db: Database, stored: StoredBoard, named: str | None, layout: Layout) -> BoardLog:
@@ -60,11 +59,12 @@ def _is_log(name: str) -> bool:
 
 def _candidate_logs(
     db: Database, stored: StoredBoard, named: str | None, layout: Layout
-) -> Iterator[tuple[str, Layout, Options]]:
+) -> Iterator[tuple[str, Layout, Table]]:
     """A path, a layout and the board's other options, as each run had them, the latest first."""
     for run in reversed(stored.runs):
         options = dataset_table(db, replace(stored, runs=[run]))
-        recorded_path, recorded = options.pop("path"), Layout(**take_fields(options, Layout))
+        recorded_path = options.pop("path")
+        recorded = Layout(**{name: options.pop(name) for name in Layout.names() if name in options})
         path = named if named and _is_log(named) else recorded_path
         if path:
             if layout == Layout():  # no option was given, so the run's own are tried first

@@ -18,7 +18,8 @@ from gistbench.profilers.llm import chunk_requests
 from gistbench.records.board import NO_JUDGE, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserResult
-from gistbench.run.settings import Options, users_file_text
+from gistbench.run.reproduction import Table
+from gistbench.run.users_file import users_file_text
 from gistbench.sampling import draw
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
@@ -69,7 +70,7 @@ class Exported(NamedTuple):
 
     files: list[Written]
     held_out: list[str]
-    run_options: Options
+    run_options: Table
 
 
 def export_examples(
@@ -109,7 +110,7 @@ def export_examples(
     return Exported(files, held_out, options | _options_to_join(db, stored))
 
 
-def _options_to_join(db: Database, stored: StoredBoard) -> Options:
+def _options_to_join(db: Database, stored: StoredBoard) -> Table:
     """Those that add a model to this board, with no limit on its users."""
     board = stored.board
     sampling = {f"judge_{name}": value for name, value in asdict(board.judge_sampling).items()}

@@ -1,14 +1,12 @@
 """`gistbench audit`: can the oracle, the judge, the evidence and the data be trusted?"""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.data_options import layout_options
-from gistbench.cli.engine_options import asking_options
+from gistbench.cli.flags import flags, layout_options
 from gistbench.cli.help import Command, Group, option
-from gistbench.cli.model_options import questioning_options
 from gistbench.cli.options import (
     board_options,
     check_dry_run,
@@ -26,7 +24,7 @@ from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show
 from gistbench.contamination import DEFAULT_QUESTIONS, FEWEST_QUESTIONS, MOST_QUESTIONS
 from gistbench.errors import GateError, InputError
-from gistbench.records.board import Sampling
+from gistbench.options.calls import JudgeCallOptions, ModelCallOptions
 from gistbench.records.contamination import PROBES
 
 if TYPE_CHECKING:
@@ -87,7 +85,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
 )
 @taxonomy_option(group=_LABELS, help="What the labels' category ids mean.")
 @protocol_option(group=_LABELS)
-@asking_options
+@flags("asking", JudgeCallOptions)
 def judge(
     *,
     results_db: str | None,
@@ -98,7 +96,7 @@ def judge(
     exam: bool,
     labels: str | None,
     taxonomy: str | None,
-    **asking: Any,
+    asking: JudgeCallOptions,
 ) -> None:
     """Compare two judges, or check one with an exam or a file of labels.
 
@@ -113,10 +111,10 @@ def judge(
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.report.health import exam_table
-    from gistbench.run.settings import asking_settings
+    from gistbench.run.settings import engine_settings, judge_settings
     from gistbench.store.database import Database
 
-    judge, engine = asking_settings(asking)
+    judge, engine = judge_settings(asking), engine_settings(asking)
     names_no_board = all(value is None for value in (results_db, dataset, board_id, against))
     if exam and names_no_board and not (labels or taxonomy):
         result = run_sync(audit_by_exam(judge, engine, showing_progress))
@@ -147,7 +145,7 @@ def judge(
 @judge_option("By default the board's.")
 @json_option
 @dry_run_option
-@asking_options
+@flags("asking", JudgeCallOptions)
 def evidence(
     *,
     results_db: str,
@@ -157,7 +155,7 @@ def evidence(
     seed: int | None,
     as_json: bool,
     dry_run: bool,
-    **asking: Any,
+    asking: JudgeCallOptions,
 ) -> None:
     """Search whole histories for negatives that went uncited.
 
@@ -169,12 +167,12 @@ def evidence(
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.report.usage import estimate_table
-    from gistbench.run.settings import asking_settings
+    from gistbench.run.settings import engine_settings, judge_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
     check_dry_run(dry_run, as_json)
-    judge, engine = asking_settings(asking)
+    judge, engine = judge_settings(asking), engine_settings(asking)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
         auditor = EvidenceAuditor(db, stored, judge, engine, num_users, seed)
@@ -229,7 +227,7 @@ def evidence(
     metavar="NAME",
     help="What the model may know the dataset as. By default its publisher's name, or the file's.",
 )
-@questioning_options("32 to 96", _PROBES)
+@flags("options", ModelCallOptions)
 @layout_options
 def contamination(
     *,
@@ -244,7 +242,7 @@ def contamination(
     questions: int,
     seed: int,
     dataset_name: str | None,
-    **options: Any,
+    options: ModelCallOptions,
 ) -> None:
     """Test whether a model has seen this dataset.
 
@@ -258,10 +256,10 @@ def contamination(
     from gistbench.contamination.rendering import contamination_tables
     from gistbench.download import open_dataset
     from gistbench.report.usage import estimate_table
-    from gistbench.run.settings import engine_settings, model_endpoint, take_fields
+    from gistbench.run.settings import engine_settings, model_endpoint, sampling_of
 
     check_dry_run(dry_run, as_json)
-    endpoint, sampling = model_endpoint(options), Sampling(**take_fields(options, Sampling))
+    endpoint, sampling = model_endpoint(options), sampling_of(options)
     engine = engine_settings(options, endpoint)
     distinct = list(dict.fromkeys(models))
     audit = ContaminationAudit(

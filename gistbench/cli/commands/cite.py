@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import click
 
-from gistbench.cli.engine_options import asking_options
+from gistbench.cli.flags import flags
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
     board_options,
@@ -22,6 +21,7 @@ from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show, write_rows
 from gistbench.errors import InputError
 from gistbench.files import check_writable
+from gistbench.options.calls import JudgeCallOptions
 from gistbench.records.citation_rating import CITED, FULL
 
 _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
@@ -64,7 +64,7 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
     help="Refit EditDist's weights to the edits in --labels, and write them here. Needs no judge.",
 )
 @option("--weights", metavar="FILE", group=_PEOPLE, help="Use these weights, not the paper's.")
-@asking_options
+@flags("asking", JudgeCallOptions)
 def command(
     *,
     files: Sequence[str],
@@ -82,7 +82,7 @@ def command(
     labels: str | None,
     fit_weights: str | None,
     weights: str | None,
-    **asking: Any,
+    asking: JudgeCallOptions,
 ) -> None:
     """Rate whether the right evidence was cited, by CiteEval.
 
@@ -100,12 +100,12 @@ def command(
     from gistbench.client.tasks import run_sync
     from gistbench.report.usage import estimate_table
     from gistbench.run.engines import call_cache
-    from gistbench.run.settings import asking_settings
+    from gistbench.run.settings import engine_settings, judge_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
     check_dry_run(dry_run, as_json)
-    judge, engine = asking_settings(asking)
+    judge, engine = judge_settings(asking), engine_settings(asking)
     if fit_weights:
         if not labels or any((files, results_db, judge.name, weights, output, dry_run)):
             raise InputError(

@@ -1,11 +1,9 @@
 """`gistbench commonsense`: accuracy on the commonsense sets."""
 
-from typing import Any
-
 import click
 
+from gistbench.cli.flags import flags
 from gistbench.cli.help import Command, option, path_argument
-from gistbench.cli.model_options import questioning_options
 from gistbench.cli.options import (
     POSITIVE_INTEGER,
     check_dry_run,
@@ -16,7 +14,8 @@ from gistbench.cli.options import (
 from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show
 from gistbench.errors import InputError
-from gistbench.records.board import Entry, Sampling, is_llm
+from gistbench.options.calls import ModelCallOptions
+from gistbench.records.board import Entry, is_llm
 
 
 @click.command(
@@ -36,7 +35,7 @@ from gistbench.records.board import Entry, Sampling, is_llm
 @option("--seed", metavar="N", type=int, default=42, help="For the sample.")
 @json_option
 @dry_run_option
-@questioning_options("32")
+@flags("options", ModelCallOptions)
 def command(
     folder: str,
     models: tuple[str, ...],
@@ -44,7 +43,7 @@ def command(
     seed: int,
     as_json: bool,
     dry_run: bool,
-    **options: Any,
+    options: ModelCallOptions,
 ) -> None:
     """Measure general ability, to see what tuning has cost.
 
@@ -57,13 +56,13 @@ def command(
     from gistbench.commonsense.questions import read_sets, sample
     from gistbench.commonsense.rendering import commonsense_tables
     from gistbench.report.usage import estimate_table
-    from gistbench.run.settings import engine_settings, model_endpoint, take_fields
+    from gistbench.run.settings import engine_settings, model_endpoint, sampling_of
 
     check_dry_run(dry_run, as_json)
     if built_in := [model for model in models if not is_llm(model)]:
         raise InputError(f"{built_in[0]} cannot answer questions. Give -m a language model.")
     sets = sample(read_sets(folder), num_questions, seed)
-    endpoint, sampling = model_endpoint(options), Sampling(**take_fields(options, Sampling))
+    endpoint, sampling = model_endpoint(options), sampling_of(options)
     entries = [Entry(model, sampling=sampling) for model in dict.fromkeys(models)]
     engine = engine_settings(options, endpoint)
     if dry_run:

@@ -1,6 +1,5 @@
 """`gistbench convert`: a publisher's files, or your own log, as one file that is ready to run."""
 
-import dataclasses
 import functools
 import shlex
 import time
@@ -10,9 +9,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gistbench import serialising
-from gistbench.cli.data_options import layout_options, output_option
+from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, option, path_argument
-from gistbench.cli.options import COUNT, Finite, holdout_option, json_option, seed_option
+from gistbench.cli.options import (
+    COUNT,
+    Finite,
+    dataset_output_option,
+    holdout_option,
+    json_option,
+    seed_option,
+)
 from gistbench.cli.terminal import notice, show, show_json
 from gistbench.errors import InputError
 from gistbench.records.engagement import DATASET_CONFIGS
@@ -46,7 +52,7 @@ _ratio = functools.partial(_public, metavar="RATIO", type=Finite(min=0))
     "kind", type=click.Choice([*_PUBLIC_SETS, OWN_LOG], case_sensitive=False), metavar="KIND"
 )
 @path_argument("source")
-@output_option
+@dataset_output_option
 @json_option
 @holdout_option(
     help="Leave out this newest share of each history, as `run --holdout` hides it. For systems "
@@ -91,7 +97,7 @@ def command(
     from gistbench.files import check_writable
     from gistbench.report.datasets import conversion_text
 
-    layout_names = dataclasses.asdict(layout).keys()
+    layout_names = type(layout).model_fields.keys()
     applicable = layout_names if kind == OWN_LOG else CATALOGUE[kind].options
     _refuse_if_given({*cut_offs, *layout_names} - {*applicable, *_OPTIONS_OF_EVERY_KIND}, kind)
     if holdout and kind != OWN_LOG:

@@ -9,6 +9,7 @@ from gistbench.cli.help import Command, option
 from gistbench.cli.terminal import show
 from gistbench.files import check_writable
 from gistbench.judges.registry import BUILT_IN_JUDGES
+from gistbench.records.board import PROTOCOL_VERSION
 from gistbench.text import listing
 
 HOLDOUT = 0.2
@@ -42,22 +43,22 @@ def command(results_db: str, judge: str | None) -> None:
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.download import open_dataset
+    from gistbench.options.runs import RunOptions
     from gistbench.profilers.baselines import BASELINES
     from gistbench.report.html import write_report
     from gistbench.report.leaderboard import leaderboard_terminal
     from gistbench.run.prepare import available_embedded_judge, prepare_run
     from gistbench.run.runner import execute
-    from gistbench.run.settings import RunSettings
+    from gistbench.run.settings import run_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database, existing_store
 
     report = Path(results_db).with_name("report.html")
     check_writable(report, [results_db])
     with existing_store(results_db) as db:
-        settings = RunSettings.from_options(
-            list(BASELINES), judge=judge or available_embedded_judge(), holdout=HOLDOUT
-        )
-        run = prepare_run(settings, open_dataset("demo"), db)
+        judge = judge or available_embedded_judge()
+        options = RunOptions(judge=judge, holdout=HOLDOUT, protocol=PROTOCOL_VERSION)
+        run = prepare_run(run_settings(list(BASELINES), options), open_dataset("demo"), db)
     outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
         leaderboard = build_leaderboard(db, find_board(db, board_id=outcome.board_id))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gistbench.cli.data_options import layout_options
+from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.terminal import show
 from gistbench.text import plural

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench import serialising
+from gistbench.cli.flags import scoring_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     board_options,
@@ -13,7 +14,6 @@ from gistbench.cli.options import (
     results_db_option,
     user_option,
 )
-from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
 from gistbench.text import plural

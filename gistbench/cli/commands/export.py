@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench.cli.data_options import layout_options
+from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     POSITIVE_INTEGER,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench import serialising
-from gistbench.cli.data_options import layout_options
+from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import json_option
 from gistbench.cli.terminal import show, show_json

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gistbench.cli.flags import scoring_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     board_options,
@@ -14,7 +15,6 @@ from gistbench.cli.options import (
     metric_option,
     results_db_option,
 )
-from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_json
 from gistbench.errors import InputError
 from gistbench.files import check_writable, write_text

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gistbench.cli.flags import scoring_options
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     board_options,
@@ -13,7 +14,6 @@ from gistbench.cli.options import (
     models_option,
     results_db_option,
 )
-from gistbench.cli.protocol_options import scoring_options
 from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.errors import InputError
 from gistbench.files import check_writable

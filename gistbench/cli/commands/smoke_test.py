@@ -1,11 +1,10 @@
 """`gistbench smoke-test`: check that every stage works, before a long run."""
 
 import os
-from typing import Any
 
 import click
 
-from gistbench.cli.engine_options import endpoint_options, engine_options
+from gistbench.cli.flags import flags
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
     POSITIVE_INTEGER,
@@ -18,11 +17,17 @@ from gistbench.cli.options import (
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import GateError, InputError
 from gistbench.files import check_writable, write_text
+from gistbench.options.calls import EngineOptions, JudgeEndpointOptions
+from gistbench.options.runs import RunOptions
 from gistbench.records.board import is_llm
 from gistbench.records.oracle import NO_ORACLE
 
 DEFAULT_MODELS = "gpt-4o-mini"
 DEFAULT_DATASETS = "mock,synthetic"
+
+
+class _CallOptions(EngineOptions, JudgeEndpointOptions):
+    """The options of `run` that a trial takes as they are."""
 
 
 @click.command(
@@ -37,18 +42,19 @@ DEFAULT_DATASETS = "mock,synthetic"
 @judge_option("By default each model judges itself.")
 @option("--mapper", metavar="NAME", help="Who maps names to categories, if not the judge.")
 @option("--exam", is_flag=True, help="Exit 4 if a judge fails its exam, rather than warn.")
-@endpoint_options
 @report_options
-@engine_options
+@flags("options", _CallOptions)
 def command(
     *,
     models: str | None,
     datasets: str | None,
+    num_users: int,
     judge: str | None,
+    mapper: str | None,
     exam: bool,
     report: str | None,
     report_dir: str | None,
-    **options: Any,
+    options: _CallOptions,
 ) -> None:
     """Check that every stage works, on a few users.
 
@@ -60,12 +66,12 @@ def command(
     from gistbench.report.health import health_table
     from gistbench.report.tables import html_page
     from gistbench.run.prepare import available_embedded_judge
-    from gistbench.run.settings import RunSettings, model_endpoint
+    from gistbench.run.settings import model_endpoint, run_settings
     from gistbench.smoke.trials import smoke_test
 
     if report_file := report_path(report, report_dir, "smoke-test"):
         check_writable(report_file, _names(datasets or DEFAULT_DATASETS))
-    endpoint = model_endpoint(dict(options))
+    endpoint = model_endpoint(options)
     if not (models or endpoint.address.key or endpoint.base_urls or os.getenv("OPENAI_BASE_URL")):
         models, datasets = "baseline:keywords", datasets or "mock"
         notice(f"No key, URL or model was given, so this tries the embedded default on {datasets}.")
@@ -73,9 +79,15 @@ def command(
     settings = {}
     for model in _names(models or DEFAULT_MODELS):
         chosen = judge or (model if is_llm(model) else available_embedded_judge())
-        settings[model] = RunSettings.from_options(
-            [model], judge=chosen, oracle=NO_ORACLE, taxonomy="default", **options
+        own = RunOptions.of(
+            options,
+            judge=chosen,
+            mapper=mapper,
+            num_users=num_users,
+            oracle=NO_ORACLE,
+            taxonomy="default",
         )
+        settings[model] = run_settings([model], own)
     names = _names(datasets or DEFAULT_DATASETS)
     test = smoke_test(settings, names, showing_progress, requires_exam=exam)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gistbench import serialising
-from gistbench.cli.data_options import layout_options
+from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, Group, option
 from gistbench.cli.options import (
     json_option,

@@ -36,7 +36,6 @@ def command(
     """
     from gistbench.analysis.leaderboard import build_leaderboard
     from gistbench.analysis.summary import summarise
-    from gistbench.cli.named_options import read_options
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.report.summary import summary_tables
@@ -44,7 +43,8 @@ def command(
     from gistbench.report.usage import estimate_table
     from gistbench.run.estimate import estimate_study
     from gistbench.run.reproduction import study_of_store
-    from gistbench.run.study import execute_study, read_study
+    from gistbench.run.study import execute_study, prepare_study
+    from gistbench.run.study_file import read_study_file
     from gistbench.store.boards import stored_board
     from gistbench.store.database import Database, existing_store
 
@@ -54,9 +54,9 @@ def command(
         return
     if from_store or not file:
         raise InputError("Give either a study's FILE, or --from-store DB and nothing else.")
-    study = read_study(Path(file).expanduser(), read_options, max_cost)
+    study = read_study_file(Path(file).expanduser())
     with existing_store(study.results_db) as db:
-        runs = study.prepare(db)
+        runs = prepare_study(study, db, max_cost)
         if dry_run:
             estimate = estimate_study(runs, db)
             show(estimate_table(estimate))

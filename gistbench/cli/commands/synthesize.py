@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gistbench import serialising
-from gistbench.cli.data_options import layout_options, output_option
+from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
     POSITIVE_INTEGER,
     Finite,
+    dataset_output_option,
     json_option,
     num_users_option,
     seed_option,
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 )
 @path_argument("file", required=False)
 @option("-d", "--dataset", metavar="NAME|PATH", help="The log, in place of FILE.")
-@output_option
+@dataset_output_option
 @num_users_option(help="How many users to make; 0 is one for each real user.")
 @seed_option(help="For the cohorts and the samples.")
 @json_option

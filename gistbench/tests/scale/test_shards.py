@@ -2,7 +2,7 @@
 
 import pytest
 
-from gistbench.run.settings import Shard
+from gistbench.options.runs import Shard
 from gistbench.tests.standin import write_log
 from gistbench.tests.stores import THREE, evidence
 
