@@ -12,7 +12,7 @@ from gistbench.client.tasks import run_sync
 from gistbench.data.dataset import named_frame
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import StrPath
-from gistbench.judges.registry import MINILM
+from gistbench.judges.base import MINILM
 from gistbench.options.calls import EngineOptions
 from gistbench.options.runs import ModelOptions
 from gistbench.records.board import SELF_JUDGE, is_llm

@@ -21,7 +21,8 @@ from gistbench.citations.weights import weights_name
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.engine import Engine, EngineSettings
 from gistbench.embeddings.topics import minilm_matcher
-from gistbench.judges.registry import BUILT_IN_JUDGES, MINILM, built_in_judge
+from gistbench.judges.base import MINILM
+from gistbench.judges.registry import BUILT_IN_JUDGES, built_in_judge
 from gistbench.records.citation_rating import Rater
 from gistbench.run.engines import open_engine
 from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage

@@ -1,9 +1,13 @@
-"""What every judge does."""
+"""What every judge does, and the names of those that are built in."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
 from gistbench.records.taxonomy import Taxonomy
+
+MINILM = "builtin:minilm"
+LEXICAL = "builtin:lexical"
+MULTILINGUAL = "builtin:multilingual"
 
 
 class Judge(Protocol):

@@ -9,7 +9,7 @@ from gistbench.embeddings import Encoder, Matrix, load_minilm, off_loop
 from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.category_profiles import ProfileMatcher, ProfileSorter
 from gistbench.embeddings.topics import MEANING_THRESHOLD, Matcher, lexical_matcher
-from gistbench.judges.registry import LEXICAL, MINILM, MULTILINGUAL
+from gistbench.judges.base import LEXICAL, MINILM, MULTILINGUAL
 from gistbench.local import require_extra
 from gistbench.records.events import Event, Kind, warn
 from gistbench.records.taxonomy import Taxonomy

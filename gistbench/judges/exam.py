@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from gistbench.client.tasks import together
 from gistbench.files import ASSETS
-from gistbench.judges.base import Judge
-from gistbench.judges.registry import MINILM
+from gistbench.judges.base import MINILM, Judge
 from gistbench.records.taxonomy import load_default_taxonomy
 from gistbench.seeds import seeded
 from gistbench.serialising import json_shape

@@ -7,17 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gistbench.errors import InputError
+from gistbench.judges.base import LEXICAL, MINILM, MULTILINGUAL, Judge
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, is_llm
 from gistbench.text import listing, suggestion
 
 if TYPE_CHECKING:
     from gistbench.client.calls import Chat
-    from gistbench.judges.base import Judge
     from gistbench.judges.embedded import EmbeddedJudge
-
-MINILM = "builtin:minilm"
-LEXICAL = "builtin:lexical"
-MULTILINGUAL = "builtin:multilingual"
 
 BUILT_IN_JUDGES = {
     MINILM: "minilm_judge",
@@ -43,7 +39,7 @@ def built_in_judge(name: str) -> "EmbeddedJudge":
     return judge
 
 
-def make_judge(name: str, connect: Callable[[], "Chat"]) -> "Judge":
+def make_judge(name: str, connect: Callable[[], "Chat"]) -> Judge:
     """The built-in judge of this name, or else the language model that `connect` gives."""
     from gistbench.judges.llm import LLMJudge
 

@@ -12,10 +12,10 @@ from gistbench.data import Dataset
 from gistbench.data.holdout import Holdout
 from gistbench.embeddings.words import is_foreign
 from gistbench.errors import InputError
-from gistbench.judges.base import Judge
+from gistbench.judges.base import LEXICAL, MULTILINGUAL, Judge
 from gistbench.judges.embedded import EmbeddedJudge
 from gistbench.judges.llm import LLMJudge
-from gistbench.judges.registry import LEXICAL, MULTILINGUAL, check_judge_name, make_judge
+from gistbench.judges.registry import check_judge_name, make_judge
 from gistbench.profilers.base import BACKGROUND_OBJECTS, Profiler, ProfilerContext
 from gistbench.profilers.baselines import BASELINES
 from gistbench.profilers.controls import CONTROLS

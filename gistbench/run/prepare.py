@@ -12,7 +12,8 @@ from gistbench.data import Dataset
 from gistbench.data.dataset import sample_ids
 from gistbench.data.holdout import hold_out
 from gistbench.errors import DownloadError, InputError
-from gistbench.judges.registry import LEXICAL, MINILM, built_in_judge
+from gistbench.judges.base import LEXICAL, MINILM
+from gistbench.judges.registry import built_in_judge
 from gistbench.official import load_bundled_oracle, named_taxonomy
 from gistbench.options.runs import BoardOptions
 from gistbench.profilers.predictions import PredictionsProfiler

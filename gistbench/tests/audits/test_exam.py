@@ -8,7 +8,8 @@ import pytest
 
 from gistbench.errors import DownloadError
 from gistbench.files import ASSETS
-from gistbench.judges.registry import MINILM, built_in_judge
+from gistbench.judges.base import MINILM
+from gistbench.judges.registry import built_in_judge
 from gistbench.tests.standin import error
 
 EXAM = json.loads((ASSETS / "exam.json").read_text(encoding="utf-8"))

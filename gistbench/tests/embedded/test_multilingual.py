@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from gistbench.errors import DownloadError
-from gistbench.judges.registry import MULTILINGUAL, built_in_judge
+from gistbench.judges.base import MULTILINGUAL
+from gistbench.judges.registry import built_in_judge
 from gistbench.tests.standin import write_rows
 from gistbench.tests.stores import findings_of, predict
 
