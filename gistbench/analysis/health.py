@@ -1,23 +1,17 @@
-"""How runs went: whether each stage worked, who is unfinished, and which warnings still hold."""
+"""How runs went: who is unfinished, and which warnings still hold."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.events import OF_THE_ORACLE, Event, Kind
-from gistbench.records.evidence import UserResult
-from gistbench.run.jobs import Unjudged
-from gistbench.store.boards import StoredBoard, list_boards
+from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.store.events import board_events
 from gistbench.store.queries import result_summaries
-from gistbench.store.results import load_history, load_result
 from gistbench.store.runs import DONE, Run, has_results
-from gistbench.text import listing, one_line, plural
-
-MOST_FAILED_CHUNKS = 0.5
+from gistbench.text import listing, plural
 
 # Events of where a run stood, and not of its results. The next run repeats those that still hold.
 _OF_PROGRESS = (
@@ -49,89 +43,6 @@ _DOUBTS = {
     "holds interests that only the held-out rows show, which lowers recall.",
     Kind.ORACLE_WITHOUT_TAXONOMY: "The board's oracle file names no taxonomy.",
 }
-
-
-class Check(NamedTuple):
-    """`passed` is None for a stage that an earlier failure left with nothing to do."""
-
-    stage: str
-    passed: bool | None
-    detail: str
-
-
-class Trial(NamedTuple):
-    """A check of one model on one dataset. Where the dataset could not be had, `model` is empty."""
-
-    dataset: str
-    model: str
-    check: Check
-
-
-def stored_results(db: Database, user_ids: Sequence[str]) -> list[UserResult]:
-    """Every result that the store has for these users."""
-    results = (
-        load_result(db, stored.id, label, load_history(db, stored.dataset_id, user_id))
-        for stored in list_boards(db)
-        for label in stored.entries
-        for user_id in user_ids
-    )
-    return [result for result in results if result]
-
-
-def check_stages(results: Sequence[UserResult]) -> list[Check]:
-    findings = [finding for result in results for finding in result.findings]
-    extraction = _extraction(results, len(findings))
-    if not findings:
-        return [extraction, *_not_reached("relevance", "categorize", "shortlist", "retrieve")]
-
-    no_verdict = sum(finding.verified is None for finding in findings)
-    verified = sum(bool(finding.verified) for finding in findings)
-    no_category = sum(finding.category is None for finding in findings)
-    outcome = (
-        f"{verified} of {len(findings)} verified" if verified else "the model verified nothing"
-    )
-    categories = plural(len({f.category for f in findings} - {None}), "category", "categories")
-    checks = [
-        extraction,
-        _judged("relevance", no_verdict, len(findings), outcome, useful=verified > 0),
-        _judged("categorize", no_category, len(findings), categories),
-    ]
-    if not (tests := [finding.test for finding in findings if finding.test]):
-        return [*checks, *_not_reached("shortlist", "retrieve")]
-
-    no_picks = sum(test.picks is None for test in tests)
-    found = sum(f.specificity.correct for f in findings if f.specificity)
-    unjudged = sum(result.counters.unjudged for result in results)
-    failed_blocks = unjudged - no_verdict - no_category - no_picks
-    removed = sum(result.counters.pool_removed for result in results)
-    return [
-        *checks,
-        _judged("shortlist", failed_blocks, len(results), f"{plural(removed, 'object')} removed"),
-        _judged(
-            "retrieve", no_picks, len(tests), f"{plural(found, 'item')} found", useful=found > 0
-        ),
-    ]
-
-
-def _extraction(results: Sequence[UserResult], interests: int) -> Check:
-    chunks = sum(result.counters.chunks for result in results)
-    failures = [failure for result in results for failure in result.failures]
-    detail = f"{plural(interests, 'interest')} from {plural(chunks, 'chunk')}"
-    if failures:
-        _, reason, reply = failures[0]
-        detail += f"; {len(failures)} unusable ({reason}: {one_line(reply)[:60]!r})"
-    elif not interests:
-        detail += ", so the model verified nothing"
-    return Check("extract", interests > 0 and len(failures) <= chunks * MOST_FAILED_CHUNKS, detail)
-
-
-def _judged(stage: str, unjudged: int, asked: int, detail: str, *, useful: bool = True) -> Check:
-    passed = useful and not Unjudged(unjudged, asked).too_many
-    return Check(stage, passed, f"{detail}; {unjudged} unjudged" if unjudged else detail)
-
-
-def _not_reached(*stages: str) -> list[Check]:
-    return [Check(stage, None, "not reached") for stage in stages]
 
 
 def unfinished_users(db: Database, stored: StoredBoard) -> dict[str, set[str]]:

@@ -10,6 +10,7 @@ from gistbench.audits.evidence import (
 from gistbench.audits.judges import JudgeComparison
 from gistbench.audits.labels import LabelAudit, MappingAudit, PairAudit
 from gistbench.audits.oracle import STILL_GROWING, OracleAudit
+from gistbench.judges.exam import PASS_MARKS, ExamResult
 from gistbench.records.board import EMBEDDED_PREFIX
 from gistbench.report.numbers import figure, percent
 from gistbench.report.provenance import board_title, metric_name, provenance_notes
@@ -224,3 +225,21 @@ def _contested_cells(one: Contested) -> list[str]:
     shares = map(percent, (one.negative_share, one.user_negative_share))
     counts = (f"{count:,}" for count in (one.positives, one.negatives))
     return [one.user_id, one.interest, *counts, *shares, listing(one.models, 3)]
+
+
+def exam_table(result: ExamResult, judge: str) -> Table:
+    headings = ["Question", "Accuracy", "Pass mark", "Unjudged", "Result"]
+    rows = [
+        [
+            grade.stage,
+            figure(grade.accuracy),
+            figure(PASS_MARKS[grade.stage]),
+            str(grade.unjudged),
+            "ok" if grade.passed else "FAILED",
+        ]
+        for grade in result.grades
+    ]
+    notes = ["Passed. The questions are plain, so this shows no more than basic ability."]
+    return Table(
+        f"The exam of {judge}", headings, rows, notes if result.passed else [], text=(0, 4)
+    )

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gistbench.analysis.health import Check, Trial, check_stages, stored_results
 from gistbench.audits.exam import give_exam
 from gistbench.client.tasks import run_sync
 from gistbench.download import open_dataset
@@ -16,6 +15,7 @@ from gistbench.run.jobs import ShowProgress
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.runner import execute
 from gistbench.run.settings import JudgeSettings, RunSettings
+from gistbench.smoke.checks import Check, Trial, check_stages, stored_results
 from gistbench.store.database import Database
 
 _CALLS = "calls"

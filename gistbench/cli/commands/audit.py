@@ -107,10 +107,9 @@ def judge(
     from gistbench.audits.exam import audit_by_exam
     from gistbench.audits.judges import compare_judges, find_judged_pair
     from gistbench.audits.labels import audit_by_labels
-    from gistbench.audits.rendering import judge_tables, label_tables
+    from gistbench.audits.rendering import exam_table, judge_tables, label_tables
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
-    from gistbench.report.health import exam_table
     from gistbench.run.settings import engine_settings, judge_settings
     from gistbench.store.database import Database
 

@@ -63,10 +63,10 @@ def command(
     With no key, URL or model, it tries the mock dataset on a baseline and an embedded judge.
     """
     from gistbench.cli.progress import showing_progress
-    from gistbench.report.health import health_table
     from gistbench.report.tables import html_page
     from gistbench.run.prepare import available_embedded_judge
     from gistbench.run.settings import model_endpoint, run_settings
+    from gistbench.smoke.rendering import health_table
     from gistbench.smoke.trials import smoke_test
 
     if report_file := report_path(report, report_dir, "smoke-test"):
