@@ -13,7 +13,7 @@ from gistbench.records.contamination import Exposure
 from gistbench.records.holdout import FEWEST_PER_GROUP
 from gistbench.records.oracle import need_models
 from gistbench.scoring import BoardScores
-from gistbench.serialising import as_json, json_shape
+from gistbench.serialising import json_shape
 from gistbench.stats import (
     ALPHA,
     SAME,
@@ -260,9 +260,6 @@ class Leaderboard:
     def waiting(self) -> str | None:
         """What the users who are not scored yet are waiting for, if there are any."""
         return waiting_for(self.scores)
-
-    def to_json(self) -> Any:
-        return as_json(self)
 
 
 def board_json(scores: BoardScores) -> dict[str, Any]:

@@ -18,8 +18,7 @@ from gistbench.client.reasoning import final_answer
 from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, cell_text, id_text, shown, tidy, whole_number
 from gistbench.files.columns import Request, empty_file
-from gistbench.files.json_files import json_values
-from gistbench.files.sources import Source
+from gistbench.files.json_files import json_elements
 from gistbench.files.tables import find_tables, format_of, stream_tables
 from gistbench.seeds import digest
 from gistbench.text import one_line, plural
@@ -133,7 +132,7 @@ def is_expertqa(path: StrPath) -> bool:
     first = find_tables(path)[0]
     if format_of(first) != "json":
         return False
-    _, record = next(_records(first), ("", None))
+    _, record = next(json_elements(first), ("", None))
     fields = record if isinstance(record, dict) else {}
     return isinstance(fields.get("answers"), dict) and "question" in fields
 
@@ -141,7 +140,7 @@ def is_expertqa(path: StrPath) -> bool:
 def read_expertqa(path: StrPath, *, quietly: bool = False) -> list[tuple[Response, list[Claim]]]:
     """Each answer with its labels, less those whose evidence is only URLs."""
     answers: dict[str, tuple[Response, list[Claim]]] = {}
-    for place, record in (found for source in find_tables(path) for found in _records(source)):
+    for place, record in (found for source in find_tables(path) for found in json_elements(source)):
         try:
             for system, answer in record["answers"].items():
                 response = _expertqa_response(record, system, answer["claims"])
@@ -162,14 +161,6 @@ def read_expertqa(path: StrPath, *, quietly: bool = False) -> list[tuple[Respons
     if (skipped := len(answers) - len(readable)) and not quietly:
         log.info("%s: left out %s whose evidence is only URLs.", path, plural(skipped, "answer"))
     return readable
-
-
-def _records(source: Source) -> Iterator[tuple[str, Any]]:
-    for place, value in json_values(source):
-        if isinstance(value, list):
-            yield from ((f"{source.name}, record {n}", row) for n, row in enumerate(value, 1))
-        else:
-            yield place, value
 
 
 def _expertqa_response(record: dict[str, Any], system: str, claims: list[Any]) -> Response:

@@ -28,7 +28,6 @@ from gistbench.records.engagement import (
     Item,
 )
 from gistbench.sampling import Hashes, id_hashes
-from gistbench.seeds import seeded
 from gistbench.text import listing
 
 _ATTRS_KEY = "gistbench"
@@ -164,13 +163,6 @@ class Dataset:
     def sample_users(self, n: int = 1000, seed: int = 42) -> list[str]:
         """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""
         return sample_ids(self.user_ids, n, seed)
-
-    def sample_objects(self, n: int, seed: int) -> list[Item]:
-        """Up to `n` distinct objects in random order, as protocol 1 draws them."""
-        ids = self.rows[OBJECT].cat.categories.tolist()
-        codes = sorted(range(len(ids)), key=ids.__getitem__)
-        ranks = seeded("objects", seed).sample(range(len(ids)), max(0, min(n, len(ids))))
-        return self.objects_at(np.array([codes[rank] for rank in ranks], np.intp))
 
     @cached_property
     def object_hashes(self) -> Hashes:

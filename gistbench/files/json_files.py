@@ -45,6 +45,15 @@ def read_json(path: StrPath) -> Any:
     return values[0]
 
 
+def json_elements(source: Source) -> Iterator[tuple[str, Any]]:
+    """Each line of JSON Lines, or each element of an array, with its place."""
+    for place, value in json_values(source):
+        if isinstance(value, list):
+            yield from ((f"{source.name}, record {n}", row) for n, row in enumerate(value, 1))
+        else:
+            yield place, value
+
+
 def json_values(source: Source, encoding: str | None = None) -> Iterator[tuple[str, Any]]:
     """Each top-level value with its place. JSON Lines is streamed, and other JSON read whole."""
     text = TextFile(source, encoding)

@@ -2,9 +2,9 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
-from gistbench.serialising import as_json, json_shape
+from gistbench.records.stored import from_stored
+from gistbench.serialising import json_shape
 
 RECALL_ITEM, RECALL_ROW, RECALL_TEXT = PROBES = ("recall-item", "recall-row", "recall-text")
 
@@ -86,9 +86,6 @@ class Exposure:
     def stages_with(self, verdict: str) -> list[str]:
         return [stage for stage, probe in self.probes.items() if probe.verdict == verdict]
 
-    def to_json(self) -> Any:
-        return as_json(self)
-
     def to_stored(self) -> str:
         return json.dumps(asdict(self))
 
@@ -96,4 +93,4 @@ class Exposure:
     def from_stored(cls, text: str) -> "Exposure":
         stored = json.loads(text)
         probes = {stage: ProbeResult(**probe) for stage, probe in stored["probes"].items()}
-        return cls(**{**stored, "probes": probes})
+        return from_stored(cls, stored, probes=probes)

@@ -2,13 +2,12 @@
 
 import json
 import uuid
-from dataclasses import asdict, astuple, dataclass, field, fields
+from dataclasses import asdict, astuple, dataclass, field
 from typing import Any
 
-from gistbench.errors import InputError
+from gistbench.records.stored import from_stored
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.store.database import Database, stored_now
-from gistbench.text import listing
 from gistbench.version import __version__
 
 RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
@@ -55,13 +54,7 @@ class RunDetails:
 
     @classmethod
     def from_json(cls, text: str) -> "RunDetails":
-        stored = json.loads(text)
-        if unknown := stored.keys() - {one.name for one in fields(cls)}:
-            raise InputError(
-                f"This store has a run of a newer gistbench, with {listing(sorted(unknown))}. "
-                "Upgrade gistbench."
-            )
-        return cls(**stored)
+        return from_stored(cls, json.loads(text))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Training examples: chat-format JSON Lines, or the commonsense format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gistbench.client.calls import Messages
 from gistbench.commonsense.questions import question_text
 from gistbench.errors import InputError
-from gistbench.files.json_files import json_values
+from gistbench.files.json_files import json_elements
 from gistbench.files.sources import Source
 from gistbench.seeds import seeded
 from gistbench.text import encodable
@@ -23,17 +23,10 @@ def read_examples(paths: Sequence[str], most: int | None, seed: int) -> list[Mes
 
 
 def _read(path: str) -> list[Messages]:
-    if not (chats := [_chat(record, place) for place, record in _records(path)]):
+    records = json_elements(Source.of(path))
+    if not (chats := [_chat(record, place) for place, record in records]):
         raise InputError(f"{path} has no examples. Write some with `gistbench export --training`.")
     return chats
-
-
-def _records(path: str) -> Iterator[tuple[str, Any]]:
-    for place, value in json_values(Source.of(path)):
-        if isinstance(value, list):
-            yield from ((f"{path}, example {n}", record) for n, record in enumerate(value, 1))
-        else:
-            yield place, value
 
 
 def _chat(record: Any, place: str) -> Messages:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gistbench import serialising
 from gistbench.cli.flags import flags
 from gistbench.cli.help import Command, option
 from gistbench.cli.options import (
@@ -164,7 +165,7 @@ def _present(
     stored = stored_board(db, outcome.board_id)
     leaderboard = build_leaderboard(db, stored) if stored else None
     if as_json:
-        boards = [leaderboard.to_json()] if leaderboard else []
+        boards = [serialising.as_json(leaderboard)] if leaderboard else []
         show_json({"boards": boards, "incomplete": outcome.why_incomplete})
     elif leaderboard and (leaderboard.rows or leaderboard.unranked):
         show(leaderboard_terminal(leaderboard))

@@ -14,6 +14,7 @@ from gistbench.embeddings import minilm
 from gistbench.profilers.baselines import BASELINES
 from gistbench.profilers.controls import CONTROLS
 from gistbench.records.engagement import History
+from gistbench.sampling import draw_by_block
 from gistbench.tests.embedded.conftest import dataset_of, setting_of
 
 PROFILERS = BASELINES | CONTROLS
@@ -62,6 +63,7 @@ def test_other_users_change_nothing(name, kind, mock):
 
 def test_the_hash_seed_changes_nothing():
     script = """
+from gistbench.sampling import draw_by_block
 from gistbench.tests.embedded.test_profilers import *
 demo = open_dataset("demo")
 for make in PROFILERS.values():
@@ -97,7 +99,9 @@ def test_an_empty_history_cites_nothing(name, mock):
 
 @every_baseline
 def test_a_long_history_is_read(name):
-    texts = [item.text for item in open_dataset("demo").sample_objects(1000, 0)]
+    demo = open_dataset("demo")
+    pool = demo.objects_at(draw_by_block(demo.object_hashes, 1000, "pool", 0))
+    texts = [item.text for item in pool]
     stream = random.Random(0)
     rows = [(stream.choice(["E+", "I+", "I-"]), stream.choice(texts)) for _ in range(4200)]
     assert 30 <= len(interests_in(rows, name)) <= 150
