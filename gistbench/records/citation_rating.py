@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from gistbench.records.board import EMBEDDED_PREFIX
+from gistbench.records.stored import from_stored
 
 CITATION_PROTOCOL = 1
 """Bumped by a change to a prompt or a rule that can move a citation rating."""
@@ -49,7 +50,7 @@ class Rater:
 
     @classmethod
     def from_json(cls, text: str) -> "Rater":
-        return cls(**json.loads(text))
+        return from_stored(cls, json.loads(text))
 
 
 class CitationEdit(NamedTuple):
