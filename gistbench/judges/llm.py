@@ -1,10 +1,11 @@
 """A language model as a judge."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from gistbench.client.calls import Chat, ContextOverflowError, Request
 from gistbench.client.tasks import together
-from gistbench.prompts.layout import NAME_CHARACTERS, asked_again, shortened
+from gistbench.prompts.layout import asked_again
 from gistbench.prompts.mapping import categorize_request, category_spellings, narrowed_request
 from gistbench.prompts.picking import (
     holdout_request,
@@ -17,78 +18,57 @@ from gistbench.records.taxonomy import Taxonomy
 
 RE_ASKS = 2
 
-_Question = Callable[[Sequence[str], Sequence[str]], Request]
-"""Builds a request from interests and texts."""
-
-
-class NameTooLongError(ContextOverflowError):
-    """An interest's own name overflows the judge's context, so its evidence cannot be checked."""
+_Question = Callable[[Sequence[str]], Request]
+"""Builds a request about some texts."""
 
 
 class LLMJudge:
     """Asks again after an unusable reply, and splits a list that overflows the context.
 
     The replies to a question that ends unjudged are forgotten, so that a later run asks afresh.
-    Where an overlong name overflows any question but `relevant`, only its start is shown.
     """
 
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
 
     async def relevant(self, interest: str, texts: Sequence[str]) -> list[int] | None:
-        def question(_: Sequence[str], part: Sequence[str]) -> Request:
-            return relevance_request(interest, part)
-
-        try:
-            return await self._filter(question, [], texts)
-        except ContextOverflowError:
-            if len(interest) <= max(NAME_CHARACTERS, *map(len, texts)):
-                raise
-        raise NameTooLongError("An interest's name does not fit the judge's context.")
+        return await self._filter(partial(relevance_request, interest), texts)
 
     async def overlapping(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(shortlist_request, interests, texts)
+        return await self._filter(partial(shortlist_request, interests), texts)
 
     async def covered(self, interests: Sequence[str], texts: Sequence[str]) -> list[int] | None:
-        return await self._filter(holdout_request, interests, texts)
+        return await self._filter(partial(holdout_request, interests), texts)
 
     async def retrieve(self, interest: str, texts: Sequence[str], k: int) -> list[int] | None:
         try:
             return await self._pick(retrieve_request(interest, texts, k), len(texts))
         except ContextOverflowError as error:
-            if len(interest) <= NAME_CHARACTERS:  # the best of each half are not the best of all
-                remedy = "Lower --test-set-size, or give"
-                raise _too_long(error, "A retrieval test", remedy) from None
-        return await self.retrieve(interest[:NAME_CHARACTERS], texts, k)
+            # The best of each half are not the best of all, so the test cannot be split.
+            raise _too_long(error, "A retrieval test", "Lower --test-set-size, or give") from None
 
     async def categorize(self, names: Sequence[str], taxonomy: Taxonomy) -> list[int | None]:
         try:
             return await self._map(names, taxonomy)
         except ContextOverflowError as error:
-            if len(names) == 1 and not _any_overlong(names):
+            if len(names) == 1:
                 remedy = "Use a smaller --taxonomy or --no-taxonomy, or give"
                 raise _too_long(error, "The list of categories", remedy) from None
-        if _any_overlong(names):
-            return await self.categorize(shortened(names), taxonomy)
         half = len(names) // 2
         parts = await together(self.categorize(p, taxonomy) for p in (names[:half], names[half:]))
         return parts[0] + parts[1]
 
-    async def _filter(
-        self, question: _Question, interests: Sequence[str], texts: Sequence[str]
-    ) -> list[int] | None:
+    async def _filter(self, question: _Question, texts: Sequence[str]) -> list[int] | None:
         """A verdict on each text by itself, so that halves give the same answer as the whole."""
         try:
-            return await self._pick(question(interests, texts), len(texts))
+            return await self._pick(question(texts), len(texts))
         except ContextOverflowError as error:
-            if len(texts) == 1 and not _any_overlong(interests):
+            if len(texts) == 1:
                 remedy = "Shorten the items' text, or give"
                 raise _too_long(error, "A single item", remedy) from None
-        if _any_overlong(interests):
-            return await self._filter(question, shortened(interests), texts)
         half = len(texts) // 2
         first, second = await together(
-            self._filter(question, interests, part) for part in (texts[:half], texts[half:])
+            self._filter(question, part) for part in (texts[:half], texts[half:])
         )
         if first is None or second is None:
             return None
@@ -137,10 +117,6 @@ class LLMJudge:
         """The reply's text, or none if it was cut off: what looks whole in it may be a draft."""
         reply = await self._chat.ask(request)
         return "" if reply.truncated else reply.text
-
-
-def _any_overlong(names: Sequence[str]) -> bool:
-    return any(len(name) > NAME_CHARACTERS for name in names)
 
 
 def _too_long(error: Exception, what: str, remedy: str) -> ContextOverflowError:

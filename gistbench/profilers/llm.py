@@ -71,8 +71,7 @@ class FreshIds:
 def chunk_requests(
     history: History, entry: Entry, board: Board, object_name: str
 ) -> Iterator[Request]:
-    for start in range(0, len(history.engagements), entry.chunk_size):
-        chunk = history.engagements[start : start + entry.chunk_size]
+    for chunk in history.chunks(entry.chunk_size):
         yield extraction_request(chunk, board.rule, object_name, entry.prompt)
 
 

@@ -1,5 +1,6 @@
 """What all prompts have in common."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -15,8 +16,7 @@ from gistbench.records.engagement import (
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import one_line
 
-NAME_CHARACTERS = 200
-"""The length beyond which an interest's name is overlong. It was asked for in 2 to 5 words."""
+_SHOWN_OF_NAME = 200  # a name that is too long is still mapped, and must not overflow the judge
 
 SPARE_TOKENS = 256
 """An output cap is the longest answer, however it is indented, and this for words around it."""
@@ -51,12 +51,13 @@ def history_lines(rows: Iterable[Engagement]) -> list[str]:
     ]
 
 
+def quoted(name: str) -> str:
+    """A model's words as a JSON string, so that they cannot pass for part of an instruction."""
+    return json.dumps(one_line(name)[:_SHOWN_OF_NAME], ensure_ascii=False)
+
+
 def interest_line(name: str) -> str:
-    return f"Interest: {one_line(name)}"
-
-
-def shortened(names: Iterable[str]) -> list[str]:
-    return [name[:NAME_CHARACTERS] for name in names]
+    return f"Interest: {quoted(name)}"
 
 
 def messages(system: str, lines: Iterable[str]) -> Messages:
@@ -79,10 +80,6 @@ def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
 
 def position_schema(count: int) -> dict[str, Any]:
     return {"type": "integer", "minimum": 0, "maximum": count - 1}
-
-
-def quoted(interest: str) -> str:
-    return f'"{one_line(interest)[:NAME_CHARACTERS]}"'
 
 
 def asked_again(request: Request, times: int) -> Request:

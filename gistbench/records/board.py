@@ -15,7 +15,7 @@ from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.seeds import digest
 from gistbench.text import one_line
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 IMPORTED_PROTOCOL = 0
 
 SELF_JUDGE = "self"

@@ -56,6 +56,11 @@ class History:
         """The newest `rows` engagements, or all of them for None."""
         return self if rows is None else History(self.user_id, self.engagements[:rows])
 
+    def chunks(self, size: int) -> list[Sequence[Engagement]]:
+        """The rows, newest first, cut from the oldest: a log that grows changes only one chunk."""
+        ends = range(len(self.engagements), 0, -size)
+        return [self.engagements[max(end - size, 0) : end] for end in reversed(ends)]
+
 
 @dataclass(frozen=True)
 class DatasetConfig:

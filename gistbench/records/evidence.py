@@ -1,5 +1,6 @@
 """One model's profile of one user, and what the stages find out about it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,15 +24,23 @@ REASONS = {
     JUDGED_IRRELEVANT: "evidence judged irrelevant",
     IMPLICIT_NEGATIVES: "too many implicit negatives",
     EXPLICIT_NEGATIVES: "too many explicit negatives",
-    NAME_TOO_LONG: "name too long for the judge",
+    NAME_TOO_LONG: "name too long",
 }
-"""Why an interest was not verified. Of the first five, the first that applies is given."""
+"""Why an interest was not verified. The last is tried first, and then the others in order."""
+
+MOST_WORDS, MOST_CHARACTERS = 8, 80
+_WORD = re.compile(r"[^\s,;/|#_]+")
 
 REFUSED = "refused or filtered"
 """The failure of a chunk that the model, or a filter in front of it, would not answer."""
 
 EMPTY = "empty reply"
 """The failure of a chunk whose reply ended normally, with no text."""
+
+
+def is_too_long(name: str) -> bool:
+    """Whether a name has room to list the very items that it should describe."""
+    return len(name) > MOST_CHARACTERS or len(_WORD.findall(name)) > MOST_WORDS
 
 
 class Citation(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from gistbench.client.tasks import together
 from gistbench.judges.base import Judge
-from gistbench.judges.llm import NameTooLongError
 from gistbench.records.engagement import IMPLICIT_NEGATIVE, POSITIVE
 from gistbench.records.evidence import (
     EXPLICIT_NEGATIVES,
@@ -16,6 +15,7 @@ from gistbench.records.evidence import (
     TOO_FEW_POSITIVES,
     Counters,
     Finding,
+    is_too_long,
 )
 from gistbench.records.rule import EvidenceRule
 
@@ -30,15 +30,14 @@ async def verify(
 async def _verify(
     finding: Finding, rule: EvidenceRule, judge: Judge | None, counters: Counters
 ) -> None:
+    if is_too_long(finding.name):
+        finding.verified, finding.reason = False, NAME_TOO_LONG
+        return
     if not rule.enough_positives(finding.counts):  # no verdict could save it, so none is bought
         finding.verified, finding.reason = False, _why_too_few(finding, rule)
         return
     if judge:
-        try:
-            kept = await judge.relevant(finding.name, [cited.text for cited in finding.citations])
-        except NameTooLongError:  # the model's failure, and not the judge's
-            finding.verified, finding.reason = False, NAME_TOO_LONG
-            return
+        kept = await judge.relevant(finding.name, [cited.text for cited in finding.citations])
         counters.count_question(kept)
         if kept is None:
             return

@@ -7,7 +7,7 @@ from gistbench.client.tasks import together
 from gistbench.judges.base import Judge
 from gistbench.records.board import Board
 from gistbench.records.engagement import Item
-from gistbench.records.evidence import Counters, Finding, RetrievalTest, Specificity
+from gistbench.records.evidence import NAME_TOO_LONG, Counters, Finding, RetrievalTest, Specificity
 from gistbench.records.taxonomy import Category
 from gistbench.sampling import draw, id_hashes, shuffled, split_into_blocks
 from gistbench.seeds import digest
@@ -44,7 +44,7 @@ async def measure_specificity(
     categories = _tested_categories(verified, user_id, board)
 
     async def test(finding: Finding) -> None:
-        if not finding.citations:
+        if not finding.citations or finding.reason == NAME_TOO_LONG:
             finding.specificity = Specificity(0, 0, 0)
             return
         # The model is not in the seed: the same interest gets the same test, whoever named it.

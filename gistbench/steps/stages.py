@@ -11,8 +11,7 @@ from gistbench.judges.base import Judge
 from gistbench.profilers.base import Profiler
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History, Item
-from gistbench.records.events import Event, Kind, warn
-from gistbench.records.evidence import NAME_TOO_LONG, Finding, UserOutcome, UserResult
+from gistbench.records.evidence import UserOutcome, UserResult
 from gistbench.records.holdout import HeldOutTest
 from gistbench.steps.extraction import extract
 from gistbench.steps.groundedness import verify
@@ -101,16 +100,6 @@ class Pipeline:
                     findings, test, board.seed, checker, counters
                 )
 
-        _warn_of_long_names(findings, entry.label, history.user_id)
         # 5. Scores wait for the oracle, which needs other models, so they are derived later.
         result.finished = can_be_scored(findings, with_specificity=board.use_judge)
         return result
-
-
-def _warn_of_long_names(findings: Iterable[Finding], label: str, user_id: str) -> None:
-    for name in (finding.name for finding in findings if finding.reason == NAME_TOO_LONG):
-        message = (
-            f"The name of the interest {name[:40]!r}... has {len(name):,} characters, and does not "
-            "fit the judge's context. It counts as not verified."
-        )
-        warn(Event(Kind.NAME_TOO_LONG, message, label, user_id))

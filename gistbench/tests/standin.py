@@ -47,7 +47,7 @@ class Call:
 
     @property
     def interests(self):
-        return re.findall(r"^Interest: (.*)$", self.work, re.MULTILINE)
+        return list(map(json.loads, re.findall(r"^Interest: (.*)$", self.work, re.MULTILINE)))
 
 
 def topic(text):
@@ -74,7 +74,8 @@ def answer(call):
         return json.dumps(profile(call))
     if call.stage == "categorize":
         ids = re.findall(r"^\[(\d+)\] ", call.body["messages"][0]["content"], re.MULTILINE)
-        chosen = {n: ids[zlib.crc32(topic(name).encode()) % len(ids)] for n, name in call.items}
+        names = {n: json.loads(name) for n, name in call.items}
+        chosen = {n: ids[zlib.crc32(topic(name).encode()) % len(ids)] for n, name in names.items()}
         pairs = [{"interest": int(n), "category": int(id_)} for n, id_ in chosen.items()]
         return json.dumps({"mappings": pairs})
     wanted = {topic(name) for name in call.interests}
