@@ -1,4 +1,4 @@
-"""The metrics and their formulas. Each lies from 0 to 1, and an empty case is 0 unless said."""
+"""The metrics and their formulas. Unless said, each lies from 0 to 1, and an empty case is 0."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -15,8 +15,9 @@ class Metric(NamedTuple):
 
     `field` is the attribute of `Scores` that holds it, and `heading` heads its column in a table.
     The HTML report also shows `name`, or `short_name` on a narrow screen, and `meaning`. `explain`
-    shows `formula`. A `held_out` metric is measured only on a board with `--holdout`. One that is
-    `tested` always gets an interval and paired tests, whatever the ranking is by.
+    shows `formula`. A `held_out` metric is measured on hidden items, by `lift.py`. One that is
+    `tested` always gets an interval and paired tests, whatever the ranking is by. A `signed` one
+    lies from -1 to 1.
     """
 
     field: str
@@ -29,6 +30,7 @@ class Metric(NamedTuple):
     needs_judge: bool = False
     held_out: bool = False
     tested: bool = False
+    signed: bool = False
 
     @property
     def full_name(self) -> str:
@@ -36,7 +38,7 @@ class Metric(NamedTuple):
         return self.heading if self.name in self.heading else f"{self.name} ({self.heading})"
 
 
-TASTE = "taste_auc"
+LIFT, TASTE_AUC = "lift", "taste_auc"
 
 METRICS = {
     "ig_precision": Metric(
@@ -81,14 +83,14 @@ METRICS = {
         needs_oracle=True,
         needs_judge=True,
     ),
-    TASTE: Metric(
+    TASTE_AUC: Metric(
         field="taste_auc",
         heading="Taste AUC",
         name="Taste AUC",
         short_name="Taste",
-        meaning="How much more the profile covers of what a user went on to like than of what they "
-        "passed over. It is the test of understanding, and 0.5 is chance.",
-        formula="0.5 + (c(liked) - c(passed over)) / 2",
+        meaning="How often a profile puts the better received of two hidden items first. 0.5 is "
+        "chance, and a list of what everybody likes beats it.",
+        formula="0.5 + (pairs ordered rightly - wrongly) / all pairs / 2",
         held_out=True,
         tested=True,
     ),
@@ -97,8 +99,9 @@ METRICS = {
         heading="Identity AUC",
         name="Identity AUC",
         short_name="Identity",
-        meaning="The same against what other users liked, so it also rewards mere exposure.",
-        formula="0.5 + (c(liked) - c(others')) / 2",
+        meaning="How much more it covers of its user's liked items than of other people's. That is "
+        "recognising a feed, and 0.5 is chance.",
+        formula="0.5 + (coverage - that of others' liked items) / 2",
         held_out=True,
         tested=True,
     ),
@@ -107,8 +110,19 @@ METRICS = {
         heading="Coverage",
         name="Coverage",
         meaning="The share of the liked items covered.",
-        formula="c(liked)",
+        formula="the tested positives that are covered / all of them",
         held_out=True,
+    ),
+    LIFT: Metric(
+        field="lift",
+        heading="Lift",
+        name="Lift",
+        meaning="How much better a profile orders its own user's next items than other people's. "
+        "One list for everyone gets 0.",
+        formula="mean over group mates of (order on own items - order on the mate's)",
+        held_out=True,
+        tested=True,
+        signed=True,
     ),
 }
 """Every metric by its JSON key. All output formats take their columns from here, in this order."""
@@ -130,7 +144,7 @@ class CategoryScore(NamedTuple):
 class Scores(NamedTuple):
     """One entry's metrics for one user. None means not measured."""
 
-    precision: float
+    precision: float | None = None
     recall: float | None = None
     f1: float | None = None
     specificity: float | None = None
@@ -138,6 +152,7 @@ class Scores(NamedTuple):
     taste_auc: float | None = None
     identity_auc: float | None = None
     coverage: float | None = None
+    lift: float | None = None
 
     def value(self, metric: str) -> float | None:
         """The value of a metric, given its key in `METRICS`."""
@@ -195,7 +210,7 @@ def score_user(
         score = HM(IG_F1, IS)
 
     Where only the oracle's size is known, IG_R = sum(G_c) / size, capped at 1. Without an
-    oracle, only IG_P, IS and the held-out metrics are measured.
+    oracle, only IG_P and IS are measured. Only a board of protocol 2 has `held_out` counts.
     """
     grounded = {c: scores for c, scores in categories.items() if scores.groundedness}
     found = fsum(scores.groundedness for scores in grounded.values())

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import TypeVar
 
 from gistbench.errors import InputError
 from gistbench.metrics import (
+    LIFT,
     METRICS,
-    TASTE,
+    TASTE_AUC,
     CategoryScore,
     Metric,
     Scores,
@@ -25,6 +27,7 @@ from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.store.queries import JudgedInterest, held_out_results, judged_profiles
+from gistbench.taste_scoring import NO_TASTE, BoardTaste, load_taste
 
 BoardProfiles = dict[str, dict[str, dict[Category, CategoryScore]]]
 """G_c and S_c by entry label, user and category, for finished users."""
@@ -44,6 +47,8 @@ class BoardScores:
 
     `saw_future` counts, by entry, the users for whom it cites held-out objects. `doubts` has what
     the runs recorded that casts doubt on the results. Neither changes a score.
+
+    `taste` has the taste test, whose users need not be those of the evidence test.
     """
 
     stored: StoredBoard
@@ -59,6 +64,7 @@ class BoardScores:
     only_users: frozenset[str] | None = None
     saw_future: Mapping[str, int] = field(default_factory=dict)
     doubts: Sequence[str] = ()
+    taste: BoardTaste = NO_TASTE
 
     def oracle_size(self, user_id: str) -> int:
         oracle = self.oracle[user_id]
@@ -79,21 +85,44 @@ class BoardScores:
     @property
     def metrics(self) -> dict[str, Metric]:
         """Those of `METRICS` that have a column on this board."""
-        held_out = self.stored.board.holdout
-        return {key: one for key, one in METRICS.items() if held_out or not one.held_out}
+        return {
+            key: metric
+            for key, metric in METRICS.items()
+            if not (metric.held_out and cannot_measure(self.stored, key))
+        }
+
+    @property
+    def evidence_metric(self) -> str:
+        return "score" if self.stored.board.use_judge else "ig_f1"
 
     @property
     def metric(self) -> str:
         """The key of the metric that entries are ranked by.
 
-        Unless chosen, it is `score`; `ig_f1` without a judge; and `taste_auc` on a held-out board
-        where nobody has an oracle yet.
+        Unless chosen, it is the `evidence_metric`. A board with the taste test alone is ranked by
+        that, and one of protocol 2 by `taste_auc` until somebody has an oracle.
         """
         if self.chosen_metric:
             return self.chosen_metric
-        if self.stored.board.holdout and not self.oracle:
-            return TASTE
-        return "score" if self.stored.board.use_judge else "ig_f1"
+        if self.stored.board.has_held_out_stage and not self.oracle:
+            return TASTE_AUC
+        if self.taste.entries and not self.models_finished and not self.oracle:
+            return self.taste_metric
+        return self.evidence_metric
+
+    @property
+    def taste_metric(self) -> str:
+        """The key of the taste test's main figure: lift, or what stands in where there is none."""
+        if self.taste.has_one_signal:
+            return "identity_auc"
+        return LIFT if self.taste.has_groups else TASTE_AUC
+
+    def is_of_taste(self, metric: str) -> bool:
+        """Whether the metric comes from the taste test, and so has a value for each group."""
+        return METRICS[metric].held_out and self.stored.board.tests_taste
+
+    def users_per_value(self, metric: str) -> int:
+        return self.taste.users_per_unit if self.is_of_taste(metric) else 1
 
     @property
     def lists_early(self) -> bool:
@@ -111,12 +140,18 @@ class BoardScores:
         return [
             label
             for label in self.labels
-            if self._chosen(self.by_entry[label]) or (self.lists_early and self.of_entry(label))
+            if self._chosen(self.by_entry[label])
+            or (self.lists_early and self.of_entry(label))
+            or label in self.taste.entries
         ]
 
     @property
     def ranked_users(self) -> list[str]:
-        """The users whom an entry must have finished, to be ranked."""
+        """The users that the ranking stands on. For the evidence test, an entry needs them all."""
+        if self.is_of_taste(self.metric):
+            entries = self.taste.entries.values()
+            groups = {group for entry in entries for group in entry.by_group}
+            return sorted(user for group in groups for user in group.members)
         users = self.oracle if METRICS[self.metric].needs_oracle else self.models_finished
         return list(self._chosen(users))
 
@@ -141,20 +176,38 @@ class BoardScores:
         return self.values(label, self.metric)
 
     def values(self, label: str, metric: str) -> dict[str, float]:
-        """An entry's values of one of `METRICS`, for the users on whom it was measured."""
+        """An entry's values of one of `METRICS`, by user, or for the taste test by group."""
+        if self.is_of_taste(metric):
+            return self.taste.values(label, METRICS[metric].field)
         values = {user: scores.value(metric) for user, scores in self.of_entry(label).items()}
         return {user: value for user, value in values.items() if value is not None}
+
+    def of_user(self, label: str, user_id: str) -> Scores | None:
+        """An entry's figures for one user, from whichever tests it has finished them in."""
+        scores = self.by_entry[label].get(user_id) or self.early[label].get(user_id)
+        entry = self.taste.entries.get(label)
+        if entry and (taste := entry.by_user.get(user_id)):
+            return (scores or Scores())._replace(**taste._asdict())
+        return scores
+
+    @property
+    def user_ids(self) -> list[str]:
+        """The listed users whom some entry has finished in either test, sorted."""
+        tested = {user for entry in self.taste.entries.values() for user in entry.by_user}
+        return sorted({*self._chosen(self.models_finished), *tested})
 
     def user_scores(self, dataset: str | None = None) -> list[UserScore]:
         """A row per entry and listed user, ordered by user and then by entry."""
         name = self.stored.dataset if dataset is None else dataset
         rows = []
-        for user in self._chosen(self.models_finished):
-            for label in self.labels:
-                if scores := self.by_entry[label].get(user):
-                    rows.append(scores.as_row(user, name, label, self.oracle_size(user)))
-                elif self.lists_early and (scores := self.early[label].get(user)):
-                    rows.append(scores.as_row(user, name, label, None))
+        for user, label in product(self.user_ids, self.labels):
+            is_scored = user in self.by_entry[label]
+            if (is_scored or self.lists_early) and (scores := self.of_user(label, user)):
+                row = scores.as_row(
+                    user, name, label, self.oracle_size(user) if is_scored else None
+                )
+                group = self.taste.group_of.get(user)
+                rows.append(replace(row, taste_group=group.number if group else None))
         return rows
 
     def own_oracle(self) -> Oracle:
@@ -171,8 +224,9 @@ class BoardScores:
 
 def cannot_measure(stored: StoredBoard, metric: str | None) -> str | None:
     """Why a board has no such metric, or None if it has."""
-    if metric and METRICS[metric].held_out and not stored.board.holdout:
-        return f"Board {stored.id} has no {metric}. Run its models with --holdout 0.2."
+    measures = stored.board.tests_taste if metric == LIFT else stored.board.holdout
+    if metric and METRICS[metric].held_out and not measures:
+        return f"Board {stored.id} has no {metric}. Run its models with the taste test."
     if metric and METRICS[metric].needs_judge and not stored.board.use_judge:
         return f"Board {stored.id} has no {metric}: it was run with --no-judge."
     return None
@@ -187,7 +241,8 @@ def score_board(
     """Load and score all of a board's finished users, or only those of `user_ids`."""
     with db.transaction(writing=False):
         profiles = load_profiles(db, stored, user_ids)
-        return score_profiles(stored, profiles, given, held_out=held_out_results(db, stored.id))
+        scores = score_profiles(stored, profiles, given, held_out=held_out_results(db, stored.id))
+        return replace(scores, taste=load_taste(db, stored, user_ids))
 
 
 def load_profiles(

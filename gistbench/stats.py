@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ SAME = 1e-12
 """Scores this close differ by rounding alone."""
 
 _TAILS = (ALPHA / 2, 1 - ALPHA / 2)
+_FEW_GROUPS = 8
 _CELLS_IN_MEMORY = 250_000
 
 Array = NDArray[np.float64]
@@ -69,11 +70,25 @@ def bootstrap_interval(values: Sequence[float], within: Interval = SCORE_RANGE) 
     return Interval(float(low), float(high))
 
 
-def median_interval(values: Sequence[float]) -> Interval:
-    """The percentile bootstrap interval of the median of scores."""
+def group_interval(values: Sequence[float], within: Interval = SIGNED_RANGE) -> Interval:
+    """The bootstrap interval of groups' means, and for a few groups at least Student's.
+
+    A bootstrap of a handful of values is far too narrow, and the groups' means are nearly normal.
+    """
+    from scipy.special import stdtrit
+
+    low, high = bootstrap_interval(values, within)
+    if 1 < len(values) < _FEW_GROUPS:
+        reach = stdtrit(len(values) - 1, _TAILS[1]) * stdev(values) / math.sqrt(len(values))
+        low, high = min(low, fmean(values) - reach), max(high, fmean(values) + reach)
+    return Interval(float(max(low, within.low)), float(min(high, within.high)))
+
+
+def median_interval(values: Sequence[float], within: Interval = SCORE_RANGE) -> Interval:
+    """The percentile bootstrap interval of the median."""
     data = np.sort(np.asarray(values, dtype=float))
     if len(data) < 2:
-        return SCORE_RANGE
+        return within
     medians = [np.median(data[picks], axis=1) for picks in _resamples(len(data))]
     return _percentiles(np.concatenate(medians))
 

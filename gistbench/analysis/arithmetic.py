@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import fsum
 
-from gistbench.metrics import METRICS, TASTE, Scores
+from gistbench.metrics import METRICS, TASTE_AUC, Scores
 from gistbench.records.holdout import FEWEST_PER_GROUP, GROUPS, OTHERS, PASSED_OVER, HeldOutCounts
 
 _NOT_MEASURED = "not measured"
@@ -69,7 +69,7 @@ def held_out_steps(counts: HeldOutCounts, scores: Scores) -> list[Step]:
     liked = f"{counts.liked.selected}/{counts.liked.shown}"
     workings = {"coverage": liked}
     for key, group, rivals in (
-        (TASTE, PASSED_OVER, counts.passed_over),
+        (TASTE_AUC, PASSED_OVER, counts.passed_over),
         ("identity_auc", OTHERS, counts.others),
     ):
         workings[key] = f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2"

@@ -29,6 +29,11 @@ def board_caveats(scores: BoardScores) -> list[str]:
         "so its held-out figures cannot be trusted."
         for label, users in scores.saw_future.items()
     ]
+    caveats += [
+        f"{label} has too little context, so its taste prompts showed only {rows} rows."
+        for label, entry in scores.taste.entries.items()
+        if (rows := entry.row_limit) and rows < scores.stored.entries[label].taste_rows
+    ]
     return [*caveats, *scores.doubts]
 
 

@@ -6,17 +6,16 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from gistbench.analysis.estimates import interval_of
 from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasured
-from gistbench.errors import InputError
+from gistbench.errors import GateError, GistbenchError, IncompleteError, InputError
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
 from gistbench.stats import (
     ALPHA,
     SAME,
-    SIGNED_RANGE,
     Interval,
-    bootstrap_interval,
     holm,
     paired_p_value,
     too_few_users,
@@ -37,9 +36,10 @@ class UserGap(NamedTuple):
 class Contrast:
     """The paired difference `a` - `b`, over the users scored for both.
 
-    A win is a user for whom `a` is higher. `p_value` is corrected for the other contrasts made with
-    it; `ci` is not. `by_metric` has the mean difference of every figure, and `largest` the users
-    who differ most, either way. With `too_few_users`, no scores could have made it significant.
+    A win is a user, or in the taste test a group, for whom `a` is higher. `p_value` is corrected
+    for the other contrasts made with it; `ci` is not. `by_metric` has the mean difference of every
+    figure, and `largest` the users or groups that differ most, either way. With `too_few_users`, no
+    scores could have made it significant.
     """
 
     a: str
@@ -101,9 +101,11 @@ def compare(
     scores: BoardScores, labels: Sequence[str], top: int = 5, *, margin: float | None = None
 ) -> Comparison:
     """Contrast two or more entries, keeping the `top` users of each pair. `margin` sets a gate."""
+    if scores.is_of_taste(scores.metric):
+        _require_standing(scores, labels, IncompleteError if margin is None else GateError)
     uncorrected = [_contrast(scores, a, b, top) for a, b in combinations(labels, 2)]
     p_values = holm([contrast.p_uncorrected for contrast in uncorrected])
-    too_few = too_few_users([contrast.users for contrast in uncorrected])
+    too_few = too_few_users([one.wins + one.ties + one.losses for one in uncorrected])
     contrasts = [
         replace(contrast, p_value=p_value, too_few_users=few)
         for contrast, p_value, few in zip(uncorrected, p_values, too_few, strict=True)
@@ -123,11 +125,11 @@ def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
     return Contrast(
         a,
         b,
-        users=len(gaps),
+        users=len(gaps) * scores.users_per_value(scores.metric),
         mean_a=fmean(gap.a for gap in gaps),
         mean_b=fmean(gap.b for gap in gaps),
         difference=fmean(differences),
-        ci=bootstrap_interval(differences, SIGNED_RANGE),
+        ci=interval_of(scores, scores.metric, differences, of_differences=True),
         p_value=p_value,
         p_uncorrected=p_value,
         wins=wins,
@@ -141,10 +143,24 @@ def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
     )
 
 
+def _require_standing(
+    scores: BoardScores, labels: Sequence[str], refusal: type[GistbenchError]
+) -> None:
+    """An entry that failed on some users is not compared on the others, and passes no gate."""
+    for label in labels:
+        entry = scores.taste.entries.get(label)
+        if entry and (reason := entry.why_no_standing):
+            raise refusal(f"{label} has no {scores.metric} yet: {reason}. Run it again.")
+
+
 def _why_not_comparable(scores: BoardScores, a: str, b: str) -> str:
     same_users = "Run both with the same -n and --seed."
+    if scores.is_of_taste(scores.metric):
+        for label in (a, b):
+            if label not in scores.taste.entries:
+                return f"{label} has not taken the taste test. Run it without --only evidence."
     if METRICS[scores.metric].held_out and not (scores.headlines(a) or scores.headlines(b)):
-        return why_unmeasured(scores.metric)
+        return why_unmeasured(scores)
     if not METRICS[scores.metric].needs_oracle:
         return f"No user has {scores.metric} for both {a} and {b}. {same_users}"
     if not (waiting := waiting_for(scores)):

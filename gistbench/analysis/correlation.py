@@ -215,7 +215,7 @@ def correlate(
         raise InputError(f"No user is scored yet. {waiting_for(scores)}")
     ours = {label: scores.values(label, metric) for label in labels or scores.listed}
     if not any(ours.values()) and METRICS[metric].held_out:
-        raise InputError(why_unmeasured(metric))
+        raise InputError(why_unmeasured(scores, metric))
     if not any(ours.values()) and any(scores.by_entry[label] for label in ours):
         raise InputError(f"This board has no judge, so {metric} is not measured. Try ig_f1.")
     by_model: defaultdict[str, dict[str | None, float]] = defaultdict(dict)

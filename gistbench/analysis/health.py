@@ -6,6 +6,7 @@ from functools import cached_property
 
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.events import OF_THE_ORACLE, Event, Kind
+from gistbench.store import taste
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.store.events import board_events
@@ -27,6 +28,10 @@ _DOUBTS = {
     Kind.FAILED_CALL: "Calls failed{}. Such users are left out of that entry's scores.",
     Kind.STALE_RESULTS: "Some results are out of date{}, and their users count as missing.",
     Kind.MISSING_PREDICTION: "Predictions are missing{}. Such users score 0.",
+    Kind.UNSURE_WHAT_WAS_SEEN: "No lift is measured{}, as ready profiles may have seen the hidden "
+    "rows. Make them from what `convert log --holdout` writes, and give `run` that --holdout.",
+    Kind.SAW_HIDDEN_ROWS: "No lift is measured{}, as the profiles cite hidden objects. Make them "
+    "from what `convert log --holdout` writes.",
     Kind.CUT_PROMPTS: "A server may have cut prompts silently{}.",
     Kind.CUT_REPLIES: "Replies were often cut off at the output cap{}, which loses interests.",
     Kind.EMPTY_REPLIES: "Replies were often empty{}, which counts against the model.",
@@ -120,6 +125,11 @@ class _Standing:
         """Whether the event bears on the board as it is now."""
         if event.kind is Kind.FAILED_CALL:  # until its user is finished
             return event.user_id in self._unfinished.get(event.entry or "", ())
+        place = (self._db, self._stored.id, event.entry or "")
+        if event.kind is Kind.FAILED_TASTE_CALL:
+            return event.user_id in taste.unfinished_users(*place)
+        if event.kind in (Kind.UNSURE_WHAT_WAS_SEEN, Kind.SAW_HIDDEN_ROWS):  # until it has lift
+            return self.is_latest(run, event.entry) and not taste.load_results(*place)
         if event.kind in _OF_PROGRESS:  # until its entry is run again
             return self.is_latest(run, event.entry)
         if event.kind in OF_THE_ORACLE:  # until the board gets another oracle file

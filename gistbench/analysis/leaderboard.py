@@ -2,64 +2,30 @@
 
 import statistics
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 from gistbench.analysis.caveats import board_caveats
+from gistbench.analysis.conclusion import Verdict, conclude
+from gistbench.analysis.estimates import Estimate, Pair, measure, paired_test
 from gistbench.analysis.oracle_choice import OracleChoice
 from gistbench.analysis.totals import Totals, entry_totals
-from gistbench.metrics import METRICS, TASTE
+from gistbench.metrics import LIFT, METRICS, TASTE_AUC
 from gistbench.records.contamination import Exposure
 from gistbench.records.holdout import FEWEST_PER_GROUP
 from gistbench.records.oracle import need_models
+from gistbench.records.taste import GROUP_SIZE
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
 from gistbench.stats import (
-    ALPHA,
     SAME,
     Interval,
     PairedTest,
-    bootstrap_interval,
-    holm,
-    median_interval,
-    paired_p_value,
-    sign_p_value,
-    too_few_users,
 )
 from gistbench.store.boards import StoredBoard
 from gistbench.store.citation_ratings import citation_note, citation_quality
 from gistbench.store.contamination import exposures_to
 from gistbench.store.database import Database
 from gistbench.text import plural
-
-
-class Pair(NamedTuple):
-    """Two ranked entries, `a` above `b`. `p_value` is Holm-corrected over all the listed pairs.
-
-    With `too_few_users`, it could not have been significant whatever the scores.
-    """
-
-    a: str
-    b: str
-    difference: float
-    p_value: float
-    too_few_users: bool = False
-
-    @property
-    def distinct(self) -> bool:
-        return self.p_value < ALPHA
-
-
-class Estimate(NamedTuple):
-    """An entry's value of one metric, and the `users` that it stands on.
-
-    `ties` has the entries that it cannot be told apart from, best first, each with its test.
-    """
-
-    value: float
-    ci: Interval
-    users: int
-    ties: dict[str, Pair]
 
 
 @json_shape(
@@ -155,6 +121,8 @@ class Row:
 @json_shape(
     only=[
         "provenance",
+        "verdict.best_by_lift",
+        "verdict.paragraphs",
         "statistic",
         "users",
         "waiting",
@@ -170,7 +138,12 @@ class Row:
         "exposures",
     ],
     inline=["provenance"],
-    rename={"listed": "models", "unlisted": "unranked", "exposures": "contamination"},
+    rename={
+        "listed": "models",
+        "unlisted": "unranked",
+        "exposures": "contamination",
+        "verdict.paragraphs": "verdict",
+    },
 )
 @dataclass(frozen=True)
 class Leaderboard:
@@ -186,6 +159,7 @@ class Leaderboard:
     tests: dict[str, list[Pair]]
     median: bool
     citation_note: str | None
+    verdict: Verdict
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -209,7 +183,7 @@ class Leaderboard:
 
     @property
     def test(self) -> PairedTest:
-        return _paired_test(self.median)
+        return paired_test(self.median)
 
     @property
     def too_few_users(self) -> bool:
@@ -223,10 +197,12 @@ class Leaderboard:
     @property
     def contradictions(self) -> list[Pair]:
         """The pairs whose lower-ranked entry has a significantly higher `taste_auc`."""
-        ranks = {row.model: row.rank for row in self.rows}
+        ranks = {row.model: row.rank for row in self.rows if row.rank}
+        pairs = [pair for pair in self.tests.get(TASTE_AUC, ()) if {pair.a, pair.b} <= ranks.keys()]
+        by_rank = (pair if ranks[pair.a] <= ranks[pair.b] else pair.reversed for pair in pairs)
         return [
             pair
-            for pair in self.tests.get(TASTE, ())
+            for pair in by_rank
             if pair.distinct and pair.difference < 0 and ranks[pair.a] != ranks[pair.b]
         ]
 
@@ -293,6 +269,8 @@ def oracle_contributors(scores: BoardScores) -> list[str]:
 
 def waiting_for(scores: BoardScores) -> str | None:
     """What the users who are not scored yet are waiting for, if there are any."""
+    if scores.taste.entries and not scores.models_finished:
+        return None
     counts = [n for user, n in scores.models_finished.items() if user not in scores.oracle]
     models = [entry for entry in scores.stored.entries.values() if not entry.is_control]
     if counts and len(scores.contributors) < len(models):
@@ -304,10 +282,15 @@ def waiting_for(scores: BoardScores) -> str | None:
     return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
 
 
-def why_unmeasured(metric: str) -> str:
-    """What to say where no user has this held-out metric."""
-    rivals = {TASTE: "that they passed over", "identity_auc": "that only others liked"}
-    advice = " On a log with no negative signal, use identity_auc." if metric == TASTE else ""
+def why_unmeasured(scores: BoardScores, metric: str | None = None) -> str:
+    """What to say where no user has this held-out metric, or the one that ranks."""
+    metric = metric or scores.metric
+    if scores.taste.has_one_signal:
+        return f"This log has one signal, so it has no {metric}. Use identity_auc."
+    if scores.stored.board.tests_taste:
+        return f"No user has {metric}. It takes {GROUP_SIZE} users with differently received items."
+    rivals = {TASTE_AUC: "that they passed over", "identity_auc": "that only others liked"}
+    advice = " On a log with no negative signal, use identity_auc." if metric == TASTE_AUC else ""
     return (
         f"No user has {metric}. It needs the judge's verdicts on {FEWEST_PER_GROUP} held-out items "
         f"that a user liked, and on {FEWEST_PER_GROUP} {rivals.get(metric, 'of another group')}."
@@ -323,39 +306,32 @@ def build_leaderboard(db: Database, stored: StoredBoard) -> Leaderboard:
 def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> Leaderboard:
     """Rank by the mean over users, or by the median. Equal values share a rank."""
     average = statistics.median if median else statistics.fmean
-    headlines = {
-        label: average(values.values())
-        for label in scores.labels
-        if (values := scores.headlines(label))
-    }
-    order = sorted(headlines, key=lambda label: -round(headlines[label], 12))
-    everyone = len(scores.ranked_users)
-    complete = [label for label in order if len(scores.of_entry(label)) == everyone]
+    ranking = measure(scores, scores.metric, None, median=median)
     tested = [key for key, metric in scores.metrics.items() if metric.tested]
-    tests = {
-        key: _test_pairs(scores, key, complete, median)
+    standings = {
+        key: ranking
+        if key == scores.metric
+        else measure(scores, key, ranking.standing, median=median)
         for key in dict.fromkeys([*tested, scores.metric])
     }
     quality = citation_quality(db, scores.stored.id)
     exposures = exposures_to(db, scores.stored.board.data)
-    interval = median_interval if median else bootstrap_interval
 
     def rank(label: str) -> int:
-        return 1 + sum(headlines[other] > headlines[label] + SAME for other in complete)
+        values = [ranking.estimates[other].value for other in ranking.standing]
+        return 1 + sum(value > ranking.estimates[label].value + SAME for value in values)
 
     def row(label: str) -> Row:
         entry = scores.stored.entries[label]
         values = {key: list(scores.values(label, key).values()) for key in METRICS}
+        estimates = {key: own.estimates[label] for key, own in standings.items() if values[key]}
+        by_taste = estimates.get(scores.metric) if scores.is_of_taste(scores.metric) else None
         return Row(
             model=label,
-            rank=rank(label) if label in complete else None,
-            users=len(scores.of_entry(label)),
+            rank=rank(label) if label in ranking.standing else None,
+            users=by_taste.users if by_taste else len(scores.of_entry(label)),
             metrics={key: average(found) if found else None for key, found in values.items()},
-            estimates={
-                key: Estimate(average(found), interval(found), len(found), _ties(label, pairs))
-                for key, pairs in tests.items()
-                if (found := values[key])
-            },
+            estimates=estimates,
             ranked_by=scores.metric,
             control=entry.is_control,
             totals=entry_totals(db, scores, label),
@@ -363,34 +339,22 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
             exposure=exposures.get(entry.model),
         )
 
-    rows = sorted(map(row, order), key=lambda row: row.partial)
-    others = [label for label in scores.labels if label not in headlines]
-    unranked = [row(label) for label in others if scores.of_entry(label)]
-    return Leaderboard(scores, rows, unranked, tests, median, citation_note(db, scores.stored.id))
-
-
-def _paired_test(median: bool) -> PairedTest:
-    return sign_p_value if median else paired_p_value
-
-
-def _test_pairs(scores: BoardScores, metric: str, labels: list[str], median: bool) -> list[Pair]:
-    """Test each pair of entries on the users for whom both have the metric."""
-    average, test = statistics.median if median else statistics.fmean, _paired_test(median)
-    values = {label: scores.values(label, metric) for label in labels}
-    pairs, sizes = [], []
-    for a, b in combinations(labels, 2):
-        if users := [user for user in values[a] if user in values[b]]:
-            first, second = [values[a][u] for u in users], [values[b][u] for u in users]
-            p_value = test([x - y for x, y in zip(first, second, strict=True)])
-            pairs.append(Pair(a, b, average(first) - average(second), p_value))
-            sizes.append(len(users))
-    p_values = holm([pair.p_value for pair in pairs])
-    return [
-        pair._replace(p_value=p_value, too_few_users=too_few)
-        for pair, p_value, too_few in zip(pairs, p_values, too_few_users(sizes, test), strict=True)
+    rows = sorted(map(row, ranking.estimates), key=lambda row: row.partial)
+    by_lift = standings[LIFT].standing if LIFT in standings else []
+    others = [
+        one for one in dict.fromkeys([*by_lift, *scores.labels]) if one not in ranking.estimates
     ]
-
-
-def _ties(label: str, pairs: list[Pair]) -> dict[str, Pair]:
-    tied = (pair for pair in pairs if not pair.distinct and label in (pair.a, pair.b))
-    return {pair.b if pair.a == label else pair.a: pair for pair in tied}
+    unranked = [row(one) for one in others if scores.of_entry(one) or one in scores.taste.entries]
+    with_standing = {
+        key: {label: one for label, one in own.estimates.items() if label in own.standing}
+        for key, own in standings.items()
+    }
+    return Leaderboard(
+        scores,
+        rows,
+        unranked,
+        tests={key: own.pairs for key, own in standings.items()},
+        median=median,
+        citation_note=citation_note(db, scores.stored.id),
+        verdict=conclude(scores, with_standing, waiting_for(scores)),
+    )

@@ -26,6 +26,7 @@ from gistbench.store.boards import (
 )
 from gistbench.store.database import Database
 from gistbench.store.queries import held_out_results
+from gistbench.taste_scoring import load_taste
 
 _COMMA_BETWEEN_LABELS = re.compile(r",(?![^\[]*\])")
 
@@ -75,7 +76,8 @@ class OracleChoice:
     def score(self, db: Database, stored: StoredBoard) -> BoardScores:
         """The scores of all of a board's users, ready to be shown."""
         with db.transaction(writing=False):
-            return with_doubts(db, self._score(db, stored))
+            scores = replace(self._score(db, stored), taste=load_taste(db, stored))
+            return with_doubts(db, scores)
 
     def _score(self, db: Database, stored: StoredBoard) -> BoardScores:
         labels = [stored.label_of(name) for name in self.contributors(stored.entries)]

@@ -11,6 +11,8 @@ from gistbench.store.database import Database
 from gistbench.store.queries import result_summaries, stage_usages
 from gistbench.store.results import failed_chunks
 
+_OWN_STAGES = ("extract", "taste")
+
 
 @json_shape(
     only=[
@@ -24,16 +26,19 @@ from gistbench.store.results import failed_chunks
         "judge_usage.cost",
         "judge_usage.tokens",
         "filtered_rate",
+        "taste_failure_rate",
+        "taste_unjudged_rate",
     ],
     rename={"judge_usage.cost": "judge_cost", "judge_usage.tokens": "judge_tokens"},
 )
 @dataclass(frozen=True)
 class Totals:
-    """Sums over an entry's scored users. A rate is None where there was nothing to count.
+    """Sums over an entry's users in both tests. A rate is None with nothing to count.
 
-    `model_usage` is the entry's own extraction, and `judge_usage` the judging of it. Each is None
+    `model_usage` is the entry's own profiles, and `judge_usage` the judging of them. Each is None
     where the calls were made elsewhere: for profiles from a file, and for imported results.
-    `unfinished_users` are not scored, since a call or the judge failed on them.
+    `unfinished_users` are not scored, since a call or the judge failed on them. The taste
+    test's rates are of its unusable profiles, and of its questions about an item.
     """
 
     counters: Counters
@@ -41,6 +46,8 @@ class Totals:
     judge_usage: Usage | None
     unfinished_users: int
     filtered_chunks: int = 0
+    taste_failure_rate: float | None = None
+    taste_unjudged_rate: float | None = None
 
     @property
     def format_failure_rate(self) -> float | None:
@@ -73,21 +80,18 @@ def share(part: float, whole: float) -> float | None:
 
 
 def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
-    """The totals over the users that an entry's figures stand on. It must have some."""
+    """The totals over the users that an entry's figures stand on."""
     stored, scored = scores.stored, scores.of_entry(label)
     results = result_summaries(db, stored.id, label)
     counts = [vars(result.counters).values() for result in results if result.user_id in scored]
-    extraction: list[Usage] = []
-    judging: list[Usage] = []
-    for user_id, stage, usage in stage_usages(db, stored.id, label):
-        if user_id not in scored:
-            continue
-        if stage == "extract":
-            extraction.append(usage)
-        else:
-            judging.append(usage)
+    taste = scores.taste.entries.get(label)
+    tastes = [taste.results[user] for user in taste.by_user] if taste else []
+    usages = [(s, usage) for user, s, usage in stage_usages(db, stored.id, label) if user in scored]
+    usages += [(stage, usage) for one in tastes for (stage, _), usage in one.usage.items()]
+    extraction = [usage for stage, usage in usages if stage in _OWN_STAGES]
+    judging = [usage for stage, usage in usages if stage not in _OWN_STAGES]
     imported = stored.board.imported
-    from_file = any(result.from_file for result in results)
+    from_file = any(one.from_file for one in results) or any(one.fingerprint for one in tastes)
     makes_no_calls = not is_llm(stored.entries[label].model)
     known = not imported and not from_file and (extraction or makes_no_calls)
     refused = failed_chunks(db, stored.id, label, REFUSED)
@@ -97,4 +101,6 @@ def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
         judge_usage=None if imported else total(judging),
         unfinished_users=sum(not result.finished for result in results),
         filtered_chunks=sum(count for user, count in refused.items() if user in scored),
+        taste_failure_rate=share(sum(bool(one.profile.failure) for one in tastes), len(tastes)),
+        taste_unjudged_rate=share(taste.unjudged, taste.questions) if taste else None,
     )

@@ -17,6 +17,7 @@ from gistbench.options.calls import EngineOptions
 from gistbench.options.runs import ModelOptions
 from gistbench.records.board import SELF_JUDGE, is_llm
 from gistbench.records.oracle import NO_ORACLE, Oracle
+from gistbench.records.outcome import TASTE, TestName
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.run.connections import ClientConnection, Connection, Endpoint
@@ -60,6 +61,7 @@ def run_benchmark(
     holdout: float | None = None,
     is_sample: int | None = None,
     taxonomy_client: LLMClient | str | None = None,
+    only: TestName | None = None,
 ) -> list[UserScore]:
     """Evaluate one model on these users, and return the scores of those who can be scored.
 
@@ -73,8 +75,8 @@ def run_benchmark(
     a warning. `taxonomy_cache_path` and `taxonomy_cache` have no effect: the store keeps every
     mapping.
 
-    `protocol`, `holdout` and `is_sample` are the options of `run`, and `taxonomy_client` is its
-    `--mapper`. With `holdout`, users who have no oracle yet are returned too, with no score.
+    `protocol`, `holdout`, `is_sample` and `only` are the options of `run`, and `taxonomy_client` is
+    its `--mapper`. With `holdout` or `only="taste"`, users who have no score are returned too.
     """
     name, connection = name_and_connection(client, model_name)
     settings = RunSettings(
@@ -86,8 +88,9 @@ def run_benchmark(
         max_backing=max_backing,
         pool_size=pool_size,
         seed=seed,
-        holdout=holdout,
+        holdout=holdout,  # type: ignore[arg-type]  # None is no value
         is_sample=is_sample,
+        only=only,
         protocol=protocol,
         user_ids=list(dict.fromkeys(map(str, user_ids))),
         oracle=NO_ORACLE if oracle is None else oracle,
@@ -141,7 +144,12 @@ def _scores(run: PreparedRun, db: Database, board_id: int) -> list[UserScore]:
     by_user = {}
     if stored := stored_board(db, board_id):
         rows = score_board(db, stored, run.oracle).user_scores(run.plan.dataset.name)
-        by_user = {row.user_id: row for row in rows if row.model in run.plan.labels}
+        wants_taste = run.settings.given.get("holdout") or run.settings.only == TASTE
+        by_user = {
+            row.user_id: row
+            for row in rows
+            if row.model in run.plan.labels and (wants_taste or row.oracle_count is not None)
+        }
     if not by_user:
         log.warning("Nobody is scored yet: that takes an oracle, or three models in one store.")
-    return [by_user[user] for user in run.user_ids if user in by_user]
+    return [by_user[user] for user in run.settings.user_ids or () if user in by_user]

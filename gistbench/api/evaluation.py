@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -25,9 +25,9 @@ from gistbench.errors import IncompleteError, InputError
 from gistbench.files import StrPath, id_text, shown
 from gistbench.options.base import given_in
 from gistbench.options.runs import ModelOptions, RunOptions
-from gistbench.profilers.predictions import PredictionsProfiler, checked_interests
+from gistbench.profilers.predictions import PredictionsProfiler, ReadyProfile, checked_profile
 from gistbench.records.board import Sampling, is_llm
-from gistbench.records.evidence import Interest
+from gistbench.records.engagement import History
 from gistbench.run.connections import Endpoint
 from gistbench.run.jobs import Progress
 from gistbench.run.prepare import prepare_run
@@ -36,7 +36,7 @@ from gistbench.run.runner import execute
 from gistbench.run.settings import (
     JudgeSettings,
     ModelSettings,
-    Profiles,
+    ProfileFunction,
     RunSettings,
     model_endpoint,
     model_settings,
@@ -48,8 +48,7 @@ from gistbench.store.database import IN_MEMORY, Database, existing_store
 
 log = logging.getLogger(__name__)
 
-ProfileFunction = Callable[[pd.DataFrame], Any]
-Model = ProfileFunction | LLMClient | Mapping[Any, Any] | StrPath
+Model = Callable[[pd.DataFrame], Any] | LLMClient | Mapping[Any, Any] | StrPath
 
 _PROFILE_FILES = (".jsonl", ".json", ".ndjson", ".gz")
 _REFRESH_SECONDS = 0.25
@@ -66,11 +65,13 @@ def evaluate(
 
     `models` is by label. Each is one of:
 
-    - a function from one user's visible rows (a DataFrame, newest first) to a list of
-      `{"interest": name, "item_ids": ids}` or of `Interest` objects;
+    - a function from one user's rows (a DataFrame, newest first) to a list of
+      `{"interest": name, "item_ids": ids}` or of `Interest` objects, or to a dict with any of
+      `interests`, `likes` and `dislikes`. It gets the visible rows of the taste test's users
+      first, and then whole histories;
     - a client, or the name of a language model at `base_url`;
     - a built-in name, such as `"baseline:keywords"`;
-    - ready profiles: such lists by user id, or the path of a predictions file.
+    - ready profiles: such answers by user id, or the path of a predictions file.
 
     The other keywords are the options of `run`, such as `judge`, `holdout` and `num_users`. `judge`
     and `mapper` may be clients. Without `results_db`, nothing is kept, not even paid replies.
@@ -131,11 +132,11 @@ def _model(label: str, model: Model, shared: ModelOptions, endpoint: Endpoint) -
         return model_settings(name, options, connection)
     if isinstance(model, str) and not model.endswith(_PROFILE_FILES):
         return model_settings(model, options, endpoint)
-    predictions: str | Profiles
+    predictions: str | PredictionsProfiler | ProfileFunction
     if isinstance(model, str | os.PathLike):
         predictions = str(Path(model))
     elif isinstance(model, Mapping):
-        predictions = partial(_ready_profiles, label, model)
+        predictions = _ready_profiles(label, model)
     elif callable(model):
         predictions = partial(_call_function, label, model, options.max_history)
         options = ModelOptions.of(options, max_history=None)
@@ -149,38 +150,40 @@ def _model(label: str, model: Model, shared: ModelOptions, endpoint: Endpoint) -
     return replace(model_settings(label, options, endpoint), predictions=predictions)
 
 
-def _ready_profiles(
-    label: str, profiles: Mapping[Any, Any], dataset: Dataset, user_ids: Sequence[str]
-) -> PredictionsProfiler:
-    interests: dict[str, list[Interest]] = {}
-    for key, own in profiles.items():
+def _ready_profiles(label: str, given: Mapping[Any, Any]) -> PredictionsProfiler:
+    profiles: dict[str, ReadyProfile] = {}
+    for key, own in given.items():
         user_id = id_text(key, "a user id", label)
-        if user_id in interests:
+        if user_id in profiles:
             raise InputError(f"{label} has the user {shown(user_id)} twice. Give each user once.")
-        interests[user_id] = _interests(own, f"{label}, user {user_id}")
-    return PredictionsProfiler(interests)
+        profiles[user_id] = _profile(own, f"{label}, user {user_id}")
+    return PredictionsProfiler(profiles, profiles)
 
 
-def _interests(given: object, place: str) -> list[Interest]:
-    """A Python caller's profile. A DataFrame has a row per interest."""
-    listed = given.to_dict("records") if isinstance(given, pd.DataFrame) else given
-    return checked_interests(listed, place)
+def _profile(given: object, place: str) -> ReadyProfile:
+    """A Python caller's profile. A DataFrame of interests has a row for each."""
+
+    def listed(value: object) -> object:
+        return value.to_dict("records") if isinstance(value, pd.DataFrame) else value
+
+    if isinstance(given, Mapping):
+        return checked_profile({key: listed(part) for key, part in given.items()}, place)
+    return checked_profile(listed(given), place)
 
 
 def _call_function(
     label: str,
-    function: ProfileFunction,
+    function: Callable[[pd.DataFrame], Any],
     most_rows: int | None,
-    dataset: Dataset,
-    user_ids: Sequence[str],
-) -> PredictionsProfiler:
+    histories: Iterable[History],
+    count: int,
+) -> dict[str, ReadyProfile]:
     """Call it for every user before any call is paid for, so that its own error costs nothing."""
     profiles = {}
-    for user_id in tqdm(user_ids, desc=label, unit="user", leave=False, disable=_is_unwatched()):
-        history = dataset.history(user_id).newest(most_rows)
-        rows = pd.DataFrame(history.engagements)
-        profiles[user_id] = _interests(function(rows), f"What {label} gave for user {user_id}")
-    return PredictionsProfiler(profiles, is_complete=False)
+    for history in tqdm(histories, label, count, unit="user", leave=False, disable=_is_unwatched()):
+        given = function(pd.DataFrame(history.newest(most_rows).engagements))
+        profiles[history.user_id] = _profile(given, f"What {label} gave for user {history.user_id}")
+    return profiles
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ import logging
 import os
 import weakref
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -72,8 +73,8 @@ class Results:
         scores = self._scores
         rows = [
             {"model": label, "user_id": user, **{key: own.value(key) for key in METRICS}}
-            for label in scores.by_entry
-            for user, own in sorted({**scores.by_entry[label], **scores.early[label]}.items())
+            for label, user in product(scores.by_entry, scores.user_ids)
+            if (own := scores.of_user(label, user))
         ]
         return _with_numeric_metrics(pd.DataFrame(rows, columns=["model", "user_id", *METRICS]))
 
@@ -104,7 +105,7 @@ class Results:
 
     def _notes(self) -> list[str]:
         board = rank_entries(self._db, self._scores)
-        notes = [board.waiting, *held_out_warnings(board), *board.caveats]
+        notes = [*board.verdict.paragraphs, *held_out_warnings(board), *board.caveats]
         return [*filter(None, notes), f"Signature: {self.signature}"]
 
     def _ranked_by(self, metric: str | None) -> BoardScores:

@@ -1,6 +1,7 @@
 """The store, as the public API offers it."""
 
 import logging
+from dataclasses import replace
 
 from gistbench.analysis.caveats import board_caveats, with_doubts
 from gistbench.files import StrPath
@@ -10,6 +11,7 @@ from gistbench.scoring import BoardProfiles, load_profiles, score_profiles, user
 from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards
 from gistbench.store.database import Database
 from gistbench.store.queries import held_out_results
+from gistbench.taste_scoring import load_taste
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +75,12 @@ class ResultsStore:
     ) -> list[UserScore]:
         held_out = held_out_results(self.database, stored.id)
         scores = score_profiles(stored, profiles, given, min_models=min_models, held_out=held_out)
+        scores = replace(scores, taste=load_taste(self.database, stored))
         for caveat in board_caveats(with_doubts(self.database, scores)):
             log.warning("%s", caveat)
-        return scores.user_scores()
+        rows = scores.user_scores()
+        # The taste test has users of its own, and a caller of these methods expects scores.
+        return [row for row in rows if row.oracle_count is not None or not stored.board.tests_taste]
 
     def _board(self, dataset: str) -> StoredBoard | None:
         boards = list_boards(self.database, dataset)

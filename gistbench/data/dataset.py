@@ -124,6 +124,11 @@ class Dataset:
         return len(self.rows[OBJECT].cat.categories)
 
     @cached_property
+    def has_one_signal(self) -> bool:
+        """Whether all rows have the same signal, whichever ones the config allows."""
+        return bool(self.rows[SIGNAL].nunique() == 1)
+
+    @cached_property
     def digest(self) -> str:
         """A hash of the histories, whichever file held them and however users were interleaved."""
         rows = self.rows.take(self._order)

@@ -5,7 +5,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Annotated, NamedTuple
 
-from pydantic import BeforeValidator, InstanceOf, PlainValidator
+from pydantic import BeforeValidator, Field, InstanceOf, PlainValidator
 
 from gistbench.options.base import (
     Amount,
@@ -14,11 +14,11 @@ from gistbench.options.base import (
     InputFile,
     Integer,
     NamesFile,
+    NumbersOnly,
     Options,
     PathsAsText,
     PositiveAmount,
     PositiveCount,
-    Share,
     Switch,
     as_texts,
 )
@@ -26,7 +26,9 @@ from gistbench.options.calls import JudgeCallOptions, SamplingOptions, entry_fla
 from gistbench.options.logs import LogOptions
 from gistbench.records.board import PROTOCOL_VERSION, Board, Entry
 from gistbench.records.oracle import NO_ORACLE, Oracle
+from gistbench.records.outcome import TestName
 from gistbench.records.rule import EvidenceRule
+from gistbench.records.taste import DEFAULT_HOLDOUT, Group
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.seeds import digest
 from gistbench.text import listing
@@ -47,6 +49,10 @@ class Shard(NamedTuple):
     def of(self, user_ids: Iterable[str]) -> list[str]:
         """This shard's users. A user's shard depends on their id alone."""
         return [u for u in user_ids if int(digest("shard", u), 16) % self.shares == self.number - 1]
+
+    def of_groups(self, groups: Iterable[Group]) -> list[Group]:
+        """This shard's groups of the taste test. Each goes whole with its first member."""
+        return [group for group in groups if self.of(group.members[:1])]
 
 
 def _shard(value: object) -> Shard:
@@ -88,6 +94,10 @@ class EntryOptions(SamplingOptions):
         InputFile,
         entry_flag("FILE", "Your own instructions. `gistbench prompt` prints the default ones."),
     ] = None
+    taste_prompt: Annotated[
+        InputFile,
+        entry_flag("FILE", "Likewise for the taste test: see `gistbench prompt --taste`."),
+    ] = None
     rename_ids: Annotated[
         Switch,
         entry_flag(
@@ -95,7 +105,7 @@ class EntryOptions(SamplingOptions):
             "Show the model fresh ids, so that `compare` measures what memory of ids is worth.",
         ),
     ] = False
-    temperature: Annotated[Amount, entry_flag("T", "For extraction.")] = 0.0
+    temperature: Annotated[Amount, entry_flag("T", "For the model, not the judge.")] = 0.0
 
 
 class ModelOptions(EntryOptions):
@@ -146,12 +156,11 @@ class BoardOptions(Options):
 
     seed: Annotated[Integer, _board("N", "For the users, the pool and the tests.")] = Board.seed
     holdout: Annotated[
-        Share | None,
-        _board(
-            "SHARE",
-            "Hide this newest share of each history, such as 0.2, and measure taste_auc on it.",
-        ),
-    ] = None
+        float,
+        Field(ge=0, lt=1, allow_inf_nan=False),
+        NumbersOnly,
+        _board("SHARE", "The newest share of each history that the taste test hides; 0 for none."),
+    ] = DEFAULT_HOLDOUT
     is_sample: Annotated[
         PositiveCount | None,
         _board("N", "Measure IS on at most N categories a user, to spend less."),
@@ -175,16 +184,28 @@ class BoardOptions(Options):
         _board("NAME=N", f"Change the evidence rule: {listing(_THRESHOLDS)}.", repeats=True),
     ] = {}
 
+    @property
+    def hidden_share(self) -> float | None:
+        """The board's `holdout`. Without a judge it has none, unless one is asked for."""
+        if self.no_judge and "holdout" not in self.given:
+            return None
+        return self.holdout or None
+
 
 class SharedOptions(OracleOptions, BoardOptions):
     """What holds for all the models of a run: the board, the oracle, the users and the place."""
 
-    num_users: Annotated[Count, Flag("N", "How many users to sample; 0 is all.", short="-n")] = 0
+    num_users: Annotated[
+        Count, Flag("N", "How many users each test takes. 0 is all, or 200 for taste.", short="-n")
+    ] = 0
     users: Annotated[InputFile, Flag("FILE", "Take only these users: one id a line.")] = None
+    only: Annotated[
+        TestName | None, Flag("evidence|taste", "Make one of the two tests, and not both.")
+    ] = None
     precision: Annotated[
         PositiveAmount | None,
         spending_flag(
-            "HALF_WIDTH", "Stop taking users once every interval is this narrow, such as 0.01."
+            "HALF_WIDTH", "Stop the evidence test once every interval is this narrow, such as 0.01."
         ),
     ] = None
     protocol: Annotated[

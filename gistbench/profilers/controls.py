@@ -9,6 +9,7 @@ from gistbench.profilers.base import Profiler, ProfilerContext
 from gistbench.profilers.baselines.methods import (
     INTERESTS_PER_ITEM,
     MAX_CITATIONS,
+    NAMES_PER_LIST,
     Candidate,
     Keywords,
     LocalProfiler,
@@ -23,6 +24,7 @@ from gistbench.profilers.baselines.methods import (
 from gistbench.profilers.baselines.phrases import Key
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Interest
+from gistbench.records.taste import TasteProfile
 from gistbench.seeds import seeded
 
 _RANDOM_CITATIONS = 5
@@ -49,9 +51,15 @@ class Random(LocalProfiler):
             for name, cited in zip(drawn, citations, strict=False)
         ]
 
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        names = sorted(set(self.context.taxonomy.id_to_name.values()))
+        seeded("control:random taste", self.context.seed, history.user_id).shuffle(names)
+        likes, dislikes = names[::2], names[1::2]
+        return TasteProfile.of(likes[:NAMES_PER_LIST], dislikes[:NAMES_PER_LIST])
+
 
 class Shuffled(Keywords):
-    """The names of `baseline:keywords`, each with the citations of another."""
+    """The names of `baseline:keywords`, each with another's citations; another user's taste."""
 
     def interests(self, history: History) -> list[Interest]:
         stream = seeded("control:shuffled", self.context.seed, history.user_id)
@@ -65,6 +73,13 @@ class Shuffled(Keywords):
             cite(interest.name, citations[position - 1], "Cites another interest's items.")
             for position, interest in enumerate(interests)
         ]
+
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        dataset = self.context.dataset
+        stream = seeded("control:shuffled taste", self.context.seed, history.user_id)
+        drawn = stream.sample(dataset.user_ids, min(2, len(dataset.user_ids)))
+        others = [user for user in drawn if user != history.user_id]
+        return super().likes_and_dislikes(dataset.history(others[0])) if others else TasteProfile()
 
 
 class Popular(LocalProfiler):
@@ -80,6 +95,9 @@ class Popular(LocalProfiler):
             uses.update(item.object_id for item in free[:MAX_CITATIONS])
             interests.append(cite(name, free[:MAX_CITATIONS], "Common among the dataset's users."))
         return interests
+
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        return TasteProfile.of(self._commonest.values())
 
     @cached_property
     def _commonest(self) -> dict[Key, str]:
@@ -102,9 +120,12 @@ class Everything(Keywords):
     def interests(self, history: History) -> list[Interest]:
         return [interest for _, interest in citable(self.topics(history), self.context.rule)]
 
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        return TasteProfile.of(self.most_shown(history))
+
 
 class Opposite(Keywords):
-    """The least liked third of the topics of `control:everything`."""
+    """The least liked third of the topics of `control:everything`; a baseline's lists exchanged."""
 
     def interests(self, history: History) -> list[Interest]:
         usual = liked_share(history)
@@ -120,6 +141,10 @@ class Opposite(Keywords):
             citable(self.topics(history), self.context.rule), key=lambda t: liking(t[0])
         )
         return [interest for _, interest in topics[: math.ceil(len(topics) / 3)]]
+
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        honest = super().likes_and_dislikes(history)
+        return TasteProfile(honest.dislikes, honest.likes)
 
 
 CONTROLS: dict[str, Callable[[ProfilerContext], Profiler]] = {

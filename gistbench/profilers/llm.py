@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from gistbench.client.calls import Chat, ContextOverflowError, Reply, Request
 from gistbench.client.tasks import together
-from gistbench.prompts.extraction import extraction_request
+from gistbench.prompts.extraction import extraction_request, taste_request
 from gistbench.prompts.layout import asked_again
-from gistbench.prompts.replies import read_interests
+from gistbench.prompts.replies import read_interests, read_taste
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History
 from gistbench.records.evidence import EMPTY, REFUSED, Extraction, Interest
+from gistbench.records.taste import TasteProfile
 from gistbench.seeds import digest
 from gistbench.text import one_line
 
@@ -75,6 +76,16 @@ def chunk_requests(
         yield extraction_request(chunk, board.rule, object_name, entry.prompt)
 
 
+def taste_question(
+    visible: History, rows: int, entry: Entry, board: Board, object_name: str
+) -> Request:
+    """The taste test's one call, which shows the newest `rows`."""
+    shown = visible.newest(rows)
+    if entry.rename_ids:
+        shown = FreshIds(shown, board.seed).history
+    return taste_request(shown.engagements, board.rule, object_name, entry.taste_prompt)
+
+
 class LLMProfiler:
     """Shows the model the history a chunk at a time, with no constrained decoding."""
 
@@ -108,13 +119,43 @@ class LLMProfiler:
             reply = await self._chat.ask(asked_again(request, times))
             if extraction := read_interests(reply.text):
                 return replace(extraction, truncated=extraction.truncated or reply.truncated)
+        failure = _why_unusable(reply, "interest", "array of interests")
         said = reply.text or reply.discarded
-        return Extraction(failure=_why_unusable(reply), reply=said, truncated=reply.truncated)
+        return Extraction(failure=failure, reply=said, truncated=reply.truncated)
+
+    async def taste(self, visible: History, row_limit: int | None) -> TasteProfile:
+        """Where the rows overflow the context, their limit is halved until they fit."""
+        limit = row_limit or self._entry.taste_rows
+        while True:
+            request = taste_question(visible, limit, self._entry, self._board, self._object_name)
+            try:
+                return replace(await self._ask_taste(request), row_limit=limit)
+            except ContextOverflowError as error:
+                shown = min(limit, len(visible.engagements))
+                if shown <= 1:
+                    raise ContextOverflowError(
+                        f"{error} Not even one row of user {visible.user_id}'s history fits. "
+                        "Shorten the items' text, or give the server more context."
+                    ) from None
+                while limit >= shown:
+                    limit //= 2
+
+    async def _ask_taste(self, request: Request) -> TasteProfile:
+        asked = [asked_again(request, times) for times in range(RE_ASKS + 1)]
+        for one in asked:
+            reply = await self._chat.ask(one)
+            if profile := read_taste(reply.text):
+                return replace(profile, truncated=profile.truncated or reply.truncated)
+        if reply.refused:  # as in extraction, the fault may be the account's
+            await self._chat.forget(asked)
+        failure = _why_unusable(reply, "name", "likes or dislikes")
+        said = reply.text or reply.discarded
+        return TasteProfile(failure=failure, reply=said, truncated=reply.truncated)
 
 
-def _why_unusable(reply: Reply) -> str:
+def _why_unusable(reply: Reply, part: str, whole: str) -> str:
     if reply.refused:
         return REFUSED
     if reply.truncated:
-        return "cut off before a whole interest"
-    return "no array of interests" if reply.text.strip() else EMPTY
+        return f"cut off before a whole {part}"
+    return f"no {whole}" if reply.text.strip() else EMPTY

@@ -1,39 +1,50 @@
-"""Profiles that were made elsewhere, read from a file."""
+"""Profiles that were made elsewhere: read from a file, or given by a Python caller."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, column_key, id_text, read_records, shown, tidy
 from gistbench.files.cells import MAX_FIELD_CHARACTERS, too_long
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Extraction, Interest
+from gistbench.records.outcome import EVIDENCE, TestName
+from gistbench.records.taste import TasteProfile
 from gistbench.seeds import digest
+from gistbench.text import listing
 
 _SHAPE = (
     'A line looks like {"user_id": "1", "interests": [{"interest": "...", "item_ids": ["7"]}]}.'
 )
+_PARTS = ("interests", "likes", "dislikes")
+_MISSING = "not in the predictions file"
 
 
+class ReadyProfile(NamedTuple):
+    """One user's profile. `interests` is None where it has only likes and dislikes."""
+
+    interests: list[Interest] | None
+    taste: TasteProfile
+
+
+@dataclass(frozen=True)
 class PredictionsProfiler:
-    """Answers with ready interests for each user.
+    """Answers with the ready profiles for each test, by user.
 
     Unless it `is_complete`, a user whom it lacks was not asked about, rather than left out.
     """
 
-    def __init__(
-        self, interests: Mapping[str, Sequence[Interest]], *, is_complete: bool = True
-    ) -> None:
-        self.is_complete = is_complete
-        self._interests = dict(interests)
-        self.user_ids = set(interests)
+    for_evidence: Mapping[str, ReadyProfile]
+    for_taste: Mapping[str, ReadyProfile]
+    is_complete: bool = True
 
     @classmethod
     def from_file(cls, path: StrPath) -> "PredictionsProfiler":
-        """Read and check JSON Lines of `{"user_id", "interests": [{"interest", "item_ids"}]}`."""
-        interests: dict[str, list[Interest]] = {}
+        """Read and check JSON Lines of `{"user_id", "interests", "likes", "dislikes"}`."""
+        profiles: dict[str, ReadyProfile] = {}
         places: dict[str, str] = {}
-        for place, values, _ in read_records(path, ["user_id", "interests"]):
+        for place, values, _ in read_records(path, ["user_id"], _PARTS):
             user = id_text(values["user_id"], "user_id", place)
             if user in places:
                 raise InputError(
@@ -41,24 +52,60 @@ class PredictionsProfiler:
                     "Put all of a user's interests on one line."
                 )
             places[user] = place
-            interests[user] = checked_interests(values["interests"], place)
-        return cls(interests)
+            profiles[user] = checked_profile({part: values.get(part) for part in _PARTS}, place)
+        return cls(profiles, profiles)
 
-    def fingerprint(self, user_id: str) -> str:
-        """A digest that changes when this user's predictions do."""
-        interests = self._interests.get(user_id)
-        return digest(None if interests is None else [astuple(one) for one in interests])
+    def profiles(self, test: TestName) -> Mapping[str, ReadyProfile]:
+        return self.for_evidence if test == EVIDENCE else self.for_taste
+
+    @property
+    def has_interests(self) -> bool:
+        return any(profile.interests is not None for profile in self.for_evidence.values())
+
+    def fingerprint(self, test: TestName, user_id: str) -> str:
+        """A digest that changes when what this test takes of the user's profile does."""
+        if (profile := self.profiles(test).get(user_id)) is None:
+            return digest(None)
+        if test == EVIDENCE:
+            return digest([astuple(one) for one in profile.interests or ()])
+        return digest(astuple(profile.taste))
 
     async def profile(self, history: History) -> Sequence[Extraction]:
-        if history.user_id not in self._interests:
-            return [Extraction(failure="not in the predictions file")]
-        return [Extraction(self._interests[history.user_id])]
+        ready = self.for_evidence.get(history.user_id)
+        return [Extraction(ready.interests or ()) if ready else Extraction(failure=_MISSING)]
+
+    async def taste(self, visible: History, row_limit: int | None) -> TasteProfile:
+        ready = self.for_taste.get(visible.user_id)
+        return ready.taste if ready else TasteProfile(failure=_MISSING)
 
 
-def checked_interests(given: object, place: str) -> list[Interest]:
-    """A list of interests, from the objects of a file or of a Python caller."""
-    listed = _list(given, "interests", place)
-    return [_interest(one, f"{place}, interest {number}") for number, one in enumerate(listed, 1)]
+def checked_profile(given: object, place: str) -> ReadyProfile:
+    """A list of interests, or an object with any of `interests`, `likes` and `dislikes`.
+
+    Without `likes`, the first ten interests stand in.
+    """
+    parts = given if isinstance(given, Mapping) else {"interests": given}
+    if unknown := [key for key in parts if key not in _PARTS]:
+        raise InputError(f"{place} has the key {shown(unknown[0])}. Give {listing(_PARTS)}.")
+    listed, likes, dislikes = map(parts.get, _PARTS)
+    interests = None
+    if listed is not None or (likes is None and dislikes is None):
+        numbered = enumerate(_list(listed, "interests", place), 1)
+        interests = [_interest(one, f"{place}, interest {number}") for number, one in numbered]
+    if likes is None:
+        likes = [interest.name for interest in interests or ()]
+    names = (
+        _names(likes, "likes", place),
+        _names(() if dislikes is None else dislikes, "dislikes", place),
+    )
+    return ReadyProfile(interests, TasteProfile.of(*names))
+
+
+def _names(value: object, key: str, place: str) -> list[str]:
+    names = _list(value, key, place)
+    if nested := [name for name in names if isinstance(name, list | dict | Interest)]:
+        raise InputError(f'{place}: {key} holds {shown(nested[0])}. Give names, as in ["Chess"].')
+    return [tidy(cell_text(name)) for name in names]
 
 
 def _interest(value: object, place: str) -> Interest:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gistbench.prompts.loose_json import Found, json_values
 from gistbench.records.evidence import Extraction, Interest
+from gistbench.records.taste import TasteProfile
 from gistbench.text import encodable, name_key
 
 _NUMBER = re.compile(r"\[?(?:item[_ ]?)?(\d{1,9})(?:\.0)?\]?", re.IGNORECASE)
@@ -38,6 +40,37 @@ def read_interests(text: str) -> Extraction | None:
         if is_empty and not _is_checkbox(text, found) and (not last or _is_final(text, found)):
             last = Extraction([])
     return last
+
+
+def read_taste(text: str) -> TasteProfile | None:
+    """The last answer in a reply. Of a truncated one, the whole names are kept."""
+    last = None
+    for found in json_values(text):
+        lists = _taste_lists(found.value)
+        profile = TasteProfile.of(_names(lists.get("likes")), _names(lists.get("dislikes")))
+        has_names = profile.likes or profile.dislikes
+        is_empty = lists and not any(lists.values()) and not found.cut
+        if has_names or (is_empty and (not last or _is_final(text, found))):
+            last = replace(profile, truncated=found.cut)
+    return last
+
+
+def _taste_lists(value: Any) -> dict[str, list[Any]]:
+    """The arrays under "likes" and "dislikes", however the object that has them is wrapped."""
+    if isinstance(value, dict):
+        named = {key.lower(): member for key, member in value.items() if isinstance(member, list)}
+        if lists := {key: named[key] for key in ("likes", "dislikes") if key in named}:
+            return lists
+        value = list(value.values())
+    return _taste_lists(value[0]) if isinstance(value, list) and len(value) == 1 else {}
+
+
+def _names(listed: list[Any] | None) -> Iterator[str]:
+    """Each element's text. Where a model gives objects, the name is the first value of each."""
+    for element in listed or ():
+        name = next(iter(element.values()), None) if isinstance(element, dict) else element
+        if isinstance(name, str) and name.strip(" \t\n\r.…"):
+            yield encodable(name)
 
 
 def read_items(text: str, count: int) -> list[int] | None:

@@ -11,12 +11,14 @@ from typing import Any
 from gistbench.errors import InputError
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.stored import NewerStoreError, from_stored
+from gistbench.records.taste import CHUNKS_SHOWN
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.seeds import digest
 from gistbench.text import one_line
 
 PROTOCOL_VERSION = 3
 IMPORTED_PROTOCOL = 0
+_FIRST_TASTE_PROTOCOL = 3
 
 SELF_JUDGE = "self"
 NO_JUDGE = "none"
@@ -36,6 +38,8 @@ _SPELLED_IN_LABEL = (
     "repeat",
     "given_label",
     "rename_ids",
+    "taste_prompt",
+    "taste_prompt_name",
 )
 _SPELLED_IN_SIGNATURE = (
     "data",
@@ -110,6 +114,8 @@ class Entry:
     repeat: int = 1
     given_label: str | None = None
     rename_ids: bool = False
+    taste_prompt: str | None = None
+    taste_prompt_name: str = "custom"
 
     def __post_init__(self) -> None:
         label = self.given_label
@@ -135,7 +141,8 @@ class Entry:
         settings = {
             "history": self.max_history,
             "chunk": self.chunk_size if self.chunk_size != Entry.chunk_size else None,
-            "prompt": f"{self.prompt_name}@{digest(self.prompt)[:6]}" if self.prompt else None,
+            "prompt": _prompt_label(self.prompt_name, self.prompt),
+            "taste-prompt": _prompt_label(self.taste_prompt_name, self.taste_prompt),
             "ids": "renamed" if self.rename_ids else None,
             **_other_departures(self, _SPELLED_IN_LABEL),
         }
@@ -149,7 +156,12 @@ class Entry:
     @property
     def uses_object_name(self) -> bool:
         """Whether what the dataset calls an object reaches this entry's prompt or names."""
-        return not self.prompt or "{object_name}" in self.prompt
+        return any(not text or "{object_name}" in text for text in (self.prompt, self.taste_prompt))
+
+    @property
+    def taste_rows(self) -> int:
+        """How many rows its taste prompt shows, if its context holds them."""
+        return CHUNKS_SHOWN * self.chunk_size
 
     def is_like(self, other: "Entry") -> bool:
         """Whether the two have the same model and settings, whatever they are called."""
@@ -174,9 +186,9 @@ class Board:
     """The settings that runs must share to be compared.
 
     `data` is the dataset's digest and `taxonomy` a taxonomy's signature. Without `use_judge`, the
-    judge only maps categories. `holdout` is the share of each user's objects that is hidden,
-    `is_sample` the most categories that IS is measured on, and `mapper` who maps names to
-    categories where the judge does not.
+    judge only maps categories. `holdout` is the share of each user's objects that the taste test
+    hides, `is_sample` the most categories that IS is measured on, and `mapper` who maps
+    names to categories where the judge does not.
     """
 
     data: str
@@ -207,9 +219,13 @@ class Board:
             raise InputError("--mapper has nothing to map under --no-taxonomy. Leave one out.")
 
     @property
-    def visible_data(self) -> str:
-        """Identifies the histories that profilers see: the dataset's digest, and any holdout."""
-        return f"{self.data}@holdout={self.holdout}" if self.holdout else self.data
+    def tests_taste(self) -> bool:
+        return bool(self.holdout) and self.protocol >= _FIRST_TASTE_PROTOCOL
+
+    @property
+    def has_held_out_stage(self) -> bool:
+        """Whether its interests were made from the visible rows, and tried on the hidden ones."""
+        return bool(self.holdout) and self.protocol < _FIRST_TASTE_PROTOCOL
 
     @property
     def judge_label(self) -> str:
@@ -319,6 +335,10 @@ def _other_departures(record: Any, spelled: Collection[str]) -> dict[str, str]:
         for one in fields(record)
         if one.name not in spelled and getattr(record, one.name) != one.default
     }
+
+
+def _prompt_label(name: str, text: str | None) -> str | None:
+    return f"{name}@{digest(text)[:6]}" if text else None
 
 
 def _labelled(name: str, departures: list[str]) -> str:

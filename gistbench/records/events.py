@@ -32,7 +32,8 @@ class Kind(Enum):
     """The values are a file format. `analysis/health.py` says how long each holds."""
 
     # Of calls
-    FAILED_CALL = "failed_call"  # with its entry and user
+    FAILED_CALL = "failed_call"  # of the evidence test, with its entry and user
+    FAILED_TASTE_CALL = "failed_taste_call"  # likewise, of the taste test
     CUT_PROMPTS = "cut_prompts"
     UNFINISHED_THINKING = "unfinished_thinking"
     MIXED_MODELS = "mixed_models"
@@ -47,6 +48,8 @@ class Kind(Enum):
     NAME_TOO_LONG = "name_too_long"  # with its entry and user, where the caller knows them
     MISSING_PREDICTION = "missing_prediction"  # one for each user whom the predictions lack
     BASELINE_CANNOT_READ = "baseline_cannot_read"
+    UNSURE_WHAT_WAS_SEEN = "unsure_what_was_seen"
+    SAW_HIDDEN_ROWS = "saw_hidden_rows"
     STALE_RESULTS = "stale_results"
 
     # Of the judge or the mapper

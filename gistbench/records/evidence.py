@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gistbench.records.engagement import History
-from gistbench.records.holdout import HeldOutItem, HeldOutResult
+from gistbench.records.holdout import HeldOutResult
 from gistbench.records.taxonomy import Category
 from gistbench.records.usage import Ledger, new_ledger
 
@@ -30,6 +29,9 @@ REASONS = {
 
 MOST_WORDS, MOST_CHARACTERS = 8, 80
 _WORD = re.compile(r"[^\s,;/|#_]+")
+
+MOST_UNJUDGED = 0.02
+"""The share of questions that a judge may leave unanswered in a run that counts as finished."""
 
 REFUSED = "refused or filtered"
 """The failure of a chunk that the model, or a filter in front of it, would not answer."""
@@ -128,7 +130,7 @@ class UserResult:
     """One entry's profile of one user, checked.
 
     `usage` covers every reply used, whether paid for now or found in the call cache. `fingerprint`
-    identifies a profile that came from a file.
+    identifies a profile that came from a file. Only a board of protocol 2 has `held_out`.
     """
 
     findings: list[Finding] = field(default_factory=list)
@@ -138,20 +140,6 @@ class UserResult:
     finished: bool = True
     fingerprint: str = ""
     held_out: HeldOutResult | None = None
-
-
-@dataclass
-class UserOutcome:
-    """What one pass over a user gave: results and transport errors, by entry label.
-
-    `categories` holds the names that were newly mapped, by `name_key`.
-    """
-
-    history: History
-    results: dict[str, UserResult] = field(default_factory=dict)
-    errors: dict[str, str] = field(default_factory=dict)
-    categories: dict[str, int] = field(default_factory=dict)
-    held_out_items: list[HeldOutItem] = field(default_factory=list)
 
 
 @dataclass

@@ -42,8 +42,10 @@ class UserScore:
     is_normalized: float | None
     harmonic_mean: float | None
     oracle_count: int | None
-    ig_precision: float = 0.0
+    ig_precision: float | None = 0.0
     ig_recall: float | None = 0.0
     taste_auc: float | None = None
     identity_auc: float | None = None
     coverage: float | None = None
+    lift: float | None = None
+    taste_group: int | None = None

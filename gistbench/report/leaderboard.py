@@ -3,7 +3,7 @@
 Their columns are chosen here, for the terminal, Markdown, LaTeX and the HTML report alike.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -11,10 +11,20 @@ from typing import Any, NamedTuple
 from rich.console import RenderableType
 
 from gistbench.analysis.leaderboard import Leaderboard, Row, why_unmeasured
-from gistbench.metrics import METRICS, TASTE, Metric
+from gistbench.metrics import LIFT, METRICS, TASTE_AUC, Metric
 from gistbench.records.holdout import FEWEST_PER_GROUP
+from gistbench.records.usage import Usage
 from gistbench.report.exposure import exposure_cell, exposure_notes, exposure_warnings
-from gistbench.report.numbers import UNKNOWN, count, figure, interval, percent
+from gistbench.report.numbers import (
+    UNKNOWN,
+    count,
+    count_range,
+    figure,
+    interval,
+    percent,
+    signed_figure,
+    signed_interval,
+)
 from gistbench.report.provenance import board_title, metric_name, provenance_notes, with_provenance
 from gistbench.report.tables import Column, Table, tables_markdown, tables_terminal
 from gistbench.report.usage import all_tokens, cost
@@ -25,17 +35,21 @@ from gistbench.text import listing, plural
 
 CONTRADICTIONS_SHOWN = 3
 
+_WHO_IS_TESTED = "The taste test takes the users with most evidence, in groups of five."
+
 _RANK = Column[Row]("#", lambda row: row.rank or "-")
 _MODEL = Column[Row](
     "Model", lambda row: f"{row.model} (partial)" if row.partial else row.model, kind="text"
 )
+_POOL_REMOVED = Column[Row]("Pool removed", lambda row: row.totals.pool_removed_rate, percent)
 _RATES: list[Column[Row]] = [
-    Column("Model", lambda row: row.model, kind="text"),
     Column("Bad format", lambda row: row.totals.format_failure_rate, percent),
     Column("Filtered", lambda row: row.totals.filtered_rate, percent),
     Column("Cut", lambda row: row.totals.truncation_rate, percent),
     Column("Unjudged", lambda row: row.totals.unjudged_rate, percent),
-    Column("Pool removed", lambda row: row.totals.pool_removed_rate, percent),
+    Column("No likes read", lambda row: row.totals.taste_failure_rate, percent),
+    Column("Items unjudged", lambda row: row.totals.taste_unjudged_rate, percent),
+    _POOL_REMOVED,
     Column("Unfinished", lambda row: row.totals.unfinished_users, count),
     Column("Tokens", lambda row: row.totals.model_usage, all_tokens),
     Column("Cost", lambda row: row.totals.model_usage, cost),
@@ -78,27 +92,29 @@ def leaderboard_records(leaderboard: Leaderboard) -> list[dict[str, Any]]:
 
 
 def leaderboard_tables(leaderboard: Leaderboard) -> list[Table]:
-    """The ranking; any held-out figures; and failure rates and cost, if any of them is known."""
+    """The verdict and the ranking; and then failure rates and cost, if there are any."""
     scores = leaderboard.scores
     if not leaderboard.entries:
         stored = f"No user is scored yet. Stored: {listing(scores.stored.entries, 20)}."
         notes = [stored, leaderboard.waiting or "", *provenance_notes(scores)]
         return [Table(board_title(scores), notes=notes, signature=scores.stored.board.signature)]
     tables = []
-    if leaderboard.rows:
-        tables.append(ranking_table(leaderboard))
-    if leaderboard.unranked:
-        tables.append(early_table(leaderboard))
+    if scores.taste.entries:
+        tables.append(both_tests_table(leaderboard))
+    else:
+        tables += [ranking_table(leaderboard)] if leaderboard.rows else []
+        tables += [early_table(leaderboard)] if leaderboard.unranked else []
     notes = [*tables[0].notes, *exposure_warnings(leaderboard.entries), *board_notes(leaderboard)]
     tables[0] = replace(
         tables[0],
+        lead=leaderboard.verdict.paragraphs,
         notes=[*notes, *provenance_notes(scores)],
         signature=scores.stored.board.signature,
     )
-    if scores.stored.board.holdout:
+    if scores.stored.board.has_held_out_stage:
         tables.append(held_out_table(leaderboard))
     rates = rates_table(leaderboard)
-    if any(cell not in (UNKNOWN, "0") for row in rates.rows for cell in row[1:]):
+    if any(column is not _POOL_REMOVED for column in rates.columns[1:]):
         tables.append(rates)
     return tables
 
@@ -118,18 +134,54 @@ def ranking_table(leaderboard: Leaderboard) -> Table:
     # The metric that ranks comes last, beside its interval.
     metrics = [*(key for key in evidence_metrics(scores) if key != scores.metric), scores.metric]
     columns = [_RANK, _MODEL, *(_figure_column(leaderboard, key) for key in metrics)]
-    columns += _test_columns(leaderboard, scores.metric)
-    if any(row.citation_quality is not None for row in rows):
-        columns.append(_CITATIONS)
-    if any(row.totals.model_usage and row.totals.model_usage.dollars for row in rows):
-        columns.append(_COST)
-    if leaderboard.exposures:
-        columns.append(_EXPOSURE)
+    columns += [*_test_columns(leaderboard, scores.metric), *_further_columns(leaderboard, rows)]
     users = plural(leaderboard.users, "user")
     title = f"{board_title(scores)}: {leaderboard.statistic}s over {users}"
     if scores.metric not in ("score", "ig_f1") or scores.chosen_metric:
         title += f", ranked by {metric_name(scores.metric)}"
     return Table.of(title, rows, columns, _ranking_notes(leaderboard), keys=2)
+
+
+def both_tests_table(leaderboard: Leaderboard) -> Table:
+    """Every entry, with lift and the score, each with its interval, and then the score's parts."""
+    scores, rows = leaderboard.scores, leaderboard.entries
+    of_evidence = list(evidence_metrics(scores)) if scores.models_finished else []
+    headlines = [scores.taste_metric, *([scores.metric] if leaderboard.rows else [])]
+    columns = [_RANK, _MODEL] if leaderboard.rows else [_MODEL]
+    keys = len(columns)
+    for key in dict.fromkeys(headlines):
+        ci, _users, ties = _test_columns(leaderboard, key)
+        columns += [_figure_column(leaderboard, key), ci]
+        columns += [ties] if key == scores.metric and leaderboard.rows else []
+    others = [*of_evidence, *([] if scores.taste_metric == LIFT else ["coverage"])]
+    columns += [_figure_column(leaderboard, key) for key in others if key not in headlines]
+    counts = {len(scores.of_entry(row.model)) for row in rows if of_evidence}
+    tasted = {row.estimates[headlines[0]].users for row in rows if headlines[0] in row.estimates}
+    if len(tasted) > 1:
+        columns.insert(keys + 2, replace(_test_columns(leaderboard, headlines[0])[1], heading="n"))
+    if len(counts) > 1:
+        columns.append(replace(_USERS, value=lambda row: len(scores.of_entry(row.model))))
+    columns += _further_columns(leaderboard, rows)
+    tests = {"taste": tasted, "evidence": counts}
+    over = [f"{count_range(min(n), max(n))} users for {test}" for test, n in tests.items() if n]
+    title = (
+        f"{board_title(scores)}: {leaderboard.statistic}s over {', and '.join(over) or 'no users'}"
+    )
+    notes = [_WHO_IS_TESTED] if scores.taste.has_groups else []
+    if leaderboard.rows:
+        title += f", ranked by {metric_name(scores.metric)}"
+        notes += _ranking_notes(leaderboard)
+    return Table.of(title, rows, columns, notes, keys=keys)
+
+
+def _further_columns(leaderboard: Leaderboard, rows: Sequence[Row]) -> list[Column[Row]]:
+    """Those that only some boards have anything in."""
+    columns = []
+    if any(row.citation_quality is not None for row in rows):
+        columns.append(_CITATIONS)
+    if any(row.totals.model_usage and row.totals.model_usage.dollars for row in rows):
+        columns.append(_COST)
+    return [*columns, _EXPOSURE] if leaderboard.exposures else columns
 
 
 def early_table(leaderboard: Leaderboard) -> Table:
@@ -149,7 +201,7 @@ def early_table(leaderboard: Leaderboard) -> Table:
 
 def held_out_table(leaderboard: Leaderboard) -> Table:
     scores, columns, meanings = leaderboard.scores, [_RANK, _MODEL], []
-    for key, metric in METRICS.items():
+    for key, metric in scores.metrics.items():
         if metric.held_out:
             columns.append(_figure_column(leaderboard, key))
             columns += _test_columns(leaderboard, key) if metric.tested else []
@@ -162,9 +214,13 @@ def held_out_table(leaderboard: Leaderboard) -> Table:
 
 
 def rates_table(leaderboard: Leaderboard) -> Table:
-    """Each entry's failure rates, unfinished users and share of the calls."""
+    """Each entry's failure rates, unfinished users and share of the calls, but for those all 0."""
+    rows = leaderboard.entries
+    columns = [
+        one for one in _RATES if any(one.value(row) not in (None, 0, Usage()) for row in rows)
+    ]
     title = f"{board_title(leaderboard.scores)}: failure rates and cost"
-    return Table.of(title, leaderboard.entries, _RATES)
+    return Table.of(title, rows, [Column("Model", lambda row: row.model, kind="text"), *columns])
 
 
 def _figure_column(leaderboard: Leaderboard, key: str) -> Column[Row]:
@@ -172,7 +228,7 @@ def _figure_column(leaderboard: Leaderboard, key: str) -> Column[Row]:
     return Column(
         metric.heading,
         lambda row: row.metrics[key],
-        figure,
+        signed_figure if metric.signed else figure,
         metric=key,
         name=metric.name,
         detail=leaderboard.statistic if metric.name == metric.heading else metric.heading,
@@ -200,7 +256,13 @@ def _test_columns(leaderboard: Leaderboard, key: str) -> list[Column[Row]]:
     metric = METRICS[key]
     whose = f"n, {(metric.short_name or metric.name).lower()}" if metric.tested else ""
     return [
-        Column("95% CI", ci, interval, kind="interval", metric=key),
+        Column(
+            "95% CI",
+            ci,
+            signed_interval if METRICS[key].signed else interval,
+            kind="interval",
+            metric=key,
+        ),
         replace(_USERS, value=users, detail=whose or "n", short_name=whose),
         Column("Ties", ties, _ties_cell, kind="ties", metric=key),
     ]
@@ -247,27 +309,18 @@ def board_notes(leaderboard: Leaderboard) -> list[str]:
     notes = exposure_notes(leaderboard.entries)
     if leaderboard.unscored and leaderboard.scores.oracle:
         notes.append(f"No scored user yet: {listing(leaderboard.unscored)}.")
-    notes += filter(None, [leaderboard.waiting, leaderboard.citation_note])
-    return [*notes, *holdout_hint(leaderboard.scores)]
-
-
-def holdout_hint(scores: BoardScores) -> list[str]:
-    """The line that a board without held-out figures gets."""
-    if scores.stored.board.holdout:
-        return []
-    return [
-        "The score cannot tell what a user likes from what they were shown. "
-        "`run --holdout 0.2` adds taste_auc, which can."
-    ]
+    if leaderboard.waiting and leaderboard.scores.oracle:  # or else the verdict says it
+        notes.append(leaderboard.waiting)
+    return [*notes, *filter(None, [leaderboard.citation_note])]
 
 
 def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
-    """Where `taste_auc` is unmeasured or contradicts the ranking."""
+    """Where the `taste_auc` of a protocol 2 board is unmeasured or contradicts the ranking."""
     warnings = []
-    if leaderboard.scores.stored.board.holdout and not any(
-        TASTE in entry.estimates for entry in leaderboard.entries
-    ):
-        warnings.append(why_unmeasured(TASTE))
+    if not leaderboard.scores.stored.board.has_held_out_stage:
+        return []
+    if not any(TASTE_AUC in entry.estimates for entry in leaderboard.entries):
+        warnings.append(why_unmeasured(leaderboard.scores, TASTE_AUC))
     if pairs := leaderboard.contradictions:
         reversals = (
             f"{pair.b} beats {pair.a} by {figure(-pair.difference)}"
@@ -282,13 +335,16 @@ def held_out_warnings(leaderboard: Leaderboard) -> list[str]:
 
 def too_few_warnings(leaderboard: Leaderboard) -> list[str]:
     """The line for a board on which some test could not have passed, on any of its figures."""
-    families = leaderboard.tests
+    scores, families = leaderboard.scores, leaderboard.tests
+    if scores.stored.board.tests_taste:  # whose verdict speaks of lift
+        families = {scores.metric: leaderboard.pairs}
     short = {key: pairs for key, pairs in families.items() if any(p.too_few_users for p in pairs)}
     if not short:
         return []
     pairs = max(map(len, short.values()))
+    needed = fewest_users(pairs, leaderboard.test) * max(map(scores.users_per_value, short))
     which = "" if leaderboard.too_few_users else f" in {' or '.join(map(metric_name, short))}"
     return [
         f"Too few users to tell models apart{which}, however large the gap: testing "
-        f"{plural(pairs, 'pair')} takes at least {fewest_users(pairs, leaderboard.test)} users."
+        f"{plural(pairs, 'pair')} takes at least {needed} users."
     ]

@@ -8,7 +8,7 @@ from gistbench.analysis.leaderboard import Leaderboard, why_unmeasured
 from gistbench.analysis.summary import Cell, ModelSummary, Summary
 from gistbench.metrics import METRICS
 from gistbench.report.exposure import exposure_warnings
-from gistbench.report.leaderboard import holdout_hint, too_few_warnings
+from gistbench.report.leaderboard import too_few_warnings
 from gistbench.report.numbers import UNKNOWN, count, figure
 from gistbench.report.provenance import board_title, metric_name
 from gistbench.report.tables import Column, Table
@@ -135,7 +135,7 @@ def _why_left_out(leaderboard: Leaderboard, metric: str) -> str:
         return leaderboard.waiting
     is_asked = METRICS[metric].held_out and leaderboard.scores.stored.board.holdout
     if is_asked and not any(metric in entry.estimates for entry in leaderboard.entries):
-        return why_unmeasured(metric)
+        return why_unmeasured(leaderboard.scores, metric)
     return "Its own leaderboard says why."
 
 
@@ -146,7 +146,6 @@ def _legend(summary: Summary) -> list[str]:
         "standard deviation between seeds. Mean and mean rank weigh each dataset the same. No gap "
         "is tested here: each board's leaderboard does that.",
         "Costs are totals over the boards, with a cached reply at what it first cost." + paid,
-        *holdout_hint(summary.leaderboards[0].scores),
     ]
 
 

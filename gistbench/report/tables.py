@@ -77,7 +77,7 @@ class Table:
 
     The first `keys` columns name a row, and the columns in `text` hold no numbers. In a terminal a
     number is never cut or folded. Text folds instead, and a table that is still too wide is shown
-    in halves, each with the keys.
+    in halves, each with the keys. The paragraphs of its `lead` come first, but not in LaTeX.
     """
 
     title: str
@@ -89,6 +89,7 @@ class Table:
     text: Collection[int] = (0,)
     columns: Sequence[Column[Any]] = ()
     records: Sequence[Any] = ()
+    lead: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -113,6 +114,8 @@ class Table:
         return next((column for column in about if column.kind == kind), None)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for paragraph in self.lead:
+            yield from (_Folding(paragraph), Text())
         if self.title:
             yield _Folding(self.title, "bold")
         others = range(self.keys, len(self.headings))
@@ -163,7 +166,8 @@ class Table:
         return table
 
     def markdown(self) -> str:
-        blocks = [f"## {markdown_text(self.title)}"] if self.title else []
+        blocks = [markdown_text(paragraph) for paragraph in self.lead]
+        blocks += [f"## {markdown_text(self.title)}"] if self.title else []
         if self.rows:
             head, *body = (map(markdown_text, row) for row in [self.headings, *self.rows])
             rule = ["---" if at in self.text else "---:" for at in range(len(self.headings))]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gistbench.client.prices import Price
     from gistbench.run.jobs import Estimate
 
-_STAGE_ORDER = ("extract", "relevance", "categorize", "shortlist", "retrieve", "holdout")
+_STAGE_ORDER = ("extract", "relevance", "categorize", "shortlist", "retrieve", "taste", "holdout")
 
 
 def money(usage: Usage) -> str:

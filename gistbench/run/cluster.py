@@ -10,9 +10,8 @@ import itertools
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,9 +19,8 @@ from gistbench.client.calls import Chat, Reply, Request
 from gistbench.client.meter import Account, account
 from gistbench.embeddings.minilm import Network
 from gistbench.errors import GistbenchError, IncompleteError, InputError
-from gistbench.records.engagement import History
 from gistbench.records.events import Event, Kind, collecting, warn
-from gistbench.records.evidence import UserOutcome
+from gistbench.records.outcome import UserJob, UserOutcome
 from gistbench.run.plan import ChatKey, Connect, Plan
 from gistbench.text import one_line
 
@@ -122,17 +120,13 @@ class Cluster:
         self._remote_calls: set[asyncio.Task[None]] = set()
         self._supervisors = [asyncio.create_task(self._supervise_worker()) for _ in range(size)]
 
-    async def evaluate(
-        self, history: History, labels: Sequence[str], known: Mapping[str, int]
-    ) -> UserOutcome:
+    async def evaluate(self, job: UserJob) -> UserOutcome:
         priority = (account.get() or Account()).priority
         for _ in range(_MOST_LOSSES):
             worker = await self._least_busy()
             self._users_on[worker] += 1
             try:
-                outcome, events = await worker.evaluate.remote(
-                    history.user_id, labels, known, priority
-                )
+                outcome, events = await worker.evaluate.remote(job, priority)
             except self._lost:
                 self._users_on.pop(worker, None)
                 continue
@@ -143,8 +137,10 @@ class Cluster:
                     self._warned.add(event)
                     warn(event)
             evaluated: UserOutcome = _raise_if_error(outcome)
-            return replace(evaluated, history=history)
-        return UserOutcome(history, errors=dict.fromkeys(labels, "Ray's workers keep dying on it."))
+            return evaluated
+        return UserOutcome(
+            job.user_id, errors=dict.fromkeys(job.parts, "Ray's workers keep dying on it.")
+        )
 
     async def close(self) -> None:
         tasks = [*self._supervisors, *self._remote_calls]
@@ -225,7 +221,6 @@ class Worker:
         self._outbox: asyncio.Queue[RemoteCall] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count()
-        self._dataset = plan.visible
         Network.threads = 1  # every core has a worker of its own
         try:
             self._pipeline = plan.build_pipeline(partial(_RelayedChat, self))
@@ -234,21 +229,15 @@ class Worker:
         return None
 
     async def evaluate(
-        self,
-        user_id: str,
-        labels: Sequence[str],
-        known_categories: Mapping[str, int],
-        priority: int,
+        self, job: UserJob, priority: int
     ) -> tuple[UserOutcome | GistbenchError, list[Event]]:
-        account.set(Account(priority, user_id=user_id))
-        history = self._dataset.history(user_id)
+        account.set(Account(priority, user_id=job.user_id))
         events: list[Event] = []
         try:
             with collecting(events):
-                outcome = await self._pipeline.evaluate(history, labels, known_categories)
+                return await self._pipeline.evaluate(job), events
         except GistbenchError as error:
             return error, events
-        return replace(outcome, history=History(user_id, [])), events  # the driver has its rows
 
     async def relay(self, chat: ChatKey, method: str, argument: Any) -> Any:
         payer, id_ = account.get() or Account(), next(self._ids)

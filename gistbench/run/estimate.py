@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN
 from gistbench.client.prices import BATCH_SHARE
-from gistbench.profilers.llm import FreshIds, chunk_requests
+from gistbench.profilers.llm import FreshIds, chunk_requests, taste_question
 from gistbench.prompts.mapping import categorize_request
 from gistbench.prompts.picking import (
     holdout_request,
@@ -18,13 +19,15 @@ from gistbench.prompts.picking import (
 )
 from gistbench.records.board import SELF_JUDGE, Board, Entry, is_llm
 from gistbench.records.engagement import History
+from gistbench.records.outcome import UserJob
+from gistbench.records.taste import MOST_NAMES
 from gistbench.records.usage import Usage, total
 from gistbench.run.jobs import Estimate, priced_usage
 from gistbench.run.plan import Plan
 from gistbench.run.precision import MIN_USERS
 from gistbench.run.prepare import PreparedRun
-from gistbench.steps.holdout import ITEM_CHARACTERS, holdout_questions
 from gistbench.steps.specificity import SHORTLIST_CHARACTERS, shortlist_blocks
+from gistbench.steps.taste import taste_blocks
 from gistbench.steps.taxonomy import NAMES_PER_CALL
 from gistbench.store.database import Database
 from gistbench.text import plural
@@ -35,6 +38,7 @@ CITATIONS_PER_INTEREST = 6
 SHARE_CHECKED = 0.8
 SHARE_TESTED = 0.75
 TOKENS_PER_INTEREST = 130
+TOKENS_PER_TASTE = 120
 USERS_MEASURED = 200
 INTERESTS_PER_CATEGORY = 1.5
 SCORE_DEVIATION = 0.1
@@ -42,13 +46,13 @@ SUGGESTED_IS_SAMPLE = 10
 SUGGESTED_PRECISION = 0.02
 
 ASSUMPTIONS = (
-    f"Extraction calls are counted, and their prompts measured at {CHARACTERS_PER_TOKEN} "
+    f"Calls for profiles are counted, and their prompts measured at {CHARACTERS_PER_TOKEN} "
     f"characters a token on up to {USERS_MEASURED} users. The rest assumes one interest for every "
     f"{ROWS_PER_INTEREST} rows (at least {FEWEST_INTERESTS}), each {TOKENS_PER_INTEREST} tokens "
     f"long with {CITATIONS_PER_INTEREST} citations; {SHARE_CHECKED:.0%} of them checked for "
-    f"relevance and {SHARE_TESTED:.0%} tested, {INTERESTS_PER_CATEGORY:g} to a category; and no "
-    "re-asks, reasoning tokens or prefix caching. "
-    "Finished users are left out, but replies in the call cache are not."
+    f"relevance and {SHARE_TESTED:.0%} tested, {INTERESTS_PER_CATEGORY:g} to a category; "
+    f"{MOST_NAMES} likes and {MOST_NAMES} dislikes; and no re-asks, reasoning tokens or prefix "
+    "caching. Finished users are left out, but replies in the call cache are not."
 )
 
 _TOKENS_PER_MAPPING = 33
@@ -66,7 +70,7 @@ class _Line(NamedTuple):
 
 def estimate_run(run: PreparedRun, db: Database | None) -> Estimate:
     """The cost of what is left to do. `db` is the store, if it exists already."""
-    pending = run.pending(db, run.user_ids)
+    pending = run.pending(db)
     estimate = _estimate(run, run.plan.board, pending)
     if estimate.usage:
         estimate.notes += _savings(run, pending, total(estimate.usage.values()))
@@ -75,7 +79,7 @@ def estimate_run(run: PreparedRun, db: Database | None) -> Estimate:
 
 def estimate_study(runs: Sequence[PreparedRun], db: Database | None) -> Estimate:
     """The cost of what is left of several runs."""
-    pending = [run.pending(db, run.user_ids) for run in runs]
+    pending = [run.pending(db) for run in runs]
     users, boards = plural(sum(map(len, pending)), "user"), plural(len(runs), "board")
     estimate = Estimate(f"{users} on {boards}", ASSUMPTIONS)
     for run, own in zip(runs, pending, strict=True):
@@ -89,16 +93,21 @@ def estimate_study(runs: Sequence[PreparedRun], db: Database | None) -> Estimate
     return estimate
 
 
-def _estimate(run: PreparedRun, board: Board, pending: Mapping[str, list[str]]) -> Estimate:
-    """The usage of the `pending` labels of each user, under this board's settings."""
+def _estimate(run: PreparedRun, board: Board, pending: Mapping[str, UserJob]) -> Estimate:
+    """The usage of the `pending` jobs, under this board's settings."""
     settings, engine = run.settings, run.settings.engine
     estimate = Estimate(plural(len(pending), "user"), ASSUMPTIONS)
     for entry in run.plan.entries:
-        users = [user for user, labels in pending.items() if entry.label in labels]
         model = run.model(entry.label)
         judge = model if board.judge == SELF_JUDGE else settings.judge
-        called = {"extract": model, "categorize": settings.mapper or judge}
-        for line in _entry_lines(run.plan, board, entry, users):
+        called = {"extract": model, "taste": model, "categorize": settings.mapper or judge}
+        sampled = [job.user_id for job in pending.values() if entry.label in job.evidence]
+        tested = [job.user_id for job in pending.values() if entry.label in job.taste]
+        lines = [
+            *_evidence_lines(run.plan, board, entry, sampled),
+            *_taste_lines(run, entry, tested),
+        ]
+        for line in lines:
             asked = called.get(line.stage, judge)
             if asked.name and is_llm(asked.name):
                 price = engine.price(asked.name, asked.connection.address)
@@ -108,7 +117,7 @@ def _estimate(run: PreparedRun, board: Board, pending: Mapping[str, list[str]]) 
     return estimate
 
 
-def _savings(run: PreparedRun, pending: Mapping[str, list[str]], whole: Usage) -> Iterator[str]:
+def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> Iterator[str]:
     """What each of the options that lower the bill would save, unless it is in use."""
     board, settings = run.plan.board, run.settings
 
@@ -117,45 +126,82 @@ def _savings(run: PreparedRun, pending: Mapping[str, list[str]], whole: Usage) -
             return f"about ${share * whole.cost:,.2f} ({share:.0%})"
         return f"about {share:.0%} of the tokens"
 
-    if board.use_judge and not board.is_sample:
-        sampled = replace(board, is_sample=SUGGESTED_IS_SAMPLE)
-        rest = total(_estimate(run, sampled, pending).usage.values())
-        share = 1 - (rest.dollars / whole.cost if whole.cost else _tokens(rest) / _tokens(whole))
+    def saved(other_board: Board, jobs: Mapping[str, UserJob]) -> float:
+        rest = total(_estimate(run, other_board, jobs).usage.values())
+        return 1 - (rest.dollars / whole.cost if whole.cost else _tokens(rest) / _tokens(whole))
+
+    sampled_users = sum(bool(job.evidence) for job in pending.values())
+    if sampled_users and board.use_judge and not board.is_sample:
+        share = saved(replace(board, is_sample=SUGGESTED_IS_SAMPLE), pending)
         yield f"--is-sample {SUGGESTED_IS_SAMPLE} would save {amount(share)}, on another board."
-    precision = settings.precision or SUGGESTED_PRECISION
-    needed = max(math.ceil((1.96 * SCORE_DEVIATION / precision) ** 2), MIN_USERS)
-    spared = min(max(len(run.user_ids) - needed, 0), len(pending))
-    yield (
-        f"--precision {precision:g} would save {amount(spared / len(pending))}: it takes about "
-        f"{needed:,} users if scores have a standard deviation of {SCORE_DEVIATION:g}."
-    )
+    if sampled_users:
+        of_evidence = saved(
+            board, {user: replace(job, evidence=()) for user, job in pending.items()}
+        )
+        if any(job.taste for job in pending.values()):
+            yield f"--only taste would save {amount(of_evidence)}, and give lift but no score."
+        precision = settings.precision or SUGGESTED_PRECISION
+        needed = max(math.ceil((1.96 * SCORE_DEVIATION / precision) ** 2), MIN_USERS)
+        spared = min(max(len(run.user_ids) - needed, 0), sampled_users) / sampled_users
+        yield (
+            f"--precision {precision:g} would save {amount(spared * of_evidence)}: it takes about "
+            f"{needed:,} users if scores have a standard deviation of {SCORE_DEVIATION:g}."
+        )
     if not settings.engine.batch:
-        saved = amount(1 - BATCH_SHARE) if whole.cost else f"{1 - BATCH_SHARE:.0%} of the cost"
-        yield f"--batch would save {saved}, where the endpoint has the Batch API."
+        half = amount(1 - BATCH_SHARE) if whole.cost else f"{1 - BATCH_SHARE:.0%} of the cost"
+        yield f"--batch would save {half}, where the endpoint has the Batch API."
 
 
 def _tokens(usage: Usage) -> int:
     return usage.input_tokens + usage.output_tokens
 
 
-def _entry_lines(plan: Plan, board: Board, entry: Entry, users: list[str]) -> Iterator[_Line]:
+def _scaled(users: Sequence[str], lines_of: Callable[[str], Iterable[_Line]]) -> Iterator[_Line]:
     """Each stage's total over `users`, scaled up from a sample of them."""
     measured = users[:: math.ceil(len(users) / USERS_MEASURED) or 1]
     by_stage: defaultdict[str, list[_Line]] = defaultdict(list)
     for user in measured:
-        history = plan.visible.history(user).newest(entry.max_history)
-        for line in _user_lines(plan, board, entry, history):
+        for line in lines_of(user):
             by_stage[line.stage].append(line)
     for stage, lines in by_stage.items():
-        scale = len(users) / len(measured)
-        calls = scale * sum(line.calls for line in lines)
-        if stage == "extract":  # these can be counted exactly
-            rows = (
-                min(plan.visible.history_length(u), entry.max_history or math.inf) for u in users
-            )
-            calls = sum(math.ceil(count / entry.chunk_size) for count in rows)
-        input_tokens = scale * sum(line.input_tokens for line in lines)
-        yield _Line(stage, calls, input_tokens, scale * sum(line.output_tokens for line in lines))
+        _, *columns = zip(*lines, strict=True)
+        yield _Line(stage, *(sum(column) * len(users) / len(measured) for column in columns))
+
+
+def _evidence_lines(plan: Plan, board: Board, entry: Entry, users: list[str]) -> Iterator[_Line]:
+    def lines_of(user: str) -> Iterator[_Line]:
+        return _user_lines(plan, board, entry, plan.dataset.history(user).newest(entry.max_history))
+
+    rows = (min(plan.dataset.history_length(u), entry.max_history or math.inf) for u in users)
+    chunks = sum(math.ceil(count / entry.chunk_size) for count in rows)  # which can be counted
+    for line in _scaled(users, lines_of):
+        yield line._replace(calls=chunks) if line.stage == "extract" else line
+
+
+def _taste_lines(run: PreparedRun, entry: Entry, users: list[str]) -> Iterator[_Line]:
+    plan, board = run.plan, run.plan.board
+    members = {user: group.members for group in run.groups for user in group.members}
+    if not (holdout := plan.holdout):
+        return
+
+    @cache
+    def judging(group: tuple[str, ...]) -> _Line:
+        """Once for the likes, and once for the dislikes."""
+        blocks = taste_blocks(holdout.test(group), board.seed)
+        names = [_NAME] * MOST_NAMES
+        requests = [holdout_request(names, [item.text for item in block]) for block in blocks]
+        given, picks = sum(one.estimated_tokens for one in requests), sum(map(len, blocks))
+        return _Line("holdout", 2 * len(blocks), 2 * given, 2 * picks)
+
+    def lines_of(user: str) -> Iterator[_Line]:
+        if plan.is_prompted(entry):
+            visible = holdout.visible_history(user).newest(entry.max_history)
+            noun = plan.dataset.config.object_name
+            request = taste_question(visible, entry.taste_rows, entry, board, noun)
+            yield _Line("taste", 1, request.estimated_tokens, TOKENS_PER_TASTE)
+        yield judging(members[user])
+
+    yield from _scaled(users, lines_of)
 
 
 def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Iterator[_Line]:
@@ -187,14 +233,3 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
     test = [item.text for item in plan.pool[: board.test_set_size]]
     request = retrieve_request(_NAME, test, board.max_backing)
     yield _Line("retrieve", tested, tested * request.estimated_tokens, tested * 20)
-
-    if plan.holdout:
-        held_out = plan.holdout.test(history.user_id, board.seed)
-        names = [f"{_NAME} {number}" for number in range(round(interests))]
-        questions = list(holdout_questions(names, held_out, board.seed))
-        requests = [
-            holdout_request(some, [item.text[:ITEM_CHARACTERS] for item in items])
-            for some, items in questions
-        ]
-        written = sum(len(items) for _, items in questions)
-        yield _Line("holdout", len(requests), sum(r.estimated_tokens for r in requests), written)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from gistbench.client.calls import CallFailedError
 from gistbench.client.meter import Meter
 from gistbench.client.prices import BATCH_SHARE, Price
+from gistbench.records.evidence import MOST_UNJUDGED
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.text import plural
 
 log = logging.getLogger(__name__)
 
-MOST_UNJUDGED = 0.02
 ROWS_IN_MEMORY = 100_000
 """About how many rows of history the jobs under way may hold between them."""
 

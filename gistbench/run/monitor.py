@@ -1,12 +1,13 @@
-"""What a run notices in its results: refusals, cut or empty replies, and hidden rows cited."""
+"""What a run notices in its results: refusals, and cut or empty replies."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from gistbench.errors import EndpointError
 from gistbench.records.events import Event, Kind, warn
-from gistbench.records.evidence import EMPTY, REFUSED, UserOutcome, UserResult
+from gistbench.records.evidence import EMPTY, REFUSED
+from gistbench.records.outcome import UserOutcome
 from gistbench.text import plural
 
 MOST_REFUSED_USERS = 10
@@ -33,15 +34,14 @@ class Refusals:
 
     def screen(self, outcome: UserOutcome) -> tuple[UserOutcome, list[UserOutcome]]:
         """The part of `outcome` that may be stored, and earlier outcomes that now may be too."""
-        results, released = {}, []
-        for label, result in outcome.results.items():
-            if label in self._answered or not _all_refused(result):
+        released = []
+        for label, calls in _profile_calls(outcome).items():
+            if label in self._answered or not 0 < calls.failures[REFUSED] == calls.count:
                 self._answered.add(label)
-                results[label] = result
                 released += self._held.pop(label, [])
             else:
-                self._held[label].append(replace(outcome, results={label: result}, categories={}))
-        return replace(outcome, results=results), released
+                self._held[label].append(replace(outcome.of({label}), categories={}))
+        return outcome.of(self._answered), released
 
     def check(self, *, at_end: bool) -> None:
         """Stop the run if an entry has had nothing but refusals, for many users or to the end."""
@@ -54,33 +54,40 @@ class Refusals:
                 )
 
 
-def _all_refused(result: UserResult) -> bool:
-    refused = sum(failure.reason == REFUSED for failure in result.failures)
-    return 0 < refused == result.counters.chunks
+@dataclass
+class _Calls:
+    """How an entry's calls for profiles went. `failures` counts by reason."""
+
+    count: int = 0
+    cut: int = 0
+    failures: Counter[str | None] = field(default_factory=Counter)
+
+
+def _profile_calls(outcome: UserOutcome) -> dict[str, _Calls]:
+    """By label, over the chunks of the evidence test and the one call of the taste test."""
+    calls: defaultdict[str, _Calls] = defaultdict(_Calls)
+    for label, result in outcome.results.items():
+        reasons: Counter[str | None] = Counter(failure.reason for failure in result.failures)
+        calls[label] = _Calls(result.counters.chunks, result.counters.truncated_chunks, reasons)
+    for label, taste in outcome.tastes.items():
+        calls[label].count += 1
+        calls[label].cut += taste.profile.truncated
+        calls[label].failures[taste.profile.failure] += 1
+    return calls
 
 
 class ResultWarnings:
     """Warns, once for each entry, of what makes its figures misleading."""
 
     def __init__(self) -> None:
-        self._saw_future: set[str] = set()
         self._chunks: Counter[str] = Counter()
         self._spoiled: defaultdict[Kind, Counter[str]] = defaultdict(Counter)
 
     def note(self, outcome: UserOutcome) -> None:
-        for label, result in outcome.results.items():
-            self._chunks[label] += result.counters.chunks
-            self._spoiled[Kind.CUT_REPLIES][label] += result.counters.truncated_chunks
-            empty = sum(failure.reason == EMPTY for failure in result.failures)
-            self._spoiled[Kind.EMPTY_REPLIES][label] += empty
-            if result.held_out and result.held_out.hidden_cited and label not in self._saw_future:
-                self._saw_future.add(label)
-                message = (
-                    f"{label} cites held-out objects, so its profiles saw the future. Those "
-                    "citations count as invented. Make profiles from `gistbench convert log "
-                    "--holdout`."
-                )
-                warn(Event(Kind.CITED_HELD_OUT, message, label))
+        for label, calls in _profile_calls(outcome).items():
+            self._chunks[label] += calls.count
+            self._spoiled[Kind.CUT_REPLIES][label] += calls.cut
+            self._spoiled[Kind.EMPTY_REPLIES][label] += calls.failures[EMPTY]
 
     def warn_of_unusable_replies(self) -> None:
         """Warn of the entries whose replies were often cut off, or had no text at all."""

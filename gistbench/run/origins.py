@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from gistbench.client.calls import is_local
 from gistbench.errors import InputError
+from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import Entry
+from gistbench.records.outcome import EVIDENCE, TASTE, TestName
 from gistbench.run.connections import find_local, url_of
 from gistbench.run.plan import Plan
 from gistbench.run.settings import ModelSettings, RunSettings
@@ -19,6 +21,7 @@ from gistbench.store import origins
 from gistbench.store.boards import board_id_of
 from gistbench.store.database import Database
 from gistbench.store.runs import list_runs
+from gistbench.store.taste import board_groups
 from gistbench.text import listing
 
 log = logging.getLogger(__name__)
@@ -81,7 +84,11 @@ def _check_entry(
             f"{entry.default_label}. {other_name}"
         )
     from_file = label in plan.predictions
-    kinds = set(map(bool, origins.stored_fingerprints(db, board_id, label).values()))
+    kinds = {
+        bool(fingerprint)
+        for test in (EVIDENCE, TASTE)
+        for fingerprint in origins.stored_fingerprints(db, board_id, label, test).values()
+    }
     if kinds and from_file not in kinds:
         held, new = ("a model's calls", "ready profiles")
         if not from_file:
@@ -142,22 +149,29 @@ def _last_renewed(db: Database, board_id: int, label: str, settings: RunSettings
 
 
 def outdated_users(
-    settings: RunSettings, plan: Plan, label: str, db: Database, board_id: int
+    settings: RunSettings, plan: Plan, label: str, test: TestName, db: Database, board_id: int
 ) -> list[str]:
     """The users whose stored results this run's would not match: other profiles, or older calls.
 
     A shard answers only for its own users.
     """
     if label in plan.predictions:
-        users = _with_other_profiles(plan, label, origins.stored_fingerprints(db, board_id, label))
+        stored = origins.stored_fingerprints(db, board_id, label, test)
+        users = _with_other_profiles(plan.predictions[label].profiler, test, stored)
     else:
-        users = origins.users_stored_before(db, board_id, label, settings.engine.fresh_since)
-    return settings.shard.of(users) if settings.shard else users
+        users = origins.users_stored_before(db, board_id, label, test, settings.engine.fresh_since)
+    if not settings.shard:
+        return users
+    if test == EVIDENCE:
+        return settings.shard.of(users)
+    groups = settings.shard.of_groups(board_groups(db, board_id))
+    return [user for group in groups for user in group.members if user in users]
 
 
-def _with_other_profiles(plan: Plan, label: str, stored: Mapping[str, str]) -> list[str]:
-    predictions = plan.predictions[label]
-    changed = [user for user, held in stored.items() if held != predictions.fingerprint(user)]
-    if predictions.is_complete or not predictions.user_ids.isdisjoint(changed):
+def _with_other_profiles(
+    predictions: PredictionsProfiler, test: TestName, stored: Mapping[str, str]
+) -> list[str]:
+    changed = [user for user, held in stored.items() if held != predictions.fingerprint(test, user)]
+    if predictions.is_complete or not predictions.profiles(test).keys().isdisjoint(changed):
         return changed
     return []  # a function was asked about this run's users alone, and has not changed for them

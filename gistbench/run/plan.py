@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from gistbench.client.calls import Chat
@@ -20,11 +20,12 @@ from gistbench.profilers.base import BACKGROUND_OBJECTS, Profiler, ProfilerConte
 from gistbench.profilers.baselines import BASELINES
 from gistbench.profilers.controls import CONTROLS
 from gistbench.profilers.llm import LLMProfiler
-from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
 from gistbench.records.engagement import Item
 from gistbench.records.events import Event, Kind, warn
+from gistbench.records.outcome import EVIDENCE, TestName
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
+from gistbench.run.predictions import Predictions
 from gistbench.sampling import draw_by_block
 from gistbench.steps.stages import ModelRun, Pipeline
 from gistbench.text import listing, suggestion
@@ -53,16 +54,17 @@ Connect = Callable[[ChatKey], Chat]
 class Plan:
     """The entries to evaluate on one board. It holds no URL or key, so Ray can send it anywhere.
 
-    `predictions` has, by label, the entries whose profiles were made elsewhere. `holdout` is the
-    dataset as the board's `holdout` splits it.
+    `tests` are those that the run makes. `predictions` has, by label, the entries whose profiles
+    were made elsewhere. `holdout` is the dataset as the taste test splits it.
     """
 
     dataset: Dataset
     board: Board
     taxonomy: Taxonomy | None
     entries: Sequence[Entry]
-    predictions: Mapping[str, PredictionsProfiler] = field(default_factory=dict)
-    holdout: Holdout | None = None
+    tests: Sequence[TestName]
+    predictions: Mapping[str, Predictions]
+    holdout: Holdout | None
 
     def __post_init__(self) -> None:
         if twice := [label for label, n in Counter(self.labels).items() if n > 1]:
@@ -97,16 +99,18 @@ class Plan:
     def labels(self) -> list[str]:
         return [entry.label for entry in self.entries]
 
+    def tests_of(self, label: str) -> Sequence[TestName]:
+        return self.predictions[label].tests if label in self.predictions else self.tests
+
+    def taking(self, test: TestName) -> list[str]:
+        """The labels of the entries that take this test."""
+        return [label for label in self.labels if test in self.tests_of(label)]
+
     @cached_property
     def pool(self) -> list[Item]:
         """The objects that distractors are drawn from: the same for every user, model and shard."""
         size = self.board.pool_size if self.board.use_judge else 0
         return self._sample_objects(self.dataset, size)
-
-    @property
-    def visible(self) -> Dataset:
-        """All that a profiler may read: the dataset, without anybody's held-out rows."""
-        return self.holdout.visible if self.holdout else self.dataset
 
     def _sample_objects(self, dataset: Dataset, n: int) -> list[Item]:
         return dataset.objects_at(draw_by_block(dataset.object_hashes, n, "pool", self.board.seed))
@@ -115,9 +119,10 @@ class Plan:
         """Whether this entry's profiles come from calls to a language model."""
         return is_llm(entry.model) and entry.label not in self.predictions
 
-    def fingerprint(self, label: str, user_id: str) -> str:
+    def fingerprint(self, label: str, test: TestName, user_id: str) -> str:
         """A text that changes when the entry's stored result for this user is out of date."""
-        return self.predictions[label].fingerprint(user_id) if label in self.predictions else ""
+        ready = self.predictions.get(label)
+        return ready.profiler.fingerprint(test, user_id) if ready else ""
 
     def build_pipeline(self, connect: Connect) -> Pipeline:
         """Load or connect every profiler and judge. No call is made yet."""
@@ -126,14 +131,15 @@ class Plan:
         if name := self.board.mapper:
             key = ChatKey(Role.MAPPER, name, Sampling())
             mapper = make_judge(name, lambda: connect(key))
-        models = []
+        models = {}
+        contexts = cache(self._profiler_context)
         for entry in self.entries:
-            profiler, judge = self._profiler(entry, connect), shared_judge
+            profilers, judge = self._profilers(entry, connect, contexts), shared_judge
             if self.board.judge == SELF_JUDGE:
                 chat = connect(ChatKey(Role.MODEL, entry.label, self.board.judge_sampling))
                 judge = LLMJudge(chat)
-            models.append(ModelRun(entry, profiler, judge, mapper or judge))
-        return Pipeline(self.board, self.taxonomy, self.pool, models, self.holdout)
+            models[entry.label] = ModelRun(entry, profilers, judge, mapper or judge)
+        return Pipeline(self.dataset, self.holdout, self.board, self.taxonomy, self.pool, models)
 
     def _shared_judge(self, connect: Connect) -> Judge | None:
         name = self.board.judge
@@ -145,16 +151,19 @@ class Plan:
             judge.warn_if_unreadable([item.text for item in self.pool])
         return judge
 
-    def _profiler(self, entry: Entry, connect: Connect) -> Profiler:
-        board = self.board
+    def _profilers(
+        self, entry: Entry, connect: Connect, contexts: Callable[[TestName], ProfilerContext]
+    ) -> Mapping[TestName, Profiler]:
+        board, tests = self.board, self.tests_of(entry.label)
         if entry.label in self.predictions:
-            return self.predictions[entry.label]
+            return dict.fromkeys(tests, self.predictions[entry.label].profiler)
         if self.is_prompted(entry):
             chat = connect(ChatKey(Role.MODEL, entry.label, board.sampling_of(entry)))
-            return LLMProfiler(chat, entry, board, self.dataset.config.object_name)
+            noun = self.dataset.config.object_name
+            return dict.fromkeys(tests, LLMProfiler(chat, entry, board, noun))
         if board.judge == MULTILINGUAL:  # which gives no warning of its own about such text
             self._warn_if_foreign(entry)
-        return BUILT_IN_PROFILERS[entry.model](self._profiler_context)
+        return {test: BUILT_IN_PROFILERS[entry.model](contexts(test)) for test in tests}
 
     def _warn_if_foreign(self, entry: Entry) -> None:
         if not entry.is_control and 4 * sum(is_foreign(i.text) for i in self.pool) > len(self.pool):
@@ -164,11 +173,12 @@ class Plan:
             )
             warn(Event(Kind.BASELINE_CANNOT_READ, message, entry.label))
 
-    @cached_property
-    def _profiler_context(self) -> ProfilerContext:
+    def _profiler_context(self, test: TestName) -> ProfilerContext:
+        """For the taste test, not even a word's frequency comes from anybody's hidden rows."""
+        dataset = self.holdout.visible if self.holdout and test != EVIDENCE else self.dataset
         return ProfilerContext(
-            dataset=self.visible,
-            background=self._sample_objects(self.visible, BACKGROUND_OBJECTS),
+            dataset=dataset,
+            background=self._sample_objects(dataset, BACKGROUND_OBJECTS),
             rule=self.board.rule,
             taxonomy=self.taxonomy or load_default_taxonomy(),
             seed=self.board.seed,

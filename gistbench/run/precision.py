@@ -4,7 +4,6 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import product
 
 from gistbench.records.board import Board, Entry
 from gistbench.records.events import Event, Kind, warn
@@ -22,8 +21,8 @@ log = logging.getLogger(__name__)
 MIN_USERS = 30
 SMALLEST_WAVE = 10
 
-Values = dict[tuple[str, str], list[float]]
-"""The values so far, by entry label and metric."""
+Values = dict[str, list[float]]
+"""The scores so far, by entry label."""
 
 
 def waves(
@@ -38,15 +37,13 @@ def waves(
     """Yield the next users to evaluate. The caller stores them before it asks for more.
 
     It ends once each entry's intervals have this half-width, the users run out, or more users would
-    not help, and logs which. The intervals are those of the score and of any `taste_auc`. Only the
+    not help, and logs which. The intervals are those of the score. Only the
     users yielded so far count, whatever else the store holds, so a resumed run stops where an
     unbroken one does.
     """
     labels = [entry.label for entry in entries]
-    metrics = ["score" if board.use_judge else "ig_f1"]
+    metric = "score" if board.use_judge else "ig_f1"
     scorable = _scorable_users(db, board_id, entries, user_ids, given)
-    if board.holdout:
-        metrics = [*metrics, "taste_auc"] if scorable else ["taste_auc"]
     if scorable and len(scorable) < len(user_ids):
         others = plural(len(user_ids) - len(scorable), "user")
         log.info("--precision leaves out %s, who lack the three models for a score.", others)
@@ -61,10 +58,10 @@ def waves(
             names = listing(stalled if scores else labels)
             _missed(half_width, f"none of the last {len(wave):,} users was finished for {names}")
             return
-        for label, metric in product(labels, metrics):
+        for label in labels:
             if found := scores.values(label, metric):
-                values[label, metric] += found.values()
-        if not all((label, metrics[0]) in values for label in labels):
+                values[label] += found.values()
+        if not all(label in values for label in labels):
             _missed(half_width, "no user can be scored without three models or an --oracle")
             return
         wanted = max(users_wanted(scored, half_width) for scored in values.values())
@@ -114,16 +111,14 @@ def _score(
 
 
 def _report(values: Values, half_width: float, taken: int, reached: bool) -> None:
-    width, key = max((bootstrap_interval(found).half_width, key) for key, found in values.items())
-    label, metric = key
-    whose = f"the taste_auc of {label}" if metric == "taste_auc" else label
-    widest = f"the widest interval is ±{width:.3g}, for {whose}"
+    width, label = max((bootstrap_interval(own).half_width, label) for label, own in values.items())
+    widest = f"the widest interval is ±{width:.3g}, for {label}"
     if reached:
         log.info("Precision %g reached after %s: %s.", half_width, plural(taken, "user"), widest)
     elif (fewest := min(map(len, values.values()))) < MIN_USERS:
         _missed(half_width, f"it needs {MIN_USERS} scored users and has {fewest}; {widest}")
     else:
-        needed = len(values[key]) * (width / half_width) * (width / half_width)
+        needed = len(values[label]) * (width / half_width) * (width / half_width)
         _missed(
             half_width,
             f"the users ran out at {taken:,}, and {widest}. It would take about {needed:,.0f}",

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +11,12 @@ from gistbench.client.calls import is_local
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
 from gistbench.data.dataset import sample_ids
-from gistbench.data.holdout import hold_out
+from gistbench.data.holdout import Holdout, hold_out
 from gistbench.errors import DownloadError, InputError
 from gistbench.judges.base import LEXICAL, MINILM
 from gistbench.judges.registry import built_in_judge
 from gistbench.official import load_bundled_oracle, named_taxonomy
 from gistbench.options.runs import BoardOptions
-from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import (
     NO_JUDGE,
     PROTOCOL_VERSION,
@@ -27,9 +27,11 @@ from gistbench.records.board import (
     check_runnable,
     is_llm,
 )
-from gistbench.records.events import Event, Kind, collecting, record, warn
+from gistbench.records.events import Event, Kind, collecting, warn
 from gistbench.records.oracle import NO_ORACLE, GivenOracle, Oracle
+from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserJob
 from gistbench.records.rule import EvidenceRule
+from gistbench.records.taste import Group
 from gistbench.records.taxonomy import (
     NO_TAXONOMY,
     OFFICIAL_SIGNATURE,
@@ -37,29 +39,32 @@ from gistbench.records.taxonomy import (
     load_default_taxonomy,
 )
 from gistbench.run.connections import ClientConnection, url_of
+from gistbench.run.groups import choose_groups
 from gistbench.run.origins import Continuation, check_origins
 from gistbench.run.plan import Plan
+from gistbench.run.predictions import gather_predictions
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
 from gistbench.run.users_file import read_users_file
+from gistbench.store import results, taste
 from gistbench.store.boards import board_id_of, latest_judged_run, list_boards
 from gistbench.store.database import Database
-from gistbench.store.results import settled_users
 from gistbench.store.runs import RunDetails, unfinished_fresh_since
-from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class PreparedRun:
-    """A checked run, ready to be executed or estimated. `user_ids` are this shard's.
+    """A checked run, ready to be executed or estimated.
 
-    `events` came of checking it, and are stored when it is executed.
+    `user_ids` are this shard's users for the evidence test. `groups` are those of the taste test,
+    of every shard. `events` came of checking the run, and are stored when it is executed.
     """
 
     settings: RunSettings
     plan: Plan
     user_ids: list[str]
+    groups: list[Group]
     oracle: GivenOracle | None
     continuations: Mapping[str, Continuation]
     events: Sequence[Event]
@@ -68,20 +73,44 @@ class PreparedRun:
         """The settings that the entry with this label was made from."""
         return self.settings.models[self.plan.labels.index(label)]
 
-    def pending(self, db: Database | None, user_ids: Sequence[str]) -> dict[str, list[str]]:
-        """The users with anything left to ask, each with the labels of the entries concerned."""
+    @property
+    def taste_user_ids(self) -> list[str]:
+        """This shard's users for the taste test, a group at a time."""
+        shard = self.settings.shard
+        groups = shard.of_groups(self.groups) if shard else self.groups
+        return [user for group in groups for user in group.members]
+
+    def pending(
+        self, db: Database | None, users: Mapping[TestName, Sequence[str]] | None = None
+    ) -> dict[str, UserJob]:
+        """A job for each of the run's users, or of these, who has anything left to ask."""
         plan, settings = self.plan, self.settings
+        users = users or {TASTE: self.taste_user_ids, EVIDENCE: self.user_ids}
         since = settings.engine.fresh_since
         if not all(connection.is_named for connection in settings.connections):
             since = time.time()  # results stored under a class's name may be another client's
         board_id = board_id_of(db, plan.board) if db else None
-        pending: dict[str, list[str]] = {user: [] for user in user_ids}
-        for label in plan.labels:
-            settled = settled_users(db, board_id, label, since) if db and board_id else {}
-            for user in user_ids:
-                if settled.get(user) != plan.fingerprint(label, user):
-                    pending[user].append(label)
-        return {user: labels for user, labels in pending.items() if labels}
+        left: dict[str, defaultdict[TestName, list[str]]] = {
+            user: defaultdict(list) for user_ids in users.values() for user in user_ids
+        }
+        for test, user_ids in users.items():
+            for label in plan.taking(test):
+                settled = self._settled(db, board_id, label, test, since) if db and board_id else {}
+                for user in user_ids:
+                    if settled.get(user) != plan.fingerprint(label, test, user):
+                        left[user][test].append(label)
+        return {user: UserJob(user, own[EVIDENCE], own[TASTE]) for user, own in left.items() if own}
+
+    def _settled(
+        self, db: Database, board_id: int, label: str, test: TestName, since: float
+    ) -> dict[str, str]:
+        if test == EVIDENCE:
+            return results.settled_users(db, board_id, label, since)
+        # A user who was tested alone, and now joins a group, is tested again.
+        stored = {group.members for group in taste.board_groups(db, board_id)}
+        same = {user for group in self.groups if group.members in stored for user in group.members}
+        settled = taste.settled_users(db, board_id, label, since)
+        return {user: fingerprint for user, fingerprint in settled.items() if user in same}
 
 
 def prepare_run(settings: RunSettings, dataset: Dataset, db: Database | None) -> PreparedRun:
@@ -98,12 +127,16 @@ def _prepare(
     settings: RunSettings, dataset: Dataset, db: Database | None, events: Sequence[Event]
 ) -> PreparedRun:
     _check_protocol(settings.protocol, dataset, db)
-    users = _users(settings, dataset)
+    tests = _tests(settings)
+    listed = _listed_users(settings, dataset)
+    users = _evidence_users(settings, dataset, listed)
     entries = [_entry(model) for model in settings.models]
     taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
     judge, mapper = JudgeSettings(NO_JUDGE), settings.mapper
     if not settings.no_judge or (taxonomy and not mapper):
         judge, mapper = _judge_and_mapper(settings, dataset, entries, db)
+    same_names = BoardOptions.of(settings).shared_with(Board)
+    same_names["holdout"] = settings.hidden_share
     board = Board(
         data=dataset.digest,
         judge=judge.name or "",
@@ -112,36 +145,81 @@ def _prepare(
         judge_sampling=judge.sampling,
         use_judge=not settings.no_judge,
         mapper=mapper.name if mapper else None,
-        **BoardOptions.of(settings).shared_with(Board),
+        **same_names,
     )
     if oracle and oracle.oracle.judge not in (None, board.judge_label):
         message = f"The oracle {oracle.name} was made with another judge, {oracle.oracle.judge}."
         warn(Event(Kind.ORACLE_OF_OTHER_JUDGE, message))
-    holdout = hold_out(dataset, board.holdout) if board.holdout else None
-    predictions = {
-        entry.label: _predictions(model, holdout.visible if holdout else dataset, users)
-        for entry, model in zip(entries, settings.models, strict=True)
-        if model.predictions
-    }
-    plan = Plan(dataset, board, taxonomy, entries, predictions, holdout)
+    holdout = hold_out(dataset, board.holdout) if board.holdout and TASTE in tests else None
+    groups = _groups(settings, board, holdout, listed, db) if holdout else []
+    by_test = {EVIDENCE: users, TASTE: [user for group in groups for user in group.members]}
+    by_test = {test: by_test[test] for test in tests if by_test[test]}
+    if not by_test:
+        raise InputError(
+            "Nobody can take the taste test: these users have no hidden object, or are in groups "
+            "with others. Give more users, raise --holdout, or leave out --only."
+        )
+    predictions = gather_predictions(settings, dataset, holdout, by_test)
+    plan = Plan(dataset, board, taxonomy, entries, list(by_test), predictions, holdout)
     engine = _engine_to_resume_with(settings, plan, db)
     settings = RunSettings.of(settings, judge=judge, mapper=mapper, engine=engine)
     own_users = settings.shard.of(users) if settings.shard else users
-    return PreparedRun(settings, plan, own_users, oracle, check_origins(settings, plan, db), events)
+    return PreparedRun(
+        settings,
+        plan,
+        own_users if plan.taking(EVIDENCE) else [],
+        groups if plan.taking(TASTE) else [],
+        oracle,
+        check_origins(settings, plan, db),
+        events,
+    )
 
 
-def _users(settings: RunSettings, dataset: Dataset) -> list[str]:
+# The tests and their users
+
+
+def _tests(settings: RunSettings) -> list[TestName]:
     if settings.shard and settings.precision:
         raise InputError("--precision needs all the users in one place. Leave out --shard.")
+    if settings.only != TASTE:
+        return [EVIDENCE, TASTE] if settings.hidden_share and not settings.only else [EVIDENCE]
+    if settings.precision:
+        raise InputError("--precision governs the evidence test. With --only taste, give -n.")
+    if not settings.hidden_share:
+        raise InputError("--only taste needs the taste test. Leave out --holdout 0 and --no-judge.")
+    return [TASTE]
+
+
+def _listed_users(settings: RunSettings, dataset: Dataset) -> set[str] | None:
+    """The only users whom the run may take, if any were named."""
     if settings.user_ids is not None:
-        users = list(settings.user_ids)
+        listed = set(settings.user_ids)
     elif settings.users is not None:
-        users = sample_ids(read_users_file(settings.users), settings.num_users, settings.seed)
+        listed = read_users_file(settings.users)
     else:
-        return dataset.sample_users(settings.num_users, settings.seed)
-    for user in users:
+        return None
+    for user in sorted(listed):
         dataset.history_length(user)  # refuses an unknown user
-    return users
+    return listed
+
+
+def _evidence_users(settings: RunSettings, dataset: Dataset, listed: set[str] | None) -> list[str]:
+    if settings.user_ids is not None:
+        return list(settings.user_ids)
+    return sample_ids(listed or dataset.user_ids, settings.num_users, settings.seed)
+
+
+def _groups(
+    settings: RunSettings,
+    board: Board,
+    holdout: Holdout,
+    listed: set[str] | None,
+    db: Database | None,
+) -> list[Group]:
+    board_id = board_id_of(db, board) if db else None
+    stored = taste.board_groups(db, board_id) if db and board_id else []
+    groups = [group for group in stored if group.number]
+    return choose_groups(holdout, board.seed, groups, settings.num_users, listed)
 
 
 def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) -> None:
@@ -177,28 +255,6 @@ def _entry(model: ModelSettings) -> Entry:
     return plain
 
 
-def _predictions(model: ModelSettings, dataset: Dataset, users: list[str]) -> PredictionsProfiler:
-    if callable(model.predictions):
-        path, predictions = model.name, model.predictions(dataset, users)
-    else:
-        path = str(model.predictions)
-        predictions = PredictionsProfiler.from_file(path)
-    if predictions.user_ids.isdisjoint(users):
-        raise InputError(
-            f"{path} has none of this run's users. It has "
-            f"{listing(sorted(predictions.user_ids), 3) or 'nobody'}; they are {listing(users, 3)}."
-        )
-    if unknown := sorted(predictions.user_ids - set(dataset.user_ids)):
-        log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
-    if missing := [user for user in users if user not in predictions.user_ids]:
-        count = plural(len(missing), "user")
-        log.warning("%s lacks %s, who will score 0: %s.", path, count, listing(missing, 5))
-        message = f"The predictions of {model.entry.label} lack this user, who scores 0."
-        for user in missing:
-            record(Event(Kind.MISSING_PREDICTION, message, model.entry.label, user))
-    return predictions
-
-
 # The taxonomy and the oracle, each of which can imply the other
 
 
@@ -213,16 +269,8 @@ def _taxonomy_and_oracle(
         oracle, name = Oracle.from_file(settings.oracle), path.name
 
     taxonomy = _taxonomy(settings, dataset, oracle, path)
-    if oracle and settings.holdout:
-        message = (
-            f"If the oracle {name} was built from whole histories, it holds interests that only "
-            "the held-out rows show, which lowers recall."
-        )
-        warn(Event(Kind.ORACLE_OF_WHOLE_HISTORIES, message))
     if dataset.official and settings.oracle is None:
-        if settings.holdout:
-            log.info("The official oracle was built from whole histories, so it is not used.")
-        elif taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
+        if taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
             log.info("The official oracle needs the official taxonomy, so it is not used.")
         else:
             oracle = load_bundled_oracle()

@@ -22,14 +22,24 @@ from gistbench.run.connections import Connection, Endpoint
 from gistbench.run.prepare import PreparedRun
 from gistbench.store.boards import StoredBoard, board_oracle, find_boards
 from gistbench.store.database import Database
-from gistbench.store.queries import board_users, dataset_size, result_summaries
+from gistbench.store.origins import entry_origins
+from gistbench.store.queries import board_users, dataset_size, tests_taken
 from gistbench.store.runs import RunDetails
 from gistbench.text import one_line
 
 Table = dict[str, Any]
 """A table of a study file, as TOML and a run's record hold it."""
 
-_NOT_OPTIONS = ("data", "judge", "taxonomy", "rule", "judge_sampling", "use_judge", "seed")
+_NOT_OPTIONS = (
+    "data",
+    "judge",
+    "taxonomy",
+    "rule",
+    "judge_sampling",
+    "use_judge",
+    "seed",
+    "holdout",
+)
 
 
 def data_options(name_or_path: str, layout: Layout) -> Table:
@@ -42,6 +52,8 @@ def options_to_repeat(run: PreparedRun) -> Table:
     """What it takes to make the run again that neither its board nor its entries hold."""
     settings, labels = run.settings, run.plan.labels
     dataset = {**settings.data, "num_users": settings.num_users, "precision": settings.precision}
+    if "holdout" in settings.given:  # which is also the user's word for what predictions saw
+        dataset["holdout"] = settings.holdout
     dataset |= _absolute_paths(OracleOptions.of(settings))
     models = {}
     for label, model in zip(labels, settings.models, strict=True):
@@ -119,6 +131,8 @@ def dataset_table(db: Database, stored: StoredBoard) -> Table:
     defaults = Board(board.data, board.judge, board.taxonomy)
     table |= {k: v for k, v in _departures(board, defaults).items() if k not in _NOT_OPTIONS}
     table["protocol"] = board.protocol
+    if len(taken := tests_taken(db, stored.id)) == 1 and board.tests_taste:
+        [table["only"]] = taken
     table["threshold"] = _departures(board.rule, EvidenceRule(board.rule.signals))
     table["no_judge"] = not board.use_judge
     kind = board.taxonomy.partition("@")[0]
@@ -131,8 +145,8 @@ def dataset_table(db: Database, stored: StoredBoard) -> Table:
     elif oracle.name != "official":
         table.setdefault("oracle", oracle.name)
     table["freeze_oracle"] = bool(oracle and oracle.frozen)
-    # An empty value is the default, except in a layout, where `disliked_to` may be 0.
-    always = ("path", *layout_names)
+    # An empty value is the default, except that `holdout` and `disliked_to` may be 0.
+    always = ("path", "holdout", *layout_names)
     return {name: value for name, value in table.items() if value or name in always}
 
 
@@ -174,7 +188,7 @@ def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str])
                 table["repeats"] = entry.repeat
             runs = [run.details for run in stored.runs if label in run.details.entries]
             recorded = dict(runs[-1].options.get("models", {}).get(label, {}))
-            if not any(result.from_file for result in result_summaries(db, stored.id, label)):
+            if not any(origin.from_file for origin in entry_origins(db, stored.id, entry)):
                 if is_llm(entry.model):
                     url = runs[-1].model_urls.get(label, runs[-1].model_url)
                     table |= {**_url(url), **recorded}
@@ -205,7 +219,7 @@ def _common_pattern(paths: Mapping[str, str]) -> str | None:
 
 
 def _entry_options(entry: Entry) -> Table:
-    renamed = {"prompt": "prompt_text", "given_label": "label"}
+    renamed = {"prompt": "prompt_text", "taste_prompt": "taste_prompt_text", "given_label": "label"}
     own = _departures(entry, Entry(entry.model))
     own.pop("sampling", None)
     options = {renamed.get(name, name): value for name, value in own.items()}

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -14,10 +15,10 @@ from gistbench.client.tasks import run_jobs
 from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE, Board
-from gistbench.records.engagement import History
 from gistbench.records.events import Event, Kind, by_entry, collecting, record, warn
-from gistbench.records.evidence import REFUSED, UserOutcome
+from gistbench.records.evidence import REFUSED
 from gistbench.records.oracle import NO_ORACLE
+from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserJob, UserOutcome
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import url_of
@@ -29,6 +30,7 @@ from gistbench.run.plan import ChatKey, Role
 from gistbench.run.precision import waves
 from gistbench.run.prepare import PreparedRun
 from gistbench.run.reproduction import options_to_repeat
+from gistbench.run.tasting import Tasting
 from gistbench.steps.stages import Pipeline
 from gistbench.store import runs
 from gistbench.store.boards import add_board, add_entry, board_oracle, set_board_oracle
@@ -44,7 +46,7 @@ T = TypeVar("T")
 
 ROWS_IN_BATCHES = 5_000_000  # a batch can take a day, so far more users go through a stage together
 
-Evaluate = Callable[[History, Sequence[str], Mapping[str, int]], Awaitable[UserOutcome]]
+Evaluate = Callable[[UserJob], Awaitable[UserOutcome]]
 """`Pipeline.evaluate`, in this process or on Ray."""
 
 
@@ -76,7 +78,7 @@ async def execute_all(
     `before_first_user` is then given the first run's pipeline, and its events go to every run.
     """
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
-    parts = [Progress("user", total=len(run.user_ids)) for run in prepared]
+    parts = [Progress("user", total=len({*run.user_ids, *run.taste_user_ids})) for run in prepared]
     events = [list(run.events) for run in prepared]
 
     def build_pipelines(engine: Engine) -> list[Pipeline]:
@@ -148,6 +150,7 @@ class Runner:
         self._warnings = ResultWarnings()
         self._begun: set[str] = set()
         self._left_unjudged = False
+        self._evidence_users = 0
         self._store_thread = ThreadPoolExecutor(1)
         plan, dataset = run.plan, run.plan.dataset
         size = (len(dataset.user_ids), dataset.object_count, dataset.engagement_count)
@@ -156,6 +159,7 @@ class Runner:
             for entry in plan.entries:
                 add_entry(db, self.board_id, entry)
             self._run_id = runs.start_run(db, self.board_id, self._details)
+        self._tasting = Tasting(run, db, self.board_id)
         self._judge_was_served_as = {
             name
             for other in runs.list_runs(db)
@@ -195,8 +199,8 @@ class Runner:
                 evaluate, fewest_at_once = cluster.evaluate, cluster.users_at_once
             _announce(run)
             self._progress.total = 0  # each wave adds its own
-            for user_ids in self._waves():
-                await self._evaluate_users(user_ids, evaluate, fewest_at_once)
+            for users in self._waves():
+                await self._evaluate_users(users, evaluate, fewest_at_once)
         self._refusals.check(at_end=True)
         if not self._progress.unfinished:
             self._begin(run.plan.labels)
@@ -205,17 +209,28 @@ class Runner:
 
     def why_incomplete(self) -> str | None:
         """Why the run must be made again. All stored users count, so resuming changes nothing."""
-        if not self._left_unjudged:
-            return self._progress.why_incomplete()
-        counts = unjudged_questions(self._db, self.board_id, self._run.plan.labels)
-        return self._progress.why_incomplete([Unjudged(*counts)])
+        unjudged = self._tasting.unjudged()
+        if self._left_unjudged:
+            counts = unjudged_questions(self._db, self.board_id, self._run.plan.labels)
+            unjudged.insert(0, Unjudged(*counts))
+        return self._progress.why_incomplete(unjudged)
 
     @property
     def _changes_oracle(self) -> bool:
         settings = self._run.settings
         return settings.keep_oracle and bool(self._run.oracle or settings.oracle == NO_ORACLE)
 
-    def _waves(self) -> Iterable[list[str]]:
+    def _waves(self) -> Iterator[Mapping[TestName, Sequence[str]]]:
+        """The users of each test. Those of the taste test all go in the first wave."""
+        tested = self._run.taste_user_ids
+        evidence_waves = iter(self._evidence_waves())
+        yield {TASTE: tested, EVIDENCE: next(evidence_waves, [])}
+        yield from ({EVIDENCE: user_ids} for user_ids in evidence_waves)
+        while self._tasting.has_halved and not self._progress.unfinished:
+            self._tasting.has_halved = False
+            yield {TASTE: list(self._run.pending(self._db, {TASTE: tested}))}
+
+    def _evidence_waves(self) -> Iterable[list[str]]:
         """The users to evaluate: all at once, or under --precision a few more at a time."""
         run, plan = self._run, self._run.plan
         oracle = run.oracle
@@ -225,29 +240,29 @@ class Runner:
                 log.info(
                     "Oracle: %s, as before on this board (--oracle none drops it).", oracle.name
                 )
-        if (precision := run.settings.precision) is None:
+        if (precision := run.settings.precision) is None or not run.user_ids:
             return [run.user_ids]
-        return waves(
-            self._db, self.board_id, plan.board, plan.entries, run.user_ids, precision, oracle
-        )
+        entries = [entry for entry in plan.entries if entry.label in plan.taking(EVIDENCE)]
+        return waves(self._db, self.board_id, plan.board, entries, run.user_ids, precision, oracle)
 
     async def _evaluate_users(
-        self, user_ids: Sequence[str], evaluate: Evaluate, fewest_at_once: int
+        self, users: Mapping[TestName, Sequence[str]], evaluate: Evaluate, fewest_at_once: int
     ) -> None:
         """Evaluate and store whichever of these users have anything left to ask."""
         plan = self._run.plan
-        pending = self._run.pending(self._db, user_ids)
-        self._progress.add_jobs(len(user_ids), len(pending))
+        pending = self._run.pending(self._db, users)
+        self._progress.add_jobs(len(set().union(*users.values())), len(pending))
+        self._evidence_users += len(users.get(EVIDENCE, ()))
         most_rows = ROWS_IN_BATCHES if self._engine.settings.batch else ROWS_IN_MEMORY
 
         async def evaluate_user(user_id: str) -> None:
-            history = plan.visible.history(user_id)
+            job = self._tasting.equipped(pending[user_id])
             saved = False
             while not saved:  # twice only if another process maps one of the same names meanwhile
                 known = await self._in_store_thread(
                     known_categories, self._db, self.board_id, user_id
                 )
-                evaluated = await evaluate(history, pending[user_id], known)  # Pipeline.evaluate
+                evaluated = await evaluate(replace(job, known_categories=known))
                 outcome, held_back = self._refusals.screen(evaluated)
                 for one in (*held_back, outcome):
                     saved = await self._in_store_thread(self._save, one, *self._engine_state())
@@ -255,7 +270,7 @@ class Runner:
             self._refusals.check(at_end=False)
 
         def memory_share(user_id: str) -> float:
-            return plan.visible.history_length(user_id) * len(pending[user_id]) / most_rows
+            return plan.dataset.history_length(user_id) * len(pending[user_id].parts) / most_rows
 
         await run_jobs(
             self._engine, pending, evaluate_user, memory_share, fewest_at_once, jobs_are_users=True
@@ -269,10 +284,10 @@ class Runner:
         if any(result.counters.unjudged for result in results):
             self._left_unjudged = True
         self._warnings.note(outcome)
-        for label, error in outcome.errors.items():
-            user_id = outcome.history.user_id
-            unfinished = f"User {user_id} is unfinished for {label}."
-            record(Event(Kind.FAILED_CALL, f"{unfinished} {error}", label, user_id))
+        for (test, label), error in outcome.errors.items():
+            kind = Kind.FAILED_CALL if test == EVIDENCE else Kind.FAILED_TASTE_CALL
+            unfinished = f"User {outcome.user_id} is unfinished for {label}."
+            record(Event(kind, f"{unfinished} {error}", label, outcome.user_id))
             self._progress.record_failure(error, unfinished)
 
     def _report_users_left_out(self) -> None:
@@ -281,7 +296,10 @@ class Runner:
             hint = "" if run.settings.engine.fresh else " (--fresh asks again)"
             log.info("%s had been finished already%s.", plural(progress.earlier, "user"), hint)
         if run.settings.precision:
-            spared, users = len(run.user_ids) - progress.total, plural(len(run.user_ids), "user")
+            spared, users = (
+                len(run.user_ids) - self._evidence_users,
+                plural(len(run.user_ids), "user"),
+            )
             log.info("--precision spared %s of %s.", f"{spared:,}", users)
         for label in run.plan.labels:
             if stale := count_stale(self._db, self.board_id, label):
@@ -304,17 +322,21 @@ class Runner:
         return self._engine.observations(), spent
 
     def _save(self, outcome: UserOutcome, observations: Observations, spent: Ledger) -> bool:
+        plan = self._run.plan
         for label, result in outcome.results.items():
-            result.fingerprint = self._run.plan.fingerprint(label, outcome.history.user_id)
+            result.fingerprint = plan.fingerprint(label, EVIDENCE, outcome.user_id)
+        finished = [label for label, result in outcome.results.items() if result.finished]
+        history = plan.dataset.history(outcome.user_id)
         with self._db.transaction():
-            self._begin([label for label, result in outcome.results.items() if result.finished])
+            self._begin([*finished, *outcome.tastes])
             self._record(runs.RUNNING, observations, spent)
-            return save_outcome(self._db, self.board_id, self._run_id, outcome)
+            self._tasting.save(self._run_id, outcome)
+            return save_outcome(self._db, self.board_id, self._run_id, history, outcome)
 
     def _begin(self, labels: Iterable[str]) -> None:
         """Change what the store must, now that these entries have worked.
 
-        The board keeps the run's oracle file, and the entries' outdated results stop counting.
+        The board keeps the run's oracle file and groups, and outdated results stop counting.
         """
         run, db = self._run, self._db
         for label in labels:
@@ -324,8 +346,10 @@ class Runner:
                 set_board_oracle(db, self.board_id, run.oracle)
                 self._details.set_oracle = True
             self._begun.add(label)
-            outdated = outdated_users(run.settings, run.plan, label, db, self.board_id)
-            mark_stale(db, self.board_id, label, outdated)
+            for test in (EVIDENCE, TASTE):
+                outdated = outdated_users(run.settings, run.plan, label, test, db, self.board_id)
+                mark_stale(db, self.board_id, label, test, outdated)
+            self._tasting.begin(label)
             if run.settings.engine.fresh:
                 self._details.renewed.append(label)
 
@@ -386,10 +410,11 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
 
 def _announce(run: PreparedRun) -> None:
     plan, board = run.plan, run.plan.board
+    counts = {EVIDENCE: len(run.user_ids), TASTE: len(run.taste_user_ids)}
     log.info(
         "Running %s on %s of %s%s, judged by %s.",
         listing(plan.labels),
-        plural(len(run.user_ids), "user"),
+        " and ".join(f"{plural(counts[test], 'user')} ({test})" for test in plan.tests),
         plan.dataset.name,
         "" if board.seed == Board.seed else f" (seed {board.seed})",
         board.judge_label,

@@ -1,7 +1,7 @@
 """A run's options, resolved into its models, its judge and its engine."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,6 @@ from gistbench.client.keys import hide_secrets, key_from_command
 from gistbench.client.limiter import Limits
 from gistbench.client.meter import Budget
 from gistbench.client.prices import Price, parse_price
-from gistbench.data import Dataset
 from gistbench.errors import InputError
 from gistbench.files import read_text
 from gistbench.judges.registry import check_judge_name
@@ -27,23 +26,24 @@ from gistbench.options.calls import (
     SamplingOptions,
 )
 from gistbench.options.runs import ModelOptions, RunOptions, SharedOptions
-from gistbench.profilers.predictions import PredictionsProfiler
+from gistbench.profilers.predictions import PredictionsProfiler, ReadyProfile
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
+from gistbench.records.engagement import History
 from gistbench.run.connections import Connection, Endpoint
 
 _KEY_COMMAND = "command:"
 
-Profiles = Callable[[Dataset, Sequence[str]], PredictionsProfiler]
-"""Gives ready profiles for these users, from the part of the dataset that profilers may read."""
+ProfileFunction = Callable[[Iterable[History], int], dict[str, ReadyProfile]]
+"""Makes a profile of each of so many histories, and gives them by user."""
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """One model of a run. `predictions` is the path of its ready profiles, or those at hand."""
+    """One model of a run. `predictions` is a file of its profiles, or they, or what makes them."""
 
     entry: Entry
     connection: Connection = field(default_factory=Endpoint)
-    predictions: str | Profiles | None = None
+    predictions: str | PredictionsProfiler | ProfileFunction | None = None
 
     @property
     def name(self) -> str:
@@ -145,13 +145,17 @@ def run_settings(names: Sequence[str], options: RunOptions, **more: Any) -> RunS
 
 def model_settings(name: str, options: ModelOptions, connection: Connection) -> ModelSettings:
     settings = options.shared_with(Entry)
-    if options.prompt:
-        path = Path(options.prompt)
-        if not (prompt := read_text(path).replace("\r\n", "\n").strip()):
-            raise InputError(f"The prompt {path} is empty. Write the model's instructions in it.")
-        settings |= {"prompt": prompt, "prompt_name": path.stem}
+    for kind, path in (("prompt", options.prompt), ("taste_prompt", options.taste_prompt)):
+        if path:
+            settings |= {kind: _read_prompt(path), f"{kind}_name": Path(path).stem}
     entry = Entry(name, sampling=sampling_of(options), given_label=options.label, **settings)
     return ModelSettings(entry, connection, options.predictions)
+
+
+def _read_prompt(path: str) -> str:
+    if not (prompt := read_text(path).replace("\r\n", "\n").strip()):
+        raise InputError(f"The prompt {path} is empty. Write the model's instructions in it.")
+    return prompt
 
 
 def judge_settings(options: JudgeCallOptions, models: Endpoint | None = None) -> JudgeSettings:

@@ -96,10 +96,12 @@ def _model(
     predictions = table.predictions and table.predictions.replace("{dataset}", dataset_name)
     options = ModelOptions.of(study.run, defaults, table, predictions=predictions)
     model = model_settings(table.model, options, _endpoint(study, table))
-    if table.prompt_text:
-        entry = replace(model.entry, prompt=table.prompt_text, prompt_name=table.prompt_name)
-        model = replace(model, entry=entry)
-    return model.repeated(options.repeats)
+    entry = model.entry
+    if text := table.prompt_text:
+        entry = replace(entry, prompt=text, prompt_name=table.prompt_name)
+    if text := table.taste_prompt_text:
+        entry = replace(entry, taste_prompt=text, taste_prompt_name=table.taste_prompt_name)
+    return replace(model, entry=entry).repeated(options.repeats)
 
 
 def _judge_endpoint(study: StudyFile) -> Endpoint:
@@ -138,7 +140,7 @@ async def execute_study(
 ) -> list[RunOutcome]:
     """Execute a study's runs. Unless all are finished, their judge first takes the exam."""
     with existing_store(store) as db:
-        has_work = any(run.pending(db, run.user_ids) for run in runs)
+        has_work = any(run.pending(db) for run in runs)
     settings = runs[0].settings
     asks_an_llm = any(one and one.makes_calls for one in (settings.judge, settings.mapper))
     exam = partial(_examine_judge, runs[0].plan.board) if has_work and asks_an_llm else None
@@ -155,7 +157,7 @@ async def _examine_judge(board: Board, pipeline: Pipeline) -> None:
     except (CallFailedError, ContextOverflowError) as error:
         warn(Event(Kind.FAILED_EXAM, f"{board.judge_label} could not finish the exam. {error}"))
         return
-    asked = {"categorize": board.taxonomy != NO_TAXONOMY, "holdout": bool(board.holdout)}
+    asked = {"categorize": board.taxonomy != NO_TAXONOMY, "holdout": board.tests_taste}
     grades = [grade for grade in result.grades if asked.get(grade.stage, board.use_judge)]
     for failure in ExamResult(grades).failures(board.judge_label, board.mapper):
         warn(Event(Kind.FAILED_EXAM, failure))

@@ -81,6 +81,8 @@ class JudgeTable(EndpointTable, SamplingOptions):
 class ModelTable(EndpointTable, ModelOptions):
     prompt_text: _Text | None = None
     prompt_name: _Text = Entry.prompt_name
+    taste_prompt_text: _Text | None = None
+    taste_prompt_name: _Text = Entry.taste_prompt_name
 
 
 _Table = TypeVar("_Table", bound=Options)

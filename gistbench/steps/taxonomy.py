@@ -1,7 +1,8 @@
 """Stage 4: map each interest to a category."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from gistbench.client.tasks import together
 from gistbench.judges.base import Judge
@@ -44,12 +45,17 @@ class Categorizer:
                     new[n : n + NAMES_PER_CALL] for n in range(0, len(new), NAMES_PER_CALL)
                 )
             )
-        self.end_turn(label)
+        self._turn_over[label].set()
         for key, finding in zip(names, findings, strict=True):
             finding.category = self._known.get(key) if self._taxonomy else key
 
-    def end_turn(self, label: str) -> None:
-        self._turn_over[label].set()
+    @contextmanager
+    def turn_of(self, label: str) -> Iterator[None]:
+        """However the block ends, later models no longer wait for this one."""
+        try:
+            yield
+        finally:
+            self._turn_over[label].set()
 
     async def _map(
         self, names: dict[str, str], taxonomy: Taxonomy, judge: Judge, counters: Counters

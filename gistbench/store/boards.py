@@ -65,8 +65,8 @@ def add_board(
     with db.transaction():
         if board_id := board_id_of(db, board):
             return board_id
-        db.insert("datasets", [(None, board.visible_data, *size)], verb="INSERT OR IGNORE")
-        dataset_id = db.value("SELECT id FROM datasets WHERE digest = ?", board.visible_data)
+        db.insert("datasets", [(None, board.data, *size)], verb="INSERT OR IGNORE")
+        dataset_id = db.value("SELECT id FROM datasets WHERE digest = ?", board.data)
         row = (dataset_id, board.signature, board.to_json())
         board_id = db.execute("INSERT INTO boards VALUES (NULL, ?, ?, ?, NULL)", *row)
         if taxonomy:
@@ -88,7 +88,7 @@ def add_entry(db: Database, board_id: int, entry: Entry) -> int:
     # A label whose first run stored nothing is free for other settings.
     statement = """
         UPDATE entries SET model = ?, settings = ? WHERE board_id = ? AND label = ?
-        AND NOT EXISTS (SELECT 1 FROM results WHERE entry_id = entries.id)
+        AND NOT EXISTS (SELECT 1 FROM all_results WHERE entry_id = entries.id)
     """
     db.execute(statement, entry.model, entry.to_json(), board_id, entry.label)
     query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"
@@ -105,7 +105,7 @@ def list_boards(db: Database, dataset: str | None = None) -> list[StoredBoard]:
     for id_, dataset_id, settings in db.rows("SELECT id, dataset_id, settings FROM boards"):
         query = """
             SELECT label, settings FROM entries WHERE board_id = ?
-            AND EXISTS (SELECT 1 FROM results WHERE entry_id = entries.id) ORDER BY id
+            AND EXISTS (SELECT 1 FROM all_results WHERE entry_id = entries.id) ORDER BY id
         """
         entries = {label: Entry.from_json(text) for label, text in db.rows(query, id_)}
         if entries:

@@ -10,9 +10,10 @@ from gistbench.records.oracle import GivenOracle
 from gistbench.store.database import Database
 from gistbench.store.origins import entry_origins, origin_difference
 from gistbench.store.runs import RUNNING
+from gistbench.store.taste import add_groups, board_groups
 from gistbench.text import name_key
 
-RESULT, CATEGORY, ORACLE, ORIGIN = "result", "category", "oracle", "origin"
+RESULT, CATEGORY, ORACLE, ORIGIN, GROUP = "result", "category", "oracle", "origin", "group"
 
 # The columns that identify a row in any store, for each table whose ids are its own.
 _IDENTITIES = {
@@ -28,6 +29,10 @@ _REFILED_CATEGORY = """COALESCE(
     (SELECT category FROM refiled WHERE result_id = s.result_id AND position = s.position),
     s.category
 )"""
+_TASTES = """
+    JOIN source.taste_results s
+    ON s.entry_id = i.old_entry_id AND s.user_id = i.user_id AND NOT s.stale
+"""
 
 
 class Conflict(NamedTuple):
@@ -93,6 +98,7 @@ class _Copier:
         self._histories()
         self._oracles()
         self._list_results()
+        self._list_tastes()
         self._check_origins()
         self._drop_superseded()
         self._recategorize()
@@ -100,6 +106,7 @@ class _Copier:
             self._insert(table, f"source.{table} s", verb="INSERT OR IGNORE")
         self._compare_results()
         self._add_results()
+        self._add_tastes()
         self._add_ratings()
         self._add_exposures()
         return self._copied
@@ -189,7 +196,8 @@ class _Copier:
         query = """
             SELECT s.board_id, s.settings, t.id, t.board_id, t.settings, signature
             FROM source.entries s JOIN entries_ids ON old = s.id JOIN main.entries t ON t.id = new
-            JOIN main.boards b ON b.id = t.board_id WHERE t.id IN (SELECT entry_id FROM incoming)
+            JOIN main.boards b ON b.id = t.board_id
+            WHERE t.id IN (SELECT entry_id FROM incoming UNION SELECT entry_id FROM incoming_tastes)
         """
         for their_board, theirs, entry_id, our_board, ours, signature in self._db.rows(query):
             entry, other = Entry.from_json(ours), Entry.from_json(theirs)
@@ -203,6 +211,7 @@ class _Copier:
                 self._copied.conflicts.append(Conflict(ORIGIN, signature, None, subject))
                 query = "SELECT old FROM incoming WHERE entry_id = ?"
                 self._leave_out([old for (old,) in self._db.rows(query, entry_id)])
+                self._leave_out_tastes(f"entry_id = {entry_id}")
 
     def _drop_superseded(self) -> None:
         """Of two stages of one result, keep the one that the judge has got further with.
@@ -312,6 +321,80 @@ class _Copier:
         for table in self._evidence_tables():
             self._insert(table, f"{_evidence(table)} WHERE NOT held")
         self._copied.added = self._db.value("SELECT COUNT(*) FROM incoming WHERE NOT held")
+
+    def _list_tastes(self) -> None:
+        """List in `incoming_tastes` each entry's users, in the groups that fit both stores."""
+        db = self._db
+        db.execute("""
+            CREATE TEMP TABLE incoming_tastes AS
+            SELECT s.entry_id AS old_entry_id, e.id AS entry_id, e.board_id, s.user_id
+            FROM source.taste_due s
+            JOIN entries_ids ON old = s.entry_id JOIN main.entries e ON e.id = new
+        """)
+        query = "SELECT old, new, signature FROM boards_ids JOIN main.boards ON id = new"
+        for old, new, signature in db.rows(query):
+            ours = {
+                user: one for one in board_groups(db, new) if one.number for user in one.members
+            }
+            fitting = []
+            for group in board_groups(db, old, schema="source"):
+                differing = [
+                    u for u in group.members if u in ours and ours[u].members != group.members
+                ]
+                if not differing:
+                    fitting.append(group)
+                    continue
+                if group.number:  # a lone user's test just gives way to their group's
+                    self._copied.conflicts.append(Conflict(GROUP, signature, differing[0], ""))
+                for user_id in group.members:
+                    self._leave_out_tastes(f"board_id = {new} AND user_id = ?", user_id)
+            add_groups(db, new, fitting)
+
+    def _leave_out_tastes(self, condition: str, *values: object) -> None:
+        query = (
+            f"SELECT COUNT(*) FROM (SELECT * FROM incoming_tastes WHERE {condition}) i {_TASTES}"
+        )
+        self._copied.left_out += self._db.value(query, *values)
+        self._db.execute(f"DELETE FROM incoming_tastes WHERE {condition}", *values)
+
+    def _add_tastes(self) -> None:
+        """Of two results for one user, take the later stage. Any other difference is a conflict."""
+        db = self._db
+        db.execute(
+            "INSERT OR IGNORE INTO main.taste_due SELECT entry_id, user_id FROM incoming_tastes"
+        )
+        rows = f"""
+            source.taste_items s WHERE ({_new_id("boards", "s.board_id")}, s.user_id)
+            IN (SELECT board_id, user_id FROM incoming_tastes)
+        """
+        self._insert("taste_items", rows, verb="INSERT OR IGNORE")
+        query = f"""
+            SELECT s.rowid, signature, i.user_id, label, CASE
+                WHEN t.user_id IS NULL THEN 'added'
+                WHEN t.stale THEN IIF(
+                    (SELECT started FROM source.runs WHERE id = s.run_id)
+                    > (SELECT started FROM main.runs WHERE id = t.run_id), 'added', 'held')
+                WHEN s.row_limit != t.row_limit THEN IIF(s.row_limit < t.row_limit, 'added', 'held')
+                WHEN (s.likes, s.dislikes) != (t.likes, t.dislikes) THEN 'conflict'
+                WHEN s.unjudged != t.unjudged THEN IIF(s.unjudged < t.unjudged, 'added', 'held')
+                WHEN (s.about_likes, s.about_dislikes) != (t.about_likes, t.about_dislikes)
+                    THEN 'conflict'
+                ELSE 'held' END
+            FROM incoming_tastes i {_TASTES}
+            JOIN main.entries e ON e.id = i.entry_id JOIN main.boards b ON b.id = i.board_id
+            LEFT JOIN main.taste_results t ON t.entry_id = i.entry_id AND t.user_id = i.user_id
+            ORDER BY 2, 4, 3
+        """
+        for row, signature, user_id, label, outcome in db.rows(query):
+            if outcome == "added":
+                rows = f"source.taste_results s WHERE s.rowid = {row}"
+                self._insert("taste_results", rows, verb="REPLACE")
+                self._copied.added += 1
+            elif outcome == "held":
+                self._copied.already_there += 1
+            else:
+                self._copied.left_out += 1
+                self._copied.conflicts.append(Conflict(RESULT, signature, user_id, label))
 
     def _add_ratings(self) -> None:
         """Copy new citation ratings, each whole, including those of results already held."""

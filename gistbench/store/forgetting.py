@@ -1,7 +1,8 @@
 """Erase one user from a store: their own rows, and every other place that names them.
 
 An item that only they had can be a distractor in other users' tests. There it is replaced by a
-placeholder, so that those users' counts and scores stay as they are.
+placeholder, so that those users' counts and scores stay as they are. Their group of the taste
+test is dissolved, for every entry.
 """
 
 import re
@@ -20,12 +21,14 @@ from gistbench.store.boards import board_oracle, set_board_oracle
 from gistbench.store.database import Database
 from gistbench.store.events import is_of
 from gistbench.store.runs import list_runs, set_details
+from gistbench.store.taste import board_groups, dissolve
 
 FORGOTTEN_TEXT = "(an item of a forgotten user)"
 FORGOTTEN_WARNING = "A warning that may have quoted a forgotten user was erased."
 
 _SHORTEST_QUOTATION = 8  # a shorter id or text turns up in replies by chance
 _OWN_TABLES = ("results", "histories", "mappings", "holdout_items", "events")
+_TASTE_TABLES = ("taste_users", "taste_items", "taste_results")
 _ITEM_TABLES = ("pool", "holdout_items")
 _ID_LISTS = {
     "evidence": ("invented_ids", "test_items", "test_picks"),
@@ -38,6 +41,9 @@ _HOLDINGS = f"""
     SELECT user_id, digest, object_id, text FROM holdout_items
     JOIN boards ON boards.id = board_id JOIN datasets ON datasets.id = dataset_id
     WHERE kind != '{OTHERS}'
+    UNION ALL
+    SELECT user_id, digest, object_id, text FROM taste_items
+    JOIN boards ON boards.id = board_id JOIN datasets ON datasets.id = dataset_id
 """
 
 
@@ -91,7 +97,7 @@ class _Holdings:
 
 
 def stored_users(db: Database) -> list[str]:
-    return [user_id for (user_id,) in db.rows("SELECT DISTINCT user_id FROM results")]
+    return [user_id for (user_id,) in db.rows("SELECT DISTINCT user_id FROM all_results")]
 
 
 def find_traces(db: Database, user_id: str, logged: LoggedItems | None = None) -> Traces:
@@ -106,7 +112,7 @@ def find_traces(db: Database, user_id: str, logged: LoggedItems | None = None) -
                 oracles.append(board_id)
         rows = {
             table: db.value(f"SELECT COUNT(*) FROM {table} WHERE user_id = ?", user_id)
-            for table in _OWN_TABLES
+            for table in (*_OWN_TABLES, *_TASTE_TABLES)
         }
         ids, texts = {id_ for id_, _ in distractors}, {text for _, text in distractors}
         quotable = {one for one in ids | (texts - shared_texts) if len(one) >= _SHORTEST_QUOTATION}
@@ -122,6 +128,10 @@ def forget_user(db: Database, user_id: str, logged: LoggedItems | None = None) -
         traces = find_traces(db, user_id, logged)
         for table in _OWN_TABLES:  # a result takes its evidence and citation ratings with it
             db.execute(f"DELETE FROM {table} WHERE user_id = ?", user_id)
+        query = "SELECT board_id FROM taste_users WHERE user_id = ?"
+        for (board_id,) in db.rows(query, user_id):  # their group mates' results hold their items
+            [group] = [one for one in board_groups(db, board_id) if user_id in one.members]
+            dissolve(db, board_id, group)
         placeholders = _placeholders(db, set().union(*traces.private_ids.values()))
         for board_id, ids in traces.private_ids.items():
             if ids:

@@ -8,7 +8,8 @@ from gistbench.errors import InputError
 from gistbench.files import shown, tidy
 from gistbench.records.board import IMPORTED_PROTOCOL, SELF_JUDGE, Board, Entry
 from gistbench.records.engagement import DATASET_CONFIGS, SIGNALS, History
-from gistbench.records.evidence import Finding, UserOutcome, UserResult
+from gistbench.records.evidence import Finding, UserResult
+from gistbench.records.outcome import UserOutcome
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Taxonomy
 from gistbench.seeds import digest
@@ -103,7 +104,8 @@ def _save_board(
     unmapped: set[str] = set()
     for (user_id, model), profile in profiles.items():
         result = _result(profile, board)
-        save_outcome(db, board_id, run_id, UserOutcome(History(user_id, []), {model: result}))
+        outcome = UserOutcome(user_id, {model: result})
+        save_outcome(db, board_id, run_id, History(user_id, []), outcome)
         # Where the reference parts two spellings of a name, each keeps its own, as its scores need.
         mapped = [(name_key(n), v.category) for n, v in profile.items() if v.category is not None]
         db.insert("mappings", ((board_id, user_id, *m) for m in mapped), verb="INSERT OR IGNORE")

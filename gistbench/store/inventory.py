@@ -85,8 +85,11 @@ def take_inventory(db: Database) -> Inventory:
 
 def _board(db: Database, board_id: int, signature: str) -> ListedBoard:
     query = """
-        SELECT label, model, COUNT(results.id), COUNT(NULLIF(finished, 0)), MAX(started)
-        FROM entries LEFT JOIN results ON entry_id = entries.id LEFT JOIN runs ON runs.id = run_id
+        SELECT label, model, COUNT(DISTINCT user_id),
+            COUNT(DISTINCT user_id) - COUNT(DISTINCT CASE WHEN NOT finished THEN user_id END),
+            MAX(started)
+        FROM entries LEFT JOIN all_results ON entry_id = entries.id
+        LEFT JOIN runs ON runs.id = run_id
         WHERE entries.board_id = ? GROUP BY entries.id ORDER BY entries.id
     """
     entries = [ListedEntry(*row) for row in db.rows(query, board_id)]

@@ -14,7 +14,7 @@ from gistbench.files import shown
 from gistbench.files.database import explaining
 from gistbench.serialising import json_shape
 from gistbench.store.boards import StoredBoard, list_boards
-from gistbench.store.copying import CATEGORY, ORACLE, ORIGIN, RESULT, Copied, copy_store
+from gistbench.store.copying import CATEGORY, GROUP, ORACLE, ORIGIN, RESULT, Copied, copy_store
 from gistbench.store.database import Database, existing_store
 from gistbench.store.read_only import unreadable, up_to_date
 from gistbench.store.runs import DONE
@@ -27,6 +27,7 @@ _CONFLICTS_SHOWN = 4
 _CONFLICTS = {
     RESULT: "{source} has another result of {subject} for user {user}",
     CATEGORY: "{source} puts {subject} in another category for user {user}",
+    GROUP: "{source} has user {user} in another group of the taste test",
     ORIGIN: "{source} has results of another origin for {subject}",
     ORACLE: "{source} was run with another oracle file, or used it otherwise: {subject}",
 }

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gistbench.records.board import Entry
+from gistbench.records.outcome import EVIDENCE, TASTE, TestName
 from gistbench.store.database import Database, stored_time
 from gistbench.store.runs import RunDetails
 
+_TABLES = {EVIDENCE: "results", TASTE: "taste_results"}
 _OF_ENTRY = "entry_id = (SELECT id FROM entries WHERE board_id = ? AND label = ?)"
 
 
@@ -27,7 +29,7 @@ def entry_origins(
 ) -> list[Origin]:
     """The origins of the entry's finished results, of runs `since` that time, oldest first."""
     query = f"""
-        SELECT fingerprint != '', details FROM {schema}.results
+        SELECT fingerprint != '', details FROM {schema}.all_results
         JOIN {schema}.entries ON entries.id = entry_id JOIN {schema}.runs ON runs.id = run_id
         WHERE entries.board_id = ? AND label = ? AND finished AND started >= ?
         GROUP BY run_id, fingerprint != '' ORDER BY started
@@ -65,27 +67,33 @@ def stored_entry(db: Database, board_id: int, label: str) -> Entry | None:
     """The entry under this label, if it has any result."""
     query = """
         SELECT settings FROM entries WHERE board_id = ? AND label = ?
-        AND EXISTS (SELECT 1 FROM results WHERE entry_id = entries.id)
+        AND EXISTS (SELECT 1 FROM all_results WHERE entry_id = entries.id)
     """
     settings = db.value(query, board_id, label)
     return Entry.from_json(settings) if settings else None
 
 
-def stored_fingerprints(db: Database, board_id: int, label: str) -> dict[str, str]:
+def stored_fingerprints(db: Database, board_id: int, label: str, test: TestName) -> dict[str, str]:
     """The fingerprint of each of the entry's results, by user. It is empty where a call made it."""
-    query = f"SELECT user_id, fingerprint FROM results WHERE {_OF_ENTRY}"
+    query = f"SELECT user_id, fingerprint FROM {_TABLES[test]} WHERE {_OF_ENTRY}"
     return dict(db.rows(query, board_id, label))
 
 
-def users_stored_before(db: Database, board_id: int, label: str, time: float) -> list[str]:
+def users_stored_before(
+    db: Database, board_id: int, label: str, test: TestName, time: float
+) -> list[str]:
     query = f"""
-        SELECT user_id FROM results JOIN runs ON runs.id = run_id WHERE {_OF_ENTRY} AND started < ?
+        SELECT user_id FROM {_TABLES[test]} JOIN runs ON runs.id = run_id
+        WHERE {_OF_ENTRY} AND started < ?
     """
     return [user_id for (user_id,) in db.rows(query, board_id, label, stored_time(time))]
 
 
-def mark_stale(db: Database, board_id: int, label: str, user_ids: Iterable[str]) -> None:
-    statement = f"UPDATE results SET stale = 1, finished = 0 WHERE {_OF_ENTRY} AND user_id = ?"
+def mark_stale(
+    db: Database, board_id: int, label: str, test: TestName, user_ids: Iterable[str]
+) -> None:
+    change = "stale = 1, finished = 0" if test == EVIDENCE else "stale = 1"
+    statement = f"UPDATE {_TABLES[test]} SET {change} WHERE {_OF_ENTRY} AND user_id = ?"
     with db.transaction():
         for user_id in user_ids:
             db.execute(statement, board_id, label, user_id)
@@ -97,10 +105,12 @@ def count_stale(db: Database, board_id: int, label: str) -> int:
 
 
 def has_answered(db: Database, board_id: int, label: str, refusal: str) -> bool:
-    """Whether any chunk of the entry's current results did not fail for the reason `refusal`."""
-    query = f"""
+    """Whether any call behind the entry's current results did not fail for the reason `refusal`."""
+    queries = [
+        f"""
         SELECT 1 FROM results WHERE {_OF_ENTRY} AND NOT stale
         AND chunks > (SELECT COUNT(*) FROM failures WHERE result_id = results.id AND reason = ?)
-        LIMIT 1
-    """
-    return bool(db.value(query, board_id, label, refusal))
+        """,
+        f"SELECT 1 FROM taste_results WHERE {_OF_ENTRY} AND NOT stale AND failure IS NOT ?",
+    ]
+    return any(db.value(f"{query} LIMIT 1", board_id, label, refusal) for query in queries)

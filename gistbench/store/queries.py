@@ -105,6 +105,15 @@ def board_users(db: Database, board_id: int) -> list[str]:
     return [user_id for (user_id,) in db.rows(query, board_id)]
 
 
+def tests_taken(db: Database, board_id: int) -> list[str]:
+    """The names of the tests that the board has some result of."""
+    query = """
+        SELECT DISTINCT test FROM all_results JOIN entries ON entries.id = entry_id
+        WHERE board_id = ?
+    """
+    return [test for (test,) in db.rows(query, board_id)]
+
+
 def users_on_both_boards(db: Database, first_id: int, second_id: int) -> list[str]:
     """The ids of the users with a result on each of two boards."""
     query = f"""

@@ -159,7 +159,7 @@ def _remove_board(db: Database, board_id: int) -> None:
 
     So a later run, import or merge with the same settings makes a new board, and inherits nothing.
     """
-    for table in ("categories", "pool", "mappings", "holdout_items"):
+    for table in ("categories", "pool", "mappings", "holdout_items", "taste_users", "taste_items"):
         db.execute(f"DELETE FROM {table} WHERE board_id = ?", board_id)
     statement = "DELETE FROM events WHERE run_id IN (SELECT id FROM runs WHERE board_id = ?)"
     db.execute(statement, board_id)
@@ -187,3 +187,8 @@ def _drop_rows_of_users_without_results(db: Database) -> None:
                 SELECT DISTINCT {parent}, user_id FROM {results}
             )
         """)
+    db.execute("""
+        DELETE FROM taste_items WHERE (board_id, user_id) NOT IN (
+            SELECT board_id, user_id FROM taste_due JOIN entries ON entries.id = entry_id
+        )
+    """)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, fields
-from itertools import chain
 
 import orjson
 
@@ -14,10 +13,10 @@ from gistbench.records.evidence import (
     Finding,
     RetrievalTest,
     Specificity,
-    UserOutcome,
     UserResult,
 )
 from gistbench.records.holdout import GROUPS, GroupCount, HeldOutCounts, HeldOutItem, HeldOutResult
+from gistbench.records.outcome import UserOutcome
 from gistbench.records.usage import Usage
 from gistbench.store.database import Database, stored_time
 
@@ -51,13 +50,15 @@ def unjudged_questions(db: Database, board_id: int, labels: Collection[str]) -> 
     return sum(row[1] for row in rows), sum(row[2] for row in rows)
 
 
-def save_outcome(db: Database, board_id: int, run_id: int, outcome: UserOutcome) -> bool:
-    """Store a user's results in one transaction, replacing those of the same entries.
+def save_outcome(
+    db: Database, board_id: int, run_id: int, history: History, outcome: UserOutcome
+) -> bool:
+    """Store a user's evidence in one transaction, replacing those of the same entries.
 
     Returns False, and stores nothing, if another process has mapped one of the names differently
     since they were read. An unfinished result never replaces a finished one of the same profile.
     """
-    history, user_id = outcome.history, outcome.history.user_id
+    user_id = outcome.user_id
     with db.transaction():
         known = known_categories(db, board_id, user_id)
         if any(known.get(name, new) != new for name, new in outcome.categories.items()):
@@ -66,8 +67,6 @@ def save_outcome(db: Database, board_id: int, run_id: int, outcome: UserOutcome)
         db.insert("mappings", mappings, verb="INSERT OR IGNORE")
         if outcome.results:
             _save_history(db, board_id, history)
-            items = ((board_id, user_id, *item) for item in outcome.held_out_items)
-            db.insert("holdout_items", items, verb="INSERT OR IGNORE")
         for label, result in outcome.results.items():
             query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"
             place = (db.value(query, board_id, label), user_id)
@@ -127,10 +126,6 @@ def _save_result(
             for rank, cited in enumerate(finding.citations)
         ),
     )
-    if held_out := result.held_out:
-        counts = chain.from_iterable(held_out.counts) if held_out.counts else [None] * 6
-        ids = map(_to_json, (held_out.selected_ids, held_out.hidden_cited))
-        db.insert("holdout_results", [(id_, *counts, *ids)])
     db.insert("failures", ((id_, *failure) for failure in result.failures))
     db.insert("usage", ((id_, *key, *astuple(usage)) for key, usage in result.usage.items()))
 

@@ -12,7 +12,7 @@ from gistbench.version import __version__
 
 RUNNING, DONE, INCOMPLETE, FAILED = "running", "done", "incomplete", "failed"
 
-LISTED = f"(runs.status != '{FAILED}' OR runs.id IN (SELECT run_id FROM results))"
+LISTED = f"(runs.status != '{FAILED}' OR runs.id IN (SELECT run_id FROM all_results))"
 """SQL for the runs that count: not those that failed before storing anything, as after a typo."""
 
 
@@ -70,7 +70,7 @@ def has_results(db: Database, run: Run, label: str | None = None, user: str | No
     """Whether some result that the run made, of this entry and user if given, is still current."""
     of_user = "?4 IS NULL" if user is None else "user_id = ?4"
     query = f"""
-        SELECT 1 FROM entries CROSS JOIN results ON entry_id = entries.id
+        SELECT 1 FROM entries CROSS JOIN all_results ON entry_id = entries.id
         WHERE board_id = ?1 AND run_id = ?2 AND label = IFNULL(?3, label) AND {of_user}
         AND NOT stale LIMIT 1
     """

@@ -68,10 +68,26 @@ def profile(call):
     return [{"interest": name, "item_ids": ids} for name, ids in named]
 
 
+def taste(call):
+    """Topics by the share of their items that were liked. A weaker model names fewer."""
+    liked = {}
+    for _, line in call.items:
+        signal, _, text = line.partition(" - ")
+        liked.setdefault(f"{topic(text).title()} videos", []).append(signal.endswith("positive"))
+    shares = {name: sum(own) / len(own) for name, own in sorted(liked.items())}
+    ranked = sorted(shares, key=shares.get, reverse=True)
+    most = 1 if call.model.startswith("weak") else 3 if call.model.startswith("middling") else 8
+    likes = [name for name in ranked if shares[name] > 0.5]
+    dislikes = [name for name in reversed(ranked) if shares[name] < 0.5]
+    return {"likes": likes[:most], "dislikes": dislikes[:most]}
+
+
 def answer(call):
     """The text of a good reply to this call."""
     if call.stage == "extract":
         return json.dumps(profile(call))
+    if call.stage == "taste":
+        return json.dumps(taste(call))
     if call.stage == "categorize":
         ids = re.findall(r"^\[(\d+)\] ", call.body["messages"][0]["content"], re.MULTILINE)
         names = {n: json.loads(name) for n, name in call.items}

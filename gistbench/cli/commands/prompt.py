@@ -2,20 +2,21 @@
 
 import click
 
-from gistbench.cli.help import Command
+from gistbench.cli.help import Command, option
 from gistbench.cli.options import protocol_option
 from gistbench.cli.terminal import show
 
 
 @click.command("prompt", cls=Command, example="gistbench prompt > mine.txt")
+@option("--taste", is_flag=True, help="The taste test's prompt, to edit for `run --taste-prompt`.")
 @protocol_option()
-def command() -> None:
+def command(taste: bool) -> None:
     """Print the default prompt, to edit for `run --prompt`.
 
     A run fills in {object_name}, {signals}, {rule}, {minimums} (the rule without its limits on
     negatives) and {most_cited} (five more than the rule needs), and puts what follows {items}
     after them.
     """
-    from gistbench.prompts.extraction import TEMPLATE
+    from gistbench.prompts.extraction import TASTE_TEMPLATE, TEMPLATE
 
-    show(TEMPLATE)
+    show(TASTE_TEMPLATE if taste else TEMPLATE)

@@ -6,7 +6,8 @@ They turn groups of items into interests under the same evidence rule that an LL
 import math
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -20,12 +21,17 @@ from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.profilers.base import ProfilerContext
 from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
 from gistbench.records.engagement import EXPLICIT_POSITIVE, POSITIVE, Engagement, History
-from gistbench.records.evidence import Extraction, Interest
+from gistbench.records.evidence import Extraction, Interest, is_too_long
 from gistbench.records.rule import EvidenceRule
+from gistbench.records.taste import GRADES, TasteProfile
 from gistbench.text import name_key, one_line, plural
 
 INTERESTS_PER_ITEM = 2
 MAX_CITATIONS = 10
+NAMES_PER_LIST = 5
+
+_TOPICS_WEIGHED = 20
+_PRIOR_ITEMS = 5
 
 # The profilers of one run share a phrase finder, which lives no longer than their context.
 _PHRASE_FINDERS: WeakKeyDictionary[ProfilerContext, PhraseFinder] = WeakKeyDictionary()
@@ -77,6 +83,24 @@ def choose(candidates: Iterable[Candidate], history: History, rule: EvidenceRule
 
     wanted = (candidate for candidate in candidates if not is_rejected(candidate.items))
     return [interest for _, interest in islice(citable(wanted, rule), most_interests(history))]
+
+
+def by_reception(topics: Mapping[str, Sequence[Engagement]], history: History) -> TasteProfile:
+    """The five best and worst topics by sum(grade - the user's mean grade) / (their items + 5)."""
+    objects = history.objects.values()
+    usual = Fraction(_total_grade(objects), len(objects) or 1)
+    scores = {
+        name: (_total_grade(items) - usual * len(items)) / (len(items) + _PRIOR_ITEMS)
+        for name, items in topics.items()
+    }
+    strongest = sorted(scores, key=lambda name: (-abs(scores[name]), name))
+    likes = [name for name in strongest if scores[name] > 0]
+    dislikes = [name for name in strongest if scores[name] < 0]
+    return TasteProfile.of(likes[:NAMES_PER_LIST], dislikes[:NAMES_PER_LIST])
+
+
+def _total_grade(items: Iterable[Engagement]) -> int:
+    return sum(GRADES[item.interaction_type] for item in items)
 
 
 def liked_share(history: History) -> float:
@@ -136,9 +160,16 @@ class LocalProfiler(ABC):
     async def profile(self, history: History) -> list[Extraction]:
         return [Extraction(await off_loop(lambda: self.interests(history)))]
 
+    async def taste(self, visible: History, row_limit: int | None) -> TasteProfile:
+        return await off_loop(lambda: self.likes_and_dislikes(visible))
+
     @abstractmethod
     def interests(self, history: History) -> list[Interest]:
         """The user's interests, strongest first."""
+
+    @abstractmethod
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        """What sets the user's better received items apart from their worse received ones."""
 
     @cached_property
     def phrase_finder(self) -> PhraseFinder:
@@ -147,8 +178,31 @@ class LocalProfiler(ABC):
         return _PHRASE_FINDERS[self.context]
 
 
-class EmbeddingProfiler(LocalProfiler):
-    """A local profiler that uses an encoder.
+class Baseline(LocalProfiler):
+    """A local profiler that finds a user's topics, and sees how each was received."""
+
+    @abstractmethod
+    def shown_topics(self, history: History) -> Iterable[Candidate]:
+        """The topics of the user's items, liked or not. A name may come more than once."""
+
+    def likes_and_dislikes(self, history: History) -> TasteProfile:
+        topics = self.most_shown(history)
+        if self.context.dataset.has_one_signal:  # no topic was received better than another
+            return TasteProfile.of(list(topics)[:NAMES_PER_LIST])
+        return by_reception(topics, history)
+
+    def most_shown(self, history: History) -> dict[str, list[Engagement]]:
+        """The largest topics, the largest first, with their items. A rare one orders few pairs."""
+        items: defaultdict[str, dict[str, Engagement]] = defaultdict(dict)
+        for topic in self.shown_topics(history):
+            if not is_too_long(topic.name):
+                items[topic.name].update((item.object_id, item) for item in topic.items)
+        names = sorted(items, key=lambda name: (-len(items[name]), name))[:_TOPICS_WEIGHED]
+        return {name: list(items[name].values()) for name in names}
+
+
+class EmbeddingProfiler(Baseline):
+    """A baseline that uses an encoder.
 
     The encoder is loaded at construction, so that a failed download comes before any work.
     """
@@ -158,7 +212,7 @@ class EmbeddingProfiler(LocalProfiler):
         self.matcher: Matcher = lexical_matcher() if context.lexical else minilm_matcher()
 
 
-class Keywords(LocalProfiler):
+class Keywords(Baseline):
     """`baseline:keywords`: the phrases that set a user apart from the dataset.
 
     Ranks phrases by evidence times rarity, and cites the items that hold each.
@@ -176,6 +230,11 @@ class Keywords(LocalProfiler):
         positives = len(liked(objects))
         phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
         return self._candidates(phrases, recurring)
+
+    def shown_topics(self, history: History) -> Iterator[Candidate]:
+        for phrase in self.phrase_finder.phrases(history.objects.values()):
+            if len(phrase.items) > 1:
+                yield Candidate(self.phrase_finder.name(phrase), phrase.items, "")
 
     def _candidates(self, ranked: list[Phrase], recurring: list[Phrase]) -> Iterator[Candidate]:
         """Candidate interests. Each phrase is used once, so that no pair appears in both orders."""
@@ -206,17 +265,22 @@ class Clusters(EmbeddingProfiler):
 
     def interests(self, history: History) -> list[Interest]:
         rule = self.context.rule
-        items = list(history.objects.values())[:MAX_OBJECTS]
-        if len(items) < 2:
-            return []
-        groups = [group for group in self._groups(items) if rule.enough_positives(signals(group))]
+        groups = [group for group in self._groups(history) if rule.enough_positives(signals(group))]
         groups.sort(key=strength, reverse=True)
-        return choose((found for group in groups for found in self._named(group)), history, rule)
+        named = (found for group in groups for found in self._named(group, liked(group)))
+        return choose(named, history, rule)
 
-    def _groups(self, items: Sequence[Engagement]) -> list[list[Engagement]]:
+    def shown_topics(self, history: History) -> Iterator[Candidate]:
+        for group in sorted(self._groups(history), key=len, reverse=True)[:_TOPICS_WEIGHED]:
+            yield from self._named(group, group)
+
+    def _groups(self, history: History) -> list[list[Engagement]]:
         from scipy.cluster.hierarchy import fcluster, linkage
         from scipy.spatial.distance import squareform
 
+        items = list(history.objects.values())[:MAX_OBJECTS]
+        if len(items) < 2:
+            return []
         distances = 1 - squareform(
             self._centred([item.object_text for item in items]), checks=False
         )
@@ -246,23 +310,24 @@ class Clusters(EmbeddingProfiler):
         centred /= lengths[None, :]
         return centred
 
-    def _named(self, group: Sequence[Engagement]) -> Iterator[Candidate]:
-        """The group under the phrase that best describes it, unless its items share none."""
-        positives = liked(group)
-        shared = [p for p in self.phrase_finder.phrases(positives) if len(p.items) > 1]
+    def _named(
+        self, group: Sequence[Engagement], described: Sequence[Engagement]
+    ) -> Iterator[Candidate]:
+        """The group under the phrase that best fits its `described` items, if they share any."""
+        shared = [p for p in self.phrase_finder.phrases(described) if len(p.items) > 1]
         phrases = sorted(shared, key=lambda p: (-self._weight(p), p.key))[:_NAMES_TRIED]
         if not phrases:
             return
-        texts = [item.object_text for item in positives]
+        texts = [item.object_text for item in described]
         fits = self.matcher.encoder.similarities([phrase.spelling for phrase in phrases], texts)
         best = int(np.argmax(fits.mean(axis=1) * [self._weight(p) ** 0.5 for p in phrases]))
-        nearest = [positives[at] for at in np.argsort(-fits[best], kind="stable")]
-        cited = {item.object_id for item in positives}
-        negatives = [item for item in group if item.object_id not in cited]
+        nearest = [described[at] for at in np.argsort(-fits[best], kind="stable")]
+        cited = {item.object_id for item in described}
+        others = [item for item in group if item.object_id not in cited]
         name = self.phrase_finder.name(
             phrases[best], self.phrase_finder.companion(phrases[best], shared)
         )
-        yield Candidate(name, nearest + negatives, "A cluster of similar items")
+        yield Candidate(name, nearest + others, "A cluster of similar items")
 
     def _weight(self, phrase: Phrase) -> float:
         rarity = -math.log(self.phrase_finder.share(phrase.key))
@@ -276,12 +341,17 @@ class Categories(EmbeddingProfiler):
     """
 
     def interests(self, history: History) -> list[Interest]:
+        candidates = self.shown_topics(history)
+        candidates.sort(key=lambda candidate: (-strength(candidate.items), candidate.name))
+        return choose(candidates, history, self.context.rule)
+
+    def shown_topics(self, history: History) -> list[Candidate]:
         items = list(history.objects.values())
         members = defaultdict(list)
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             for name, fit, item in self._sorted(items[start : start + _ITEMS_AT_ONCE]):
                 members[name].append((fit, item))
-        candidates = [
+        return [
             Candidate(
                 name,
                 [item for _, item in sorted(fits, key=lambda pair: -pair[0])],
@@ -289,8 +359,6 @@ class Categories(EmbeddingProfiler):
             )
             for name, fits in members.items()
         ]
-        candidates.sort(key=lambda candidate: (-strength(candidate.items), candidate.name))
-        return choose(candidates, history, self.context.rule)
 
     @cached_property
     def _sorter(self) -> Sorter:

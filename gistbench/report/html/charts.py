@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from gistbench.analysis.failures import DomainSlice, ModelFailures
 from gistbench.analysis.leaderboard import Leaderboard, Row
-from gistbench.metrics import TASTE
+from gistbench.metrics import TASTE_AUC
 from gistbench.records.evidence import REASONS
 from gistbench.report.html.canvas import (
     HEIGHT_INCHES,
@@ -71,9 +71,9 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
 
 
 def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
-    if not (points := _points(leaderboard.rows, "score", TASTE)):
+    if not (points := _points(leaderboard.rows, "score", TASTE_AUC)):
         return None
-    intervals = {r.model: r.estimates[TASTE].ci for r in leaderboard.rows if r.model in points}
+    intervals = {r.model: r.estimates[TASTE_AUC].ci for r in leaderboard.rows if r.model in points}
 
     def draw(axes: Axes) -> None:
         axes.axhline(CHANCE, color=MUTED, lw=0.8, linestyle="--")

@@ -16,7 +16,7 @@ from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_m
 from gistbench.analysis.health import unfinished_users
 from gistbench.analysis.leaderboard import Leaderboard, Row
 from gistbench.files import StrPath, write_text
-from gistbench.metrics import TASTE
+from gistbench.metrics import TASTE_AUC
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
@@ -226,7 +226,7 @@ def render_page(template: str, context: Mapping[str, Any]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda text: Markup(_base64(text.encode()))
     environment.globals.update(say=wording, plural=plural, ticks_for=_ticks, version=__version__)
-    environment.globals.update(taste=TASTE, chance=charts.CHANCE)
+    environment.globals.update(taste=TASTE_AUC, chance=charts.CHANCE)
     script = _static(_SCRIPTS)
     return environment.get_template(template).render(
         context,

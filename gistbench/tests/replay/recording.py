@@ -3,8 +3,8 @@
     python -m gistbench.tests.replay.recording judge --base-url URL
     python -m gistbench.tests.replay.recording profiler --base-url URL
 
-Serve SmolLM3-3B at the URL, as docs/real-models.md says. Record again after any change to protocol
-2's requests, and then correct the values that the tests expect.
+Serve SmolLM3-3B at the URL, as docs/real-models.md says. Record again after any change to the
+protocol's requests, and then correct the values that the tests expect.
 """
 
 import argparse
@@ -27,7 +27,7 @@ RUNS = {
 
 
 def command(role, url, store):
-    fixed = ("-d", "mock", "--holdout", "0.2", "--base-url", url, "--results-db", store)
+    fixed = ("-d", "mock", "--base-url", url, "--results-db", store)
     return ["run", *fixed, *RUNS[role]]
 
 
@@ -76,6 +76,7 @@ def record(role, base_url):
     with StandIn() as server, tempfile.TemporaryDirectory() as folder:
         server.behave = forward
         arguments = [*command(role, server.url, f"{folder}/r.db"), "--timeout", "3600"]
+        arguments += ["--concurrency", "1"]
         gistbench(arguments, standalone_mode=False)
     lines = [json.dumps(replies[key]) + "\n" for key in sorted(replies)]
     file_of(role).write_text("".join(lines), encoding="utf-8")

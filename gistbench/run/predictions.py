@@ -1,0 +1,127 @@
+"""The entries whose profiles are made elsewhere: get them, and see which tests they can take."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gistbench.data import Dataset
+from gistbench.data.holdout import Holdout
+from gistbench.errors import InputError
+from gistbench.profilers.predictions import PredictionsProfiler
+from gistbench.records.events import Event, Kind, record, warn
+from gistbench.records.outcome import EVIDENCE, TASTE, TestName
+from gistbench.run.settings import ProfileFunction, RunSettings
+from gistbench.text import listing, plural
+
+log = logging.getLogger(__name__)
+
+
+class Predictions(NamedTuple):
+    """An entry's ready profiles, and those of the run's tests that they are fit for."""
+
+    profiler: PredictionsProfiler
+    tests: list[TestName]
+
+
+def gather_predictions(
+    settings: RunSettings,
+    dataset: Dataset,
+    holdout: Holdout | None,
+    users: Mapping[TestName, Sequence[str]],
+) -> dict[str, Predictions]:
+    """The predictions by label. `users` has the users of each test that the run makes."""
+    given = {one.entry.label: one.predictions for one in settings.models if one.predictions}
+    functions = {label: source for label, source in given.items() if callable(source)}
+    made = _call_functions(functions, dataset, holdout, users)
+    gathered = {}
+    for label, source in given.items():
+        if isinstance(source, str):
+            profiler = PredictionsProfiler.from_file(source)
+        else:
+            profiler = source if isinstance(source, PredictionsProfiler) else made[label]
+        tests = [EVIDENCE] if EVIDENCE in users and profiler.has_interests else []
+        if holdout and TASTE in users:
+            saw_only_visible = label in functions or "holdout" in settings.given
+            if obstacle := _why_no_lift(label, profiler, dataset, holdout, saw_only_visible):
+                if not tests:
+                    raise InputError(obstacle.message)
+                warn(obstacle)
+            else:
+                tests.append(TASTE)
+        name = source if isinstance(source, str) else label
+        _check_users(name, label, profiler, dataset, {test: users[test] for test in tests})
+        gathered[label] = Predictions(profiler, tests)
+    return gathered
+
+
+def _call_functions(
+    functions: Mapping[str, ProfileFunction],
+    dataset: Dataset,
+    holdout: Holdout | None,
+    users: Mapping[TestName, Sequence[str]],
+) -> dict[str, PredictionsProfiler]:
+    """Visible rows come first, so that a function with a memory has seen no hidden row by then."""
+    tested, sampled = users.get(TASTE, ()), users.get(EVIDENCE, ())
+    for_taste = {
+        label: function(map(holdout.visible_history, tested), len(tested)) if holdout else {}
+        for label, function in functions.items()
+    }
+    return {
+        label: PredictionsProfiler(
+            function(map(dataset.history, sampled), len(sampled)),
+            for_taste[label],
+            is_complete=False,
+        )
+        for label, function in functions.items()
+    }
+
+
+def _why_no_lift(
+    label: str,
+    profiler: PredictionsProfiler,
+    dataset: Dataset,
+    holdout: Holdout,
+    saw_only_visible: bool,
+) -> Event | None:
+    """Profiles that were made from hidden rows would have lift for nothing."""
+    flag = f"--holdout {holdout.share}"
+    remedy = f"Make its profiles from what `gistbench convert log {flag}` writes, and give {flag}."
+    if not saw_only_visible:
+        message = f"{label} has no lift, since its profiles may have seen the hidden rows. {remedy}"
+        return Event(Kind.UNSURE_WHAT_WAS_SEEN, message, label)
+    for user_id in profiler.for_taste.keys() & dataset.user_ids:
+        interests = profiler.for_taste[user_id].interests or ()
+        cited = {id_.strip("[] ") for interest in interests for id_ in interest.item_ids}
+        if cited and not cited.isdisjoint(holdout.hidden_ids(user_id)):
+            message = f"{label} has no lift, since its profiles cite hidden objects. {remedy}"
+            return Event(Kind.SAW_HIDDEN_ROWS, message, label)
+    return None
+
+
+def _check_users(
+    name: str,
+    label: str,
+    profiler: PredictionsProfiler,
+    dataset: Dataset,
+    users: Mapping[TestName, Sequence[str]],
+) -> None:
+    if not users:
+        raise InputError(
+            f"{name} has likes but no interests, so it needs the taste test, and this run makes "
+            "none. Leave out --only evidence and --no-judge, and give --holdout."
+        )
+    wanted = list(dict.fromkeys(user for own in users.values() for user in own))
+    held = profiler.for_evidence.keys() | profiler.for_taste.keys()
+    if held.isdisjoint(wanted):
+        raise InputError(
+            f"{name} has none of this run's users. It has "
+            f"{listing(sorted(held), 3) or 'nobody'}; they are {listing(wanted, 3)}."
+        )
+    if unknown := sorted(held - set(dataset.user_ids)):
+        log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
+    if missing := [user for user in wanted if user not in held]:
+        count = plural(len(missing), "user")
+        log.warning("%s lacks %s, who will score 0: %s.", name, count, listing(missing, 5))
+        message = f"The predictions of {label} lack this user, who scores 0."
+        for user in missing:
+            record(Event(Kind.MISSING_PREDICTION, message, label, user))
