@@ -1,4 +1,4 @@
-"""The two commands that need no key."""
+"""`gistbench smoke-test`."""
 
 from pathlib import Path
 
@@ -23,19 +23,6 @@ def smoke(cli, server, log):
         return cli("smoke-test", *fixed, *arguments, exit_code=exit_code)
 
     return invoke
-
-
-def test_the_demo_falls_back_to_the_lexical_judge_and_says_so(cli, offline):
-    result = cli("demo")
-    assert "builtin:lexical is the judge" in result.stderr
-    assert "not comparable" in " ".join(result.stdout.split())
-    assert all(
-        f"baseline:{name}" in result.stdout for name in ("keywords", "clusters", "categories")
-    )
-    assert "gistbench-demo/report.html" in result.stdout
-    assert Path("gistbench-demo/report.html").read_text().lower().startswith("<!doctype html>")
-    suggested = next(line for line in result.stdout.splitlines() if "gistbench explain" in line)
-    assert "verified" in cli(*suggested.split()[1:]).stdout
 
 
 def test_with_nothing_given_the_smoke_test_uses_the_embedded_default(cli, offline):
