@@ -66,9 +66,9 @@ class PredictionsProfiler:
         """A digest that changes when what this test takes of the user's profile does."""
         if (profile := self.profiles(test).get(user_id)) is None:
             return digest(None)
-        if test == EVIDENCE:
-            return digest([astuple(one) for one in profile.interests or ()])
-        return digest(astuple(profile.taste))
+        interests = [astuple(one) for one in profile.interests or ()]
+        # The taste test takes the citations too, since they show which rows the profile saw.
+        return digest(interests) if test == EVIDENCE else digest(interests, astuple(profile.taste))
 
     async def profile(self, history: History) -> Sequence[Extraction]:
         ready = self.for_evidence.get(history.user_id)

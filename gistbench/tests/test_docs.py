@@ -98,7 +98,7 @@ def test_the_guide(cli, readers_files, capsys):
     assert "Sourdough loaf 40" in output_of("--interest 1")
     assert "The gate is met" in output_of("--no-worse-than")
     from_python = capsys.readouterr().out
-    assert "taste_auc" in from_python
+    assert "lift" in from_python
     assert from_python.endswith("['baseline:keywords']\n")
 
 
