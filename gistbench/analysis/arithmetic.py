@@ -6,7 +6,7 @@ from math import fsum
 from gistbench.metrics import METRICS, TASTE_AUC, Scores
 from gistbench.records.holdout import FEWEST_PER_GROUP, GROUPS, OTHERS, PASSED_OVER, HeldOutCounts
 
-_NOT_MEASURED = "not measured"
+NOT_MEASURED = "not measured"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def score_steps(
         "ig_precision": _ratio(fsum(line.groundedness for line in grounded), len(lines)),
         "ig_recall": _ratio(recalled, oracle_size),
         "ig_f1": _harmonic(scores.precision, scores.recall),
-        "is": _NOT_MEASURED if scores.specificity is None else _ratio(fsum(tested), len(tested)),
+        "is": NOT_MEASURED if scores.specificity is None else _ratio(fsum(tested), len(tested)),
         "score": _harmonic(scores.f1, scores.specificity),
     }
     formulas = {key: metric.formula for key, metric in METRICS.items() if not metric.held_out}
@@ -65,21 +65,18 @@ def score_steps(
 
 
 def held_out_steps(counts: HeldOutCounts, scores: Scores) -> list[Step]:
-    """The held-out figures. `c` is the share of a group that the profile covers."""
-    liked = f"{counts.liked.selected}/{counts.liked.shown}"
-    workings = {"coverage": liked}
+    """The figures of protocol 2's held-out stage. `c` is the share of a group that is covered."""
+    liked, steps = f"{counts.liked.selected}/{counts.liked.shown}", []
     for key, group, rivals in (
         (TASTE_AUC, PASSED_OVER, counts.passed_over),
         ("identity_auc", OTHERS, counts.others),
     ):
-        workings[key] = f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2"
+        formula = f"0.5 + (c(liked) - c({GROUPS[group]})) / 2"
+        working = f"0.5 + ({liked} - {rivals.selected}/{rivals.shown}) / 2"
         if scores.value(key) is None:
-            workings[key] = f"{_NOT_MEASURED}: under {FEWEST_PER_GROUP} {GROUPS[group]} items"
-    return [
-        Step(metric.heading, metric.formula, workings.get(key, ""), scores.value(key))
-        for key, metric in METRICS.items()
-        if metric.held_out
-    ]
+            working = f"{NOT_MEASURED}: under {FEWEST_PER_GROUP} {GROUPS[group]} items"
+        steps.append(Step(METRICS[key].heading, formula, working, scores.value(key)))
+    return [*steps, Step(METRICS["coverage"].heading, "c(liked)", liked, scores.coverage)]
 
 
 def _ratio(part: float, whole: int | None) -> str:
@@ -87,4 +84,4 @@ def _ratio(part: float, whole: int | None) -> str:
 
 
 def _harmonic(a: float | None, b: float | None) -> str:
-    return _NOT_MEASURED if a is None or b is None else f"HM({a:.3f}, {b:.3f})"
+    return NOT_MEASURED if a is None or b is None else f"HM({a:.3f}, {b:.3f})"

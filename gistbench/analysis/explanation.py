@@ -1,10 +1,12 @@
-"""Explain an entry's score for one user, from the cited items to the final arithmetic."""
+"""Explain an entry's figures for one user, from the items to the final arithmetic."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gistbench.analysis.arithmetic import CategoryLine, Step, held_out_steps, score_steps
+from gistbench.analysis.health import unfinished_users
+from gistbench.analysis.taste_explanation import ExplainedTaste, explain_taste, why_no_taste
 from gistbench.analysis.verdicts import ExplainedInterest, explain_finding
 from gistbench.errors import InputError
 from gistbench.metrics import CategoryScore, Scores
@@ -24,6 +26,7 @@ from gistbench.store.citation_ratings import citation_rater, load_citation_ratin
 from gistbench.store.database import Database
 from gistbench.store.queries import board_users, stale_labels
 from gistbench.store.results import load_held_out_items, load_history, load_result
+from gistbench.store.taste import board_groups
 from gistbench.text import listing, plural, suggestion
 
 SCORED, WAITING, UNFINISHED, MISSING = "scored", "waiting", "unfinished", "missing"
@@ -32,6 +35,7 @@ _MISSING_NOTE = (
     "No result is stored: this model was not run on this user, or its calls failed. That is not "
     "a zero. Run it again to fill the gap."
 )
+_TASTE_ONLY_NOTE = "This user took only the taste test, and so has no score."
 _STALE_NOTE = (
     "The stored result is out of date: this model has since been run afresh, or from another "
     "predictions file. That is not a zero. Run it on this user again."
@@ -85,7 +89,7 @@ class HeldOutGroup:
 
 @dataclass(frozen=True)
 class ExplainedHoldout:
-    """A profile's held-out test. Where it is unmeasured, it has no `steps`, and `notes` say why."""
+    """A profile's held-out stage in protocol 2. Unmeasured, it has no `steps`; `notes` say why."""
 
     groups: list[HeldOutGroup]
     steps: list[Step]
@@ -97,9 +101,10 @@ class ExplainedHoldout:
 class Explanation:
     """How one entry's result for one user came about.
 
-    `status` is scored, waiting (for an oracle), unfinished or missing, and `notes` say why. Only a
-    scored one has `steps`, and only a waiting one `early_steps`. Both have `held_out`, on a board
-    with `--holdout`.
+    `status` is that of the evidence test: scored, waiting (for an oracle), unfinished or missing,
+    and `notes` say why. Only a scored one has `steps`, and only a waiting one `early_steps`. Both
+    have `held_out`, on a board with protocol 2's held-out stage. Where others took the taste test
+    and there is no `taste`, `why_no_taste` says so.
     """
 
     model: str
@@ -113,6 +118,8 @@ class Explanation:
     steps: list[Step] = field(default_factory=list)
     early_steps: list[Step] = field(default_factory=list)
     held_out: ExplainedHoldout | None = None
+    taste: ExplainedTaste | None = None
+    why_no_taste: str | None = None
 
 
 class Explainer:
@@ -126,10 +133,24 @@ class Explainer:
         self._taxonomy = taxonomy or board_taxonomy(db, self._stored.id)
         self._pool = board_pool(db, self._stored.id)
         self._rated = citation_rater(db, self._stored.id) is not None
+        self._taste_only = taste_only_users(db, scores)
 
     def explain(self, user_id: str) -> dict[str, Explanation]:
         """Every entry's explanation, by label."""
+        return {
+            label: replace(
+                explanation,
+                taste=explain_taste(self._scores, label, user_id),
+                why_no_taste=why_no_taste(self._scores, label, user_id),
+            )
+            for label, explanation in self._of_evidence(user_id).items()
+        }
+
+    def _of_evidence(self, user_id: str) -> dict[str, Explanation]:
         db, stored = self._db, self._stored
+        if user_id in self._taste_only:
+            notes = [_TASTE_ONLY_NOTE]
+            return {label: Explanation(label, user_id, MISSING, notes) for label in stored.entries}
         with db.transaction(writing=False):
             history = load_history(db, stored.dataset_id, user_id)
             results = {
@@ -258,9 +279,21 @@ class Explainer:
         return sorted(missed, key=lambda category: (-len(category.found_by), category.name))
 
 
+def explained_users(db: Database, board_id: int) -> list[str]:
+    """The sorted ids of the users of either test."""
+    grouped = (user for group in board_groups(db, board_id) for user in group.members)
+    return sorted({*board_users(db, board_id), *grouped})
+
+
+def taste_only_users(db: Database, scores: BoardScores) -> set[str]:
+    """The taste test's users on whom the evidence test was never tried."""
+    users = scores.taste.group_of.keys() - board_users(db, scores.stored.id)
+    return users.difference(*unfinished_users(db, scores.stored).values()) if users else users
+
+
 def require_users(db: Database, board_id: int, user_ids: Iterable[str]) -> None:
-    """Refuse an id that has no result on the board."""
-    known = board_users(db, board_id)
+    """Refuse an id that is in neither of the board's tests."""
+    known = explained_users(db, board_id)
     for user_id in user_ids:
         if user_id not in known:
             raise InputError(

@@ -14,6 +14,15 @@ from gistbench.analysis.explanation import (
     HeldOutGroup,
     UserMissedCategory,
 )
+from gistbench.analysis.taste_explanation import (
+    HOW_ORDER_COUNTS,
+    RIGHT,
+    WRONG,
+    ExplainedTaste,
+    Pairs,
+    TriedItem,
+    TriedUser,
+)
 from gistbench.analysis.verdicts import (
     LEFT_OUT,
     NOT_VERIFIED,
@@ -24,7 +33,7 @@ from gistbench.analysis.verdicts import (
 )
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
-from gistbench.report.numbers import UNKNOWN, figure
+from gistbench.report.numbers import UNKNOWN, count, figure, signed_figure
 from gistbench.report.tables import Table
 from gistbench.text import listing, one_line, plural, printable
 
@@ -52,6 +61,8 @@ def explanation_terminal(
         parts += _brief(explanation)
     elif not numbers:
         parts += _whole(explanation)
+    if brief or not numbers:
+        parts += _taste_test(explanation, brief=brief)
     for number in dict.fromkeys(numbers):
         parts.append(_interest(number, explanation.interests[number - 1]))
     return Group(*parts, Table("", notes=caveats, signature=signature))
@@ -59,8 +70,8 @@ def explanation_terminal(
 
 def _heading(explanation: Explanation) -> Iterator[RenderableType]:
     yield _text(f"{explanation.model}, user {explanation.user_id}", "bold")
-    if explanation.interests:
-        yield _text(_summary_line(explanation))
+    if summary := _summary_line(explanation):
+        yield _text(summary)
     yield from map(_text, explanation.notes)
     yield Text()
 
@@ -94,13 +105,18 @@ def _brief_cells(interest: ExplainedInterest) -> list[str]:
         verdict += f": {REASONS[interest.reason]}"
     cited = len(interest.items) + len(interest.invented_ids)
     # An imported result has no items, which is not to say that it cited none.
-    count = f"{cited:,}" if cited or interest.checks else UNKNOWN
-    return [interest.name, verdict, count, figure(interest.retrieval.score)]
+    shown = count(cited) if cited or interest.checks else UNKNOWN
+    return [interest.name, verdict, shown, figure(interest.retrieval.score)]
 
 
 def _figures(steps: Sequence[Step]) -> str:
     names = {metric.heading: metric.full_name for metric in METRICS.values()}
-    return ", ".join(f"{names[s.name]} {figure(s.value)}" for s in steps) + "."
+    return ", ".join(f"{names[s.name]} {_value(s)}" for s in steps) + "."
+
+
+def _value(step: Step) -> str:
+    signed = any(metric.signed for metric in METRICS.values() if metric.heading == step.name)
+    return figure(step.value, signed=signed)
 
 
 def _interest(number: int, interest: ExplainedInterest) -> RenderableType:
@@ -128,20 +144,75 @@ def _whole(explanation: Explanation) -> Iterator[RenderableType]:
 
 
 def _summary_line(explanation: Explanation) -> str:
-    verified = sum(interest.status == VERIFIED for interest in explanation.interests)
-    line = f"{verified:,} of {plural(len(explanation.interests), 'interest')} verified."
-    last = [step for step in explanation.steps if step.value is not None][-1:]
-    taste = explanation.held_out.steps[:1] if explanation.held_out else []
-    for step in [*last, *explanation.early_steps, *taste]:
-        if step.value is not None:
-            line += f" {step.name} {figure(step.value)}."
-    return line
+    sentences, steps = [], explanation.taste.steps[:1] if explanation.taste else []
+    if interests := explanation.interests:
+        verified = sum(interest.status == VERIFIED for interest in interests)
+        sentences.append(f"{verified:,} of {plural(len(interests), 'interest')} verified.")
+        last = [step for step in explanation.steps if step.value is not None][-1:]
+        held_out = explanation.held_out.steps[:1] if explanation.held_out else []
+        steps = [*last, *explanation.early_steps, *held_out, *steps]
+    sentences += [f"{step.name} {_value(step)}." for step in steps if step.value is not None]
+    return " ".join(sentences)
 
 
 def _arithmetic(title: str, steps: Sequence[Step], notes: Sequence[str] = ()) -> RenderableType:
-    lines = [[step.name, step.formula, step.working, figure(step.value)] for step in steps]
+    lines = [[step.name, step.formula, step.working, _value(step)] for step in steps]
     headings = ["Figure", "Formula", "Working", "Value"]
     return _spaced(Table(title, headings, lines, notes, text=[0, 1, 2]))
+
+
+def _taste_test(explanation: Explanation, *, brief: bool) -> Iterator[RenderableType]:
+    if explanation.why_no_taste:
+        yield from (_text(explanation.why_no_taste), Text())
+    if not (taste := explanation.taste):
+        return
+    yield _text(f"Taste test, {f'group {taste.group}' if taste.group else 'alone'}", "bold")
+    yield from map(_text, taste.notes)
+    yield _indented(_fields(_taste_fields(taste, brief=brief)))
+    if taste.contrasts:
+        yield _spaced(_contrasts(taste))
+    if brief:
+        yield from (_text(_figures(taste.steps)), Text())
+    else:
+        yield _arithmetic(f"From hidden items to {taste.steps[0].name}", taste.steps)
+
+
+def _taste_fields(taste: ExplainedTaste, *, brief: bool) -> Iterator[tuple[str, RenderableType]]:
+    if not taste.failure:
+        yield "Likes", _text("; ".join(taste.likes) or "(none)")
+        yield "Dislikes", _text("; ".join(taste.dislikes) or "(none)")
+    elif not brief:
+        yield "Reply", _text(taste.reply.strip() or "(empty)")
+    yield "Own items", _text(_tally(taste.own))
+    for position, mate in enumerate(taste.mates):
+        yield "" if position else "Others'", _text(f"{_tally(mate)}: user {one_line(mate.user_id)}")
+    yield "", _text(taste.meaning, "dim")
+    for outcome in () if brief else (RIGHT, WRONG):
+        if items := [item for item in taste.own.items if item.outcome == outcome]:
+            yield outcome.capitalize(), Group(*map(_tried_item, items))
+
+
+def _tally(user: TriedUser) -> str:
+    return f"{user.right} right and {user.wrong} wrong, of {plural(user.counted, 'hidden item')}"
+
+
+def _tried_item(item: TriedItem) -> RenderableType:
+    facts = Text(f"{signal_name(item.signal)}, about a {item.about}")
+    return _object(facts, item.object_id, item.text)
+
+
+def _contrasts(taste: ExplainedTaste) -> Table:
+    def side(whose: str, pairs: Pairs, order: float) -> list[str]:
+        return [whose, *map(count, pairs), signed_figure(order)]
+
+    rows = []
+    for one in taste.contrasts:
+        theirs = side("theirs", one.their_pairs, one.their_order)
+        rows.append([one.mate, *side("own", one.own_pairs, one.own_order), ""])
+        rows.append(["", *theirs, signed_figure(one.difference)])
+    headings = ["User", "Items", "Pairs", "In order", "Reversed", "Order", "Own - theirs"]
+    title = "The same profile on the group's other users"
+    return Table(title, headings, rows, [HOW_ORDER_COUNTS], keys=2, text=[0, 1])
 
 
 def _held_out(held_out: ExplainedHoldout) -> Iterator[RenderableType]:
@@ -156,12 +227,12 @@ def _held_out(held_out: ExplainedHoldout) -> Iterator[RenderableType]:
 
 
 def _held_out_group(group: HeldOutGroup) -> RenderableType:
-    count = plural(len(group.items), "item")
+    size = plural(len(group.items), "item")
     if group.items and group.covered is not None:
-        count = f"{group.covered} of {count} covered"
+        size = f"{group.covered} of {size} covered"
     items = sorted(group.items, key=lambda item: not item.covered)
     rows = [[_COVERED[item.covered], item.object_id, item.text] for item in items]
-    title = f"Held-out test, {group.name}: {count}"
+    title = f"Held-out test, {group.name}: {size}"
     return _spaced(Table(title, ["Verdict", "Id", "Text"], rows, text=[0, 1, 2]))
 
 

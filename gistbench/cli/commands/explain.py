@@ -1,4 +1,4 @@
-"""`gistbench explain`: the evidence behind one model's score for one user."""
+"""`gistbench explain`: the evidence behind one model's lift and score for one user."""
 
 from typing import TYPE_CHECKING
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @results_db_option
 @model_option(required=True, help="The model, as `score` lists it.")
 @user_option
-@option("--brief", is_flag=True, help="A line for each interest, and the figures: no items.")
+@option("--brief", is_flag=True, help="Interests, likes, dislikes and figures, but no items.")
 @option(
     "--interest",
     "numbers",
@@ -54,7 +54,7 @@ def command(
     as_json: bool,
     choice: "OracleChoice",
 ) -> None:
-    """Show the items, verdicts and arithmetic behind one user's score."""
+    """Show the items, verdicts and arithmetic behind one user's lift and score."""
     from gistbench.analysis.caveats import board_caveats
     from gistbench.analysis.explanation import Explainer, require_users
     from gistbench.report.explanation import explanation_terminal

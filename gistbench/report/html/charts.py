@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from gistbench.analysis.failures import DomainSlice, ModelFailures
 from gistbench.analysis.leaderboard import Leaderboard, Row
-from gistbench.metrics import TASTE_AUC
+from gistbench.metrics import LIFT, METRICS, TASTE_AUC
 from gistbench.records.evidence import REASONS
+from gistbench.records.usage import Usage, total
 from gistbench.report.html.canvas import (
     HEIGHT_INCHES,
     INK,
@@ -26,17 +27,25 @@ from gistbench.report.html.canvas import (
     Rows,
     drawable,
 )
+from gistbench.report.html.explorer import user_values
 from gistbench.report.html.wording import metric_heading
-from gistbench.report.numbers import count_range, figure, interval, percent
+from gistbench.report.numbers import count_range, figure, interval, percent, signed_interval
 from gistbench.report.tables import Table
+from gistbench.scoring import BoardScores
 from gistbench.stats import Interval
 from gistbench.text import one_line
 
 Marks = Mapping[str, Mark]
 Points = Mapping[str, tuple[float, float]]
 
-CHANCE = 0.5
+CHANCES = {LIFT: 0.0, TASTE_AUC: 0.5, "identity_auc": 0.5}
+"""What a profile that knows nothing gets."""
 
+_HIGHER_UP = {
+    LIFT: "it knows what each user, and not just anyone, goes on to like",
+    TASTE_AUC: "it tells what users went on to like from what they passed over",
+    "identity_auc": "it tells a user's feed from other people's",
+}
 _BINS = 40
 _PERCENTILES = (5, 25, 50, 75, 95)
 _LOGARITHMIC_FROM = 30
@@ -70,46 +79,60 @@ def parts_charts(leaderboard: Leaderboard, marks: Marks) -> Iterator[Chart]:
         )
 
 
+def lowest_value(metric: str | None) -> float:
+    return -1.0 if metric and METRICS[metric].signed else 0.0
+
+
 def taste_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
-    if not (points := _points(leaderboard.rows, "score", TASTE_AUC)):
+    key = leaderboard.scores.taste_metric
+    if not (points := _points(leaderboard.rows, "score", key)):
         return None
-    intervals = {r.model: r.estimates[TASTE_AUC].ci for r in leaderboard.rows if r.model in points}
+    metric, chance = METRICS[key], CHANCES[key]
+    rows = [row for row in leaderboard.rows if row.model in points]
+    intervals = {row.model: row.estimates[key].ci for row in rows}
 
     def draw(axes: Axes) -> None:
-        axes.axhline(CHANCE, color=MUTED, lw=0.8, linestyle="--")
+        axes.axhline(chance, color=MUTED, lw=0.8, linestyle="--")
         beside = axes.get_yaxis_transform()
-        axes.text(1.01, CHANCE, "chance", transform=beside, va="center", size=SMALL, color=MUTED)
+        axes.text(1.01, chance, "chance", transform=beside, va="center", size=SMALL, color=MUTED)
         for label, (score, _) in points.items():
             _interval_bar(axes, score, intervals[label], marks[label])
         _plot_points(axes, points, marks)
         axes.set_xlim(*_span([score for score, _ in points.values()]))
-        axes.set_ylim(*_span([CHANCE, *(end for ends in intervals.values() for end in ends)]))
-        axes.set(xlabel="Score", ylabel="Taste AUC")
+        axes.set_ylim(*_span([chance, *(end for ends in intervals.values() for end in ends)], key))
+        axes.set(xlabel="Score", ylabel=metric.heading)
 
     return Chart(
         "taste-score",
-        "Taste AUC against the score",
-        "Further right, a model's citations hold. Higher up, it tells what users went on to like "
-        "from what they passed over. Bars are 95% intervals.",
+        f"{metric.heading} against the score",
+        f"Further right, a model's citations hold. Higher up, {_HIGHER_UP[key]}. Bars are 95% "
+        "intervals.",
         HEIGHT_INCHES,
         draw,
         [marks[label] for label in points],
         Table(
             "",
-            ["Model", "Score", "Taste AUC", "95% interval"],
-            [[marks[m].name, *map(figure, p), interval(intervals[m])] for m, p in points.items()],
+            ["Model", "Score", metric.heading, "95% interval"],
+            [[marks[r.model].name, figure(r.metrics["score"]), *_estimate(r, key)] for r in rows],
         ),
     )
 
 
+def _estimate(row: Row, metric: str) -> tuple[str, str]:
+    """The cells of an entry's value, and of its interval."""
+    estimate, signed = row.estimates[metric], METRICS[metric].signed
+    ends = signed_interval(estimate.ci) if signed else interval(estimate.ci)
+    return figure(estimate.value, signed=signed), ends
+
+
 def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
     scores, metric = leaderboard.scores, metric_heading(leaderboard)
-    values = {row.model: list(scores.headlines(row.model).values()) for row in leaderboard.rows}
+    values = {row.model: list(user_values(scores, row.model).values()) for row in leaderboard.rows}
     quantiles = {label: np.percentile(own, _PERCENTILES) for label, own in values.items()}
     rows = Rows([marks[label] for label in values], 0.62)
 
     def draw(axes: Axes) -> None:
-        low, high = _span([value for own in values.values() for value in own])
+        low, high = _span([value for own in values.values() for value in own], scores.metric)
         for label, own in values.items():
             mark, y = marks[label], rows.y[label]
             least, lower, median, upper, most = quantiles[label]
@@ -140,10 +163,11 @@ def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
 
 
 def cost_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
-    """Plot the score against dollars, or against tokens where too few prices are known."""
-    usages = [(row, usage) for row in leaderboard.rows if (usage := row.totals.model_usage)]
-    dollars = [(row, 1000 * u.cost / row.users) for row, u in usages if u.cost is not None]
-    tokens = [(row, u.tokens / row.users) for row, u in usages if u.tokens is not None]
+    """Plot the ranking against dollars, or against tokens where too few prices are known."""
+    spending = [(row, _spending(leaderboard.scores, row)) for row in leaderboard.rows]
+    usages = [(row, *own) for row, own in spending if own]
+    dollars = [(row, 1000 * u.cost / users) for row, u, users in usages if u.cost is not None]
+    tokens = [(row, u.tokens / users) for row, u, users in usages if u.tokens is not None]
     for spent, unit, amount in (
         (dollars, "US dollars per 1,000 users", "{:,.2f}"),
         (tokens, "Tokens per user", "{:,.0f}"),
@@ -151,6 +175,18 @@ def cost_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         if len(spent) > 1 and any(value for _, value in spent):
             return _cost_chart(spent, unit, amount, metric_heading(leaderboard), marks)
     return None
+
+
+def _spending(scores: BoardScores, row: Row) -> tuple[Usage, int] | None:
+    """What a model's own calls took in the test that ranks, and for how many users."""
+    if not row.totals.model_usage:
+        return None
+    entry = scores.taste.entries.get(row.model)
+    tastes = [entry.results[user] for user in entry.by_user] if entry else []
+    calls = (usage for one in tastes for (stage, _), usage in one.usage.items() if stage == "taste")
+    if scores.is_of_taste(scores.metric):
+        return total(calls), len(tastes)
+    return row.totals.model_usage - total(calls), row.users
 
 
 def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
@@ -185,10 +221,7 @@ def history_shown_chart(leaderboard: Leaderboard, marks: Marks) -> Chart | None:
         Table(
             "",
             ["Model", "Shown", metric, "95% interval"],
-            [
-                [marks[r.model].name, names[limit], figure(r.headline), interval(r.ci)]
-                for limit, r in points
-            ],
+            [[marks[r.model].name, names[n], *_estimate(r, r.ranked_by)] for n, r in points],
         ),
     )
 
@@ -210,8 +243,8 @@ def _cost_chart(
     return Chart(
         "cost",
         f"{metric} against cost",
-        "What each model's own extraction took, without the judge's share. Bars are 95% "
-        "intervals. A model whose cost is not known is left out.",
+        "What each model's own calls for this figure took, without the judge's share. Bars are "
+        "95% intervals. A model whose cost is not known is left out.",
         HEIGHT_INCHES,
         draw,
         [marks[row.model] for row, _ in spent],
@@ -219,7 +252,7 @@ def _cost_chart(
             "",
             ["Model", unit, metric],
             [
-                [marks[row.model].name, amount.format(value), figure(row.headline)]
+                [marks[row.model].name, amount.format(value), _estimate(row, row.ranked_by)[0]]
                 for row, value in spent
             ],
         ),
@@ -244,7 +277,7 @@ def _with_intervals(axes: Axes, places: Sequence[tuple[Row, float]], marks: Mark
     for row, x in places:
         _interval_bar(axes, x, row.ci, marks[row.model])
         axes.plot(x, row.headline, **marks[row.model].style())
-    axes.set_ylim(*_span([end for row, _ in places for end in row.ci]))
+    axes.set_ylim(*_span([end for row, _ in places for end in row.ci], places[0][0].ranked_by))
     axes.grid(axis="y")
     axes.margins(x=0.08)
 
@@ -301,11 +334,11 @@ def _contours(axes: Axes, name: str) -> None:
         )
 
 
-def _span(values: Sequence[float]) -> tuple[float, float]:
-    """An axis within 0 to 1 that holds the values, with some room around them."""
-    room = max(0.15 * (max(values) - min(values)), 0.04)
+def _span(values: Sequence[float], metric: str | None = None) -> tuple[float, float]:
+    """An axis that holds the values with some room, within 0 to 1 or a signed metric's range."""
+    room, least = max(0.15 * (max(values) - min(values)), 0.04), lowest_value(metric)
     low, high = min(values) - room, max(values) + room
-    return 0.0 if low < room else low, 1.0 if high > 1 - room else high
+    return least if low < least + room else low, 1.0 if high > 1 - room else high
 
 
 def reasons_chart(failures: Sequence[ModelFailures], marks: Marks) -> Chart | None:

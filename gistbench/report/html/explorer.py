@@ -4,13 +4,15 @@ import base64
 import gzip
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from gistbench.analysis.explanation import CoveredItem, Explainer, Explanation
+from gistbench.analysis.taste_explanation import ExplainedContrast, TriedUser
 from gistbench.analysis.verdicts import CitedItem, Distractor
+from gistbench.records import taste
 from gistbench.scoring import BoardScores
 from gistbench.seeds import seeded
 from gistbench.store.database import Database
@@ -35,16 +37,22 @@ class Evidence:
 
 
 def gather_evidence(
-    explainer: Explainer, users: Sequence[str], named: Sequence[str], count: int | None
+    explainer: Explainer,
+    scores: BoardScores,
+    users: Sequence[str],
+    named: Sequence[str],
+    count: int | None,
 ) -> Evidence:
-    """The evidence of the `named` users, and of the first `count` other `users`.
+    """The evidence of the `named` users, and of `count` other `users`.
 
-    Given neither, it takes `DEFAULT_USERS`, or as many as fit in `DEFAULT_BYTES`.
+    Given neither, it takes `DEFAULT_USERS` and as many more as a default taste test has here, or
+    as many as fit in `DEFAULT_BYTES`.
     """
     packed = {user: _pack(explainer.explain(user)) for user in named}
     by_default, asked_for, size = count is None and not named, len(packed), 0
-    others = [user for user in users if user not in packed]
-    picked = others[: DEFAULT_USERS if by_default else count or 0]
+    if by_default:
+        count = DEFAULT_USERS + min(len(scores.taste.group_of), taste.DEFAULT_USERS)
+    picked = [user for user in _evidence_order(scores, users) if user not in packed][: count or 0]
     if len(picked) >= DEFAULT_USERS:
         log.info("Gathering the evidence of up to %s.", plural(len(picked), "user"))
     for user in picked:
@@ -53,16 +61,18 @@ def gather_evidence(
         if by_default and packed and size > DEFAULT_BYTES:
             break
         packed[user] = evidence
-    return Evidence(packed, _statement(len(users), asked_for, len(packed) - asked_for))
+    statement = _statement(len(users), asked_for, len(packed) - asked_for, scores.taste.has_groups)
+    return Evidence(packed, statement)
 
 
-def evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
+def _evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
     """Order users by how informative their evidence is likely to be.
 
     It picks in turn the widest gap between models, the lowest mean score, and two at random.
+    Each brings their group, whose items their lift stands on.
     """
     rivals = [
-        scores.headlines(label)
+        user_values(scores, label)
         for label, entry in scores.stored.entries.items()
         if not entry.is_control
     ]
@@ -76,8 +86,19 @@ def evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
     while len(order) < len(users):
         for source in (widest, lowest, at_random, at_random):
             if (user := next((user for user in source if user not in order), None)) is not None:
-                order[user] = None
+                group = scores.taste.group_of.get(user)
+                order |= dict.fromkeys([user, *(group.members if group else ())])
     return list(order)
+
+
+def user_values(scores: BoardScores, label: str) -> dict[str, float]:
+    """An entry's values of the metric that ranks, by user even where it is a mean of groups."""
+    if not scores.is_of_taste(scores.metric):
+        return scores.headlines(label)
+    entry = scores.taste.entries.get(label)
+    figures = {user: scores.of_user(label, user) for user in (entry.by_user if entry else ())}
+    values = {user: own.value(scores.metric) for user, own in figures.items() if own}
+    return {user: value for user, value in values.items() if value is not None}
 
 
 def user_rows(
@@ -85,10 +106,11 @@ def user_rows(
     scores: BoardScores,
     labels: Sequence[str],
     users: Sequence[str],
+    taste_only: Collection[str],
     *,
     anonymous: bool,
 ) -> list[dict[str, Any]]:
-    """Each user's oracle size, and their scores from each of `labels` that has finished them.
+    """Each user's tests, oracle size, and scores from each of `labels` that has finished them.
 
     To keep the page small, scores are bare lists: the page's `metrics` gives their keys.
     `unverified` counts each entry's unverified interests, under `any` and under each reason.
@@ -103,13 +125,14 @@ def user_rows(
         return {reason: count for reason, count in counts.items() if count}
 
     def metric_values(label: str, user: str) -> list[float | None] | None:
-        if (own := scores.by_entry[label].get(user) or scores.early[label].get(user)) is None:
+        if (own := scores.of_user(label, user)) is None:
             return None
         values = [own.value(metric) for metric in scores.metrics]
         return [None if value is None else round(value, 3) for value in values]
 
     rows: list[dict[str, Any]] = [
         {
+            "tests": {"evidence": user not in taste_only, "taste": user in scores.taste.group_of},
             "oracle": scores.oracle_size(user) if user in scores.oracle else None,
             "figures": [metric_values(label, user) for label in labels],
             "unverified": [unverified(label, user) for label in labels],
@@ -123,21 +146,31 @@ def user_rows(
 
 
 def _pack(explanations: Mapping[str, Explanation]) -> str:
-    """Compress the JSON of `explain --json`, with each object's text stored once under `texts`."""
+    """Compress the JSON of `explain --json`, with each object's text stored once under `texts`.
+
+    `hidden` has this user's hidden items alone, so a report holds them once, and only with their
+    user's evidence. In a profile, each item is the initials of its `about` and its `outcome`.
+    """
     texts: dict[str, str] = {}
 
     def fields(part: Any) -> dict[str, Any]:
         own = dict(vars(part))
         if isinstance(part, CitedItem | Distractor | CoveredItem):
             texts[part.object_id] = own.pop("text")
+        elif isinstance(part, TriedUser):
+            own["items"] = "".join(item.about[0] + item.outcome[0] for item in part.items)
+        elif isinstance(part, ExplainedContrast):
+            own |= {key: own[key]._asdict() for key in ("own_pairs", "their_pairs")}
         return own
 
+    tried = next((one.taste.own.items for one in explanations.values() if one.taste), [])
+    hidden = json.dumps([[item.object_id, item.text, item.signal] for item in tried])
     models = json.dumps(list(explanations.values()), default=fields, separators=(",", ":"))
-    document = f'{{"models":{models},"texts":{json.dumps(list(texts.items()))}}}'
+    document = f'{{"models":{models},"texts":{json.dumps(list(texts.items()))},"hidden":{hidden}}}'
     return base64.b64encode(gzip.compress(document.encode(), 6, mtime=0)).decode()
 
 
-def _statement(users: int, named: int, picked: int) -> str:
+def _statement(users: int, named: int, picked: int, in_groups: bool) -> str:
     if named + picked == users:
         return "This report holds the evidence for every user."
     if not named + picked:
@@ -146,7 +179,7 @@ def _statement(users: int, named: int, picked: int) -> str:
     if picked:
         how.append(
             f"{picked:,} picked in turn: one where the models differ most, one where they score "
-            "lowest, and two at random"
+            f"lowest, and two at random{', each with their group' if in_groups else ''}"
         )
     return (
         f"This report holds scores for all {plural(users, 'user')}, and the evidence for "

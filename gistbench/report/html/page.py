@@ -11,21 +11,28 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from gistbench.analysis.explanation import Explainer, require_users
+from gistbench.analysis.explanation import (
+    Explainer,
+    explained_users,
+    require_users,
+    taste_only_users,
+)
 from gistbench.analysis.failures import MissedCategory, ModelFailures, failure_modes
 from gistbench.analysis.health import unfinished_users
 from gistbench.analysis.leaderboard import Leaderboard, Row
+from gistbench.analysis.taste_explanation import HOW_ORDER_COUNTS
 from gistbench.files import StrPath, write_text
-from gistbench.metrics import TASTE_AUC
+from gistbench.metrics import METRICS, TASTE_AUC
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.report.exposure import exposure_warnings
 from gistbench.report.html import charts, wording
 from gistbench.report.html.canvas import Mark, Plot, render
-from gistbench.report.html.explorer import Evidence, evidence_order, gather_evidence, user_rows
+from gistbench.report.html.explorer import Evidence, gather_evidence, user_rows
 from gistbench.report.leaderboard import (
     board_notes,
+    both_tests_table,
     early_table,
     evidence_metrics,
     held_out_table,
@@ -36,9 +43,9 @@ from gistbench.report.leaderboard import (
 )
 from gistbench.report.tables import Column
 from gistbench.report.usage import usage_table
+from gistbench.scoring import BoardScores
 from gistbench.store.boards import StoredBoard, list_boards
 from gistbench.store.database import Database
-from gistbench.store.queries import board_users
 from gistbench.store.runs import RunDetails, board_spending
 from gistbench.text import plural, printable
 from gistbench.version import __version__
@@ -50,6 +57,7 @@ _SCRIPTS = (
     "user_list.js",
     "evidence.js",
     "held_out.js",
+    "taste.js",
     "user_view.js",
     "router.js",
 )
@@ -90,12 +98,12 @@ def write_report(
     """
     scores = leaderboard.scores
     require_users(db, scores.stored.id, user_ids)
-    users = board_users(db, scores.stored.id)
+    users = explained_users(db, scores.stored.id)
     others = [stored for stored in list_boards(db) if stored.id != scores.stored.id]
     warnings = wording.run_warnings(db, scores.stored, private=not evidence)
     if evidence:
         explainer = Explainer(db, scores, taxonomy)
-        held = gather_evidence(explainer, evidence_order(scores, users), user_ids, evidence_users)
+        held = gather_evidence(explainer, scores, users, user_ids, evidence_users)
     else:
         held = Evidence({}, STATEMENT)
         leaderboard = redact_leaderboard(leaderboard)
@@ -127,31 +135,40 @@ def _context(
         for n, label in enumerate(labels)
     }
     entries = {label: stored.entries[label] for label in labels}
-    failures = [by_label[row.model] for row in rows]
+    failures = [by_label[row.model] for row in rows if scores.of_entry(row.model)]
     spent = board_spending(db, stored.id)
     positions = {user: position for position, user in enumerate(users)}
+    taste_only = taste_only_users(db, scores)
+    has_evidence_test = not scores.taste.entries or len(taste_only) < len(users)
+    headlines = _headlines(leaderboard, has_evidence_test)
     return {
         "leaderboard": leaderboard,
         "stored": stored,
-        "metric": wording.metric_heading(leaderboard),
+        "has_evidence_test": has_evidence_test,
+        "headlines": {key: METRICS[key] for key in headlines},
         "marks": marks,
+        "both": both_tests_table(leaderboard) if scores.taste.entries else None,
         "ranking": ranking_table(leaderboard),
         "early": early_table(leaderboard),
-        "held_out": held_out_table(leaderboard) if stored.board.holdout else None,
+        "held_out": held_out_table(leaderboard) if stored.board.has_held_out_stage else None,
         "rates": rates_table(leaderboard),
         "spending": usage_table(spent, "Tokens and cost") if spent else None,
-        "evidence_metrics": list(evidence_metrics(scores).values()),
-        "held_out_metrics": [metric for metric in scores.metrics.values() if metric.held_out],
+        "evidence_metrics": list(evidence_metrics(scores).values()) if has_evidence_test else [],
+        "held_out_metrics": [
+            metric
+            for metric in scores.metrics.values()
+            if metric.held_out and (scores.taste.entries or stored.board.has_held_out_stage)
+        ],
         "notes": board_notes(leaderboard),
         "entry_count": wording.count_entries(entries.values()),
-        "controls": wording.control_meanings(entries),
+        "controls": wording.control_meanings(entries, scores.taste.entries),
         "findings": [
             *held_out_warnings(leaderboard),
             *exposure_warnings(leaderboard.entries),
             *too_few_warnings(leaderboard),
             *wording.unfinished_warnings(unfinished_users(db, stored)),
         ],
-        "pairs": {(pair.a, pair.b): pair for pair in leaderboard.pairs},
+        "gaps": _gaps(leaderboard),
         "all_verified": bool(failures) and not any(own.unverified for own in failures),
         "unverified": {own.model: own.unverified for own in failures if own.unverified},
         "reasons": {} if stored.board.imported else REASONS,
@@ -164,29 +181,57 @@ def _context(
         "data": {
             "board": stored.id,
             "private": private,
-            "metrics": [
-                {"key": key, "heading": own.heading, "name": own.name}
-                for key, own in scores.metrics.items()
-            ],
+            "metrics": [_metric_json(scores, key) for key in scores.metrics],
             "ranked_by": scores.metric,
+            "how_order_counts": HOW_ORDER_COUNTS,
             "models": labels,
             "label_parts": [wording.label_parts(label) for label in labels],
             "controls": [mark.control for mark in marks.values()],
-            "users": user_rows(db, scores, labels, users, anonymous=private),
+            "users": user_rows(db, scores, labels, users, taste_only, anonymous=private),
         },
     }
+
+
+def _headlines(leaderboard: Leaderboard, has_evidence_test: bool) -> list[str]:
+    """The metrics that users can be listed by: the one that ranks, and each test's main one."""
+    scores = leaderboard.scores
+    if not scores.taste.entries:
+        return [scores.metric]
+    ranking = [scores.metric] if leaderboard.rows else []
+    of_evidence = [scores.evidence_metric] if has_evidence_test else []
+    return list(dict.fromkeys([*ranking, scores.taste_metric, *of_evidence]))
+
+
+def _metric_json(scores: BoardScores, key: str) -> dict[str, Any]:
+    metric, test = METRICS[key], "taste" if scores.is_of_taste(key) else "evidence"
+    names = {"key": key, "heading": metric.heading, "name": metric.name}
+    return {**names, "test": test, "signed": metric.signed}
+
+
+def _gaps(leaderboard: Leaderboard) -> dict[str, dict[str, Any]]:
+    """For each headline metric with tests: its rows, the highest first, and their pairs."""
+    scores, gaps = leaderboard.scores, {}
+    for key in [*([scores.taste_metric] if scores.taste.entries else []), scores.metric]:
+        if pairs := {(pair.a, pair.b): pair for pair in leaderboard.tests[key]}:
+            tested = {label for pair in pairs for label in pair}
+            rows = [row for row in leaderboard.entries if row.model in tested]
+            rows.sort(key=lambda row: (-round(row.estimates[key].value, 12), row.model))
+            gaps[key] = {"rows": rows, "pairs": pairs}
+    return gaps
 
 
 def _plots(
     leaderboard: Leaderboard, failures: Sequence[ModelFailures], marks: Mapping[str, Mark]
 ) -> list[Plot]:
+    # The slices by length hold users, and a figure of the taste test is a mean of groups.
+    by_user = [] if leaderboard.scores.is_of_taste(leaderboard.scores.metric) else failures
     drawn = [
         charts.taste_chart(leaderboard, marks),
         *charts.parts_charts(leaderboard, marks),
         charts.spread_chart(leaderboard, marks),
         charts.reasons_chart(failures, marks),
         *charts.domain_charts(failures, marks),
-        charts.history_length_chart(failures, marks, wording.metric_heading(leaderboard)),
+        charts.history_length_chart(by_user, marks, wording.metric_heading(leaderboard)),
         charts.history_shown_chart(leaderboard, marks),
         charts.cost_chart(leaderboard, marks),
     ]
@@ -205,13 +250,14 @@ def _most_missed(
 
 
 def _ticks(intervals: Column[Row], rows: Sequence[Row], chance: float | None) -> list[float]:
-    """Round numbers within 0 to 1, of which the first and last enclose the intervals and chance."""
+    """Round numbers, of which the first and last enclose the intervals and chance."""
     ends = [end for row in rows for end in intervals.value(row) or ()]
     if chance is not None:
         ends.append(chance)
-    low, high = max(min(ends) - 0.005, 0.0), min(max(ends) + 0.005, 1.0)
+    least = charts.lowest_value(intervals.metric)
+    low, high = max(min(ends, default=0) - 0.005, least), min(max(ends, default=1) + 0.005, 1.0)
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return [round(float(tick), 6) for tick in ticks]
+    return [round(float(tick), 6) + 0.0 for tick in ticks]  # adding 0.0 turns -0.0 into 0.0
 
 
 def render_page(template: str, context: Mapping[str, Any]) -> str:
@@ -225,8 +271,9 @@ def render_page(template: str, context: Mapping[str, Any]) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda text: Markup(_base64(text.encode()))
+    environment.filters["metric"] = METRICS.__getitem__
     environment.globals.update(say=wording, plural=plural, ticks_for=_ticks, version=__version__)
-    environment.globals.update(taste=TASTE_AUC, chance=charts.CHANCE)
+    environment.globals.update(taste_auc=TASTE_AUC, chances=charts.CHANCES, metrics=METRICS)
     script = _static(_SCRIPTS)
     return environment.get_template(template).render(
         context,

@@ -1,4 +1,4 @@
-"""The report's text: its findings, and the settings, data and warnings behind them."""
+"""The report's text: its method, and the settings, data and warnings behind its figures."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -8,13 +8,14 @@ from gistbench.analysis.health import current_warnings, unended_runs
 from gistbench.analysis.leaderboard import Leaderboard, oracle_contributors
 from gistbench.analysis.selection import label_of_repeats
 from gistbench.analysis.verdicts import signal_name
-from gistbench.metrics import METRICS
+from gistbench.metrics import LIFT, METRICS
 from gistbench.records.board import SELF_JUDGE, Board, Entry
 from gistbench.records.holdout import FEWEST_PER_GROUP, MOST_PER_GROUP
+from gistbench.records.taste import GROUP_SIZE, MOST_NAMES, TESTED_PER_SIGNAL
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.report.leaderboard import Ties, too_few_warnings
-from gistbench.report.numbers import figure, p_value
-from gistbench.report.provenance import metric_name
+from gistbench.report.numbers import p_value
+from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
@@ -31,6 +32,20 @@ CONTROLS = {
     "control:everything": "Every topic that can meet the evidence rule, liked or not.",
     "control:opposite": "The least liked third of the topics that can meet the evidence rule.",
 }
+
+
+_CONTROLS_IN_TASTE = {
+    "control:random": "random names",
+    "control:shuffled": "another user's lists",
+    "control:popular": "one list for everyone",
+    "control:everything": "the topics most shown, as likes",
+    "control:opposite": "a baseline's likes and dislikes, exchanged",
+}
+
+MOST_EVIDENCE = (
+    "The taste test stands on the users with most evidence, who are not a random sample: its "
+    "figures may not hold for users with short histories."
+)
 
 
 def p_clause(p: float) -> str:
@@ -64,9 +79,33 @@ def count_entries(entries: Iterable[Entry], noun: str = "model") -> str:
     return in_words([plural(count, name) for name, count in counts.items() if count])
 
 
-def control_meanings(entries: Mapping[str, Entry]) -> dict[str, str]:
-    """What each control among these entries does, by label."""
-    return {label: CONTROLS.get(one.model, "") for label, one in entries.items() if one.is_control}
+def control_meanings(entries: Mapping[str, Entry], tasted: Collection[str] = ()) -> dict[str, str]:
+    """What each control among these entries does, by label. The `tasted` took the taste test."""
+    meanings = {label: CONTROLS.get(e.model, "") for label, e in entries.items() if e.is_control}
+    for label in meanings.keys() & tasted:
+        if lists := _CONTROLS_IN_TASTE.get(entries[label].model):
+            meanings[label] += f" For taste, {lists}."
+    return meanings
+
+
+def count_users(scores: BoardScores) -> list[str]:
+    """How many users each of the board's tests stands on."""
+    if not scores.taste.entries:
+        return [plural(len(scores.ranked_users), "scored user")]
+    counts = {"taste": _taste_users(scores), "evidence": _evidence_users(scores)}
+    return [f"{plural(count, 'user')} for {test}" for test, count in counts.items() if count]
+
+
+def _taste_users(scores: BoardScores) -> int:
+    """The users who have a result, but for lone ones where there are groups."""
+    taste = scores.taste
+    users = {user for entry in taste.entries.values() for user in entry.by_user}
+    return sum(bool(taste.group_of[user].number) == taste.has_groups for user in users)
+
+
+def _evidence_users(scores: BoardScores) -> int:
+    ranked = scores.oracle if scores.is_of_taste(scores.metric) else scores.ranked_users
+    return len(ranked or scores.models_finished)
 
 
 def tie_note(ties: Ties | None, leaderboard: Leaderboard) -> str:
@@ -93,39 +132,14 @@ def footnotes(leaderboard: Leaderboard) -> list[str]:
     ]
 
 
-def opening_sentence(leaderboard: Leaderboard) -> str:
-    """The result in a sentence, which claims no more than the tests show."""
-    ranked, scores = [row for row in leaderboard.rows if not row.partial], leaderboard.scores
-    if not leaderboard.entries:
-        return "Nobody is scored yet. The evidence that is stored so far is under Users."
-    if not leaderboard.rows:
-        return "There is no ranking yet. Below are the figures that can be measured so far."
-    if not ranked:
-        return "No model has finished every scored user, so there is no ranking yet."
-    best, value = ranked[0], figure(ranked[0].headline)
-    if scores.chosen_metric or METRICS[scores.metric].held_out:
-        value += f" in {metric_name(scores.metric)}"
-    if len(ranked) == 1:
-        return f"{best.model} reaches {value}. It is the only model ranked."
-    first = [row.model for row in ranked if row.rank == 1]
-    level = in_words([label for label in best.tied_with if label not in first])
-    doubt = f", but cannot be told apart from {level}." if level else ""
-    if level and best.too_few_users:
-        doubt = f", but there are too few users to tell it from {level}."
-    if len(first) > 1:
-        return f"{in_words(first)} share first place at {value}{doubt or '.'}"
-    clear = ", significantly ahead of every other ranked model."
-    return f"{best.model} leads with {value}{doubt or clear}"
-
-
 def method_paragraph(db: Database, leaderboard: Leaderboard) -> str:
     """A paragraph that describes the method, for a paper."""
     scores = leaderboard.scores
     stored, board = scores.stored, scores.stored.board
-    users = len(scores.ranked_users or scores.models_finished)
-    entries = [stored.entries[one.model] for one in leaderboard.rows or leaderboard.unranked]
+    rows = leaderboard.entries if scores.taste.entries else leaderboard.rows or leaderboard.unranked
+    entries = [stored.entries[row.model] for row in rows]
     sentences = [
-        f"We evaluated {count_entries(entries, 'system')} on {_population(db, stored, users)}.",
+        f"We evaluated {count_entries(entries, 'system')} on {_who_was_tested(db, scores)}.",
         f"We used gistbench {__version__}, an independent implementation of GISTBench whose "
         "scores do not compare with those in the GISTBench paper.",
     ]
@@ -134,6 +148,68 @@ def method_paragraph(db: Database, leaderboard: Leaderboard) -> str:
             "Controls are built to understand nobody: they are scored like the systems, but add "
             "nothing to the oracle that recall is measured against."
         )
+    if scores.taste.entries:
+        sentences += _taste_sentences(leaderboard)
+    if scores.models_finished:
+        sentences += _evidence_sentences(leaderboard)
+    sentences += too_few_warnings(leaderboard)
+    if board.has_held_out_stage and (reversed_pairs := len(leaderboard.contradictions)):
+        sentences.append(
+            f"Taste AUC significantly reverses the order of {plural(reversed_pairs, 'pair')}."
+        )
+    return " ".join([*sentences, *footnotes(leaderboard), f"Signature: {board.signature}."])
+
+
+def _who_was_tested(db: Database, scores: BoardScores) -> str:
+    of_evidence = _population(db, scores.stored, _evidence_users(scores))
+    if not scores.taste.entries:
+        return of_evidence
+    of_taste = plural(_taste_users(scores), "user")
+    if not scores.models_finished:
+        return f"{of_taste} of {scores.stored.dataset}, in the taste test alone"
+    return f"{of_evidence} in the evidence test, and on {of_taste} in the taste test"
+
+
+def _taste_sentences(leaderboard: Leaderboard) -> list[str]:
+    scores = leaderboard.scores
+    board, key = scores.stored.board, scores.taste_metric
+    sentences = [
+        f"For the taste test we hid {_held_out_share(board)}. From the rest, each system named up "
+        f"to {MOST_NAMES} likes and {MOST_NAMES} dislikes.",
+        f"Up to {TESTED_PER_SIGNAL} hidden items of each signal were tested for each user, and "
+        f"{_judge(board)} marked those that are about a like or a dislike, without their signals.",
+        MOST_EVIDENCE,
+    ]
+    grouped = f"Users were put in groups of {GROUP_SIZE}."
+    order = (
+        "A profile's order on a set of items is half the share of its differently received pairs "
+        "that it puts the right way round, less half the share that it reverses."
+    )
+    if key == LIFT:
+        sentences.append(
+            f"{order} {grouped} Lift is that order on the user's own items, less that on a group "
+            "mate's, averaged over the mates, so one list for everyone gets 0. Each side leaves "
+            "out the items in the other user's visible history."
+        )
+    elif scores.taste.has_groups:
+        sentences.append(
+            f"{grouped} The log has one signal, so there is no lift. Identity AUC is 0.5 plus half "
+            "the difference between the shares that the likes cover of the user's own items and of "
+            "their group mates'. It measures recognising a feed, and not liking."
+        )
+    else:
+        sentences.append(
+            f"{order} Taste AUC is 0.5 plus that order on the user's own items. There were too "
+            f"few users for a group of {GROUP_SIZE}, so there is no lift."
+        )
+    reported = dict.fromkeys([key, *([scores.metric] if scores.is_of_taste(scores.metric) else [])])
+    return [*sentences, *(line for one in reported for line in _reporting(leaderboard, one))]
+
+
+def _evidence_sentences(leaderboard: Leaderboard) -> list[str]:
+    scores = leaderboard.scores
+    board = scores.stored.board
+    sentences = ["The evidence test hid nothing from the systems."] if scores.taste.entries else []
     if not board.imported:
         sentences += _verification_sentences(board)
     mapper = f" by {board.mapper}" if board.mapper else ""
@@ -142,22 +218,35 @@ def method_paragraph(db: Database, leaderboard: Leaderboard) -> str:
         grouped = "Each distinct interest name was its own category"
     recall = f", and recall is relative to {oracle_source(leaderboard)}" if scores.oracle else ""
     sentences.append(f"{grouped}{recall}.")
-    if board.holdout:
+    if board.has_held_out_stage:
         sentences += _holdout_sentences(board)
-    if leaderboard.rows:
-        headline = _HEADLINES.get(scores.metric, metric_heading(leaderboard))
+    if not scores.is_of_taste(scores.metric):
+        sentences += _reporting(leaderboard, scores.metric)
+    return sentences
+
+
+def _reporting(leaderboard: Leaderboard, metric: str) -> list[str]:
+    """How a metric's figures, intervals and tests were made, where it has any."""
+    scores, sentences = leaderboard.scores, []
+    if any(metric in row.estimates for row in leaderboard.entries):
+        headline = _HEADLINES.get(metric, METRICS[metric].heading)
+        student = scores.is_of_taste(metric) and not leaderboard.median
+        widened = f", widened to Student's for a few {_units(scores, metric)}" if student else ""
         sentences.append(
-            f"We report the {leaderboard.statistic} over users of the {headline}, with 95% "
-            f"bootstrap intervals ({RESAMPLES:,} resamples)."
+            f"We report the {leaderboard.statistic} over {_units(scores, metric)} of the "
+            f"{headline}, with 95% bootstrap intervals ({RESAMPLES:,} resamples{widened})."
         )
-    if leaderboard.pairs:
-        sentences.append(f"Differences were tested with {test_name(leaderboard)}.")
-    sentences += too_few_warnings(leaderboard)
-    if reversed_pairs := len(leaderboard.contradictions):
-        sentences.append(
-            f"Taste AUC significantly reverses the order of {plural(reversed_pairs, 'pair')}."
-        )
-    return " ".join([*sentences, *footnotes(leaderboard), f"Signature: {board.signature}."])
+    if leaderboard.tests[metric]:
+        sentences.append(f"Differences were tested with {test_name(leaderboard, metric)}.")
+    return sentences
+
+
+def _units(scores: BoardScores, metric: str) -> str:
+    return "groups" if scores.users_per_value(metric) > 1 else "users"
+
+
+def _judge(board: Board) -> str:
+    return "each model as its own judge" if board.judge == SELF_JUDGE else board.judge_label
 
 
 def _population(db: Database, stored: StoredBoard, users: int) -> str:
@@ -173,7 +262,7 @@ def _population(db: Database, stored: StoredBoard, users: int) -> str:
 
 
 def _verification_sentences(board: Board) -> list[str]:
-    judge = "each model as its own judge" if board.judge == SELF_JUDGE else board.judge_label
+    judge = _judge(board)
     checked = f"as filtered for relevance by {judge}" if board.use_judge else "taken at their word"
     sentences = [
         f"An interest was verified if its cited items, {checked}, met this rule: "
@@ -214,11 +303,11 @@ def _is_sample(board: Board) -> str:
     return f"a seeded sample of at most {board.is_sample} of each profile's verified categories"
 
 
-def test_name(leaderboard: Leaderboard) -> str:
+def test_name(leaderboard: Leaderboard, metric: str) -> str:
     kind = "sign" if leaderboard.median else "randomisation"
     return (
-        f"a two-sided paired {kind} test over users, Holm-corrected for "
-        f"{plural(len(leaderboard.pairs), 'pair')}, at the {ALPHA:.0%} level"
+        f"a two-sided paired {kind} test over {_units(leaderboard.scores, metric)}, Holm-corrected "
+        f"for {plural(len(leaderboard.tests[metric]), 'pair')}, at the {ALPHA:.0%} level"
     )
 
 
@@ -250,7 +339,8 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         "Source": _distinct(_without_folders(run.source) for run in details),
         "Data revision": _distinct(run.revision for run in details),
         "Data digest": board.data,
-        "Held out": _held_out_share(board).capitalize() if board.holdout else "",
+        "Held out": _held_out_share(board) if board.has_held_out_stage else "",
+        "Taste test": f"Hides {_held_out_share(board)}" if scores.taste.entries else "",
         "Judge": board.judge_label + ("" if board.use_judge else " (only to map categories)"),
         "Mapper": board.mapper or "",
         "Judge's endpoint": _distinct(run.judge_url for run in details),

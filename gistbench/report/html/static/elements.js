@@ -45,9 +45,16 @@ function table(headings, rows, { name = "", numbers = true } = {}) {
 /** Three decimals. An exact tie, such as 0.8125, goes to the even digit, as in the terminal. */
 function figure(value) {
   if (value == null) return "n/a";
-  const isTie = (value * 16) % 2 === 1;
+  const isTie = Math.abs(value * 16) % 2 === 1;
   return (isTie ? Math.round(value * 500) / 500 : value).toFixed(3);
 }
+
+/** A figure with its sign. */
+const signed = (value) => (value == null || value < 0 ? "" : "+") + figure(value);
+
+/** The figure of the metric with this heading. */
+const figureOf = (heading, value) =>
+  (board.metrics.find((metric) => metric.heading === heading)?.signed ? signed : figure)(value);
 
 const count = (n, noun, nouns = `${noun}s`) => `${n.toLocaleString("en")} ${n === 1 ? noun : nouns}`;
 

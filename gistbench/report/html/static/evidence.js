@@ -2,12 +2,12 @@
 
 const SIGNS = { verified: ["✓", "good"], not_verified: ["✗", "bad"], left_out: ["?", "unsure"] };
 
-/** A user's explanations by model, and each object's text by id. */
+/** A user's explanations by model, each object's text by id, and their hidden items. */
 async function unpack(script) {
   const bytes = Uint8Array.from(atob(script.textContent), (letter) => letter.charCodeAt(0));
   const unzipped = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
-  const { models, texts } = await new Response(unzipped).json();
-  return { models: new Map(models.map((own) => [own.model, own])), texts: new Map(texts) };
+  const { models, texts, hidden } = await new Response(unzipped).json();
+  return { models: new Map(models.map((own) => [own.model, own])), texts: new Map(texts), hidden };
 }
 
 /** The key of a model's interest, by its number from 1. */
@@ -122,7 +122,7 @@ function missedCategory({ name, found_by: foundBy, named }) {
 
 function arithmetic(steps) {
   const row = ({ name, formula, working, value }) => {
-    const result = el("span", { class: "number" }, value != null && el("b", {}, figure(value)));
+    const result = el("span", { class: "number" }, value != null && el("b", {}, figureOf(name, value)));
     const title = inWords(name) ? `${inWords(name)} (${name})` : name;
     const line = el("div", { class: "titled" }, el("span", {}, working ? `${title} = ${working}` : title), result);
     return el("li", {}, line, el("small", {}, formula));

@@ -1,4 +1,4 @@
-// A user's held-out items by group, and which of them each chosen model covered.
+// Protocol 2's held-out stage: a user's items by group, and which of them each chosen model covered.
 
 function heldOutItems(explanations, texts) {
   const tested = explanations.filter((own) => own.held_out);

@@ -1,39 +1,51 @@
 const PAGE = 100;
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
-const users = board.users.map((user, position) => {
-  const scores = user.figures.map(byMetric);
-  const values = scores.map((own) => own[board.ranked_by]);
-  const rivals = values.filter((value, n) => value != null && !board.controls[n]);
-  const gap = rivals.length > 1 ? Math.max(...rivals) - Math.min(...rivals) : null;
-  return { ...user, scores, values, gap, evidence: byId(`evidence-${position}`) };
-});
+const users = board.users.map((user, position) => ({
+  ...user,
+  scores: user.figures.map(byMetric),
+  evidence: byId(`evidence-${position}`),
+}));
 const someLackEvidence = users.some((u) => u.evidence) && users.some((u) => !u.evidence);
 
+const listedMetric = () => board.metrics.find(({ key }) => key === byId("metric").selectedOptions[0].dataset.key);
+const valuesOf = (user) => {
+  const { key } = listedMetric();
+  return user.scores.map((own) => own[key]);
+};
+
+function gapOf(user) {
+  const rivals = valuesOf(user).filter((value, n) => value != null && !board.controls[n]);
+  return rivals.length > 1 ? Math.max(...rivals) - Math.min(...rivals) : null;
+}
+
 // A model's key is its label, so the other keys begin with what no label does.
-const columns = [
+const allColumns = [
   { key: "", heading: () => "User" },
   ...board.models.map((label, n) => ({
     key: label,
     heading: () => modelName(label),
-    value: (user) => user.values[n],
+    value: (user) => valuesOf(user)[n],
+    format: (value) => figureOf(listedMetric().heading, value),
     isModel: true,
   })),
-  { key: " gap", heading: () => "Gap", value: (user) => user.gap },
-  { key: " unverified", heading: () => "Unverified", value: unverifiedCount, format: unverifiedLink },
-  { key: " oracle", heading: () => "Oracle", value: (user) => user.oracle, format: String },
+  { key: " gap", heading: () => "Gap", value: gapOf },
+  { key: " unverified", heading: () => "Unverified", value: unverifiedCount, format: unverifiedLink, ofEvidence: true },
+  { key: " oracle", heading: () => "Oracle", value: (user) => user.oracle, format: String, ofEvidence: true },
 ];
+const listsEvidence = () => listedMetric().test === "evidence" || Boolean(list.unverified);
+const columns = () => allColumns.filter((column) => !column.ofEvidence || listsEvidence());
 
 const onlyControls = board.controls.every(Boolean);
 
 // The list's state, by its names in the address. `unverified` is a reason, and `of` a model.
-const list = { q: "", sort: "", order: "", evidence: "", unverified: "", of: "", rows: "" };
+const list = { metric: "", q: "", sort: "", order: "", evidence: "", unverified: "", of: "", rows: "" };
 const shown = () => Math.max(PAGE, Math.trunc(list.rows) || 0);
 const userLinks = () => [...byId("user-table").querySelectorAll("[data-user]")];
 
 function readList(parameters) {
   for (const name of Object.keys(list)) list[name] = parameters.get(name) ?? "";
-  for (const name of ["unverified", "of"]) {
+  for (const name of ["metric", "unverified", "of"]) {
     if (![...byId(name).options].some(({ value }) => value === list[name])) list[name] = "";
     byId(name).value = list[name];
   }
@@ -53,7 +65,7 @@ function showUserList(parameters) {
   return userLinks()[position];
 }
 
-const sortedColumn = () => columns.find((column) => column.key === list.sort) ?? columns[0];
+const sortedColumn = () => columns().find((column) => column.key === list.sort) ?? allColumns[0];
 const isDescending = () => (list.order ? list.order === "descending" : Boolean(sortedColumn().value));
 
 /** The users that the list shows, in its order. Those with no value come last either way. */
@@ -63,7 +75,7 @@ function listedUsers() {
   const wanted = list.q.trim().toLowerCase();
   const byValue = (a, b) => (a == null) - (b == null) || sign * (a - b);
   return users
-    .filter((user) => user.id.toLowerCase().includes(wanted))
+    .filter((user) => (wanted ? user.id.toLowerCase().includes(wanted) : user.tests[listedMetric().test]))
     .filter((user) => !list.unverified || unverifiedCount(user))
     .filter((user) => user.evidence || !list.evidence || !someLackEvidence)
     .sort((a, b) =>
@@ -75,9 +87,11 @@ function drawUserList() {
   const listed = listedUsers();
   fill(
     byId("user-table"),
-    el("thead", {}, el("tr", {}, columns.map(sortingHeading))),
+    el("thead", {}, el("tr", {}, columns().map(sortingHeading))),
     el("tbody", {}, listed.slice(0, shown()).map(userRow)),
   );
+  byId("listed-figure").textContent = listedMetric().heading;
+  byId("of-evidence").hidden = !listsEvidence();
   const all = count(users.length, "user");
   const some = `${listed.length.toLocaleString("en")} of ${all}`;
   byId("user-count").textContent = listed.length < users.length ? some : all;
@@ -112,6 +126,7 @@ function modelsWithUnverified(user) {
 }
 
 function unverifiedCount(user) {
+  if (!user.tests.evidence) return null;
   return modelsWithUnverified(user).reduce((sum, { number }) => sum + number, 0);
 }
 
@@ -135,12 +150,12 @@ function userRow(user) {
   const cell = (column) => {
     const value = column.value(user);
     if (value == null) return el("td", { class: "number absent" }, "n/a");
-    const meter = column.isModel && el("span", { class: "meter", style: `--share: ${100 * value}%` });
+    const meter = column.isModel && !listedMetric().signed && el("span", { class: "meter", style: `--share: ${100 * value}%` });
     const kind = column === sorted ? "number sorted" : "number";
     return el("td", { class: kind }, (column.format ?? figure)(value, user), meter);
   };
   const name = el("th", { scope: "row" }, el("a", { href, "data-user": user.id }, el("bdi", {}, user.id)), scoresOnly);
-  return el("tr", {}, name, columns.slice(1).map(cell));
+  return el("tr", {}, name, columns().slice(1).map(cell));
 }
 
 byId("search").addEventListener("input", (event) => {
@@ -155,7 +170,7 @@ byId("more").addEventListener("click", () => {
   changeList({ rows: first + PAGE });
   userLinks()[first].focus();
 });
-for (const name of ["unverified", "of"]) {
+for (const name of ["metric", "unverified", "of"]) {
   byId(name).addEventListener("change", (event) => changeList({ [name]: event.target.value }));
 }
 byId("of").append(...board.models.map((label) => el("option", { value: label }, label)));

@@ -52,6 +52,7 @@ async function showUser(parameters) {
   }
   let chosen = chosenModels(parameters);
   const evidence = user.evidence && (await unpack(user.evidence));
+  const hidden = evidence && (await hiddenItemsOfGroup(user, evidence));
   const details = el("div");
   const steps = el("div", { class: "steps-between" });
   const view = () => ({ model: chosen, "no-models": chosen.length ? "" : 1 });
@@ -62,7 +63,7 @@ async function showUser(parameters) {
   };
   const draw = (keys) => {
     fill(steps, neighbours(user, view()));
-    fill(details, evidence ? sideBySide(evidence, chosen) : whyNoEvidence(user));
+    fill(details, evidence ? sideBySide(user, evidence, hidden, chosen) : whyNoEvidence(user));
     openThese(page, keys);
   };
   const choose = (label, wanted) => {
@@ -71,12 +72,13 @@ async function showUser(parameters) {
     keepAddress();
   };
   const oracle = user.oracle == null ? "They have no oracle yet." : `Their oracle holds ${count(user.oracle, "category", "categories")}.`;
+  const about = user.tests.evidence ? oracle : "They took only the taste test.";
   const terms = part("terms", { class: "meanings" }, el("summary", {}, "What these mean"), byId("terms").content.cloneNode(true));
   fill(
     page,
     el("div", { class: "titled" }, el("p", {}, back), steps),
     el("h1", { tabindex: -1 }, "User ", el("bdi", {}, user.id)),
-    el("p", { class: "about" }, oracle, evidence && " Tick the models to see side by side."),
+    el("p", { class: "about" }, about, evidence && " Tick the models to see side by side."),
     scoreTable(user, chosen, evidence && choose),
     terms,
     details,
@@ -95,25 +97,35 @@ function neighbours(user, view) {
 }
 
 function scoreTable(user, chosen, choose) {
-  const ranking = board.metrics.find(({ key }) => key === board.ranked_by);
-  const others = board.metrics.filter((metric) => metric !== ranking);
+  const taken = board.metrics.filter(({ test }) => user.tests[test]);
+  const mainKeys = [listedMetric().key, ...[...byId("metric").options].map(({ dataset }) => dataset.key)];
+  const main = [...new Set(mainKeys)].flatMap((key) => taken.filter((metric) => metric.key === key));
+  const others = taken.filter((metric) => !main.includes(metric));
   const row = (label, n) => {
     const scores = user.scores[n];
     const change = (event) => choose(label, event.target.checked);
     const box = choose && el("input", { type: "checkbox", checked: chosen.includes(label), change });
     return [
       el("label", {}, box, modelName(label)),
-      el("span", { class: "headline" }, figure(scores[ranking.key])),
-      ...others.map(({ key }) => figure(scores[key])),
+      ...main.map(({ key, heading }) => el("span", { class: "headline" }, figureOf(heading, scores[key]))),
+      ...others.map(({ key, heading }) => figureOf(heading, scores[key])),
     ];
   };
   const named = ({ heading }) => (inWords(heading) ? [inWords(heading), el("small", {}, heading)] : heading);
-  const headings = ["Model", ...[ranking, ...others].map(named)];
+  const headings = ["Model", ...[...main, ...others].map(named)];
   return table(headings, board.models.map(row), { name: "compare" });
 }
 
-function sideBySide({ models, texts }, chosen) {
+function sideBySide(user, { models, texts }, hidden, chosen) {
   const explanations = chosen.map((label) => models.get(label));
+  const parts = [
+    user.tests.taste && tasteTest(explanations, hidden),
+    user.tests.evidence && evidenceTest(explanations, texts),
+  ];
+  return listedMetric().test === "taste" ? parts : parts.reverse();
+}
+
+function evidenceTest(explanations, texts) {
   return [
     el("h2", {}, "Interests"),
     el("p", { class: "about" }, "Open one to see the items behind its verdict."),
@@ -146,7 +158,7 @@ function coverage(explanations) {
 }
 
 function whyNoEvidence(user) {
-  const heading = el("h2", {}, "Interests");
+  const heading = el("h2", {}, "Evidence");
   if (board.private) return [heading, el("p", { class: "about" }, "This report was made without evidence.")];
   const quoted = /^[\w.:@-]+$/.test(user.id) ? user.id : `'${user.id.replaceAll("'", "'\\''")}'`;
   return [
