@@ -21,12 +21,13 @@ from gistbench.metrics import (
 )
 from gistbench.records.holdout import HeldOutCounts
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
+from gistbench.records.outcome import TASTE
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Category
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
-from gistbench.store.queries import JudgedInterest, held_out_results, judged_profiles
+from gistbench.store.queries import JudgedInterest, held_out_results, judged_profiles, tests_taken
 from gistbench.taste_scoring import NO_TASTE, BoardTaste, load_taste
 
 BoardProfiles = dict[str, dict[str, dict[Category, CategoryScore]]]
@@ -92,6 +93,17 @@ class BoardScores:
         }
 
     @property
+    def metrics_taken(self) -> list[str]:
+        """The keys of its `metrics`, but for those of a test that no entry has taken."""
+        if not self.stored.board.tests_taste:
+            return list(self.metrics)
+        return [
+            key
+            for key in self.metrics
+            if (self.taste.entries if self.is_of_taste(key) else not self.has_only_taste)
+        ]
+
+    @property
     def evidence_metric(self) -> str:
         return "score" if self.stored.board.use_judge else "ig_f1"
 
@@ -106,9 +118,14 @@ class BoardScores:
             return self.chosen_metric
         if self.stored.board.has_held_out_stage and not self.oracle:
             return TASTE_AUC
-        if self.taste.entries and not self.models_finished and not self.oracle:
+        if self.has_only_taste:
             return self.taste_metric
         return self.evidence_metric
+
+    @property
+    def has_only_taste(self) -> bool:
+        """Whether the board has the taste test, and no finished user in the evidence test."""
+        return bool(self.taste.entries) and not self.models_finished
 
     @property
     def taste_metric(self) -> str:
@@ -149,9 +166,7 @@ class BoardScores:
     def ranked_users(self) -> list[str]:
         """The users that the ranking stands on. For the evidence test, an entry needs them all."""
         if self.is_of_taste(self.metric):
-            entries = self.taste.entries.values()
-            groups = {group for entry in entries for group in entry.by_group}
-            return sorted(user for group in groups for user in group.members)
+            return sorted({u for one in self.taste.entries for u in self.taste.counted_users(one)})
         users = self.oracle if METRICS[self.metric].needs_oracle else self.models_finished
         return list(self._chosen(users))
 
@@ -181,6 +196,16 @@ class BoardScores:
             return self.taste.values(label, METRICS[metric].field)
         values = {user: scores.value(metric) for user, scores in self.of_entry(label).items()}
         return {user: value for user, value in values.items() if value is not None}
+
+    def user_values(self, label: str, metric: str) -> dict[str, float]:
+        """The same values, but by user in the taste test too. Those of a group are related."""
+        if not self.is_of_taste(metric):
+            return self.values(label, metric)
+        return {
+            user: value
+            for user in self.taste.counted_users(label)
+            if (scores := self.of_user(label, user)) and (value := scores.value(metric)) is not None
+        }
 
     def of_user(self, label: str, user_id: str) -> Scores | None:
         """An entry's figures for one user, from whichever tests it has finished them in."""
@@ -230,6 +255,15 @@ def cannot_measure(stored: StoredBoard, metric: str | None) -> str | None:
     if metric and METRICS[metric].needs_judge and not stored.board.use_judge:
         return f"Board {stored.id} has no {metric}: it was run with --no-judge."
     return None
+
+
+def require_evidence_test(db: Database, stored: StoredBoard, purpose: str) -> None:
+    """Refuse a board that has only the taste test, for a `purpose` that needs interests."""
+    if tests_taken(db, stored.id) == [TASTE]:
+        raise InputError(
+            f"Board {stored.id} has only the taste test, so it has no interests {purpose}. Run its "
+            "models with --only evidence."
+        )
 
 
 def score_board(

@@ -68,31 +68,36 @@ class BoardTaste:
     def users_per_unit(self) -> int:
         return GROUP_SIZE if self.has_groups else 1
 
-    def values(self, label: str, field: str) -> dict[str, float]:
-        """One of `TasteScores` by the group's name. An entry without standing has none."""
+    def counted_groups(self, label: str) -> list[Group]:
+        """The groups that an entry's figures stand on. An entry without standing has none."""
         if not (entry := self.entries.get(label)) or entry.why_no_standing:
-            return {}
+            return []
+        return [group for group in entry.by_group if bool(group.number) == self.has_groups]
+
+    def counted_users(self, label: str) -> list[str]:
+        return sorted(user for group in self.counted_groups(label) for user in group.members)
+
+    def values(self, label: str, field: str) -> dict[str, float]:
+        """One of `TasteScores` by the group's name."""
         return {
             group.name: value
-            for group, scores in entry.by_group.items()
-            if bool(group.number) == self.has_groups
-            if (value := getattr(scores, field)) is not None
+            for group in self.counted_groups(label)
+            if (value := getattr(self.entries[label].by_group[group], field)) is not None
         }
 
     def of(self, labels: Collection[str], *, shared: bool) -> "BoardTaste":
-        """These entries alone, and if `shared`, on the groups that they all have."""
+        """These entries alone, and if `shared`, on the groups that all with a standing have."""
         entries = {label: entry for label, entry in self.entries.items() if label in labels}
+        counted = {label: own for label in entries if (own := self.counted_groups(label))}
         if shared:
-            common = [g for g in self.tests if all(g in one.by_group for one in entries.values())]
+            common = [g for g in self.tests if all(g in own for own in counted.values())]
             users = [user for group in common for user in group.members]
-            entries = {
-                label: replace(
-                    entry,
-                    by_user={user: entry.by_user[user] for user in users},
-                    by_group={group: entry.by_group[group] for group in common},
+            for label in counted:
+                entries[label] = replace(
+                    entries[label],
+                    by_user={user: entries[label].by_user[user] for user in users},
+                    by_group={group: entries[label].by_group[group] for group in common},
                 )
-                for label, entry in entries.items()
-            }
         return BoardTaste(self.tests, entries)
 
 

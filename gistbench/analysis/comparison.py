@@ -12,20 +12,15 @@ from gistbench.errors import GateError, GistbenchError, IncompleteError, InputEr
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
-from gistbench.stats import (
-    ALPHA,
-    SAME,
-    Interval,
-    holm,
-    paired_p_value,
-    too_few_users,
-)
+from gistbench.stats import ALPHA, SAME, Interval, holm, paired_p_value, too_few_users
 from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards
 from gistbench.store.database import Database
 from gistbench.text import listing, suggestion
 
 
 class UserGap(NamedTuple):
+    """In the taste test, `user_id` is a group's name."""
+
     user_id: str
     a: float
     b: float
@@ -155,17 +150,22 @@ def _require_standing(
 
 def _why_not_comparable(scores: BoardScores, a: str, b: str) -> str:
     same_users = "Run both with the same -n and --seed."
-    if scores.is_of_taste(scores.metric):
-        for label in (a, b):
-            if label not in scores.taste.entries:
-                return f"{label} has not taken the taste test. Run it without --only evidence."
+    of_taste = scores.is_of_taste(scores.metric)
+    for label in (a, b):
+        if of_taste and label not in scores.taste.entries:
+            return f"{label} has not taken the taste test. Run it with --only taste."
+        if not of_taste and label in scores.taste.entries and not scores.profiles[label]:
+            return (
+                f"{label} has finished no user in the evidence test. Run it with --only evidence, "
+                f"or give --metric {scores.taste_metric}."
+            )
     if METRICS[scores.metric].held_out and not (scores.headlines(a) or scores.headlines(b)):
         return why_unmeasured(scores)
     if not METRICS[scores.metric].needs_oracle:
         return f"No user has {scores.metric} for both {a} and {b}. {same_users}"
     if not (waiting := waiting_for(scores)):
         return f"No user is scored for both {a} and {b}. {same_users}"
-    early = [key for key, metric in scores.metrics.items() if not metric.needs_oracle]
+    early = [key for key in scores.metrics_taken if not METRICS[key].needs_oracle]
     return (
         f"No user is scored for both {a} and {b}. {waiting} Until then, --metric can compare "
         f"{listing(early)}."

@@ -13,6 +13,7 @@ from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, SAME, fewest_users
 from gistbench.text import listing, plural
 
+_IDENTITY_AUC = "identity_auc"
 _POWER = 0.8
 _MOST_USERS_ADVISED = 100_000
 _WHICH_TO_USE = (
@@ -36,17 +37,22 @@ def conclude(
 ) -> Verdict:
     """`estimates` has, by metric, the entries with a standing. `waiting` says what scores lack."""
     best, of_taste = _of_taste(scores, estimates)
-    of_taste += [
-        f"{label} has no standing until it is finished: {reason}. Run it again."
-        for label, entry in scores.taste.entries.items()
-        if (reason := entry.why_no_standing)
-    ]
-    ranked = estimates.get(scores.evidence_metric)
-    of_evidence = _of_evidence(scores, ranked) if ranked else []
-    if not ranked and waiting:
-        of_evidence = [f"There is no score yet. {waiting}"]
-    paragraphs = [" ".join(sentences) for sentences in (of_taste, of_evidence) if sentences]
+    of_evidence = _of_evidence(scores, estimates[scores.evidence_metric], waiting)
+    parts = ([*of_taste, *_without_standing(scores)], of_evidence)
+    paragraphs = [" ".join(sentences) for sentences in parts if sentences]
     return Verdict(best, [*paragraphs, _WHICH_TO_USE] if estimates.get(LIFT) else paragraphs)
+
+
+def _without_standing(scores: BoardScores) -> list[str]:
+    taste, sentences = scores.taste, []
+    for label, entry in taste.entries.items():
+        if reason := entry.why_no_standing:
+            sentences.append(
+                f"{label} has no standing in the taste test: {reason}. Run it again to finish it."
+            )
+        elif not taste.counted_groups(label):
+            sentences.append(f"{label} has no lift, for want of a group of {GROUP_SIZE} users.")
+    return sentences
 
 
 def _of_taste(
@@ -66,7 +72,7 @@ def _of_taste(
             "received alike, and this run had fewer."
         ]
     if taste.has_one_signal:
-        return None, _by_identity(scores, estimates.get("identity_auc", {}))
+        return None, _by_identity(scores, estimates[_IDENTITY_AUC])
     return None, []
 
 
@@ -77,7 +83,9 @@ def _by_lift(scores: BoardScores, lifts: Estimates) -> tuple[str | None, list[st
     if all(one.ci.low <= SAME for one in lifts.values()):
         sentence = f"Nobody is above chance on these users. The highest is {leader}: {figure}."
         needed = _users_to_tell(list(scores.values(leader, LIFT).values()), GROUP_SIZE, tests=1)
-        return None, [sentence, *([f"It would take {needed} to tell."] if needed else [])]
+        if not needed or scores.stored.entries[leader].is_control:
+            return None, [sentence]
+        return None, [sentence, f"It would take {needed} to tell."]
     if objection := _objection(scores, leader, lifts):
         return None, [
             f"There is no winner by lift. {leader} has the highest, {figure}, but {objection}."
@@ -100,27 +108,35 @@ def _objection(scores: BoardScores, leader: str, lifts: Estimates) -> str | None
         return "it orders its own users' items no better than chance"
     if judge in (SELF_JUDGE, entry.model):
         return "it judged itself. Run it again with another --judge"
-    for rival in lifts:
+    for rival in lifts:  # a smaller run has the users with most evidence, where lift may be higher
         theirs = scores.values(rival, LIFT)
         gaps = _gaps(own, theirs)
         if theirs.keys() - own.keys() and (not gaps or fmean(gaps) < 0):
-            return f"on other users than {rival}. Run both on the same ones"
+            return f"{rival} was tested on other users. Run both on the same ones"
     return None
 
 
 def _by_identity(scores: BoardScores, identities: Estimates) -> list[str]:
     sentences = ["This log has one signal, so it cannot show liking, and there is no lift."]
-    for leader in _models(scores, identities)[:1]:
-        value, ci, users, _ = identities[leader]
-        who = f"{leader} is best" if ci.low > 0.5 + SAME else "Nobody is shown to be above chance"
-        sentences.append(
-            f"{who} at recognising a user's feed: the highest identity AUC is {value:.3f} (95% CI "
-            f"{ci.low:.3f} to {ci.high:.3f}), on {plural(users, 'user')}."
-        )
-    return sentences
+    if not identities:
+        return sentences
+    leader, (value, ci, users, _) = next(iter(identities.items()))
+    figure = f"identity AUC {value:.3f} (95% CI {ci.low:.3f} to {ci.high:.3f})"
+    figure += f", on {plural(users, 'user')}"
+    if ci.low <= 0.5 + SAME or scores.stored.entries[leader].is_control:
+        nobody = "No model is shown to be best at recognising a user's feed."
+        return [*sentences, nobody, f"The highest is {leader}: {figure}."]
+    if len(_models(scores, identities)) == 1:
+        return [*sentences, f"{leader} recognises a user's feed better than chance: {figure}."]
+    lead = _lead(scores, _IDENTITY_AUC, identities)
+    return [*sentences, f"{leader} is best at recognising a user's feed: {figure}.", lead]
 
 
-def _of_evidence(scores: BoardScores, ranked: Estimates) -> list[str]:
+def _of_evidence(scores: BoardScores, ranked: Estimates, waiting: str | None) -> list[str]:
+    if scores.has_only_taste:
+        return ["There is no score, since no user has been through the evidence test."]
+    if not scores.oracle:
+        return [f"There is no score yet. {waiting}"]
     if not (models := _models(scores, ranked)):
         return []
     metric, (leader, *rivals) = scores.evidence_metric, models
@@ -137,8 +153,9 @@ def _of_evidence(scores: BoardScores, ranked: Estimates) -> list[str]:
     controls = [label for label in ranked if label not in models]
     if level := [one for one in controls if _reaches(ranked[one], value, ties.get(one))]:
         verb = "does" if len(level) == 1 else "do"
+        how = "as well" if ranked[level[-1]].value >= value - SAME else "about as well"
         sentences.append(
-            f"{_names(level)} {verb} as well while understanding nobody, which is a limit of that "
+            f"{_names(level)} {verb} {how} while understanding nobody, which is a limit of that "
             "score."
         )
     return sentences
@@ -157,7 +174,9 @@ def _models(scores: BoardScores, estimates: Estimates) -> list[str]:
 def _lead(scores: BoardScores, metric: str, estimates: Estimates) -> str:
     """Whether the first model is told apart from all the others, and if not, what that takes."""
     leader, *rivals = _models(scores, estimates)
-    ties = estimates[leader].ties
+    top, _, _, ties = estimates[leader]
+    if level := [label for label in rivals if estimates[label].value >= top - SAME]:
+        return f"It is level with {_names(level)}."
     gaps = {one: _gaps(scores.values(leader, metric), scores.values(one, metric)) for one in rivals}
     # A rival with more users may be behind on the whole, and yet ahead on those that both have.
     tied = [label for label in rivals if label in ties or sum(gaps[label]) <= 0]

@@ -211,9 +211,10 @@ def correlate(
     metric = metric or scores.metric
     if METRICS[metric].held_out or not scores.oracle:
         scores = scores.ranked_by(metric)
-    if not scores.ranked_users:
-        raise InputError(f"No user is scored yet. {waiting_for(scores)}")
-    ours = {label: scores.values(label, metric) for label in labels or scores.listed}
+    if not scores.is_of_taste(metric) and not scores.ranked_users:
+        advice = waiting_for(scores) or "This board has only the taste test."
+        raise InputError(f"No user is scored yet. {advice}")
+    ours = {label: scores.user_values(label, metric) for label in labels or scores.listed}
     if not any(ours.values()) and METRICS[metric].held_out:
         raise InputError(why_unmeasured(scores, metric))
     if not any(ours.values()) and any(scores.by_entry[label] for label in ours):

@@ -106,11 +106,12 @@ def failure_modes(
     domains = taxonomy.domains if taxonomy else {}
 
     def of_entry(label: str) -> ModelFailures:
+        headlines = scores.user_values(label, scores.metric)
         return ModelFailures(
             label,
             *_count_reasons(db, scores, label),
             missed=_missed(scores, label, oracle, taxonomy) if oracle else None,
-            by_history_length=_by_length(scores.headlines(label), slices, lengths) or None,
+            by_history_length=_by_length(headlines, slices, lengths) or None,
             by_domain=_by_domain(scores, label, oracle, domains) if domains else None,
         )
 

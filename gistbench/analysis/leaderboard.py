@@ -1,7 +1,7 @@
 """Rank a board's entries, with confidence intervals and paired significance tests."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gistbench.analysis.caveats import board_caveats
@@ -16,11 +16,7 @@ from gistbench.records.oracle import need_models
 from gistbench.records.taste import GROUP_SIZE
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
-from gistbench.stats import (
-    SAME,
-    Interval,
-    PairedTest,
-)
+from gistbench.stats import SAME, Interval, PairedTest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.citation_ratings import citation_note, citation_quality
 from gistbench.store.contamination import exposures_to
@@ -55,8 +51,8 @@ class Row:
 
     `metrics` has the mean or median of each of `METRICS` over the users on whom it was measured,
     or None if there are none. `estimates` has, where measured, the metric that the board is
-    `ranked_by` and the tested ones. `exposure` is what the contamination audit found of its model
-    on this dataset.
+    `ranked_by`, the score and the tested ones. `exposure` is what the contamination audit found of
+    its model on this dataset.
     """
 
     model: str
@@ -269,7 +265,7 @@ def oracle_contributors(scores: BoardScores) -> list[str]:
 
 def waiting_for(scores: BoardScores) -> str | None:
     """What the users who are not scored yet are waiting for, if there are any."""
-    if scores.taste.entries and not scores.models_finished:
+    if scores.has_only_taste:
         return None
     counts = [n for user, n in scores.models_finished.items() if user not in scores.oracle]
     models = [entry for entry in scores.stored.entries.values() if not entry.is_control]
@@ -285,6 +281,11 @@ def waiting_for(scores: BoardScores) -> str | None:
 def why_unmeasured(scores: BoardScores, metric: str | None = None) -> str:
     """What to say where no user has this held-out metric, or the one that ranks."""
     metric = metric or scores.metric
+    if scores.stored.board.tests_taste and not scores.taste.entries:
+        return f"No user has {metric}, since the taste test was not made. Run with --only taste."
+    for label, entry in scores.taste.entries.items():
+        if reason := entry.why_no_standing:
+            return f"{label} has no {metric} yet: {reason}. Run it again."
     if scores.taste.has_one_signal:
         return f"This log has one signal, so it has no {metric}. Use identity_auc."
     if scores.stored.board.tests_taste:
@@ -314,6 +315,9 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         else measure(scores, key, ranking.standing, median=median)
         for key in dict.fromkeys([*tested, scores.metric])
     }
+    tests = {key: own.pairs for key, own in standings.items()}
+    if (key := scores.evidence_metric) not in standings:  # the verdict is the same under --metric
+        standings[key] = measure(replace(scores, chosen_metric=key), key, None, median=median)
     quality = citation_quality(db, scores.stored.id)
     exposures = exposures_to(db, scores.stored.board.data)
 
@@ -353,7 +357,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
         scores,
         rows,
         unranked,
-        tests={key: own.pairs for key, own in standings.items()},
+        tests=tests,
         median=median,
         citation_note=citation_note(db, scores.stored.id),
         verdict=conclude(scores, with_standing, waiting_for(scores)),

@@ -45,14 +45,18 @@ class Selection:
         if not self.models and not self.shared_users:
             return scores
         labels = self._listed(scores.stored)
-        finished = [frozenset(scores.profiles[label]) for label in labels]
+        finished = [
+            frozenset(scores.profiles[label])
+            for label in labels
+            if scores.profiles[label] or label not in scores.taste.entries
+        ] or [frozenset()]
         saw_future = {label: n for label, n in scores.saw_future.items() if label in labels}
         taste = scores.taste.of(labels, shared=self.shared_users)
         scores = replace(scores, only_labels=labels, saw_future=saw_future, taste=taste)
         if not self.shared_users:
             return replace(scores, only_users=frozenset.union(*finished))
         users = frozenset.intersection(*finished)
-        if not users and not any(entry.by_group for entry in taste.entries.values()):
+        if not users and not any(entry.by_user for entry in taste.entries.values()):
             raise InputError(
                 f"On board {scores.stored.id}, no user was finished by all of {listing(labels)}. "
                 "Choose fewer entries with -m, or run them with the same -n and --seed."

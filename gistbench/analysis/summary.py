@@ -1,21 +1,23 @@
 """Models by datasets: one table for the boards that differ only in their data and their seed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
 from statistics import fmean, stdev, variance
 from typing import Any, NamedTuple
 
-from gistbench.analysis.leaderboard import Leaderboard
+from gistbench.analysis.estimates import Estimate
+from gistbench.analysis.leaderboard import Leaderboard, Row, rank_entries
 from gistbench.analysis.selection import label_of_repeats
+from gistbench.metrics import LIFT
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import SIGNALS
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.records.usage import Usage, total
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
-from gistbench.stats import SAME
+from gistbench.stats import SAME, Interval
 from gistbench.store.database import Database
 from gistbench.store.runs import board_spending
 
@@ -24,8 +26,9 @@ class Cell(NamedTuple):
     """One model on one dataset: the mean over its `seeds`, each the mean of its repeats.
 
     `seed_sd` is the standard deviation between seeds, and `repeat_sd` that between the repeats of
-    one seed, averaged as a variance. Each is None without two values. `repeats` is the most that a
-    seed has. A cell is `complete` if it has every seed that the dataset has.
+    one seed, averaged as a variance. Each is None without two values, and the taste test has no
+    `seed_sd`. `repeats` is the most that a seed has. A cell is `complete` if it has every seed that
+    the dataset has.
     """
 
     mean: float
@@ -34,6 +37,19 @@ class Cell(NamedTuple):
     seeds: int
     repeats: int
     complete: bool
+
+
+class LiftCell(NamedTuple):
+    """One model's lift on one dataset, averaged like a `Cell`, on at most `users` users.
+
+    Seeds and repeats test nearly the same users, so they must not narrow the interval: its ends are
+    the means of theirs.
+    """
+
+    mean: float
+    ci: Interval
+    users: int
+    seeds: int
 
 
 class MissingBoard(NamedTuple):
@@ -58,12 +74,13 @@ class MissingBoard(NamedTuple):
         "model_usage.cost",
         "judge_usage.cost",
         "total_cost",
+        "lifts",
     ],
-    rename={"cells": "spread", "judge_usage.cost": "judge_cost"},
+    rename={"lifts": "lift", "cells": "spread", "judge_usage.cost": "judge_cost"},
 )
 @dataclass(frozen=True)
 class ModelSummary:
-    """An entry and its repeats, over all boards. `cells` is by dataset, and None for no value.
+    """An entry and its repeats, over all boards. `cells` and `lifts` are by dataset, or None.
 
     A model with `missing` boards has no `mean`, `mean_rank` or `rank`, since it may have skipped
     the hard ones. The usages are None where some of the calls were made elsewhere.
@@ -72,6 +89,7 @@ class ModelSummary:
     model: str
     control: bool
     cells: dict[str, Cell | None]
+    lifts: dict[str, LiftCell | None]
     missing: list[MissingBoard]
     model_usage: Usage | None
     judge_usage: Usage | None
@@ -184,8 +202,12 @@ def _taxonomy_names(boards: Sequence[Board]) -> dict[Board, str]:
 
 
 def _summary(db: Database, settings: dict[str, str], group: list[Leaderboard]) -> Summary:
-    # Until it has an oracle, a held-out board is ranked by another metric than the rest.
-    metric = max(group, key=lambda own: bool(own.scores.oracle)).scores.metric
+    if not any(own.scores.oracle or own.scores.chosen_metric for own in group):
+        group = [_by_lift(db, own) for own in group]  # which needs no third model
+    # Without an oracle, or a group of users, a board may be ranked by another metric than the rest.
+    metric = max(
+        (own.scores for own in group), key=lambda one: (bool(one.oracle), one.metric == LIFT)
+    ).metric
     group = sorted(group, key=lambda own: own.scores.stored.id)
     counted, left_out = [], []
     for own in group:
@@ -212,6 +234,13 @@ def _summary(db: Database, settings: dict[str, str], group: list[Leaderboard]) -
     )
 
 
+def _by_lift(db: Database, own: Leaderboard) -> Leaderboard:
+    """The board ranked by lift, if it has any."""
+    if not any(LIFT in row.estimates for row in own.entries):
+        return own
+    return rank_entries(db, own.scores.ranked_by(LIFT), median=own.median)
+
+
 def _name(scores: BoardScores, label: str) -> str:
     return label_of_repeats(scores.stored.entries[label])
 
@@ -231,11 +260,13 @@ def _by_dataset(leaderboards: Sequence[Leaderboard]) -> dict[str, list[Leaderboa
 
 def _model(name: str, control: bool, datasets: Mapping[str, list[Leaderboard]]) -> ModelSummary:
     cells: dict[str, Cell | None] = {}
+    lifts: dict[str, LiftCell | None] = {}
     missing, totals = [], []
     for dataset, leaderboards in datasets.items():
-        by_seed = []
+        by_seed, entries_by_seed = [], []
         for own in leaderboards:
             entries = [entry for entry in own.entries if _name(own.scores, entry.model) == name]
+            entries_by_seed.append(entries)
             rows = [entry for entry in entries if entry.estimate]
             totals += [entry.totals for entry in entries]
             if values := [row.headline for row in rows if not row.partial]:
@@ -243,22 +274,40 @@ def _model(name: str, control: bool, datasets: Mapping[str, list[Leaderboard]]) 
             else:
                 stored = own.scores.stored
                 missing.append(MissingBoard(stored.id, dataset, stored.board.seed, bool(rows)))
-        cells[dataset] = _cell(by_seed, len(leaderboards)) if by_seed else None
+        cells[dataset] = _cell(by_seed, leaderboards) if by_seed else None
+        lifts[dataset] = _lift_cell(entries_by_seed)
     model_usage = _known_total([own.model_usage for own in totals])
     judge_usage = _known_total([own.judge_usage for own in totals])
-    return ModelSummary(name, control, cells, missing, model_usage, judge_usage)
+    return ModelSummary(name, control, cells, lifts, missing, model_usage, judge_usage)
 
 
-def _cell(by_seed: Sequence[Sequence[float]], seeds_wanted: int) -> Cell:
+def _cell(by_seed: Sequence[Sequence[float]], leaderboards: Sequence[Leaderboard]) -> Cell:
+    scores = leaderboards[0].scores
     means = [fmean(repeats) for repeats in by_seed]
     variances = [variance(repeats) for repeats in by_seed if len(repeats) > 1]
     return Cell(
         mean=fmean(means),
-        seed_sd=stdev(means) if len(means) > 1 else None,
+        seed_sd=stdev(means) if len(means) > 1 and not scores.is_of_taste(scores.metric) else None,
         repeat_sd=sqrt(fmean(variances)) if variances else None,
         seeds=len(means),
         repeats=max(map(len, by_seed)),
-        complete=len(means) == seeds_wanted,
+        complete=len(means) == len(leaderboards),
+    )
+
+
+def _lift_cell(rows_by_seed: Sequence[Sequence[Row]]) -> LiftCell | None:
+    found = ([row.estimates[LIFT] for row in own if LIFT in row.estimates] for own in rows_by_seed)
+    if not (by_seed := [repeats for repeats in found if repeats]):
+        return None
+
+    def mean_of(figure: Callable[[Estimate], float]) -> float:
+        return fmean(fmean(map(figure, repeats)) for repeats in by_seed)
+
+    return LiftCell(
+        mean=mean_of(lambda one: one.value),
+        ci=Interval(mean_of(lambda one: one.ci.low), mean_of(lambda one: one.ci.high)),
+        users=max(one.users for repeats in by_seed for one in repeats),
+        seeds=len(by_seed),
     )
 
 

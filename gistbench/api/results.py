@@ -69,14 +69,16 @@ class Results:
         return _with_numeric_metrics(frame)
 
     def users(self) -> pd.DataFrame:
-        """A row per model and finished user, with every metric."""
+        """A row per model and user finished in either test, with every metric."""
         scores = self._scores
+        groups = {user: group.number for user, group in scores.taste.group_of.items()}
         rows = [
-            {"model": label, "user_id": user, **{key: own.value(key) for key in METRICS}}
+            (label, user, *map(own.value, METRICS), groups.get(user))
             for label, user in product(scores.by_entry, scores.user_ids)
             if (own := scores.of_user(label, user))
         ]
-        return _with_numeric_metrics(pd.DataFrame(rows, columns=["model", "user_id", *METRICS]))
+        columns = ["model", "user_id", *METRICS, "taste_group"]
+        return _with_numeric_metrics(pd.DataFrame(rows, columns=columns))
 
     def interests(self) -> pd.DataFrame:
         """A row per interest, with its `category`, whether it was `verified`, and its citations."""
@@ -100,7 +102,7 @@ class Results:
         return "".join([table, *(f"<p>{html.escape(note)}</p>" for note in self._notes())])
 
     def _brief(self) -> pd.DataFrame:
-        columns = ["rank", "model", *self._scores.metrics, "users"]
+        columns = ["rank", "model", *self._scores.metrics_taken, "users"]
         return self.leaderboard().reindex(columns=columns)
 
     def _notes(self) -> list[str]:
@@ -158,5 +160,5 @@ def load_results(path: StrPath, dataset: str | None = None, board: int | None = 
 
 def _with_numeric_metrics(frame: pd.DataFrame) -> pd.DataFrame:
     """A metric that nobody has would otherwise be a column of None, on which arithmetic fails."""
-    kinds = {**dict.fromkeys(METRICS, "float"), "rank": "Int64"}
+    kinds = {**dict.fromkeys(METRICS, "float"), "rank": "Int64", "taste_group": "Int64"}
     return frame.astype({name: kind for name, kind in kinds.items() if name in frame})

@@ -24,6 +24,7 @@ from gistbench.run.connections import Endpoint, url_of
 from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage
 from gistbench.run.prepare import misplaced_judge
 from gistbench.run.settings import JudgeSettings
+from gistbench.scoring import require_evidence_test
 from gistbench.serialising import json_shape
 from gistbench.store import results
 from gistbench.store.boards import StoredBoard
@@ -205,6 +206,7 @@ class EvidenceAuditor:
         seed: int | None,
     ) -> None:
         stored.board.require_current("for an audit of its evidence")
+        require_evidence_test(db, stored, "to audit")
         self._db, self._stored, self._settings = db, stored, settings
         self._judge, self._is_judge_inherited = judge.or_that_of(stored.board), not judge.name
         self._judge.require_one()

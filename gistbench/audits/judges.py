@@ -12,7 +12,7 @@ from gistbench.metrics import retrieval_score
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
 from gistbench.records.taxonomy import NO_TAXONOMY, Category
-from gistbench.scoring import BoardProfiles, load_profiles, score_profiles
+from gistbench.scoring import BoardProfiles, load_profiles, require_evidence_test, score_profiles
 from gistbench.store.boards import StoredBoard, describe_boards, find_board, find_boards
 from gistbench.store.database import Database
 from gistbench.store.queries import users_on_both_boards
@@ -107,6 +107,8 @@ def _has_verdicts(stored: StoredBoard) -> bool:
 
 def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeComparison:
     """Compare two boards' judges. A prediction that several models made for a user counts once."""
+    for stored in (a, b):
+        require_evidence_test(db, stored, "to compare judges on")
     answers = _Answers()
     matched: MatchedEntries = defaultdict(list)
     for user_id in users_on_both_boards(db, a.id, b.id):

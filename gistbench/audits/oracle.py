@@ -10,7 +10,7 @@ from gistbench.analysis.leaderboard import Leaderboard, board_json, build_leader
 from gistbench.errors import InputError
 from gistbench.metrics import verified_categories
 from gistbench.records.taxonomy import Category
-from gistbench.scoring import BoardScores, score_profiles
+from gistbench.scoring import BoardScores, require_evidence_test, score_profiles
 from gistbench.serialising import json_shape
 from gistbench.stats import SAME, kendall
 from gistbench.store.boards import StoredBoard
@@ -103,6 +103,7 @@ class OracleAudit:
 
 def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
     """Leave out each model in turn, with all of its entries."""
+    require_evidence_test(db, stored, "for an oracle")
     leaderboard = build_leaderboard(db, stored)
     scores = leaderboard.scores
     if not scores.oracle:

@@ -38,6 +38,7 @@ from gistbench.records.citation_rating import CitationEdit, CitationRating, Prof
 from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
 from gistbench.run.jobs import ROWS_IN_MEMORY, Estimate, Progress, ShowProgress
+from gistbench.scoring import require_evidence_test
 from gistbench.seeds import seeded
 from gistbench.store import citation_ratings as stored_ratings
 from gistbench.store.boards import StoredBoard
@@ -135,6 +136,7 @@ class StoredProfiles:
         seed: int | None,
         settings: RatingSettings,
     ) -> None:
+        require_evidence_test(db, stored, "to rate")
         self._db, self._stored, self._settings = db, stored, settings
         self._rater, self._progress = settings.rater, Progress("profile")
         ratable = stored_ratings.ratable_profiles(db, stored.id)

@@ -13,6 +13,7 @@ from gistbench.report.provenance import (
     with_provenance,
 )
 from gistbench.report.tables import Column, Table
+from gistbench.scoring import BoardScores
 from gistbench.serialising import as_json
 from gistbench.stats import fewest_users
 from gistbench.text import plural
@@ -26,12 +27,6 @@ _TEST: list[Column[Contrast]] = [
     Column("95% CI", lambda pair: pair.ci, signed_interval),
     Column("p", lambda pair: pair.p_value, p_value),
     Column("W/T/L", lambda pair: f"{pair.wins}/{pair.ties}/{pair.losses}"),
-]
-_GAPS: list[Column[UserGap]] = [
-    Column("User", lambda gap: gap.user_id, kind="text"),
-    Column("A", lambda gap: gap.a, figure),
-    Column("B", lambda gap: gap.b, figure),
-    Column("A - B", lambda gap: gap.difference, signed_figure),
 ]
 _CORRELATIONS: list[Column[Correlation]] = [
     Column("Across", lambda one: f"users of {one.model}" if one.model else "models", kind="text"),
@@ -49,20 +44,52 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         method += f", Holm-corrected for {len(contrasts)} pairs. The intervals are not corrected"
     notes = [_verdict(contrast, comparison) for contrast in contrasts]
     if comparison.gate:
-        notes.append(gate_verdict(comparison.gate, comparison.first))
-    notes.append(f"{method}. W/T/L: the users on whom A wins, ties and loses.")
+        notes.append(gate_verdict(comparison.gate, comparison))
+    units = (
+        f"groups of {_unit_size(scores)} users on which" if _by_group(scores) else "users on whom"
+    )
+    notes.append(f"{method}. W/T/L: the {units} A wins, ties and loses.")
     notes += provenance_notes(scores)
     title = f"{board_title(scores)}: mean {metric} of A - B"
-    differences = [_difference_column(key) for key in scores.metrics]
+    differences = [_difference_column(key) for key in scores.metrics_taken]
+    gaps = _gap_columns(scores)
     return [
         Table.of(title, contrasts, _PAIR + _TEST, notes, scores.stored.board.signature, keys=2),
         Table.of("A - B in each figure", contrasts, _PAIR + differences, keys=2),
         *(
-            Table.of(f"Where {pair.a} (A) and {pair.b} (B) differ most", pair.largest, _GAPS)
+            Table.of(f"Where {pair.a} (A) and {pair.b} (B) differ most", pair.largest, gaps)
             for pair in contrasts
             if pair.largest
         ),
     ]
+
+
+def _unit_size(scores: BoardScores) -> int:
+    return scores.users_per_value(scores.metric)
+
+
+def _by_group(scores: BoardScores) -> bool:
+    return _unit_size(scores) > 1
+
+
+def _users(scores: BoardScores, users: int) -> str:
+    """So many users, and where groups are what is tested, how many of those they make."""
+    groups = f" in {plural(users // _unit_size(scores), 'group')}" if _by_group(scores) else ""
+    return plural(users, "user") + groups
+
+
+def _gap_columns(scores: BoardScores) -> list[Column[UserGap]]:
+    written = signed_figure if METRICS[scores.metric].signed else figure
+    columns: list[Column[UserGap]] = [
+        Column("Group" if _by_group(scores) else "User", lambda gap: gap.user_id, kind="text"),
+        Column("A", lambda gap: gap.a, written),
+        Column("B", lambda gap: gap.b, written),
+        Column("A - B", lambda gap: gap.difference, signed_figure),
+    ]
+    if _by_group(scores):
+        members = {group.name: ", ".join(group.members) for group in scores.taste.tests}
+        columns.append(Column("Users", lambda gap: members[gap.user_id], kind="text"))
+    return columns
 
 
 def _difference_column(key: str) -> Column[Contrast]:
@@ -79,10 +106,12 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
     return with_provenance(comparison.scores, records)
 
 
-def gate_verdict(gate: Gate, contrast: Contrast) -> str:
+def gate_verdict(gate: Gate, comparison: Comparison) -> str:
+    scores, contrast = comparison.scores, comparison.first
     outcome = f"The gate is {'met' if gate.passed else 'not met'}"
     if contrast.too_few_users:
-        return f"{outcome}: it takes at least {fewest_users(1)} users, not {contrast.users}."
+        needed = _users(scores, fewest_users(1) * _unit_size(scores))
+        return f"{outcome}: it takes at least {needed}, not {contrast.users}."
     bound = f"-{gate.margin:g}" if gate.margin else "0"
     return (
         f"{outcome}: the interval of {contrast.a} - {contrast.b}, {signed_interval(contrast.ci)}, "
@@ -91,13 +120,14 @@ def gate_verdict(gate: Gate, contrast: Contrast) -> str:
 
 
 def _verdict(contrast: Contrast, comparison: Comparison) -> str:
-    users, scored = plural(contrast.users, "user"), len(comparison.scores.ranked_users)
+    scores = comparison.scores
+    users, scored = _users(scores, contrast.users), len(scores.ranked_users)
     if contrast.users < scored:
         users = f"the {users} that both have, of {scored:,}"
     if contrast.too_few_users:
         return (
             f"Too few users to tell {contrast.a} and {contrast.b} apart ({users}): it takes at "
-            f"least {fewest_users(len(comparison.contrasts))}."
+            f"least {fewest_users(len(comparison.contrasts)) * _unit_size(scores)}."
         )
     if not contrast.distinct:
         return f"{contrast.a} and {contrast.b} cannot be told apart ({users})."

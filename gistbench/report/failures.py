@@ -21,6 +21,9 @@ def failure_tables(scores: BoardScores, models: Sequence[ModelFailures]) -> list
     """The tables of `--failures`. One that lacks its data is shown with a note that says why."""
     if not models:
         return []
+    if scores.has_only_taste:
+        note = "Unknown: this board has only the taste test. `gistbench explain` shows its misses."
+        return [Table(f"{board_title(scores)}: why interests were not verified", notes=[note])]
     return [
         _reasons(scores, models),
         _missed(scores, models),
@@ -99,7 +102,9 @@ def _missed(scores: BoardScores, models: Sequence[ModelFailures]) -> Table:
 def _lengths(scores: BoardScores, models: Sequence[ModelFailures]) -> Table:
     title = f"Mean {metric_name(scores.metric)} by history length"
     if not (slices := models[0].by_history_length):
-        return Table(title, notes=["Unknown: imported results record no history lengths."])
+        if scores.stored.board.imported:
+            return Table(title, notes=["Unknown: imported results record no history lengths."])
+        return Table(title, notes=["Unknown: no user has both this figure and a stored history."])
     headings = [count_range(part.shortest, part.longest) for part in slices]
     rows = [
         [model.model, *(f"{figure(s.mean)} ({s.users:,})" for s in model.by_history_length or ())]

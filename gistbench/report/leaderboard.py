@@ -1,4 +1,4 @@
-"""A board's tables: the ranking, the held-out figures, and failure rates and cost.
+"""A board's tables: the ranking, protocol 2's held-out figures, and failure rates and cost.
 
 Their columns are chosen here, for the terminal, Markdown, LaTeX and the HTML report alike.
 """
@@ -145,29 +145,38 @@ def ranking_table(leaderboard: Leaderboard) -> Table:
 def both_tests_table(leaderboard: Leaderboard) -> Table:
     """Every entry, with lift and the score, each with its interval, and then the score's parts."""
     scores, rows = leaderboard.scores, leaderboard.entries
-    of_evidence = list(evidence_metrics(scores)) if scores.models_finished else []
-    headlines = [scores.taste_metric, *([scores.metric] if leaderboard.rows else [])]
+    of_taste = scores.taste_metric
+    second = scores.evidence_metric if scores.metric == of_taste else scores.metric
+    headlines = [of_taste, *([second] if any(second in row.estimates for row in rows) else [])]
+    users = {
+        "taste": {row.model: len(scores.taste.counted_users(row.model)) for row in rows},
+        "evidence": {row.model: len(scores.of_entry(row.model)) for row in rows},
+    }
+    counts = {test: set(by_label.values()) - {0} for test, by_label in users.items()}
+
+    def users_column(test: str) -> list[Column[Row]]:
+        """Where the entries differ in their users, so that the title cannot say it."""
+        column = replace(_USERS, value=lambda row: users[test][row.model], detail=f"n, {test}")
+        return [column] if len(counts[test]) > 1 else []
+
     columns = [_RANK, _MODEL] if leaderboard.rows else [_MODEL]
     keys = len(columns)
-    for key in dict.fromkeys(headlines):
+    for key in headlines:
         ci, _users, ties = _test_columns(leaderboard, key)
         columns += [_figure_column(leaderboard, key), ci]
+        columns += users_column("taste") if key == of_taste else []
         columns += [ties] if key == scores.metric and leaderboard.rows else []
-    others = [*of_evidence, *([] if scores.taste_metric == LIFT else ["coverage"])]
+    others = [] if of_taste == LIFT else ["coverage"]
+    others += [] if scores.has_only_taste else evidence_metrics(scores)
     columns += [_figure_column(leaderboard, key) for key in others if key not in headlines]
-    counts = {len(scores.of_entry(row.model)) for row in rows if of_evidence}
-    tasted = {row.estimates[headlines[0]].users for row in rows if headlines[0] in row.estimates}
-    if len(tasted) > 1:
-        columns.insert(keys + 2, replace(_test_columns(leaderboard, headlines[0])[1], heading="n"))
-    if len(counts) > 1:
-        columns.append(replace(_USERS, value=lambda row: len(scores.of_entry(row.model))))
-    columns += _further_columns(leaderboard, rows)
-    tests = {"taste": tasted, "evidence": counts}
-    over = [f"{count_range(min(n), max(n))} users for {test}" for test, n in tests.items() if n]
-    title = (
-        f"{board_title(scores)}: {leaderboard.statistic}s over {', and '.join(over) or 'no users'}"
-    )
+    columns += [*users_column("evidence"), *_further_columns(leaderboard, rows)]
+
+    over = [f"{count_range(min(n), max(n))} users for {test}" for test, n in counts.items() if n]
+    title = board_title(scores)
+    title += f": {leaderboard.statistic}s over {', and '.join(over)}" if over else ""
     notes = [_WHO_IS_TESTED] if scores.taste.has_groups else []
+    if len(counts["taste"]) > 1:
+        notes.append("Entries differ in those users. --shared-users keeps the ones that all have.")
     if leaderboard.rows:
         title += f", ranked by {metric_name(scores.metric)}"
         notes += _ranking_notes(leaderboard)
@@ -285,13 +294,15 @@ def _ranges(numbers: Iterable[int]) -> str:
 def _ranking_notes(leaderboard: Leaderboard) -> list[str]:
     scores, rows = leaderboard.scores, leaderboard.rows
     test = "sign" if leaderboard.median else "paired randomisation"
+    name = metric_name(scores.metric)
+    ci_of, ties_by = ("to its left", f" by {name}") if scores.taste.entries else (name, "")
     notes = [
-        f"CI: bootstrap interval of the {leaderboard.statistic} {metric_name(scores.metric)}. "
-        f"Ties: the ranks that an entry cannot be told apart from ({test} test, Holm-corrected, "
-        f"at the {ALPHA:.0%} level)."
+        f"CI: bootstrap interval of the {leaderboard.statistic} {ci_of}. Ties: the ranks that an "
+        f"entry cannot be told apart from{ties_by} ({test} test, Holm-corrected, at the "
+        f"{ALPHA:.0%} level)."
     ]
     notes += too_few_warnings(leaderboard)
-    if any(row.control for row in rows):
+    if scores.oracle and any(row.control for row in rows):
         notes.append("Controls (control:) are scored against the oracle, but never add to it.")
     if any(row.partial for row in rows):
         notes.append(

@@ -4,7 +4,7 @@ from typing import Any
 
 from gistbench.analysis.caveats import board_caveats
 from gistbench.analysis.leaderboard import board_json, oracle_contributors
-from gistbench.metrics import METRICS
+from gistbench.metrics import LIFT, METRICS
 from gistbench.scoring import BoardScores
 
 
@@ -14,7 +14,7 @@ def board_title(scores: BoardScores) -> str:
 
 def metric_name(metric: str) -> str:
     """A metric's name as it reads in a sentence."""
-    return metric if metric == "score" else METRICS[metric].heading
+    return metric if metric in ("score", LIFT) else METRICS[metric].heading
 
 
 def provenance_notes(scores: BoardScores) -> list[str]:

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gistbench.analysis.leaderboard import Leaderboard, why_unmeasured
-from gistbench.analysis.summary import Cell, ModelSummary, Summary
-from gistbench.metrics import METRICS
+from gistbench.analysis.summary import Cell, LiftCell, ModelSummary, Summary
+from gistbench.metrics import LIFT, METRICS
 from gistbench.report.exposure import exposure_warnings
 from gistbench.report.leaderboard import too_few_warnings
-from gistbench.report.numbers import UNKNOWN, count, figure
+from gistbench.report.numbers import UNKNOWN, count, figure, signed_figure, signed_interval
 from gistbench.report.provenance import board_title, metric_name
 from gistbench.report.tables import Column, Table
 from gistbench.report.usage import cost
@@ -20,10 +21,9 @@ _MODEL: list[Column[ModelSummary]] = [
     Column("#", lambda one: one.rank or "-"),
     Column("Model", lambda one: one.model + (" (incomplete)" if one.missing else ""), kind="text"),
 ]
-_MEANS: list[Column[ModelSummary]] = [
-    Column("Mean", lambda one: one.mean, figure),
-    Column("Mean rank", lambda one: UNKNOWN if one.mean_rank is None else f"{one.mean_rank:.2f}"),
-]
+_MEAN_RANK = Column[ModelSummary](
+    "Mean rank", lambda one: UNKNOWN if one.mean_rank is None else f"{one.mean_rank:.2f}"
+)
 _COSTS: list[Column[ModelSummary]] = [
     Column("Cost", lambda one: one.model_usage, cost),
     Column("Judge cost", lambda one: one.judge_usage, cost),
@@ -62,14 +62,20 @@ def summary_records(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
         }
         for model in summary.models:
             overall = as_json(model)
-            for key in ("datasets", "spread", "missing"):
+            for key in ("datasets", "spread", "missing", "lift"):
                 del overall[key]
             for dataset, cell in model.cells.items():
                 own = cell._asdict() if cell else dict.fromkeys(Cell._fields) | {"complete": False}
                 boards = [str(board.scores.stored.id) for board in summary.datasets[dataset]]
                 place = {"model": model.model, "dataset": dataset, "dataset_mean": own.pop("mean")}
-                records.append({**place, **own, **overall, "boards": boards, **shared})
+                lift = _lift_record(model.lifts[dataset])
+                records.append({**place, **own, **overall, "boards": boards, **shared, **lift})
     return records
+
+
+def _lift_record(cell: LiftCell | None) -> dict[str, float | None]:
+    values = (cell.mean, *cell.ci, cell.users) if cell else (None, None, None, 0)
+    return dict(zip(("lift", "lift_ci_low", "lift_ci_high", "lift_users"), values, strict=True))
 
 
 def summary_tables(summaries: Sequence[Summary]) -> list[Table]:
@@ -84,11 +90,20 @@ def summary_tables(summaries: Sequence[Summary]) -> list[Table]:
 def models_table(summary: Summary, caveats: Sequence[str] = (), means_first: bool = False) -> Table:
     """With `means_first`, the means come before the datasets, where a narrow screen shows them."""
 
-    def dataset_column(name: str) -> Column[ModelSummary]:
-        return Column(name, lambda one: _cell(one.cells[name], len(summary.datasets[name])))
+    def dataset_columns(name: str) -> list[Column[ModelSummary]]:
+        seeds = len(summary.datasets[name])
+        lift = Column[ModelSummary](f"{name}: lift", lambda one: _lift_cell(one.lifts[name], seeds))
+        if summary.metric == LIFT:
+            return [replace(lift, heading=name)]
+        own = Column[ModelSummary](name, lambda one: _cell(one.cells[name], seeds))
+        return [own, lift] if any(one.lifts[name] for one in summary.models) else [own]
 
-    datasets = [dataset_column(name) for name in summary.datasets]
-    columns = _MODEL + (_MEANS + datasets if means_first else datasets + _MEANS) + _COSTS
+    datasets = [column for name in summary.datasets for column in dataset_columns(name)]
+    mean = Column[ModelSummary](
+        "Mean", lambda one: figure(one.mean, signed=METRICS[summary.metric].signed)
+    )
+    means = [mean, _MEAN_RANK]
+    columns = _MODEL + (means + datasets if means_first else datasets + means) + _COSTS
     title = f"{summary.statistic.capitalize()} {metric_name(summary.metric)} by dataset"
     notes = [*(_legend(summary) if summary.models else ()), *caveats]
     return Table.of(title, summary.models, columns, notes, summary.signature, keys=2)
@@ -133,27 +148,47 @@ def summary_caveats(summary: Summary, summaries: Sequence[Summary]) -> list[str]
 def _why_left_out(leaderboard: Leaderboard, metric: str) -> str:
     if METRICS[metric].needs_oracle and leaderboard.waiting:
         return leaderboard.waiting
+    if METRICS[metric].needs_oracle and leaderboard.scores.has_only_taste:
+        return "It has only the taste test, which --metric lift shows."
     is_asked = METRICS[metric].held_out and leaderboard.scores.stored.board.holdout
-    if is_asked and not any(metric in entry.estimates for entry in leaderboard.entries):
+    if is_asked and all(entry.metrics[metric] is None for entry in leaderboard.entries):
         return why_unmeasured(leaderboard.scores, metric)
     return "Its own leaderboard says why."
 
 
 def _legend(summary: Summary) -> list[str]:
     paid = f" What the runs paid in all: {cost(summary.spent)}." if summary.spent.calls else ""
-    return [
-        f"Each cell is the mean over seeds of the {summary.statistic} over users, with ± the "
-        "standard deviation between seeds. Mean and mean rank weigh each dataset the same. No gap "
-        "is tested here: each board's leaderboard does that.",
-        "Costs are totals over the boards, with a cached reply at what it first cost." + paid,
+    if summary.leaderboards[0].scores.is_of_taste(summary.metric):
+        cell = f"{summary.statistic} in the taste test"
+    else:
+        cell = f"{summary.statistic} over users, with ± the standard deviation between seeds"
+    legend = [
+        f"Each cell is the mean over seeds of the {cell}. Mean and mean rank weigh each dataset "
+        "the same. No gap is tested here: each board's leaderboard does that."
     ]
+    if any(any(model.lifts.values()) for model in summary.models):
+        legend.append(
+            "Lift has its 95% interval. Seeds test nearly the same users, so they do not narrow it."
+        )
+    costs = "Costs are totals over the boards, with a cached reply at what it first cost."
+    return [*legend, costs + paid]
 
 
 def _cell(cell: Cell | None, seeds: int) -> str:
     if cell is None:
         return UNKNOWN
     spread = "" if cell.seed_sd is None else f" ± {figure(cell.seed_sd)}"
-    return figure(cell.mean) + spread + ("" if cell.complete else f" ({cell.seeds}/{seeds} seeds)")
+    return figure(cell.mean) + spread + _seeds_had(cell.seeds, seeds)
+
+
+def _lift_cell(cell: LiftCell | None, seeds: int) -> str:
+    if cell is None:
+        return UNKNOWN
+    return f"{signed_figure(cell.mean)} {signed_interval(cell.ci)}{_seeds_had(cell.seeds, seeds)}"
+
+
+def _seeds_had(had: int, seeds: int) -> str:
+    return "" if had == seeds else f" ({had}/{seeds} seeds)"
 
 
 def _repeats_cell(cell: Cell | None) -> str:
@@ -188,8 +223,13 @@ def _board_warnings(summary: Summary) -> list[str]:
     for own in counted:
         warnings = [*own.caveats, *too_few_warnings(own)]
         warnings += exposure_warnings(own.entries)
-        if own.contradictions:
+        if own.scores.stored.board.has_held_out_stage and own.contradictions:
             warnings.append("Taste AUC contradicts the ranking. --metric taste_auc ranks by it.")
+        warnings += [
+            f"{label} has no standing in the taste test: {reason}."
+            for label, entry in own.scores.taste.entries.items()
+            if (reason := entry.why_no_standing)
+        ]
         if partial := [row.model for row in own.rows if row.partial]:
             warnings.append(f"Not counted, for lacking some users: {listing(partial)}.")
         for warning in warnings:
@@ -212,7 +252,9 @@ def opening_sentence(summary: Summary) -> str:
     among = "Of the models that are on every board, " if summary.models[-1].missing else ""
     leaders = listing(model.model for model in first)
     have = "have" if len(first) > 1 else "has"
+    mean = figure(first[0].mean, signed=METRICS[summary.metric].signed)
+    limit = " A control understands nobody, so that is a limit of this figure."
     return (
         f"{among}{leaders} {have} the highest mean {metric_name(summary.metric)} over "
-        f"{plural(len(summary.datasets), 'dataset')}: {figure(first[0].mean)}."
-    )
+        f"{plural(len(summary.datasets), 'dataset')}: {mean}."
+    ) + (limit if any(model.control for model in first) else "")

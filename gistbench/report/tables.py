@@ -146,8 +146,9 @@ class Table:
         elif len(others) < 2 or fits(self._rich_table(others, text_width=_NARROWEST_TEXT)):
             yield self._rich_table(others)
         else:
-            yield from self._fitting(others[: len(others) // 2], console, options)
-            yield from self._fitting(others[len(others) // 2 :], console, options)
+            half = (len(others) + 1) // 2
+            yield from self._fitting(others[:half], console, options)
+            yield from self._fitting(others[half:], console, options)
 
     def _rich_table(
         self, others: range, padding: int = 0, text_width: int | None = None

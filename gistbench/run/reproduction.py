@@ -17,6 +17,7 @@ from gistbench.options.runs import OracleOptions
 from gistbench.records.board import Board, Entry, Sampling, is_llm
 from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.rule import EvidenceRule
+from gistbench.records.taste import DEFAULT_HOLDOUT
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.connections import Connection, Endpoint
 from gistbench.run.prepare import PreparedRun
@@ -25,6 +26,7 @@ from gistbench.store.database import Database
 from gistbench.store.origins import entry_origins
 from gistbench.store.queries import board_users, dataset_size, tests_taken
 from gistbench.store.runs import RunDetails
+from gistbench.store.taste import board_groups
 from gistbench.text import one_line
 
 Table = dict[str, Any]
@@ -94,6 +96,14 @@ def study_of_store(db: Database) -> str:
     if entries != len(datasets) * len(seeds) * sum(table.get("repeats", 1) for table in models):
         notes.append("The store lacks some of these models, datasets and seeds: this adds them.")
     for name, table in datasets.items():
+        words = _words_for_holdout(db, [one for one in boards if one.dataset == name])
+        if words == {True}:
+            table.setdefault("holdout", DEFAULT_HOLDOUT)
+        elif True in words:
+            notes.append(
+                f"On {name}, only some predictions were run with --holdout. None gets lift here, "
+                "since `holdout` would say of them all that they saw no hidden row."
+            )
         if not table["path"]:
             notes.append(f"{name} came from a DataFrame. Save it, and give its path.")
     document = {
@@ -121,10 +131,13 @@ def dataset_table(db: Database, stored: StoredBoard) -> Table:
             recorded = {name: value for name, value in recorded.items() if name not in layout_names}
         recorded |= own
     table = {"path": _source(run), "name": stored.dataset, **recorded}
-    users = len(board_users(db, stored.id))
+    table.pop("holdout", None)
+    if board.use_judge and board.holdout != DEFAULT_HOLDOUT:
+        table["holdout"] = board.holdout or 0
+    users = _users_taken(db, stored)
     if table.get("num_users"):  # the latest run may have been smaller than an earlier one
         table["num_users"] = max(table["num_users"], users)
-    if "path" not in recorded:  # an older run, or one on a DataFrame
+    if "path" not in recorded:  # a run on a DataFrame
         table["num_users"] = users
         if table["path"] not in CATALOGUE and run.object_name != "item":
             table["object_name"] = run.object_name
@@ -150,10 +163,27 @@ def dataset_table(db: Database, stored: StoredBoard) -> Table:
     return {name: value for name, value in table.items() if value or name in always}
 
 
+def _words_for_holdout(db: Database, boards: Sequence[StoredBoard]) -> set[bool]:
+    """For the entries with ready profiles, whether their last runs gave `--holdout` outright."""
+    words = set()
+    for stored in (one for one in boards if one.board.tests_taste):
+        for label, entry in stored.entries.items():
+            if any(origin.from_file for origin in entry_origins(db, stored.id, entry)):
+                *_, last = (run.details for run in stored.runs if label in run.details.entries)
+                words.add("holdout" in last.options.get("dataset", {}))
+    return words
+
+
+def _users_taken(db: Database, stored: StoredBoard) -> int:
+    """The users of the evidence test, or of the taste test where the board has no other."""
+    tested = sum(len(group.members) for group in board_groups(db, stored.id))
+    return len(board_users(db, stored.id)) or tested
+
+
 def _added_users_notes(db: Database, stored: StoredBoard, table: Table) -> list[str]:
     """A note if the study takes every user and the board has fewer, as after `--users`."""
     size, users = dataset_size(db, stored.dataset_id), len(board_users(db, stored.id))
-    if "num_users" in table or "precision" in table or not size or users >= size.users:
+    if "num_users" in table or "precision" in table or not size or not 0 < users < size.users:
         return []
     return [
         f"Board {stored.id} has {users:,} of the {size.users:,} users of {stored.dataset}: this "

@@ -14,11 +14,12 @@ from gistbench.judges.exam import ExamResult, examine
 from gistbench.options.base import given_in
 from gistbench.options.calls import EngineOptions, LimitOptions
 from gistbench.options.runs import ModelOptions
-from gistbench.records.board import Board
 from gistbench.records.events import Event, Kind, warn
+from gistbench.records.outcome import EVIDENCE, TASTE
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.connections import Endpoint
 from gistbench.run.jobs import ShowProgress
+from gistbench.run.plan import Plan
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.reproduction import data_options
 from gistbench.run.runner import RunOutcome, execute_all
@@ -143,12 +144,13 @@ async def execute_study(
         has_work = any(run.pending(db) for run in runs)
     settings = runs[0].settings
     asks_an_llm = any(one and one.makes_calls for one in (settings.judge, settings.mapper))
-    exam = partial(_examine_judge, runs[0].plan.board) if has_work and asks_an_llm else None
+    exam = partial(_examine_judge, runs) if has_work and asks_an_llm else None
     return await execute_all(runs, store, show_progress, before_first_user=exam)
 
 
-async def _examine_judge(board: Board, pipeline: Pipeline) -> None:
-    """Warn of each kind of question that the judge fails, and that this board asks."""
+async def _examine_judge(runs: Sequence[PreparedRun], pipeline: Pipeline) -> None:
+    """Warn of each kind of question that the judge fails, and that some run asks."""
+    board = runs[0].plan.board
     _, _, judge, mapper = next(iter(pipeline.models.values()))
     if not judge:
         return
@@ -157,7 +159,13 @@ async def _examine_judge(board: Board, pipeline: Pipeline) -> None:
     except (CallFailedError, ContextOverflowError) as error:
         warn(Event(Kind.FAILED_EXAM, f"{board.judge_label} could not finish the exam. {error}"))
         return
-    asked = {"categorize": board.taxonomy != NO_TAXONOMY, "holdout": board.tests_taste}
-    grades = [grade for grade in result.grades if asked.get(grade.stage, board.use_judge)]
+    grades = [one for one in result.grades if any(_asks(run.plan, one.stage) for run in runs)]
     for failure in ExamResult(grades).failures(board.judge_label, board.mapper):
         warn(Event(Kind.FAILED_EXAM, failure))
+
+
+def _asks(plan: Plan, stage: str) -> bool:
+    if stage == "holdout":
+        return TASTE in plan.tests
+    is_used = plan.board.taxonomy != NO_TAXONOMY if stage == "categorize" else plan.board.use_judge
+    return is_used and EVIDENCE in plan.tests

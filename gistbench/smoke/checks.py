@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gistbench.records.evidence import UserResult
+from gistbench.records.taste import TasteResult
 from gistbench.run.jobs import Unjudged
+from gistbench.store import taste
 from gistbench.store.boards import list_boards
 from gistbench.store.database import Database
 from gistbench.store.results import load_history, load_result
 from gistbench.text import one_line, plural
 
-MOST_FAILED_CHUNKS = 0.5
+MOST_UNUSABLE = 0.5
 
 
 class Check(NamedTuple):
@@ -40,7 +42,37 @@ def stored_results(db: Database, user_ids: Sequence[str]) -> list[UserResult]:
     return [result for result in results if result]
 
 
-def check_stages(results: Sequence[UserResult]) -> list[Check]:
+def stored_tastes(db: Database) -> list[TasteResult]:
+    return [
+        result
+        for stored in list_boards(db)
+        for label in stored.entries
+        for result in taste.load_results(db, stored.id, label).values()
+    ]
+
+
+def check_taste_stages(results: Sequence[TasteResult]) -> list[Check]:
+    if not results:
+        return [Check(stage, None, "no user has hidden items") for stage in ("taste", "holdout")]
+    profiles = [result.profile for result in results]
+    likes = sum(len(profile.likes) for profile in profiles)
+    dislikes = sum(len(profile.dislikes) for profile in profiles)
+    detail = f"{plural(likes, 'like')} and {plural(dislikes, 'dislike')}"
+    detail += f" from {plural(len(profiles), 'user')}"
+    if failed := [profile for profile in profiles if profile.failure]:
+        detail += _unusable(len(failed), failed[0].failure or "", failed[0].reply)
+    named = likes + dislikes > 0
+    profiling = Check("taste", named and len(failed) <= len(profiles) * MOST_UNUSABLE, detail)
+    if not (questions := sum(result.questions for result in results)):
+        return [profiling, *_not_reached("holdout")]
+
+    matched = sum(len(result.about_likes | result.about_dislikes) for result in results)
+    unjudged = sum(result.unjudged for result in results)
+    outcome = f"{plural(matched, 'hidden item')} matched"
+    return [profiling, _judged("holdout", unjudged, questions, outcome, useful=matched > 0)]
+
+
+def check_evidence_stages(results: Sequence[UserResult]) -> list[Check]:
     findings = [finding for result in results for finding in result.findings]
     extraction = _extraction(results, len(findings))
     if not findings:
@@ -81,10 +113,14 @@ def _extraction(results: Sequence[UserResult], interests: int) -> Check:
     detail = f"{plural(interests, 'interest')} from {plural(chunks, 'chunk')}"
     if failures:
         _, reason, reply = failures[0]
-        detail += f"; {len(failures)} unusable ({reason}: {one_line(reply)[:60]!r})"
+        detail += _unusable(len(failures), reason, reply)
     elif not interests:
         detail += ", so the model verified nothing"
-    return Check("extract", interests > 0 and len(failures) <= chunks * MOST_FAILED_CHUNKS, detail)
+    return Check("extract", interests > 0 and len(failures) <= chunks * MOST_UNUSABLE, detail)
+
+
+def _unusable(count: int, reason: str, reply: str) -> str:
+    return f"; {count} unusable ({reason}: {one_line(reply)[:60]!r})"
 
 
 def _judged(stage: str, unjudged: int, asked: int, detail: str, *, useful: bool = True) -> Check:

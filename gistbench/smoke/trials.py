@@ -15,7 +15,14 @@ from gistbench.run.jobs import ShowProgress
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.runner import execute
 from gistbench.run.settings import JudgeSettings, RunSettings
-from gistbench.smoke.checks import Check, Trial, check_stages, stored_results
+from gistbench.smoke.checks import (
+    Check,
+    Trial,
+    check_evidence_stages,
+    check_taste_stages,
+    stored_results,
+    stored_tastes,
+)
 from gistbench.store.database import Database
 
 _CALLS = "calls"
@@ -73,10 +80,10 @@ def _try(run: PreparedRun, show_progress: ShowProgress) -> list[Check]:
         except GistbenchError as error:
             return [Check(_CALLS, False, str(error))]
         with Database(path) as db:
-            results = stored_results(db, run.user_ids)
-    if len(results) < len(run.user_ids):
+            results, tastes = stored_results(db, run.user_ids), stored_tastes(db)
+    if len(results) < len(run.user_ids) or len(tastes) < len(run.taste_user_ids):
         return [Check(_CALLS, False, outcome.why_incomplete or "")]
-    return check_stages(results)
+    return [*check_evidence_stages(results), *check_taste_stages(tastes)]
 
 
 def _judge_of(settings: RunSettings) -> JudgeSettings:

@@ -13,6 +13,7 @@ from gistbench.files.cells import escape_cell
 from gistbench.records.evidence import Finding
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.records.taxonomy import NO_TAXONOMY, Taxonomy, category_name
+from gistbench.store import taste
 from gistbench.store.boards import StoredBoard, board_oracle, board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.reference import (
@@ -36,12 +37,12 @@ _SCORED_INTERESTS = f"""
 
 
 def held_out_note(stored: StoredBoard) -> str | None:
-    """What an export does not record of a board with `--holdout`."""
-    if not (share := stored.board.holdout):
+    """What an export does not record of a protocol 2 board with `--holdout`."""
+    if not stored.board.has_held_out_stage:
         return None
     return (
-        f"Board {stored.id} was run with --holdout {share}, so all this rests on the visible part "
-        "of each history alone."
+        f"Board {stored.id} was run with --holdout {stored.board.holdout}, so all this rests on "
+        "the visible part of each history alone."
     )
 
 
@@ -142,7 +143,8 @@ def export_predictions(
 ) -> int:
     """Write an entry's profiles as `run --predictions` reads them, and return how many.
 
-    `verified_only` keeps the verified interests of finished results, and adds their categories.
+    A user's line has what each test holds of them. `verified_only` keeps just the verified
+    interests of finished results, and adds their categories.
     """
     if stored.board.imported:
         raise InputError(
@@ -159,21 +161,27 @@ def export_predictions(
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):
         results = db.rows(query, stored.id, label)
-        users = [
+        users = {
             user for user, finished, stale in results if finished or not (verified_only or stale)
-        ]
+        }
         if left_out := len(results) - len(users):
             log.warning("Left out: %s, unfinished or out of date.", plural(left_out, "result"))
-        for user_id in users:
-            result = load_result(db, stored.id, label, load_history(db, stored.dataset_id, user_id))
-            findings = result.findings if result else []
-            if verified_only:
-                interests = [_verified_interest(one, taxonomy) for one in findings if one.verified]
-            else:
-                interests = [_interest(one) for one in findings]
-            line = {"user_id": user_id, "interests": interests}
+        tastes = {} if verified_only else taste.load_results(db, stored.id, label)
+        for user_id in (everyone := sorted(users | tastes.keys())):
+            line: dict[str, object] = {"user_id": user_id}
+            if user_id in users:
+                history = load_history(db, stored.dataset_id, user_id)
+                result = load_result(db, stored.id, label, history)
+                findings = result.findings if result else []
+                line["interests"] = (
+                    [_verified_interest(one, taxonomy) for one in findings if one.verified]
+                    if verified_only
+                    else [_interest(one) for one in findings]
+                )
+            if tested := tastes.get(user_id):
+                line |= {"likes": tested.profile.likes, "dislikes": tested.profile.dislikes}
             file.write(json.dumps(line, ensure_ascii=False) + "\n")
-    return len(users)
+    return len(everyone)
 
 
 def _interest(finding: Finding) -> dict[str, object]:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from gistbench.client.calls import Messages
 from gistbench.data import Dataset, Layout
-from gistbench.data.holdout import hold_out
 from gistbench.errors import InputError
 from gistbench.files import check_writable, replacing
 from gistbench.profilers.llm import chunk_requests
@@ -21,10 +20,10 @@ from gistbench.records.evidence import UserResult
 from gistbench.run.reproduction import Table
 from gistbench.run.users_file import users_file_text
 from gistbench.sampling import draw
+from gistbench.scoring import require_evidence_test
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
-from gistbench.store.exporting import held_out_note
 from gistbench.store.origins import entry_origins
 from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
@@ -86,6 +85,7 @@ def export_examples(
     keep_empty: bool,
 ) -> Exported:
     """Write what `models` verified. `dataset` and `layout` say where the log is, if it moved."""
+    require_evidence_test(db, stored, "to train on")
     teachers = choose_teachers(stored, models)
     student = student_of(db, stored, teachers, chunk_size)
     if layout.object_name:
@@ -207,20 +207,18 @@ class TrainingExport:
 
     def write(self, path: Path, held_out: Sequence[str] = ()) -> list[Written]:
         """Write the training file, and the files of any `held_out` users. All, or none."""
-        share = self.stored.board.holdout
-        visible = hold_out(self.dataset, share).visible if share else self.dataset
         beside, written = SplitFiles.beside(path), []
         with self.db.transaction(writing=False), ExitStack() as files:
             if held_out:  # first, so that a prompt which both sides have is not trained on
                 scratch = files.enter_context(replacing(beside.examples))
-                written.append(self._write(beside.examples, scratch, visible, held_out))
+                written.append(self._write(beside.examples, scratch, held_out))
                 texts = {beside.users: users_file_text(held_out)}
                 if prompt := self.student.entry.prompt:
                     texts[beside.prompt] = prompt
                 for target, text in texts.items():
                     files.enter_context(replacing(target)).write_bytes(text.encode())
             users = sorted(set(board_users(self.db, self.stored.id)) - set(held_out))
-            training = self._write(path, files.enter_context(replacing(path)), visible, users)
+            training = self._write(path, files.enter_context(replacing(path)), users)
             if training.examples == training.empty:
                 raise InputError(
                     f"There is nothing to train on: {listing(e.label for e in self.teachers)} "
@@ -238,15 +236,14 @@ class TrainingExport:
         for noun, reason in _WHY_LEFT_OUT.items():
             if count := self.left_out[noun]:
                 log.info("Left out: %s %s.", plural(count, noun), reason)
-        notes = [*self.stored.board.caveats, held_out_note(self.stored)]
-        for note in filter(None, [*notes, licence_notice(self.dataset)]):
+        for note in [*self.stored.board.caveats, licence_notice(self.dataset)]:
             log.info("%s", note)
 
-    def _write(self, path: Path, scratch: Path, visible: Dataset, users: Sequence[str]) -> Written:
+    def _write(self, path: Path, scratch: Path, users: Sequence[str]) -> Written:
         written = Written(path)
         with scratch.open("w", encoding="utf-8", newline="") as file:
             for user_id in users:
-                for prompt, taught in self._examples(visible.history(user_id)):
+                for prompt, taught in self._examples(self.dataset.history(user_id)):
                     answer = _compact([one.as_reply() for one in taught])
                     messages = [*prompt, {"role": "assistant", "content": answer}]
                     file.write(_compact({"messages": messages}) + "\n")
@@ -269,8 +266,8 @@ class TrainingExport:
             for finding in result.findings
             if finding.verified
         }
-        for number, request in enumerate(chunk_requests(history, entry, board, object_name)):
-            chunk = history.engagements[number * entry.chunk_size : (number + 1) * entry.chunk_size]
+        requests = chunk_requests(history, entry, board, object_name)
+        for chunk, request in zip(history.chunks(entry.chunk_size), requests, strict=True):
             shown = History(history.user_id, chunk).objects
             taught = taught_in_chunk(shown, profiles, board.rule)
             untaught -= {name_key(one.finding.name) for one in taught}

@@ -81,4 +81,4 @@ def command(
     result = compare(scores, labels, top, margin=margin)
     show_as(output_format, as_json(result), comparison_records(result), comparison_tables(result))
     if result.gate and not result.gate.passed:
-        raise GateError(gate_verdict(result.gate, result.first))
+        raise GateError(gate_verdict(result.gate, result))

@@ -19,6 +19,7 @@ from gistbench.cli.options import (
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
+from gistbench.records.outcome import EVIDENCE, TASTE
 from gistbench.text import listing, plural
 
 if TYPE_CHECKING:
@@ -93,9 +94,11 @@ def command(
     The CSV files are those of the reference implementation, and `import` reads them back.
     `run --predictions` reads the profiles. `train` and fine-tuning services read the examples.
     """
+    from gistbench.scoring import require_evidence_test
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
     from gistbench.store.exporting import export_predictions, export_tables, held_out_note
+    from gistbench.store.queries import tests_taken
     from gistbench.store.reference import MAP_FILE, METRICS_FILE
     from gistbench.tuning.board_log import is_moved_log
     from gistbench.tuning.export import export_examples
@@ -138,12 +141,17 @@ def command(
                 export_examples(db, stored, path, models, dataset, layout, **of_training)
             )
             return
+        if output or verified_only:
+            require_evidence_test(db, stored, "to export")
+        taken = tests_taken(db, stored.id)
         if predictions:
             if not models and len(stored.entries) > 1:
                 raise InputError(f"Say whose profiles with -m: {listing(stored.entries, 20)}.")
             label = stored.label_of(next(iter(models or stored.entries)))
             count = export_predictions(db, stored, label, predictions, verified_only=verified_only)
             show(f"Wrote {predictions}: {plural(count, 'profile')} by {label}.")
+            if TASTE in taken and not verified_only:
+                notice(_how_to_get_lift(stored.board.holdout, EVIDENCE in taken))
         if output:
             count = export_tables(db, stored, Path(output))
             show(f"Wrote {tables[0]} and {tables[1]}: {plural(count, 'profile')}.")
@@ -151,12 +159,23 @@ def command(
             then = " Give `run --predictions` the same --holdout." if predictions else ""
             lost = " The CSV files do not say so, and hold no taste_auc." if output else ""
             notice(note + then + lost)
+        if output and TASTE in taken:
+            notice(
+                "The CSV files hold the evidence test alone. `score -o` writes each user's lift."
+            )
         if output:
             notice(
                 f"The CSV files do not name the judge ({stored.board.judge_label}) or the "
                 f"taxonomy. To read them back: gistbench import {shlex.quote(output)} "
                 f"{_taxonomy_option(stored.board.taxonomy)} --results-db NEW.db"
             )
+
+
+def _how_to_get_lift(share: float | None, has_interests: bool) -> str:
+    advice = f"For lift from its likes and dislikes, give `run --predictions` --holdout {share}"
+    if has_interests:
+        return f"{advice}, and take out the interests, which were made from whole histories."
+    return f"{advice}."
 
 
 def _taxonomy_option(signature: str) -> str:

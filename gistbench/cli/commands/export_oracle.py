@@ -27,7 +27,7 @@ def command(
 
     It holds each user whom three models have finished, and each user of the --merge file.
     """
-    from gistbench.scoring import load_profiles, score_profiles
+    from gistbench.scoring import load_profiles, require_evidence_test, score_profiles
     from gistbench.store.boards import board_taxonomy, find_board
     from gistbench.store.database import Database
     from gistbench.store.exporting import held_out_note
@@ -36,6 +36,7 @@ def command(
     other = Oracle.from_file(merge) if merge else Oracle()
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
+        require_evidence_test(db, stored, "for an oracle")
         profiles, taxonomy = load_profiles(db, stored), board_taxonomy(db, stored.id)
     if merge:
         check_mergeable(other, merge, taxonomy or stored.board.taxonomy)
@@ -47,4 +48,4 @@ def command(
     oracle.to_file(output)
     show(f"Wrote {output}: {plural(len(oracle.user_ids), 'user')}, from {listing(oracle.models)}.")
     if note := held_out_note(stored):
-        notice(f"{note} The file does not say so. Use it only with the same --holdout.")
+        notice(f"{note} The file does not say so, and a new run sees whole histories.")

@@ -4,8 +4,11 @@ import json
 
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import Engagement, History
-from gistbench.records.evidence import Finding, Specificity, UserOutcome, UserResult
+from gistbench.records.evidence import Finding, Specificity, UserResult
+from gistbench.records.outcome import UserOutcome
+from gistbench.records.taste import Group, HiddenItem, TasteProfile, TasteResult
 from gistbench.records.taxonomy import Taxonomy
+from gistbench.store import taste
 from gistbench.store.boards import add_board, add_entry
 from gistbench.store.database import Database
 from gistbench.store.results import save_outcome
@@ -50,9 +53,52 @@ def write_board(profiles, *, dataset="log", lengths=None, taxonomy=TAXONOMY, **s
                 count = (lengths or {}).get(user, 1)
                 rows = [Engagement(user, str(n), "text", "implicit_positive") for n in range(count)]
                 result = found if isinstance(found, UserResult) else UserResult(found)
-                outcome = UserOutcome(History(user, rows), {entry.label: result})
-                save_outcome(db, board_id, run_id, outcome)
+                outcome = UserOutcome(user, {entry.label: result})
+                save_outcome(db, board_id, run_id, History(user, rows), outcome)
     return board_id
+
+
+def write_lifts(lifts, profiles=None, *, size=5, disliked="implicit_negative", **settings):
+    """Add a board with the taste test, where {model or entry: values} has a value for each group.
+
+    A user has 50 liked items and one `disliked`. A value is the lift of each member: their profile
+    covers so many hundredths of their own liked items, and A is half the share covered. It may be a
+    list with a lift for each member, a function from user to result, or None for a failed call.
+    """
+    board_id = write_board(profiles or {}, holdout=0.35, **settings)
+    groups = [
+        Group(n + 1 if size == 5 else None, tuple(f"u{n * size + at:03}" for at in range(size)))
+        for n in range(max(map(len, lifts.values())))
+    ]
+    with Database("r.db") as db, db.transaction():
+        run_id = start_run(db, board_id, RunDetails(settings.get("dataset", "log")))
+        taste.add_groups(db, board_id, groups)
+        for user in (user for group in groups for user in group.members):
+            items = [HiddenItem(id_, "text", "explicit_positive") for id_ in liked(user)]
+            taste.save_test(db, board_id, {user: [*items, HiddenItem(user, "text", disliked)]})
+        for model, values in lifts.items():
+            entry = Entry(model) if isinstance(model, str) else model
+            add_entry(db, board_id, entry)
+            due = {
+                user: value[at] if isinstance(value, list) else value
+                for group, value in zip(groups, values, strict=False)
+                for at, user in enumerate(group.members)
+            }
+            taste.set_due(db, board_id, entry.label, due)
+            for user, value in due.items():
+                if value is not None:
+                    result = value(user) if callable(value) else with_lift(user, value)
+                    taste.save_result(db, board_id, run_id, entry.label, user, result)
+    return board_id
+
+
+def liked(user, count=50):
+    return frozenset(f"{user}+{n}" for n in range(count))
+
+
+def with_lift(user, lift, **fields):
+    covered = {"about_likes" if lift > 0 else "about_dislikes": liked(user, round(abs(lift) * 100))}
+    return TasteResult(TasteProfile(("Chess",)), questions=100, **covered, **fields)
 
 
 def as_json(cli, *arguments):
