@@ -1,11 +1,14 @@
 """`gistbench smoke-test`."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from gistbench.errors import DownloadError
 from gistbench.tests.standin import error
+
+STAGES = ["extract", "relevance", "categorize", "shortlist", "retrieve", "taste", "holdout"]
 
 
 @pytest.fixture
@@ -29,6 +32,7 @@ def test_with_nothing_given_the_smoke_test_uses_the_embedded_default(cli, offlin
     result = cli("smoke-test")
     assert "embedded default on mock" in result.stderr
     assert "Every stage works" in result.stdout
+    assert re.findall(r"(\w+) +ok ", result.stdout) == STAGES
 
 
 def test_a_working_endpoint_passes_and_leaves_only_its_report(smoke):
@@ -37,7 +41,7 @@ def test_a_working_endpoint_passes_and_leaves_only_its_report(smoke):
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "smoke.md"]
 
 
-@pytest.mark.parametrize("stage", ["extract", "relevance", "categorize", "shortlist", "retrieve"])
+@pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize("reply", ["Sorry?", 500])
 def test_a_broken_stage_is_named(smoke, server, stage, reply):
     def broken(call):
@@ -52,3 +56,11 @@ def test_a_broken_stage_is_named(smoke, server, stage, reply):
 def test_a_model_that_verifies_nothing_fails(smoke, server, stage):
     server.behave = lambda call: "[]" if call.stage == stage else None
     assert "verified nothing" in smoke(exit_code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("stage", "reply"), [("taste", '{"likes": [], "dislikes": []}'), ("holdout", '{"items": []}')]
+)
+def test_a_taste_test_in_which_nothing_matches_fails(smoke, server, stage, reply):
+    server.behave = lambda call: reply if call.stage == stage else None
+    assert f"failed at {stage}" in smoke(exit_code=1).stderr

@@ -81,7 +81,7 @@ def study(server, second, monkeypatch):
 
 def figures(cli, store):
     boards = json.loads(cli("score", "--results-db", store, "--json").stdout)["boards"]
-    keys = ("score", "ig_recall", "is", "identity_auc", "users")
+    keys = ("score", "ig_recall", "is", "taste_auc", "lift", "users")
     return {
         (board["signature"], model["model"]): [model[key] for key in keys]
         for board in boards
@@ -175,7 +175,7 @@ def test_a_killed_study_resumes_without_paying_again(cli, study, server, second)
 def test_one_estimate_and_one_budget(cli, study, server, second):
     path = study(run='price = "1000,1000"')
     shown = cli("study", path, "--dry-run").stdout
-    assert "Estimate for 12 users on 4 boards" in shown
+    assert "Estimate for 16 users on 4 boards" in shown  # the two tests take different users
     assert not server.calls
     assert not Path("paper/study.db").exists()
     cli("study", path)
@@ -263,6 +263,67 @@ def test_so_does_a_store_of_separate_commands(cli, run, server):
     assert len(before) == 3
 
 
+def study_again(cli):
+    """Run the study that the store prints, into `again.db`, and return its text."""
+    printed = cli("study", "--from-store", "r.db").stdout
+    Path("again.toml").write_text(printed.replace("r.db", "again.db"))
+    cli("study", "again.toml")
+    assert figures(cli, "again.db") == figures(cli, "r.db")
+    return printed
+
+
+@pytest.mark.parametrize(
+    ("options", "line", "profiling"),
+    [
+        (("--only", "taste"), 'only = "taste"', {"taste"}),
+        (("--only", "evidence"), 'only = "evidence"', {"extract"}),
+        (("--holdout", 0), "holdout = 0\n", {"extract"}),
+        (("--taste-prompt", "mine.txt"), "Likes, please.", {"extract", "taste"}),
+    ],
+)
+def test_a_stores_study_makes_the_same_tests(cli, run, server, options, line, profiling):
+    Path("mine.txt").write_text("Likes, please.")
+    write_log(users=6)
+    run("-m", "strong", "--judge", "judge", "--pool-size", 40, *options)
+    server.calls.clear()
+    printed = study_again(cli)
+    assert line in printed
+    assert "adds the rest" not in printed
+    assert {call.stage for call in server.calls if call.model == "strong"} == profiling
+
+
+@pytest.mark.parametrize("given", [(), ("--holdout", 0.35)])
+def test_a_stores_study_says_what_predictions_saw_only_if_their_run_did(cli, run, scores, given):
+    write_log(users=5)
+    run(*predict({"u0": {"Chess videos": []}}), "--judge", "judge", "--pool-size", 40, *given)
+    run("-m", "strong", "--pool-size", 40, *(() if given else ("--holdout", 0.35)))
+    assert ("holdout" in study_again(cli)) is bool(given)
+    assert scores("again.db")["mine"]["lift_users"] == (5 if given else 0)
+
+
+def test_one_word_for_what_predictions_saw_does_not_speak_for_others(cli, run):
+    profiles = {"u0": {"Chess videos": []}}
+    run(*predict(profiles, "sure"), "--judge", "judge", "--holdout", 0.35)
+    run(*predict(profiles, "unsure"))
+    printed = cli("study", "--from-store", "r.db").stdout
+    assert "holdout =" not in printed
+    assert "only some predictions were run with --holdout" in printed
+
+
+def test_a_study_of_taste_alone_takes_a_prompt_and_ends_with_lift(cli, study, server, second):
+    def fails_relevance(call):
+        return '{"items": []}' if call.stage == "relevance" else None
+
+    server.behave = fails_relevance
+    Path("paper/mine.txt").write_text("Likes, please.")
+    edit = ("num_users = 3", 'only = "taste"')
+    result = cli("study", study(weak='taste_prompt = "mine.txt"', edit=edit))
+    assert "Mean lift by dataset" in result.stdout
+    assert "relevance questions" not in result.stderr
+    prompted = {call.model for call in second.calls if "Likes, please." in call.key}
+    assert (prompted, second.stages("extract")) == ({"weak"}, [])
+
+
 def test_the_key_free_example_runs(cli):
     shutil.copy(ROOT / "examples/key-free.toml", ".")
     cli("study", "key-free.toml")
@@ -306,7 +367,7 @@ def test_a_judge_that_fails_the_exam_is_warned_of_before_the_first_extraction(cl
     shown = cli("study", study(edit=("[1, 2]", "[1]"))).stderr
     assert "judge failed the exam's relevance questions" in shown
     stages = [call.stage for call in server.calls]
-    assert set(stages[: stages.index("extract")]) == {
+    assert set(stages[: min(map(stages.index, ("extract", "taste")))]) == {
         "relevance",
         "categorize",
         "shortlist",

@@ -109,5 +109,10 @@ def board_of(cli, *options):
     return as_json(cli, "score", *options)["boards"][0]
 
 
+def from_the_title(text):
+    """The lines of `score` that follow its verdict."""
+    return text[text.index("log (board") :].splitlines()
+
+
 def column(board, key):
     return {model["model"]: model[key] for model in board["models"]}

@@ -17,7 +17,7 @@ from gistbench.report.numbers import percent
 from gistbench.report.tables import latex_text
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database
-from gistbench.tests.analysis.boards import DB, scoring, write_board
+from gistbench.tests.analysis.boards import DB, from_the_title, scoring, write_board, write_lifts
 
 FORMATS = ("terminal", "json", "csv", "markdown", "latex")
 LONG = "meta-llama/Llama-3.3-70B-Instruct-Turbo[history=200,chunk=50]"
@@ -58,14 +58,14 @@ def test_no_number_is_cut_at_any_width(name, width):
     text, wide = on_screen(width), on_screen(300)
     numbers = re.compile(r"\d\.\d{3}(?:–\d\.\d{3})?")
     assert sorted(numbers.findall(text)) == sorted(numbers.findall(wide))
-    assert len(numbers.findall(text)) == 3 * 6
+    assert len(numbers.findall(text)) == 3 * 6 + 1  # and the top score, in the verdict
     assert max(map(cell_len, text.splitlines())) <= width
     assert "…" not in text
 
 
 def test_a_long_name_folds_and_the_ranking_stays_one_table_at_80_columns():
     board_with(LONG)
-    lines = on_screen(80).splitlines()
+    lines = from_the_title(on_screen(80))
     assert " ".join(lines[2].split()) == "# Model IG_P IG_R IG_F1 IS Score 95% CI n Ties"
     assert lines[4].split()[:3] == ["1", "meta-llama/", "1.000"]
 
@@ -76,9 +76,18 @@ def test_a_table_that_is_too_wide_is_shown_in_halves_with_its_keys():
     assert headings[:2] == ["# Model IG_P IG_R IG_F1 IS", "# Model Score 95% CI n Ties"]
 
 
+def test_at_80_columns_lift_and_the_score_stay_side_by_side():
+    name = "baseline:categories"
+    write_lifts({name: [0.1, 0.2] * 4}, dict.fromkeys([name, "b", "c"], scoring(0.5, 0.4)))
+    lines = on_screen(80).splitlines()
+    assert lines[0].startswith(f"{name} knows these users")
+    assert max(map(len, lines)) <= 80
+    assert "# Model Lift 95% CI Score 95% CI Ties" in [" ".join(line.split()) for line in lines]
+
+
 def test_the_metric_that_ranks_stands_beside_its_interval(cli):
     board_with("a")
-    headings = printed(cli, "terminal", "score", "--metric", "ig_recall").splitlines()[2]
+    headings = from_the_title(printed(cli, "terminal", "score", "--metric", "ig_recall"))[2]
     assert " ".join(headings.split()) == "# Model IG_P IG_F1 IS Score IG_R 95% CI n Ties"
 
 

@@ -17,6 +17,7 @@ from gistbench.tests.analysis.boards import (
     bad,
     board_of,
     column,
+    from_the_title,
     good,
     scoring,
     write_board,
@@ -56,7 +57,7 @@ def test_entries_that_cannot_be_told_apart_are_marked(cli):
         ("top", "low", True),
         ("near", "low", True),
     ]
-    lines = cli("score", *DB).stdout.splitlines()
+    lines = from_the_title(cli("score", *DB).stdout)
     assert [line.split()[-1] for line in lines[4:7]] == ["2", "1", "-"]
 
 
@@ -76,7 +77,7 @@ def test_where_no_gap_could_pass_there_are_too_few_users_and_no_ties(cli, statis
         board, shown = board_of(cli, *statistic), cli("score", *DB, *statistic).stdout
         assert {pair["too_few_users"] for pair in board["pairs"]} == {users == 8}
         assert board["too_few_users"] is board["models"][0]["too_few_users"] is (users == 8)
-        assert shown.splitlines()[4].endswith("too few users" if users == 8 else "-")
+        assert from_the_title(shown)[4].endswith("too few users" if users == 8 else "-")
         assert ("testing 10 pairs takes at least 9 users" in shown) is (users == 8)
 
 

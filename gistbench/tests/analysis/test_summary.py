@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from gistbench.tests.analysis.boards import (
     scoring,
     write_board,
 )
+from gistbench.tests.standin import write_log
 from gistbench.tests.stores import THREE, write_oracle
 
 
@@ -160,10 +162,11 @@ def test_one_larger_run_need_not_unrank_the_rest(cli):
     assert "no user was finished by all" in cli("score", *DB, "--shared-users", exit_code=2).stderr
 
 
-def test_a_log_without_negatives_is_not_said_to_need_more_models(cli, run, log):
-    run("-m", "strong", "--judge", "judge", "--holdout", 0.5)
-    log.write_text(log.read_text().replace("implicit_negative", "implicit_positive"))
-    run("-m", "strong", "--judge", "judge", "--holdout", 0.5, "-d", log.rename("likes.csv"))
+def test_a_log_with_one_signal_is_not_said_to_need_more_models(cli, run, log):
+    write_log(users=5)
+    run("-m", "strong", "--judge", "judge", "--only", "taste")
+    log.write_text(re.sub(r"..plicit_\w+", "implicit_positive", log.read_text()))
+    run("-m", "strong", "--judge", "judge", "--only", "taste", "-d", log.rename("likes.csv"))
     printed = cli("score", "--summary", "--metric", "taste_auc", "--results-db", "r.db", "--json")
     [left_out] = [one for one in json.loads(printed.stdout)["caveats"] if "Left out: likes" in one]
-    assert "no negative signal" in left_out
+    assert "has one signal" in left_out

@@ -17,13 +17,14 @@ STAGES = ["relevance", "categorize", "shortlist", "retrieve", "holdout"]
 
 
 def mappings(call, category_of):
-    pairs = [{"interest": int(n), "category": category_of(name)} for n, name in call.items]
+    names = ((int(n), json.loads(quoted)) for n, quoted in call.items)
+    pairs = [{"interest": n, "category": category_of(name)} for n, name in names]
     return json.dumps({"mappings": pairs})
 
 
 def able(call):
     """The right answer to a question of the exam, and None to any other."""
-    if call.stage == "categorize" and call.items[0][1] in EXAM["categories"]:
+    if call.stage == "categorize" and json.loads(call.items[0][1]) in EXAM["categories"]:
         return mappings(call, EXAM["categories"].get)
     right = [text for name in call.interests for text in EXAM["topics"].get(name, ())]
     picks = [int(n) for n, text in call.items if text in right]
@@ -142,13 +143,17 @@ def test_a_mapper_sits_the_mapping_questions(smoke):
     smoke(lambda c: able(c) if c.model == "m" else maps_at_random(c), "--exam", "--mapper", "m")
 
 
+def is_exam_of_holdout(call):
+    return call.stage == "holdout" and call.interests[0] in EXAM["topics"]
+
+
 def test_a_judge_of_two_models_sits_once(smoke, server):
     smoke(able, "--models", "strong,middling", "--judge", "j")
-    assert [call.model for call in server.stages("holdout")] == ["j"]
+    assert [call.model for call in filter(is_exam_of_holdout, server.calls)] == ["j"]
 
 
 def test_an_exam_that_cannot_finish_is_only_a_warning(smoke):
     def broken(call):
-        return error(500, "Oops") if call.stage == "holdout" else None
+        return error(500, "Oops") if is_exam_of_holdout(call) else None
 
     assert "could not finish the exam" in smoke(broken, "--retries", 0).stderr

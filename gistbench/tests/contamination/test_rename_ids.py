@@ -22,9 +22,10 @@ def test_the_model_sees_no_real_id_and_the_evidence_is_the_same(run, server):
     run(*THREE)
     server.calls.clear()
     run(*THREE, "--rename-ids")
-    shown = [id_ for call in server.stages("extract") for id_, _ in call.items]
+    shown = [id_ for call in server.calls for id_, _ in call.items]
     assert shown and all(re.fullmatch(r"[a-z]\d{5}", id_) for id_ in shown)
-    assert {call.stage for call in server.calls} == {"extract"}  # the judge's replies are reused
+    # The judge's replies are reused.
+    assert {call.stage for call in server.calls} == {"extract", "taste"}
     found = evidence()
     for model in ("strong", "weak"):
         assert found[f"{model}[ids=renamed]", "u0"] == found[model, "u0"]

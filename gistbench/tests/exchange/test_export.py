@@ -1,11 +1,15 @@
 import csv
 import json
 import shlex
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from gistbench.lift import TasteScores
 from gistbench.store import ResultsStore
+from gistbench.tests.known_tastes import KnownTastes
 from gistbench.tests.stores import THREE, evidence, predict, query, write_oracle
 
 CHESS = ["chess-0-0", "chess-0-1", "chess-0-2"]
@@ -32,10 +36,16 @@ def round_trip(export, cli):
 
 
 def user_scores(store, min_models=3):
+    """Those of the evidence test, which is all that the files hold."""
     with ResultsStore(store) as results:
         scores = results.rescore_all("log", min_models)
     assert scores
-    return scores
+    of_taste = dict.fromkeys([*TasteScores._fields, "taste_group"])
+    return [replace(one, **of_taste) for one in scores]
+
+
+def predictions():
+    return list(map(json.loads, Path("p.jsonl").read_text().splitlines()))
 
 
 def table(name):
@@ -146,7 +156,7 @@ def test_verified_only_has_categories_and_nothing_that_failed(run, export):
     query("UPDATE results SET finished = 0 WHERE user_id > 'u1'")
     said = export("--predictions", "p.jsonl", "--verified-only").stderr
     assert "Left out: 2 results" in said
-    first, second = map(json.loads, Path("p.jsonl").read_text().splitlines())
+    first, second = predictions()
     [interest] = first["interests"]
     assert (interest["interest"], sorted(interest["item_ids"])) == ("Chess", chess)
     assert (interest["category"], interest["category_id"]) == ("Games", 7)
@@ -157,4 +167,28 @@ def test_verified_only_has_categories_and_nothing_that_failed(run, export):
 def test_profiles_that_are_out_of_date_are_not_mixed_in(run, export):
     run("-m", "strong")
     run("-m", "strong", "--fresh", "-n", 1)
-    assert "1 profile by strong" in export("--predictions", "p.jsonl").stdout
+    export("--predictions", "p.jsonl")
+    keys = Counter(key for line in predictions() for key in line)
+    assert (keys["interests"], keys["likes"]) == (1, 1)
+
+
+def test_likes_and_dislikes_are_judged_again_to_the_same_lift(run, export, scores):
+    KnownTastes(5, 60).write("log.csv")
+    run("-m", "strong", "--judge", "judge", "--only", "taste")
+    assert "--holdout 0.35." in export("--predictions", "p.jsonl").stderr
+    assert {tuple(line) for line in predictions()} == {("user_id", "likes", "dislikes")}
+    run("-m", "again", "--predictions", "p.jsonl", "--holdout", 0.35)
+    assert scores()["again"]["lift"] == scores()["strong"]["lift"] > 0
+
+
+def test_a_board_with_both_tests_exports_both_and_says_what_each_file_lacks(run, export, cli):
+    run(*THREE)
+    said = export("-m", "weak", "--predictions", "p.jsonl").stderr
+    assert "take out the interests" in said
+    first = predictions()[0]
+    assert list(first) == ["user_id", "interests", "likes", "dislikes"]
+    assert (len(first["likes"]), first["dislikes"]) == (1, ["Poker videos"])
+    said += export("-o", "out").stderr
+    assert "the evidence test alone" in said
+    said += cli("export-oracle", "--results-db", "r.db", "-o", "oracle.json").stderr
+    assert "visible part" not in said

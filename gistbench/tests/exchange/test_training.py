@@ -7,7 +7,7 @@ import pytest
 
 from gistbench.prompts.replies import read_interests
 from gistbench.tests.standin import write_log, write_rows
-from gistbench.tests.stores import THREE, predict, query
+from gistbench.tests.stores import predict, query
 
 LIKE, WATCH, SKIP = "explicit_positive", "implicit_positive", "implicit_negative"
 JUDGE = ("--judge", "judge")
@@ -57,7 +57,6 @@ def run_printed(cli, result, server):
     "options",
     [
         ("--chunk-size", 9),
-        ("--holdout", 0.3, "--chunk-size", 9),
         ("--max-history", 13, "--chunk-size", 9, "--object-name", "recipe"),
         ("--prompt", "mine.txt", "--threshold", "min-implicit=4"),
     ],
@@ -74,29 +73,24 @@ def test_the_prompts_are_those_that_run_sent(run, export, server, options):
     }
 
 
-def test_no_hidden_row_is_in_an_example_and_every_export_says_so(run, export, cli):
-    run(*THREE, "--holdout", 0.3)
-    assert "--holdout 0.3" in export().stderr
+def test_examples_are_made_from_whole_histories(run, export):
+    run("-m", "strong", *JUDGE)
+    assert "visible" not in export().stderr
     text = Path("t.jsonl").read_text()
-    assert "chess-0-0" not in text  # u0's first rows are the newest
-    assert "clip 0.3" in text
-    for command in (
-        ("export", "-o", "out"),
-        ("export", "-m", "weak", "--predictions", "p.jsonl"),
-        ("export-oracle", "-o", "oracle.json"),
-    ):
-        assert "was run with --holdout 0.3" in cli(*command, "--results-db", "r.db").stderr
+    rows = csv.DictReader(Path("log.csv").read_text().splitlines())
+    assert all(f"[{row['object_id']}]" in text for row in rows)
 
 
 def test_an_answer_holds_only_what_its_own_chunk_verifies(run, export):
     chess, jazz = [f"chess{n}" for n in range(7)], ["jazz0", "jazz1", "jazz2"]
-    one_user(*chess[:3], "jazz0", "poker0", *chess[3:6], "jazz1", "jazz2", "chess6")
+    # The first row is the newest, and chunks are cut from the oldest.
+    one_user("chess6", *chess[:3], "jazz0", "poker0", *chess[3:6], "jazz1", "jazz2")
     profile = {"Chess": [*chess, "poker0", "nowhere"], "Jazz": jazz, "Opera": chess}
     run(*predict({"u": profile}), *JUDGE)
     said = export("--chunk-size", 5).stderr
-    assert answers() == [{"Chess": chess[:3]}, {"Chess": chess[3:6]}, {}]
+    assert answers() == [{}, {"Chess": chess[:3]}, {"Chess": chess[3:6]}]
     assert "Left out: 1 verified interest with too little evidence" in said
-    assert examples()[1][-1]["content"] == (
+    assert examples()[2][-1]["content"] == (
         '[{"interest":"Chess","item_ids":["chess3","chess4","chess5"],'
         '"evidence_excerpt":"chess clip chess3",'
         '"brief_rationale":"3 positive items on this topic"}]'
@@ -175,6 +169,14 @@ def test_the_printed_command_evaluates_the_held_out_users_on_the_same_board(
     assert prompts("t.heldout.jsonl") == sent(server, "tuned")
     assert sorted(prompts() + prompts("t.heldout.jsonl")) == sent(server, "strong")
     assert "from an earlier --split" in export().stderr
+
+
+@pytest.mark.parametrize("options", [(), ("--holdout", 0), ("--no-judge",), ("--only", "evidence")])
+def test_the_printed_command_joins_the_board_whatever_it_hides(run, export, cli, server, options):
+    write_log(users=10)
+    run("-m", "strong", *JUDGE, "--pool-size", 40, *options)
+    run_printed(cli, export("--split", 0.5), server)
+    assert query("SELECT COUNT(*) FROM boards") == [(1,)]
 
 
 def test_the_split_does_not_depend_on_the_teacher(run, export):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gistbench.local.checkpoint import Checkpoint
+from gistbench.tests.known_tastes import KnownTastes
 from gistbench.tests.local.tiny import TEMPLATE, chat, save_model, torch
 
 # isort: split
@@ -53,14 +54,26 @@ def train(cli, base):
 
 def test_a_local_model_is_batched_cached_and_recorded(run, cli, server, base, batches):
     run("-m", "local:base", *QUICK, "--max-cost", 1)
-    assert sum(size for _, size in batches) == 8  # four users, each asked again
+    assert sum(size for _, size in batches) == 16  # four users in two tests, each asked again
     assert max(size for _, size in batches) > 1
     batches.clear()
-    assert "8 replies reused" in run("-m", "local:base", *QUICK, "--seed", 7).stderr
+    assert "16 replies reused" in run("-m", "local:base", *QUICK, "--seed", 7).stderr
     assert not batches and not server.calls
     cli("report", "--results-db", "r.db", "-o", "r.html")
     page = Path("r.html").read_text()
     assert Checkpoint.find("base").identity in page and server.url not in page
+
+
+def test_a_local_model_takes_the_taste_test(run, scores, base, monkeypatch):
+    KnownTastes(5, 40).write("log.csv")
+    run("-m", "local:base", *QUICK, "--only", "taste")
+    noise = scores()["local:base"]
+    assert (noise["lift"], noise["lift_users"], noise["taste_failure_rate"]) == (0, 5, 1)
+    monkeypatch.setattr(LocalModel, "text_of", lambda *_: '{"likes": ["Chess"], "dislikes": []}')
+    run("-m", "local:base", *QUICK, "--only", "taste", "--fresh")
+    one_list = scores()["local:base"]
+    assert (one_list["lift"], one_list["taste_failure_rate"]) == (0, 0)
+    assert one_list["coverage"] > 0
 
 
 def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base, batches):
@@ -71,7 +84,7 @@ def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base
     assert "it is now weights@" in run("-m", "local:base", *QUICK, exit_code=2).stderr
     batches.clear()
     run("-m", "local:base", *QUICK, "--label", "retrained")
-    assert sum(size for _, size in batches) == 8
+    assert sum(size for _, size in batches) == 16
 
 
 def test_a_local_judge_is_asked_with_no_endpoint_or_key(cli, log, base, batches):
