@@ -14,6 +14,7 @@ from gistbench.stats import (
     Interval,
     PairedTest,
     bootstrap_interval,
+    fewest_users,
     group_interval,
     holm,
     median_interval,
@@ -102,7 +103,9 @@ def interval_of(
 ) -> Interval:
     within = SIGNED_RANGE if of_differences or METRICS[metric].signed else SCORE_RANGE
     if median:
-        return median_interval(values, within)
+        # Under six values, even their whole range holds the median less than 95% of the time.
+        is_too_few = scores.is_of_taste(metric) and len(values) < fewest_users(1, sign_p_value)
+        return within if is_too_few else median_interval(values, within)
     interval = group_interval if scores.is_of_taste(metric) else bootstrap_interval
     return interval(values, within)
 

@@ -37,7 +37,7 @@ def test_with_nothing_given_the_smoke_test_uses_the_embedded_default(cli, offlin
 
 def test_a_working_endpoint_passes_and_leaves_only_its_report(smoke):
     smoke("--report", "smoke.md", exit_code=0)
-    assert Path("smoke.md").read_text().count("| ok |") == 5
+    assert Path("smoke.md").read_text().count("| ok |") == len(STAGES)
     assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "smoke.md"]
 
 

@@ -27,6 +27,7 @@ from gistbench.store.database import Database
 from gistbench.store.origins import entry_origins
 from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
+from gistbench.store.taste import board_groups
 from gistbench.text import listing, name_key, plural
 from gistbench.tuning.answers import TaughtInterest, count_signals, taught_in_chunk
 from gistbench.tuning.board_log import find_log, licence_notice
@@ -99,6 +100,11 @@ def export_examples(
     export = TrainingExport(db, stored, data, teachers, student, keep_empty)
     files = export.write(path, held_out)
     export.log_notes()
+    if split and board_groups(db, stored.id):
+        log.info(
+            "This board's taste groups mix held-out users with the others. For lift on the "
+            "held-out ones, run every model on them into a new --results-db, with --only taste."
+        )
     if not split and beside.users.exists():
         log.warning("%s is from an earlier --split. This file holds nobody out.", beside.users)
 

@@ -119,6 +119,13 @@ def test_a_leader_that_is_no_winner_does_not_promote_the_runner_up(verdict, lead
     assert f"but {reason}" in text
 
 
+def test_the_median_of_under_six_groups_shows_nothing(verdict):
+    write_lifts({"a": HIGH[:5]})
+    assert verdict("--median")[0] is None
+    write_lifts({"a": HIGH[:6]})
+    assert verdict("--median")[0] == "a"
+
+
 def test_a_self_judged_board_has_no_winner(verdict):
     write_lifts({"a": HIGH}, judge="self")
     best, text = verdict()

@@ -175,7 +175,9 @@ def test_the_printed_command_evaluates_the_held_out_users_on_the_same_board(
 def test_the_printed_command_joins_the_board_whatever_it_hides(run, export, cli, server, options):
     write_log(users=10)
     run("-m", "strong", *JUDGE, "--pool-size", 40, *options)
-    run_printed(cli, export("--split", 0.5), server)
+    exported = export("--split", 0.5)
+    assert ("For lift on the held-out ones" in exported.stderr) is (not options)
+    run_printed(cli, exported, server)
     assert query("SELECT COUNT(*) FROM boards") == [(1,)]
 
 

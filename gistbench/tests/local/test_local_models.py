@@ -67,11 +67,11 @@ def test_a_local_model_is_batched_cached_and_recorded(run, cli, server, base, ba
 def test_a_local_model_takes_the_taste_test(run, scores, base, monkeypatch):
     KnownTastes(5, 40).write("log.csv")
     run("-m", "local:base", *QUICK, "--only", "taste")
-    noise = scores()["local:base"]
+    [noise] = scores().values()
     assert (noise["lift"], noise["lift_users"], noise["taste_failure_rate"]) == (0, 5, 1)
     monkeypatch.setattr(LocalModel, "text_of", lambda *_: '{"likes": ["Chess"], "dislikes": []}')
     run("-m", "local:base", *QUICK, "--only", "taste", "--fresh")
-    one_list = scores()["local:base"]
+    [one_list] = scores().values()
     assert (one_list["lift"], one_list["taste_failure_rate"]) == (0, 0)
     assert one_list["coverage"] > 0
 
