@@ -25,7 +25,7 @@ ROUNDS = 3
 STEPS = {
     "open": None,
     "list the users": (".ranking a", "#user-table tbody a"),
-    "show one user": ("#user-table tbody a", ".interest summary"),
+    "show one user": ("#user-table tbody a", ".column"),
 }
 
 
@@ -38,7 +38,7 @@ def write(store: Path, page: Path) -> None:
         ranking, writing = ranked - began, time.process_time() - ranked
     size = page.stat().st_size
     print(
-        f"{len(leaderboard.scores.oracle):,} users, {len(report.evidence_users)} with evidence: "
+        f"{len(leaderboard.scores.user_ids):,} users, {len(report.evidence_users)} with evidence: "
         f"{size / 1e6:.1f} MB, {size / TARGET_BYTES:.2f} of the target. Written in {writing:.1f} s "
         f"of CPU, {writing / ranking:.1f} times the ranking's."
     )

@@ -27,7 +27,6 @@ from gistbench.report.html.canvas import (
     Rows,
     drawable,
 )
-from gistbench.report.html.explorer import user_values
 from gistbench.report.html.wording import metric_heading
 from gistbench.report.numbers import count_range, figure, interval, percent, signed_interval
 from gistbench.report.tables import Table
@@ -127,7 +126,10 @@ def _estimate(row: Row, metric: str) -> tuple[str, str]:
 
 def spread_chart(leaderboard: Leaderboard, marks: Marks) -> Chart:
     scores, metric = leaderboard.scores, metric_heading(leaderboard)
-    values = {row.model: list(user_values(scores, row.model).values()) for row in leaderboard.rows}
+    values = {
+        row.model: list(scores.user_values(row.model, scores.metric).values())
+        for row in leaderboard.rows
+    }
     quantiles = {label: np.percentile(own, _PERCENTILES) for label, own in values.items()}
     rows = Rows([marks[label] for label in values], 0.62)
 

@@ -72,7 +72,7 @@ def _evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
     Each brings their group, whose items their lift stands on.
     """
     rivals = [
-        user_values(scores, label)
+        scores.user_values(label, scores.metric)
         for label, entry in scores.stored.entries.items()
         if not entry.is_control
     ]
@@ -89,16 +89,6 @@ def _evidence_order(scores: BoardScores, users: Sequence[str]) -> list[str]:
                 group = scores.taste.group_of.get(user)
                 order |= dict.fromkeys([user, *(group.members if group else ())])
     return list(order)
-
-
-def user_values(scores: BoardScores, label: str) -> dict[str, float]:
-    """An entry's values of the metric that ranks, by user even where it is a mean of groups."""
-    if not scores.is_of_taste(scores.metric):
-        return scores.headlines(label)
-    entry = scores.taste.entries.get(label)
-    figures = {user: scores.of_user(label, user) for user in (entry.by_user if entry else ())}
-    values = {user: own.value(scores.metric) for user, own in figures.items() if own}
-    return {user: value for user, value in values.items() if value is not None}
 
 
 def user_rows(

@@ -154,11 +154,7 @@ def _context(
         "rates": rates_table(leaderboard),
         "spending": usage_table(spent, "Tokens and cost") if spent else None,
         "evidence_metrics": list(evidence_metrics(scores).values()) if has_evidence_test else [],
-        "held_out_metrics": [
-            metric
-            for metric in scores.metrics.values()
-            if metric.held_out and (scores.taste.entries or stored.board.has_held_out_stage)
-        ],
+        "held_out_metrics": [METRICS[k] for k in scores.metrics_taken if METRICS[k].held_out],
         "notes": board_notes(leaderboard),
         "entry_count": wording.count_entries(entries.values()),
         "controls": wording.control_meanings(entries, scores.taste.entries),
@@ -223,15 +219,15 @@ def _gaps(leaderboard: Leaderboard) -> dict[str, dict[str, Any]]:
 def _plots(
     leaderboard: Leaderboard, failures: Sequence[ModelFailures], marks: Mapping[str, Mark]
 ) -> list[Plot]:
-    # The slices by length hold users, and a figure of the taste test is a mean of groups.
-    by_user = [] if leaderboard.scores.is_of_taste(leaderboard.scores.metric) else failures
+    # The store has the length of a history only for the evidence test's users.
+    by_length = [] if leaderboard.scores.is_of_taste(leaderboard.scores.metric) else failures
     drawn = [
         charts.taste_chart(leaderboard, marks),
         *charts.parts_charts(leaderboard, marks),
         charts.spread_chart(leaderboard, marks),
         charts.reasons_chart(failures, marks),
         *charts.domain_charts(failures, marks),
-        charts.history_length_chart(by_user, marks, wording.metric_heading(leaderboard)),
+        charts.history_length_chart(by_length, marks, wording.metric_heading(leaderboard)),
         charts.history_shown_chart(leaderboard, marks),
         charts.cost_chart(leaderboard, marks),
     ]

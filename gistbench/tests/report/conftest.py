@@ -7,6 +7,16 @@ from gistbench.tests.stores import THREE
 
 
 @pytest.fixture
+def run(run):
+    """`run` with the evidence test alone, unless `only` is "taste", or None for both."""
+
+    def invoke(*arguments, only="evidence", **options):
+        return run(*arguments, *(("--only", only) if only else ()), **options)
+
+    return invoke
+
+
+@pytest.fixture
 def three(run):
     """`r.db`, with the stand-in's three models on its four users.
 

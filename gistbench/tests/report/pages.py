@@ -5,10 +5,41 @@ import gzip
 import html
 import json
 import re
+from pathlib import Path
 
 from gistbench.records.citation_rating import CitationEdit, CitationRating, ProfileRating, Rater
 from gistbench.store.citation_ratings import save_citation_ratings
 from gistbench.store.database import Database
+from gistbench.tests.standin import write_rows
+
+LIKE, WATCH, SKIP = "explicit_positive", "implicit_positive", "implicit_negative"
+
+
+def write_group(text="", users=5):
+    """A log with four visible and four hidden rows each, and the options that run it.
+
+    The stand-in finds that u0 likes chess and dislikes opera, and that the others do the reverse.
+    u0 has seen the hidden chess of u1, and u2 the hidden opera of u0. `text` ends each item's.
+    """
+    hidden = {
+        True: [("chess", LIKE), ("golf", LIKE), ("chess", WATCH), ("opera", SKIP)],
+        False: [("chess", SKIP), ("opera", LIKE), ("golf", LIKE), ("jazz", SKIP)],
+    }
+    shared, rows = {"seen0-0": "hidden1-0", "seen2-0": "hidden0-3"}, []
+    for u in range(users):
+        liked, skipped = ("opera", "chess") if u else ("chess", "opera")
+        for time, (topic, signal) in enumerate(
+            [*[(liked, LIKE)] * 3, (skipped, SKIP), *hidden[not u]]
+        ):
+            id_ = f"seen{u}-{time}" if time < 4 else f"hidden{u}-{time - 4}"
+            id_ = shared.get(id_, id_)
+            rows.append((f"u{u}", id_, f"#{topic} of {id_}{text}", signal, time + 1))
+    return ("-d", write_rows("group.csv", rows), "--holdout", 0.5, "--judge", "judge")
+
+
+def listed_users(*users):
+    Path("users.txt").write_text("\n".join(users))
+    return ("--users", "users.txt")
 
 
 def data_of(page):
@@ -39,6 +70,14 @@ def words(markup):
     """What a reader sees of some HTML."""
     markup = re.sub(r"<(script|style).*?</\1>|<wbr>", "", markup, flags=re.DOTALL)
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def verdict_of(page):
+    return words(re.search('id="verdict">(.*?)</div>', page, re.DOTALL)[1])
+
+
+def paragraph_of(page):
+    return words(re.search('id="paragraph">(.*?)</blockquote>', page, re.DOTALL)[1])
 
 
 def table_rows(page, after):

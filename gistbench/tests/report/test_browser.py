@@ -1,14 +1,15 @@
 """The report in headless Chromium. Any console error or network request fails a test."""
 
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from gistbench.tests.analysis.boards import scoring, write_board
+from gistbench.tests.release.recordings import FIXTURES
 from gistbench.tests.report.chromium import find_chromium, headless_chromium
-from gistbench.tests.report.pages import rate_citations
-from gistbench.tests.report.test_held_out import CHESS, write_small_log
+from gistbench.tests.report.pages import listed_users, rate_citations, write_group
 from gistbench.tests.standin import write_rows
 from gistbench.tests.stores import THREE, predict
 
@@ -123,18 +124,61 @@ def test_a_dark_phone_shows_every_view_without_sideways_scrolling(run, report):
             assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
-def test_a_users_page_sets_the_held_out_items_side_by_side(run, report):
-    run(*write_small_log(), *predict(CHESS))
-    run(*write_small_log(), *predict({"u0": {"Golf videos": []}}, "golf"))
-    report()
+def test_lift_leads_to_the_hidden_items_of_a_user_who_has_no_score(run, report, server):
+    server.behave = lambda call: MARKUP if (call.model, call.stage) == ("weak", "taste") else None
+    log = (*write_group(f" {MARKUP}"), *THREE[:6])
+    run(*log, only="taste")
+    run(*log, *listed_users("u3"))
+    report("--user", "u0", "--user", "u1", "--user", "u3")
+    with opened(viewport={"width": 340, "height": 700}) as page:
+        listed = page.locator("#user-table tbody th a")
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        page.get_by_title("Lift of strong").click()
+        expect(listed).to_have_text(["u0", "u3", "u1"])
+        page.get_by_label("Figure").select_option(label="Score")
+        expect(listed).to_have_text(["u3"])
+        page.get_by_label("Search").fill("u0")
+        listed.click()
+
+        expect(page.locator("#user-view h2")).to_have_text(["Likes and dislikes", "Hidden items"])
+        expect(page.locator(".compare .headline").nth(1)).to_have_text("+0.431")
+        strong = page.locator(".taste .column").first
+        expect(strong.locator(".names")).to_have_text(["Chess videos", "Opera videos"])
+        expect(strong.locator(".contrasts li").first).to_have_text(
+            "User u1+0.450Own: (3 - 1) / 5 / 2 = +0.200Theirs: (0 - 1) / 2 / 2 = -0.250"
+        )
+        expect(strong).to_contain_text("Lift = (0.450 + 0.125 + 0.575 + 0.575) / 4+0.431")
+        expect(page.locator(".taste .reply")).to_have_text(MARKUP)
+        for summary in ("This user: 4", "User u1: 3", "User u2: 4"):
+            page.get_by_text(summary).click()
+        page.wait_for_url("**/*show=hidden-2*")
+        elsewhere(page)
+        own, mate, absent = (page.locator(".held-out-group[open]").nth(n) for n in range(3))
+        row = own.locator("tr", has_text=f"#chess of hidden0-2 {MARKUP}implicit positive")
+        expect(row.locator("td")).to_have_text(["✗ wrongabout a like"] * 2 + ["openabout neither"])
+        expect(mate.locator("tbody tr")).to_have_count(3)
+        expect(mate.locator("tbody tr").first).to_contain_text("#opera of hidden1-1")
+        expect(absent).to_contain_text("does not hold that user's items")
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+        strong.get_by_role("link", name="User u3").click()
+        expect(page.locator("#user-view h2")).to_have_text(
+            ["Interests", "Categories", "Likes and dislikes", "Hidden items"]
+        )
+
+
+def test_an_older_boards_held_out_items_are_side_by_side(report):
+    shutil.copy(FIXTURES[4] / "results.db", "r.db")
+    report("--board", 2)
     with opened(viewport={"width": 340, "height": 700}) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == 340
-        page.locator(".held-out a", has_text="mine").click()
-        page.get_by_role("link", name="u0").click()
-        expect(page.locator(".column").first).to_contain_text("0.5 + (2/3 - 1/3) / 2")
-        page.get_by_text("Liked: 3 items").click()
-        row = page.locator(".held-out-group[open] tr", has_text="#golf secret 0.2")
-        expect(row.locator("td")).to_have_text(["no", "✓ covered"])
+        page.locator(".held-out a", has_text="middling").click()
+        page.get_by_role("link", name="500").click()
+        expect(page.locator(".column").first).to_contain_text("0.5 + (6/9 - 0/3) / 2")
+        page.get_by_text("Liked: 9 items").click()
+        row = page.locator(".held-out-group[open] tr", has_text="#surfing clip 1.5")
+        expect(row.locator("td")).to_have_text(["no", "✓ covered", "no"])
         assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 

@@ -6,13 +6,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
 import pytest
 
 from gistbench import load_results
+from gistbench.cli.commands.report import command as report_command
+from gistbench.cli.commands.score import command as score_command
+from gistbench.lift import TasteScores
 from gistbench.metrics import METRICS, Metric, Scores
 from gistbench.records.scores import UserScore
-from gistbench.tests.report.pages import data_of, evidence_of, table_rows, words
-from gistbench.tests.report.test_held_out import CHESS, write_small_log
+from gistbench.tests.report.pages import data_of, evidence_of, table_rows, words, write_group
 from gistbench.tests.standin import error
 from gistbench.tests.stores import THREE, predict
 
@@ -27,20 +30,25 @@ class WiderScore(UserScore):
 
 @pytest.mark.parametrize("held_out", [False, True])
 def test_a_new_metric_reaches_every_format(run, cli, report, explain, monkeypatch, held_out):
-    for name in "abc":
-        run(*write_small_log(), *predict(CHESS, name))
-    # Everyone's IG_P is 1, and no other figure on this board is 0.125.
-    metric = Metric("eighth", "P8", "Eighth", "Some precision.", "IG_P / 8", held_out=held_out)
+    run(*write_group(), "-m", "a", "-m", "b", "-m", "c", only=None)
+    # No other figure on this board is 0.125, but for a contrast of two users.
+    metric = Metric("eighth", "P8", "Eighth", "An eighth.", "1 / 8", held_out=held_out)
     monkeypatch.setitem(METRICS, "eighth", metric)
-    monkeypatch.setattr(Scores, "eighth", property(lambda own: own.precision / 8), raising=False)
+    for record in (Scores, TasteScores):
+        monkeypatch.setattr(record, "eighth", 0.125, raising=False)
     monkeypatch.setattr("gistbench.metrics.UserScore", WiderScore)
+    # Of the taste test's figures, the one table has only lift, unless another is asked for.
+    asked = ("--metric", "eighth") if held_out else ()
+    for command in (score_command, report_command):  # which read `METRICS` on import
+        [option] = (one for one in command.params if one.name == "metric")
+        monkeypatch.setattr(option, "type", click.Choice(list(METRICS)))
 
     def printed(output_format, *command):
         return cli(*command, *DB, "--format", output_format).stdout
 
     for output_format in TEXT_FORMATS:
-        shown = printed(output_format, "score")
-        assert "P8" in shown and shown.count("0.125") == 3
+        shown = printed(output_format, "score", *asked)
+        assert "P8" in shown and len(re.findall(r" 0\.125\s", shown)) == 3
         assert "P8" in printed(output_format, "compare", "a", "b")
     [board] = json.loads(printed("json", "score", "-o", "users.json"))["boards"]
     assert board["models"][0]["eighth"] == 0.125
@@ -49,21 +57,23 @@ def test_a_new_metric_reaches_every_format(run, cli, report, explain, monkeypatc
     assert json.loads(printed("json", "compare", "a", "b"))["by_metric"]["eighth"] == 0
     assert "eighth_difference" in printed("csv", "compare", "a", "b")
 
-    assert "P8 IG_P / 8 0.125" in " ".join(explain("a", text=True).split())
+    assert "P8 1 / 8 0.125" in " ".join(explain("a", text=True).split())
     assert "Eighth (P8) 0.125" in explain("a", "u0", "--brief", text=True)
     assert explain("a")["steps"][-1]["name"] == "Score"
 
-    page = report()
-    assert "0.125" in table_rows(page, 'id="held-out"' if held_out else 'class="ranking"')[0]
-    assert "Eighth (P8) Some precision." in words(page)
-    assert data_of(page)["metrics"][-1] == {"key": "eighth", "heading": "P8", "name": "Eighth"}
+    page = report(*asked)
+    assert "0.125" in table_rows(page, 'class="ranking both"')[0]
+    assert "Eighth (P8) An eighth." in words(page)
+    assert data_of(page)["metrics"][-1]["heading"] == "P8"
     assert data_of(page)["users"][0]["figures"][0][-1] == 0.125
-    assert "IG_P / 8" in json.dumps(evidence_of(page))
+    assert "1 / 8" in json.dumps(evidence_of(page))
 
     results = load_results("r.db")
     assert set(results.users()["eighth"]) == {0.125}
-    assert results.leaderboard("eighth")["ci"][0] == [0.125, 0.125]
-    assert "0.125" in repr(results)
+    assert results.leaderboard("eighth")["eighth"][0] == 0.125
+    # One group allows any mean.
+    assert results.leaderboard("eighth")["ci"][0] == ([0, 1] if held_out else [0.125, 0.125])
+    assert held_out or "0.125" in repr(results)
 
 
 def test_a_new_metric_that_needs_no_oracle_is_shown_before_there_is_one(
@@ -101,8 +111,9 @@ def assert_shown_everywhere(cli, report, caveat, model):
 
 
 def test_a_profile_that_saw_the_future_is_a_caveat_of_every_format(run, cli, report):
-    run(*write_small_log(), *predict(CHESS | {"u0": {"Golf videos": ["secret0-2"]}}))
-    assert_shown_everywhere(cli, report, "mine cites held-out objects for 1 user", "mine")
+    run(*write_group(), *THREE[:6])
+    run(*write_group(), *predict({"u0": {"Golf videos": ["hidden0-1"]}}), only=None)
+    assert_shown_everywhere(cli, report, "as the profiles cite hidden objects", "mine")
 
 
 def test_a_recorded_doubt_is_a_caveat_of_every_format(run, server, cli, report):

@@ -1,7 +1,6 @@
 """`gistbench report`: what the file holds, and what it must not."""
 
 import json
-import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,9 +15,11 @@ from gistbench.tests.report.pages import (
     data_of,
     everything_in,
     evidence_of,
+    paragraph_of,
     rate_citations,
     saved_plots,
     table_rows,
+    verdict_of,
     words,
 )
 from gistbench.tests.standin import error, write_log, write_rows
@@ -35,9 +36,7 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
     )
     # Four users allow no p below 2/16, and Holm's correction for three pairs triples it.
     assert table_rows(page, 'class="gaps')[0].startswith("1 strong +0.273 p = 0.375")
-    assert "with 1.000, but there are too few users to tell it from middling and weak." in words(
-        page
-    )
+    assert "Its lead over middling and weak could be chance" in verdict_of(page)
     assert table_rows(page, 'id="plot-failure-reasons"')[1:] == [
         "middling 4 0.0% 0.0% 100.0% 0.0% 0.0% 0.0%",
         "weak 8 50.0% 50.0% 0.0% 0.0% 0.0% 0.0%",
@@ -55,7 +54,7 @@ def test_significant_gaps_are_starred(run, report):
     run(*THREE, "-d", write_log("ten.csv", users=10))
     page = report()
     assert table_rows(page, 'class="gaps')[0].startswith("1 strong +0.273 * p = 0.006")
-    assert "significantly ahead of every other" in page
+    assert "Its lead over middling and weak is real." in verdict_of(page)
 
 
 def test_the_report_holds_what_explain_prints(three, report, explain):
@@ -195,15 +194,37 @@ def test_a_board_that_nobody_is_scored_on_still_shows_its_evidence(run, report):
     assert len(evidence_of(page)) == 4
 
 
+def test_is_sample_is_given_as_the_reason_for_no_test(run, explain, report):
+    run(*THREE, "--is-sample", 1, "--mapper", "mapper")
+    reasons = [one["retrieval"]["summary"] for one in explain("strong")["interests"]]
+    assert reasons.count("Not tested, since --is-sample 1 did not draw its category.") == 3
+    assert "no interest in its category is verified" in explain("weak", text=True)
+    text = words(report())
+    assert "measured on a seeded sample of at most 1 of each profile's verified categories" in text
+    assert "by mapper, and recall" in text
+
+
+def test_the_evidence_test_alone_claims_no_taste_test(run, report, explain):
+    run("-m", "weak", "--judge", "judge")
+    page = report()
+    assert verdict_of(page).startswith("There is no lift, since the taste test was not made.")
+    assert table_rows(page, 'class="early"') == ["weak 0.333 1.000 4"]
+    assert "hid" not in paragraph_of(page)
+    assert "Taste test" not in words(page)
+    assert [explain("weak")[key] for key in ("held_out", "taste", "why_no_taste")] == [None] * 3
+
+
+def test_rates_that_are_all_zero_are_left_out(report):
+    write_board({name: scoring(0.5) for name in "abc"})
+    assert "How the runs went" not in report()
+
+
 def test_backticks_mark_our_commands_and_stay_text_in_a_label(report):
     write_board({**{name: scoring(0.5) for name in "abc"}, "`late`": {"v": [good(1)]}})
     page = report()
     assert "No scored user yet: `late`." in page
-    assert "<code>run --holdout 0.2</code>" in page
-
-
-def paragraph_of(page):
-    return words(re.search('id="paragraph">(.*?)</blockquote>', page, re.DOTALL)[1])
+    assert "<code>late" not in page
+    assert wording.command_parts("`a` and `audit judge`.") == ["`a` and ", "audit judge", "."]
 
 
 def test_the_paragraph_says_who_was_evaluated_and_what_does_not_compare(run, report):

@@ -29,7 +29,8 @@ def test_failed_calls_are_counted_until_their_users_are_finished(run, server, re
     server.behave = failing("weak", range(5))
     run(*THREE, *log, "--retries", 0, exit_code=3)
     page = report()
-    assert [row.split()[6] for row in table_rows(page, "How the runs went")] == ["0", "0", "5"]
+    assert "Model Pool removed Unfinished Tokens" in words(page)
+    assert [row.split()[2] for row in table_rows(page, "How the runs went")] == ["0", "0", "5"]
     assert scores()["weak"]["unfinished_users"] == 5
     assert "Unfinished: 5 users of weak." in words(page)
     assert "The last run of strong, middling, weak is recorded as incomplete." in warnings_of(page)
