@@ -7,7 +7,7 @@ from gistbench.metrics import retrieval_score
 from gistbench.records.board import Board
 from gistbench.records.citation_rating import CitationRating
 from gistbench.records.engagement import POSITIVE, SIGNALS
-from gistbench.records.evidence import REASONS, Finding
+from gistbench.records.evidence import MOST_CHARACTERS, MOST_WORDS, NAME_TOO_LONG, REASONS, Finding
 from gistbench.records.rule import Counts, EvidenceRule
 from gistbench.store.forgetting import FORGOTTEN_TEXT
 from gistbench.text import plural
@@ -109,7 +109,8 @@ def explain_finding(
     retrieved = {}
     if test and test.picks is not None:
         retrieved = {id_: id_ in test.picks for id_ in test.answers}
-    counted = finding.verified is not None and not board.imported
+    too_long = finding.reason == NAME_TOO_LONG
+    counted = finding.verified is not None and not board.imported and not too_long
     status, summary = _outcome(finding)
     return ExplainedInterest(
         name=finding.name,
@@ -174,6 +175,8 @@ def _outcome(finding: Finding) -> tuple[str, str]:
 
 
 def _counting_note(finding: Finding, board: Board) -> str | None:
+    if finding.reason == NAME_TOO_LONG:
+        return f"A name of over {MOST_WORDS} words or {MOST_CHARACTERS} characters is not judged."
     if any(cited.relevant is False for cited in finding.citations):
         return "Items that were judged irrelevant are not counted."
     if finding.verified is None or all(c.relevant is not None for c in finding.citations):
@@ -190,6 +193,8 @@ def _retrieval(
     if result is None:
         return Retrieval(_why_untested(finding, board, category_verified), None, [])
     score = retrieval_score(result.correct, result.backing)
+    if finding.reason == NAME_TOO_LONG:
+        return Retrieval("A name that is too long is not tested, and scores 0.", score, [])
     if not result.backing:
         return Retrieval("There is no valid citation to find, which scores 0.", score, [])
     summary = f"The judge found {result.correct} of {plural(result.backing, 'cited item')}"

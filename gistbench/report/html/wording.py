@@ -167,7 +167,7 @@ def _who_was_tested(db: Database, scores: BoardScores) -> str:
     of_taste = plural(_taste_users(scores), "user")
     if not scores.models_finished:
         return f"{of_taste} of {scores.stored.dataset}, in the taste test alone"
-    return f"{of_evidence} in the evidence test, and on {of_taste} in the taste test"
+    return f"{of_taste} in the taste test, and in the evidence test on {of_evidence}"
 
 
 def _taste_sentences(leaderboard: Leaderboard) -> list[str]:

@@ -123,6 +123,15 @@ def test_too_few_and_invented_citations_and_wrong_picks(run, explain, server):
     assert pick["text"] in explain("mine", text=True)
 
 
+def test_a_name_that_is_too_long_is_not_blamed_on_its_citations(run, explain):
+    cited = ["chess-0-0", "chess-0-1", "chess-0-2"]
+    run(*predict({"u0": {"Chess": cited, "Chess " * 9: cited}}), "--judge", "judge")
+    stuffed = explain("mine")["interests"][1]
+    assert (stuffed["reason"], stuffed["checks"]) == ("name_too_long", [])
+    assert stuffed["note"].startswith("A name of over 8 words")
+    assert stuffed["retrieval"]["summary"] == "A name that is too long is not tested, and scores 0."
+
+
 def test_a_user_who_waits_for_an_oracle(run, explain):
     run("-m", "strong", "-m", "weak", "--judge", "judge")
     explanation = explain("weak")

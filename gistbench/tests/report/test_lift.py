@@ -50,7 +50,7 @@ def test_the_boards_verdict_is_the_only_one_and_one_table_follows(report, cli):
     assert "#users?metric=lift&amp;sort=b&amp;evidence=1" in page
 
     paragraph = paragraph_of(page)
-    assert "in the evidence test, and on 40 users in the taste test." in paragraph
+    assert "on 40 users in the taste test, and in the evidence test on 2 users of log" in paragraph
     assert "stands on the users with most evidence" in paragraph
     assert "mean over groups of the Lift" in paragraph
     assert "The evidence test hid nothing" in paragraph
