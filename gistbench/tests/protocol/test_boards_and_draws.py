@@ -23,7 +23,7 @@ def tokens(calls):
 def make_older(store="r.db"):
     query(
         "UPDATE boards SET settings = json_set(settings, '$.protocol', 1), "
-        "signature = replace(signature, 'protocol:2', 'protocol:1')",
+        "signature = replace(signature, 'protocol:3', 'protocol:1')",
         store=store,
     )
 
@@ -33,11 +33,11 @@ def test_a_dataset_with_only_older_boards_needs_the_protocol_named_once(run, ser
     run("-m", "strong")
     make_older()
     server.calls.clear()
-    assert "--protocol 2 starts a new board" in run("-m", "weak", *flags, exit_code=2).stderr
+    assert "--protocol 3 starts a new board" in run("-m", "weak", *flags, exit_code=2).stderr
     assert (protocols(), server.calls) == ([1], [])
-    run("-m", "strong", "--protocol", 2)
+    run("-m", "strong", "--protocol", 3)
     run("-m", "weak", *flags)
-    assert protocols()[:2] == [1, 2]
+    assert protocols()[:2] == [1, 3]
     assert query("SELECT label FROM entries WHERE board_id = 1") == [("strong",)]
 
 
@@ -46,7 +46,7 @@ def test_an_older_board_does_not_stop_a_run_on_another_dataset(run):
     make_older()
     write_log(users=3)
     run("-m", "strong")
-    assert protocols() == [1, 2]
+    assert protocols() == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_what_rebuilds_or_adds_to_an_older_board_refuses_it(cli, run, server, co
 
 @pytest.mark.parametrize("command", [("prompt",), ("audit", "judge", "--exam")])
 def test_no_command_uses_an_older_protocols_prompts(cli, command):
-    assert "runs only protocol 2" in cli(*command, "--protocol", 1, exit_code=2).stderr
+    assert "runs only protocol 3" in cli(*command, "--protocol", 1, exit_code=2).stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--holdout", 0.2)])
@@ -159,7 +159,7 @@ def test_a_built_in_mapper_makes_no_call_and_is_said_to_be_approximate(run, serv
 def test_the_judge_as_its_own_mapper_is_the_same_board(run):
     run(*THREE, "-n", 1)
     run(*THREE, "-n", 1, "--mapper", "judge")
-    assert protocols() == [2]
+    assert protocols() == [3]
 
 
 @pytest.mark.parametrize(
@@ -169,8 +169,8 @@ def test_the_judge_as_its_own_mapper_is_the_same_board(run):
         (["--mapper", "self"], "cannot be self"),
         (["--mapper", "m", "--no-taxonomy"], "nothing to map"),
         (["--is-sample", 3, "--no-judge"], "needs a judge"),
-        (["--protocol", 1], "runs only protocol 2"),
-        (["--protocol", 3], "runs only protocol 2"),
+        (["--protocol", 1], "runs only protocol 3"),
+        (["--protocol", 4], "runs only protocol 3"),
     ],
 )
 def test_bad_settings_are_refused_before_any_call(run, server, flags, message):

@@ -18,7 +18,7 @@ def test_a_cache_key():
 def test_a_signature():
     assert Board("a" * 64, "j", "none").signature == (
         "data:aaaaaaaaaaaa|judge:j|taxonomy:none|rule:2E+/3I+/1E+2I+,max3I-,max2E-"
-        "|is:5of50,pool1000|seed:42|protocol:2"
+        "|is:5of50,pool1000|seed:42|protocol:3"
     )
 
 
