@@ -17,7 +17,7 @@ from gistbench.tests.stores import THREE, findings_of, last_run, predict, query,
 
 
 def judges(server):
-    return {call.model for call in server.calls if call.stage != "extract"}
+    return {call.model for call in server.calls if call.stage not in ("extract", "taste")}
 
 
 def test_a_first_run_uses_its_first_model_and_later_runs_inherit_it(run, server):
@@ -56,7 +56,7 @@ def test_an_inherited_judge_does_not_follow_another_model_to_its_url(run, server
         assert "--judge-base-url" in refused.stderr
         assert not other.calls
         run("-m", "strong", "--base-url", other.url, "--judge-base-url", server.url)
-        assert {call.stage for call in other.calls} == {"extract"}
+        assert {call.stage for call in other.calls} == {"extract", "taste"}
 
 
 def test_a_server_may_move_between_runs_of_the_same_model(run):
@@ -172,7 +172,7 @@ def test_an_unjudged_question_is_left_out_and_asked_afresh(run, server, scores, 
     def mumble(call):
         if call.stage == stage == "categorize":
             mapped = json.loads(answer(call))["mappings"]
-            names = [name for _, name in call.items]
+            names = [json.loads(name) for _, name in call.items]
             return json.dumps(
                 [pair for pair in mapped if names[pair["interest"]] != "Chess videos"]
             )

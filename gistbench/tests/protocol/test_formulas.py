@@ -17,7 +17,8 @@ oracles = st.sets(categories) | st.integers(0, 9)
 @given(interests, oracles)
 def test_every_figure_lies_between_zero_and_one(found, oracle):
     held_out = HeldOutCounts(GroupCount(2, 0), GroupCount(3, 3), GroupCount(2, 0))
-    assert all(0 <= figure <= 1 for figure in score_user(category_scores(found), oracle, held_out))
+    scores = score_user(category_scores(found), oracle, held_out)
+    assert all(0 <= figure <= 1 for figure in scores if figure is not None)
 
 
 @given(interests, oracles, st.randoms())

@@ -1,4 +1,4 @@
-"""Protocol 2's prompts: the wire format, bounded replies, and what a judge's failures cost."""
+"""The prompts: the wire format, bounded replies, and what a judge's failures cost."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ import pytest
 
 from gistbench.client.calls import Reply
 from gistbench.judges.llm import LLMJudge
-from gistbench.prompts.extraction import extraction_request
+from gistbench.prompts.extraction import extraction_request, taste_request
 from gistbench.prompts.mapping import categorize_request, category_spellings, narrowed_request
 from gistbench.prompts.picking import (
     holdout_request,
@@ -21,11 +21,12 @@ from gistbench.records.engagement import Engagement
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taxonomy import Taxonomy, load_default_taxonomy
 from gistbench.seeds import digest
-from gistbench.tests.standin import Call, answer, completion, error, write_rows
+from gistbench.tests.standin import Call, answer, completion, write_rows
 from gistbench.tests.stores import findings_of, predict, query
 
 TEXTS = ["one\nline", "two", "three"]
 ITEMS = [("0", "one line"), ("1", "two"), ("2", "three")]
+QUOTED = [(number, f'"{text}"') for number, text in ITEMS]
 ROWS = [Engagement("u", "007", "chess", "implicit_positive")]
 CHESS = [("u", f"c{n}", f"chess {n}", "implicit_positive") for n in range(4)]
 CHESS_IDS = [row[1] for row in CHESS]
@@ -35,10 +36,11 @@ def as_received(request):
     return Call(request.stage, {"messages": request.messages}, {}, "")
 
 
-def test_the_prompts_of_protocol_2():
+def test_the_prompts_of_protocol_3():
     """Stored boards and caches depend on every word, and `test_replay.py` shows that they work."""
     requests = [
         extraction_request(ROWS, EvidenceRule(), "video"),
+        taste_request(ROWS, EvidenceRule(), "video"),
         relevance_request("Chess", TEXTS),
         shortlist_request(["Chess", "Go"], TEXTS),
         holdout_request(["Chess", "Go"], TEXTS),
@@ -57,12 +59,13 @@ def test_the_prompts_of_protocol_2():
             [("007", "implicit_positive - chess")],
             [],
         ),
+        (taste_request(ROWS, EvidenceRule(), "video"), [("007", "implicit_positive - chess")], []),
         (relevance_request("a\n[9] b", TEXTS), ITEMS, ["a [9] b"]),
         (retrieve_request("a\nInterest: b", TEXTS, 2), ITEMS, ["a Interest: b"]),
         (shortlist_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
         (holdout_request(["a", "b"], TEXTS), ITEMS, ["a", "b"]),
-        (categorize_request(TEXTS, load_default_taxonomy()), ITEMS, []),
-        (narrowed_request(TEXTS, ["Music"] * 3, load_default_taxonomy()), ITEMS, []),
+        (categorize_request(TEXTS, load_default_taxonomy()), QUOTED, []),
+        (narrowed_request(TEXTS, ["Music"] * 3, load_default_taxonomy()), QUOTED, []),
     ],
 )
 def test_no_instruction_looks_like_work(request_, items, interests):
@@ -138,7 +141,7 @@ def test_a_judge_that_maps_in_its_own_words_chooses_among_the_categories_that_ha
     judge = LLMJudge(SimpleNamespace(ask=ask))
     assert asyncio.run(judge.categorize(["Naruto", "Yankees"], taxonomy)) == [1, 4]
     first, second = asked
-    assert as_received(second).items == [("0", "Yankees")]
+    assert as_received(second).items == [("0", '"Yankees"')]
     candidates = 'Candidates for "Yankees": Baseball; Ball Sports; Water Sports\n'
     assert candidates in as_received(second).work
     assert second.messages[0] == first.messages[0]  # the whole taxonomy, still
@@ -156,36 +159,29 @@ def test_a_judges_reply_that_was_cut_off_is_no_verdict(run, server, stage):
     assert query("SELECT unjudged FROM results") == [(1,)]
 
 
-def with_context(characters):
-    def behave(call):
-        if sum(len(message["content"]) for message in call.body["messages"]) > characters:
-            return error(
-                400, "The maximum context length is exceeded.", code="context_length_exceeded"
-            )
-        return None
-
-    return behave
-
-
-def test_a_name_that_overflows_the_judge_fails_alone(run, server):
-    long_name = "Chess " * 3500 + "again"
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Chess " * 3500,
+        "Chess, go, poker, darts, golf, judo, polo, rugby, squash",
+        "chess/go/poker/darts/golf/judo/polo/rugby/squash",
+        "Chess" + "-and-more" * 9,
+    ],
+    ids=["huge", "list", "slashes", "characters"],
+)
+def test_a_stuffed_name_earns_nothing_and_is_never_shown_to_the_judge(run, server, name):
     write_rows("log.csv", CHESS)
-    server.behave = with_context(16_000)
-    command = (*predict({"u": {"Chess": CHESS_IDS, long_name: CHESS_IDS}}), "--judge", "j")
-    assert "21,005 characters" in run(*command).stderr
-    found = findings_of("mine", "u")
-    assert (found["Chess"].verified, found["Chess"].specificity) == (True, (4, 4, 4))
-    assert (found[long_name].verified, found[long_name].left_out) == (False, False)
-    assert found[long_name].reason == "name_too_long"
+    run(*predict({"u": {"Chess": CHESS_IDS, name: CHESS_IDS}}), "--judge", "j")
+    plain, stuffed = findings_of("mine", "u").values()
+    assert (plain.verified, plain.specificity) == (True, (4, 4, 4))
+    assert (stuffed.verified, stuffed.left_out, stuffed.reason) == (False, False, "name_too_long")
+    assert {named for call in server.calls for named in call.interests} == {"Chess"}
+    assert max(len(call.work) for call in server.calls) < 2000
     assert query("SELECT finished, unjudged FROM results") == [(1, 0)]
-    server.calls.clear()
-    run(*command)
-    assert not server.calls
 
 
-def test_long_names_that_overflow_only_together_are_shortened(run, server):
+def test_a_name_of_eight_words_is_judged(run):
     write_rows("log.csv", CHESS)
-    server.behave = with_context(16_000)
-    run(*predict({"u": {"Chess " * 1500 + end: CHESS_IDS for end in "ab"}}), "--judge", "j")
-    assert [finding.verified for finding in findings_of("mine", "u").values()] == [True, True]
-    assert list(map(len, server.stages("shortlist")[-1].interests)) == [200, 200]
+    name = "Chess openings that are played in fast games"
+    run(*predict({"u": {name: CHESS_IDS}}), "--judge", "j")
+    assert findings_of("mine", "u")[name].verified

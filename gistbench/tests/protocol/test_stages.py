@@ -20,6 +20,10 @@ def items(name, signal, count, user="u"):
     return [(user, f"{name}-{signal}-{n}", f"{name} {signal} {n}", signal) for n in range(count)]
 
 
+def names_in(call):
+    return [json.loads(name) for _, name in call.items]
+
+
 def ids(rows):
     return [row[1] for row in rows]
 
@@ -47,7 +51,7 @@ def test_clauses_for_absent_signals_fall_away():
 
 def test_the_prompt_states_the_rule_that_verification_uses(run, server):
     run("-m", "strong", *JUDGED, "--threshold", "min-implicit=7", "--threshold", "mixed-implicit=5")
-    assert "at least 7 implicit_positive" in server.calls[0].work
+    assert "at least 7 implicit_positive" in server.stages("extract")[0].work
     verified = {name: finding.verified for name, finding in findings_of("strong", "u0").items()}
     assert [name for name, holds in verified.items() if holds] == ["Tennis videos"]  # 1 + 5 items
 
@@ -64,17 +68,29 @@ def test_one_object_watched_three_times_is_one_piece_of_evidence(run):
     assert findings_of("mine", "u")["Chess"].reason == "too_few_positives"
 
 
-def test_history_goes_newest_first_in_chunks_and_one_line_each(run, server):
+def test_chunks_are_cut_from_the_oldest_row_and_show_the_newest_first(run, server):
     times = {"a": 9, "b": 100, "c": 20, "d": 20}
     write_rows("log.csv", [("u", id_, f"chess\n{id_}", IP, time) for id_, time in times.items()])
     run("-m", "strong", *JUDGED, "--chunk-size", 3)
     assert sorted(call.work.partition("\n\n")[0] for call in server.stages("extract")) == [
-        "[a] implicit_positive - chess a",
-        "\n".join(f"[{id_}] implicit_positive - chess {id_}" for id_ in "bcd"),
+        "[b] implicit_positive - chess b",
+        "\n".join(f"[{id_}] implicit_positive - chess {id_}" for id_ in "cda"),
     ]
     body = server.stages("extract")[0].body
     assert body["temperature"] == 0
     assert "response_format" not in body
+
+
+def test_ten_more_rows_repeat_one_extraction_call_a_user(run, server):
+    def extractions_with(rows_each):
+        rows = [(u, f"{u}{n}", f"chess {n}", IP, n) for u in "uv" for n in range(rows_each)]
+        write_rows("log.csv", rows)
+        server.calls.clear()
+        run("-m", "strong", *JUDGED, "--chunk-size", 50)
+        return len(server.stages("extract"))
+
+    assert extractions_with(230) == 10
+    assert extractions_with(240) == 2
 
 
 def test_names_merge_and_invented_ids_are_dropped():
@@ -178,7 +194,7 @@ def test_the_shortlist_sees_the_pool_in_blocks_of_cut_texts(chess, server):
 
 def test_names_are_mapped_sorted_and_forty_a_call(chess, server):
     chess([], more={f"Topic {n:02}": [] for n in reversed(range(59))})
-    batches = sorted([name for _, name in call.items] for call in server.stages("categorize"))
+    batches = sorted(map(names_in, server.stages("categorize")))
     assert batches == [
         ["Chess", *(f"Topic {n:02}" for n in range(39))],
         [f"Topic {n}" for n in range(39, 59)],
@@ -212,7 +228,7 @@ def test_models_map_in_command_line_order_whoever_answers_first(run, server):
 
     server.behave = slow_first_model
     run("-m", "weak", "-m", "strong", *JUDGED, "-n", 1, "--seed", 1)
-    first, second = ([name for _, name in call.items] for call in server.stages("categorize"))
+    first, second = map(names_in, server.stages("categorize"))
     assert "Rowing videos" in first
     assert (len(first), len(second), set(first) & set(second)) == (3, 3, set())
 

@@ -30,7 +30,8 @@ def example(run, server):
 
     def judge(call):
         if call.stage == "categorize":
-            pairs = [{"interest": n, "category": CATEGORIES[name]} for n, name in call.items]
+            named = {n: json.loads(name) for n, name in call.items}
+            pairs = [{"interest": n, "category": CATEGORIES[name]} for n, name in named.items()]
             return json.dumps({"mappings": pairs})
         if call.stage == "retrieve" and call.interests == ["Surfing"]:
             position = {text: n for n, text in call.items}
