@@ -31,7 +31,7 @@ def mostly_liked(history):
 
 
 def test_every_kind_of_model_on_one_board(server, cli):
-    tastes = KnownTastes(users=6, rows_each=400)
+    tastes = KnownTastes(users=10, rows_each=200)
     opposite = {
         user: [Interest(name, ids) for name, ids in named.items()]
         for user, named in tastes.profiles({DISLIKED}).items()
@@ -46,7 +46,7 @@ def test_every_kind_of_model_on_one_board(server, cli):
         "named": "weak",
     }
     judge = OpenAIClient("judge", base_url=server.url)
-    options = {"holdout": 0.2, "pool_size": 60, "base_url": server.url, "results_db": "r.db"}
+    options = {"pool_size": 60, "base_url": server.url, "results_db": "r.db"}
     results = gistbench.evaluate(load_dataset(tastes.write()), models, judge=judge, **options)
 
     board = results.leaderboard()
@@ -54,25 +54,29 @@ def test_every_kind_of_model_on_one_board(server, cli):
     assert list(board.columns) == list(printed["models"][0])
     assert board.score.tolist() == [model["score"] for model in printed["models"]]
     assert set(board.model) == set(models)
-    taste = board.set_index("model").taste_auc
-    assert taste["mine"] > 0.65 > 0.35 > taste["ready"] == taste["file"]
+    lift = board.set_index("model").lift
+    assert min(lift["mine"], lift["gpt"]) > 0.1
+    assert pd.isna(lift["ready"]) and pd.isna(lift["file"])  # they were made from whole histories
 
     users = results.users()
-    assert len(users) == 36
-    assert users[users.model == "mine"].taste_auc.mean() == pytest.approx(taste["mine"])
+    assert len(users) == 60
+    assert users[users.model == "mine"].lift.mean() == pytest.approx(lift["mine"])
     interests = results.interests().query("model == 'named' and user_id == 'u0'")
     assert set(interests.interest[~interests.verified]) == {"Rowing videos", "Opera videos"}
     assert interests.category.str.len().gt(0).all()
-    [gap] = results.compare("mine", "ready", metric="taste_auc").itertuples()
-    assert (gap.wins, gap.difference) == (6, pytest.approx(taste["mine"] - taste["ready"]))
+    [gap] = results.compare("gpt", "named", metric="lift").itertuples()
+    assert gap.difference == pytest.approx(lift["gpt"] - lift["named"])
     pd.testing.assert_frame_equal(gistbench.load_results("r.db").leaderboard(), board)
 
 
-def test_a_function_sees_only_the_visible_rows_newest_first():
+@pytest.mark.parametrize(("test", "newest"), [("taste", 16), ("evidence", 20)])
+def test_a_function_sees_the_rows_that_its_test_shows_newest_first(test, newest):
     seen = []
     log = KnownTastes(users=1, rows_each=20).write()
-    gistbench.evaluate(log, {"spy": lambda rows: seen.append(rows) or []}, holdout=0.2, **LEXICAL)
-    assert seen[0].object_id.tolist() == [f"u0-{time}" for time in range(16, 0, -1)]
+    models = {"spy": lambda rows: seen.append(rows) or []}
+    gistbench.evaluate(log, models, holdout=0.2, only=test, **LEXICAL)
+    [rows] = seen
+    assert rows.object_id.tolist() == [f"u0-{time}" for time in range(newest, 0, -1)]
     assert not list(Path().glob("*.db*"))
 
 
@@ -91,7 +95,7 @@ def test_a_changed_function_replaces_its_results_and_an_unchanged_one_keeps_them
 
     assert users_after(mostly_liked) == 4
     assert users_after(mostly_liked, num_users=1) == 4
-    assert users_after(lambda history: [], num_users=1) == 1
+    assert users_after(lambda history: [], num_users=1) == 2  # each test has a user of its own
 
 
 def test_a_frame_takes_the_options_for_ones_own_log():
@@ -113,7 +117,7 @@ def test_the_first_client_is_the_default_judge(server, log):
     [
         ({"f": mostly_liked}, {"num_user": 3}, "Did you mean 'num_users'"),
         ({"f": mostly_liked}, {"holdout": 2}, "holdout: 2"),
-        ({"f": lambda rows: "chess"}, {}, "What f gave for user u0"),
+        ({"f": lambda rows: "chess"}, {}, r"What f gave for user u\d"),
         ({"f": lambda rows: [{"interest": "Chess"}]}, {}, "item_ids is missing"),
         ({"f": 3}, {}, "is a int"),
         ([mostly_liked], {}, "by label"),

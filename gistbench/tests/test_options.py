@@ -27,9 +27,10 @@ BOARD = {
 
 def test_every_setting_of_a_board_has_an_option():
     resolved = {"data", "judge", "taxonomy", "rule", "judge_sampling", "use_judge"}
-    resolved |= {"protocol", "mapper"}
+    resolved |= {"protocol", "mapper", "holdout"}  # a stored board that names none hid nothing
     plain = {field.name for field in fields(Board)} - resolved
-    assert BoardOptions().shared_with(Board) == {name: getattr(Board, name) for name in plain}
+    defaults = {name: getattr(Board, name) for name in plain}
+    assert BoardOptions().shared_with(Board) == {**defaults, "holdout": 0.35}
 
 
 def test_flags_a_study_and_python_make_the_same_board_and_entry(cli, server, log):

@@ -11,8 +11,8 @@ from gistbench.tests.stores import THREE, write_oracle
 
 def test_three_models_one_at_a_time(run, scores):
     first = run("-m", "weak", "--judge", "judge")
-    assert "\nNeed 3 models to build oracle, have 1. Run 2 more." in first.stdout
-    assert "\nNeed 3 models to build oracle, have 2. Run 1 more." in run("-m", "strong").stdout
+    assert "Need 3 models to build oracle, have 1. Run 2 more." in first.stdout
+    assert "Need 3 models to build oracle, have 2. Run 1 more." in run("-m", "strong").stdout
     table = run("-m", "middling").stdout
     assert table.index("strong") < table.index("middling") < table.index("weak")
     assert list(scores()) == ["strong", "middling", "weak"]
@@ -32,9 +32,11 @@ def test_the_output_file_and_the_report(run):
         "is_normalized": 1,
         "ig_normalized": pytest.approx(2 / 7),
         "harmonic_mean": pytest.approx(4 / 9),
-        "taste_auc": None,
+        "lift": None,  # four users are too few for a group
+        "taste_group": None,
+        "taste_auc": 0.75,
         "identity_auc": None,
-        "coverage": None,
+        "coverage": 1 / 6,
     }
     assert "| strong |" in Path("reports/r.md").read_text()
 
@@ -45,7 +47,7 @@ def test_the_references_flags_are_all_taken(run, server):
         *("--taxonomy-cache", "t.json", "--report-dir", ".", "--chunk-size", 100),
         *("--test-set-size", 10, "--max-backing", 2, "--pool-size", 20),
     )
-    assert "2 users of mock" in result.stderr
+    assert "on 2 users" in result.stderr
     assert len(server.stages("extract")) == 2
 
 

@@ -70,6 +70,8 @@ def test_against_a_frozen_oracle(example):
         "is_normalized": pytest.approx(2 / 3),
         "harmonic_mean": pytest.approx(60 / 109),
         "oracle_count": 4,
+        "lift": None,
+        "taste_group": None,
         "taste_auc": None,
         "identity_auc": None,
         "coverage": None,
