@@ -58,21 +58,28 @@ class PredictionsProfiler:
     def profiles(self, test: TestName) -> Mapping[str, ReadyProfile]:
         return self.for_evidence if test == EVIDENCE else self.for_taste
 
+    def has(self, test: TestName, user_id: str) -> bool:
+        """Whether it holds what this test takes. Likes alone are no answer to the evidence test."""
+        profile = self.profiles(test).get(user_id)
+        return profile is not None and (test != EVIDENCE or profile.interests is not None)
+
     @property
     def has_interests(self) -> bool:
-        return any(profile.interests is not None for profile in self.for_evidence.values())
+        return any(self.has(EVIDENCE, user_id) for user_id in self.for_evidence)
 
     def fingerprint(self, test: TestName, user_id: str) -> str:
         """A digest that changes when what this test takes of the user's profile does."""
-        if (profile := self.profiles(test).get(user_id)) is None:
+        if not self.has(test, user_id):
             return digest(None)
+        profile = self.profiles(test)[user_id]
         interests = [astuple(one) for one in profile.interests or ()]
         # The taste test takes the citations too, since they show which rows the profile saw.
         return digest(interests) if test == EVIDENCE else digest(interests, astuple(profile.taste))
 
     async def profile(self, history: History) -> Sequence[Extraction]:
-        ready = self.for_evidence.get(history.user_id)
-        return [Extraction(ready.interests or ()) if ready else Extraction(failure=_MISSING)]
+        if not self.has(EVIDENCE, history.user_id):
+            return [Extraction(failure=_MISSING)]
+        return [Extraction(self.for_evidence[history.user_id].interests or ())]
 
     async def taste(self, visible: History, row_limit: int | None) -> TasteProfile:
         ready = self.for_taste.get(visible.user_id)

@@ -119,7 +119,8 @@ def _check_users(
         )
     if unknown := sorted(held - set(dataset.user_ids)):
         log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
-    if missing := [user for user in wanted if user not in held]:
+    lacking = {user for test, own in users.items() for user in own if not profiler.has(test, user)}
+    if missing := [user for user in wanted if user in lacking]:
         count = plural(len(missing), "user")
         log.warning("%s lacks %s, who will score 0: %s.", name, count, listing(missing, 5))
         message = f"The predictions of {label} lack this user, who scores 0."

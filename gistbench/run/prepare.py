@@ -52,6 +52,11 @@ from gistbench.store.runs import RunDetails, unfinished_fresh_since
 
 log = logging.getLogger(__name__)
 
+_NOBODY_FOR_TASTE = (
+    "Nobody can take the taste test: these users have no hidden object, or this store has them in "
+    "groups with others. Give more users, raise --holdout, or give a new --results-db."
+)
+
 
 @dataclass(frozen=True)
 class PreparedRun:
@@ -155,10 +160,9 @@ def _prepare(
     by_test = {EVIDENCE: users, TASTE: [user for group in groups for user in group.members]}
     by_test = {test: by_test[test] for test in tests if by_test[test]}
     if not by_test:
-        raise InputError(
-            "Nobody can take the taste test: these users have no hidden object, or are in groups "
-            "with others. Give more users, raise --holdout, or leave out --only."
-        )
+        raise InputError(_NOBODY_FOR_TASTE)
+    if holdout and not groups:
+        log.warning(_NOBODY_FOR_TASTE)
     predictions = gather_predictions(settings, dataset, holdout, by_test)
     plan = Plan(dataset, board, taxonomy, entries, list(by_test), predictions, holdout)
     engine = _engine_to_resume_with(settings, plan, db)

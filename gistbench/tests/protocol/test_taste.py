@@ -418,6 +418,19 @@ def test_a_file_of_likes_alone_takes_no_part_in_the_oracle(run, tastes, server):
     assert {call.stage for call in server.calls} == {"holdout"}
 
 
+def test_a_user_with_likes_alone_is_missing_from_the_evidence_test(run, tastes):
+    profiles = {**cited(tastes, 1), "u3": {"likes": ["Chess"]}}
+    assert "lacks 1 user, who will score 0: u3" in run(*lists("mine", profiles)).stderr
+    assert query("SELECT user_id FROM results WHERE failed_chunks") == [("u3",)]
+
+
+def test_listed_users_who_are_grouped_with_others_are_told_why_there_is_no_lift(run, taste):
+    taste("-m", "strong")
+    Path("users.txt").write_text("u1\nu2\n")
+    assert "in groups with others" in run("-m", "weak", "--users", "users.txt").stderr
+    taste("-m", "weak", "--users", "users.txt", exit_code=2)
+
+
 def test_an_edited_file_replaces_its_results(taste, tastes, scores):
     taste(*lists("mine", truth(tastes)))
     before = scores()["mine"]["lift"]
