@@ -22,9 +22,9 @@ from gistbench.records.evidence import (
     Finding,
     RetrievalTest,
     Specificity,
-    UserOutcome,
     UserResult,
 )
+from gistbench.records.outcome import UserOutcome
 from gistbench.records.taxonomy import load_default_taxonomy
 from gistbench.records.usage import Usage, new_ledger
 from gistbench.seeds import digest, seeded
@@ -62,7 +62,8 @@ def write_large_store(
         run_id = runs.start_run(db, board_id, details)
         for number in range(users):
             rng = seeded("large", number)
-            outcome = UserOutcome(_history(f"u{number:05}", rng))
+            history = _history(f"u{number:05}", rng)
+            outcome = UserOutcome(history.user_id)
             liked = rng.sample(list(taxonomy.id_to_name), CATEGORIES_PER_USER)
             ease = rng.uniform(0.4, 0.9)
             for rank, label in enumerate(labels):
@@ -70,9 +71,9 @@ def write_large_store(
                 findings = [_finding(n, rng.choice(liked), skill, rng) for n in range(interests)]
                 if evidence:
                     for finding in findings:
-                        _add_evidence(finding, outcome.history, pool, rng)
+                        _add_evidence(finding, history, pool, rng)
                 outcome.results[label] = _result(label, findings, rng)
-            save_outcome(db, board_id, run_id, outcome)
+            save_outcome(db, board_id, run_id, history, outcome)
         runs.update_run(db, run_id, runs.DONE, details, new_ledger())
 
 

@@ -125,10 +125,10 @@ class _Standing:
         """Whether the event bears on the board as it is now."""
         if event.kind is Kind.FAILED_CALL:  # until its user is finished
             return event.user_id in self._unfinished.get(event.entry or "", ())
-        place = (self._db, self._stored.id, event.entry or "")
         if event.kind is Kind.FAILED_TASTE_CALL:
-            return event.user_id in taste.unfinished_users(*place)
+            return event.user_id in self._unfinished_tastes.get(event.entry or "", ())
         if event.kind in (Kind.UNSURE_WHAT_WAS_SEEN, Kind.SAW_HIDDEN_ROWS):  # until it has lift
+            place = (self._db, self._stored.id, event.entry or "")
             return self.is_latest(run, event.entry) and not taste.load_results(*place)
         if event.kind in _OF_PROGRESS:  # until its entry is run again
             return self.is_latest(run, event.entry)
@@ -148,6 +148,11 @@ class _Standing:
     @cached_property
     def _unfinished(self) -> dict[str, set[str]]:
         return unfinished_users(self._db, self._stored)
+
+    @cached_property
+    def _unfinished_tastes(self) -> dict[str, set[str]]:
+        db, stored = self._db, self._stored
+        return {label: taste.unfinished_users(db, stored.id, label) for label in stored.entries}
 
     def _judges_served_names(self) -> set[str]:
         runs = (run for run in self._stored.runs if has_results(self._db, run))

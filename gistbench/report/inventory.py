@@ -1,12 +1,13 @@
 """What a store holds, and what is about to be taken out of it."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gistbench.records.usage import Usage
 from gistbench.report.tables import Table
 from gistbench.report.usage import cost
 from gistbench.store.forgetting import Traces
-from gistbench.store.inventory import Inventory, ListedBoard
+from gistbench.store.inventory import Inventory, ListedBoard, ListedEntry
 from gistbench.store.removing import RemovalPlan
 from gistbench.text import listing, plural
 
@@ -30,10 +31,16 @@ def inventory_tables(inventory: Inventory) -> list[Table]:
 
 
 def _board_tables(board: ListedBoard) -> list[Table]:
-    entries = [
-        [entry.label, f"{entry.users:,}", f"{entry.finished:,}", _date(entry.last_run)]
-        for entry in board.entries
-    ]
+    columns: dict[str, Callable[[ListedEntry], str]] = {
+        "Entry": lambda entry: entry.label,
+        "Users": lambda entry: f"{entry.users:,}",
+        "Finished": lambda entry: f"{entry.finished:,}",
+        "Taste test": lambda entry: f"{entry.taste_finished:,} of {entry.taste_due:,}",
+        "Last result (UTC)": lambda entry: _date(entry.last_run),
+    }
+    if not any(entry.taste_due for entry in board.entries):
+        del columns["Taste test"]
+    entries = [[cell(entry) for cell in columns.values()] for entry in board.entries]
     runs = [
         [
             str(run.id),
@@ -46,11 +53,7 @@ def _board_tables(board: ListedBoard) -> list[Table]:
         for run in board.runs
     ]
     return [
-        Table(
-            f"Board {board.id}: {board.dataset}",
-            ["Entry", "Users", "Finished", "Last result (UTC)"],
-            entries,
-        ),
+        Table(f"Board {board.id}: {board.dataset}", list(columns), entries),
         Table(
             "",
             ["Run", "Started (UTC)", "Status", "Entries", "Calls", "Cost"],
@@ -76,7 +79,7 @@ def describe_removal(plan: RemovalPlan) -> str:
         board = f"board {removal.board.id} ({removal.board.dataset})"
         lines.append(f"  all of {board}" if removal.is_whole_board else f"  from {board}")
         lines += [
-            f"    {entry.label}: {plural(entry.users, 'result')}" for entry in removal.entries
+            f"    {entry.label}: {plural(entry.results, 'result')}" for entry in removal.entries
         ]
     lines += [
         f"  the contamination finding of {one.model} on {one.dataset}: {one.verdict}"
@@ -95,8 +98,9 @@ def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str
     rows = traces.rows
     counted = [
         (rows["results"], "profile", ", with all their evidence and ratings"),
+        (rows["taste_results"], "profile", " of their likes and dislikes"),
         (rows["histories"], "row", " of history"),
-        (rows["holdout_items"], "item", " of their held-out tests"),
+        (rows["holdout_items"] + rows["taste_items"], "hidden item", " that they were tested on"),
         (rows["mappings"], "mapping", " of their interests to categories"),
         (traces.distractors, "item", " known to be theirs alone, in the pool or others' tests"),
         (len(traces.oracles), "line", " of a board's oracle"),
@@ -106,6 +110,16 @@ def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str
     ]
     lines = [f"This erases the user {user_id!r}:"]
     lines += [f"  {plural(count, noun)}{rest}" for count, noun, rest in counted if count]
+    lines += [
+        f"  their {group.name} of the taste test on board {board_id}"
+        for board_id, group in traces.groups.items()
+        if group.number
+    ]
+    if any(group.number for group in traces.groups.values()):
+        lines.append(
+            "A group is dissolved for every entry, with its other members' likes and dislikes, so "
+            "lift can change. Other users' evidence scores stay."
+        )
     if calls.shared:
         lines.append(f"{plural(len(calls.shared), 'cached call')} that others also made will stay.")
     if calls.ownerless:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from gistbench.store.boards import describe_boards
 from gistbench.store.copying import Copied
-from gistbench.store.merging import Merged, ShardGap
+from gistbench.store.merging import Merged, ShardGap, TasteGap
 from gistbench.text import listing, plural
 
 
@@ -26,7 +26,29 @@ def _input_line(copied: Copied) -> str:
     return f"{copied.source}: {plural(copied.added, 'result')} added{rest}."
 
 
-def gap_warnings(gaps: list[ShardGap]) -> list[str]:
+def gap_warnings(merged: Merged) -> list[str]:
+    return [*_shard_warnings(merged.gaps), *_taste_warnings(merged.taste_gaps)]
+
+
+def _taste_warnings(gaps: list[TasteGap]) -> list[str]:
+    """One sentence for all the entries of a board that lack as many users, for the same reason."""
+    models = defaultdict(list)
+    for gap in gaps:
+        lack = f"it lacks {plural(gap.users, 'user')} of the taste test."
+        if gap.shown_more_rows:
+            lack += (
+                f" Its context held only {plural(gap.row_limit or 0, 'row')} in one run, and "
+                f"another showed it more of {plural(gap.shown_more_rows, 'user')}. Run it into the "
+                "merged store, without --shard."
+            )
+        models[gap.board, lack].append(gap.model)
+    return [
+        f"On board {board}, {'each of ' * (len(labels) > 1)}{listing(labels)} has no lift: {lack}"
+        for (board, lack), labels in models.items()
+    ]
+
+
+def _shard_warnings(gaps: list[ShardGap]) -> list[str]:
     """One sentence for all the entries of a board that lack the same shards."""
     models = defaultdict(list)
     for gap in gaps:

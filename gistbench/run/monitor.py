@@ -1,17 +1,20 @@
 """What a run notices in its results: refusals, and cut or empty replies."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from gistbench.errors import EndpointError
 from gistbench.records.events import Event, Kind, warn
 from gistbench.records.evidence import EMPTY, REFUSED
-from gistbench.records.outcome import UserOutcome
+from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserOutcome
 from gistbench.text import plural
 
 MOST_REFUSED_USERS = 10
-MOST_SPOILED_CHUNKS = 0.1
+MOST_SPOILED_CALLS = 0.1
+
+_CALL_NOUNS = {EVIDENCE: "chunk", TASTE: "taste prompt"}
 
 _UNUSABLE_REPLIES = {
     Kind.CUT_REPLIES: "Replies were cut off at the output cap, which loses interests: {}. Raise "
@@ -22,10 +25,10 @@ _UNUSABLE_REPLIES = {
 
 
 class Refusals:
-    """Holds back an entry's results for as long as its endpoint has refused every chunk.
+    """Holds back an entry's results for as long as its endpoint has refused every history.
 
-    A filter refuses some chunks, and those count against the model. One that refuses them all is a
-    blocked account or a misconfigured gateway, which must not become a score of 0.
+    A filter refuses some histories, and those count against the model. One that refuses them all is
+    a blocked account or a misconfigured gateway, which must not become a score of 0.
     """
 
     def __init__(self, answered: Iterable[str]) -> None:
@@ -35,8 +38,11 @@ class Refusals:
     def screen(self, outcome: UserOutcome) -> tuple[UserOutcome, list[UserOutcome]]:
         """The part of `outcome` that may be stored, and earlier outcomes that now may be too."""
         released = []
-        for label, calls in _profile_calls(outcome).items():
-            if label in self._answered or not 0 < calls.failures[REFUSED] == calls.count:
+        calls = list(_profile_calls(outcome))
+        for label in dict.fromkeys(one.label for one in calls):
+            own = [one for one in calls if one.label == label]
+            refused = sum(one.failures.count(REFUSED) for one in own)
+            if label in self._answered or not 0 < refused == sum(one.made for one in own):
                 self._answered.add(label)
                 released += self._held.pop(label, [])
             else:
@@ -47,52 +53,64 @@ class Refusals:
         """Stop the run if an entry has had nothing but refusals, for many users or to the end."""
         for label, held in self._held.items():
             if at_end or len(held) >= MOST_REFUSED_USERS:
+                noun = _CALL_NOUNS[EVIDENCE if held[0].results else TASTE]
                 raise EndpointError(
-                    f"Every chunk sent to {label} was refused or filtered, for "
+                    f"Every {noun} sent to {label} was refused or filtered, for "
                     f"{plural(len(held), 'user')}, so nothing was stored for it. Check the account "
                     "and its content filter, then run again."
                 )
 
 
-@dataclass
-class _Calls:
-    """How an entry's calls for profiles went. `failures` counts by reason."""
+class _Calls(NamedTuple):
+    """How an entry's calls for one user's profile went. `failures` has the reason for each."""
 
-    count: int = 0
-    cut: int = 0
-    failures: Counter[str | None] = field(default_factory=Counter)
+    label: str
+    test: TestName
+    made: int
+    cut: int
+    failures: list[str]
 
 
-def _profile_calls(outcome: UserOutcome) -> dict[str, _Calls]:
-    """By label, over the chunks of the evidence test and the one call of the taste test."""
-    calls: defaultdict[str, _Calls] = defaultdict(_Calls)
+def _profile_calls(outcome: UserOutcome) -> Iterator[_Calls]:
+    """The chunks of each entry's evidence test, and the one call of its taste test."""
     for label, result in outcome.results.items():
-        reasons: Counter[str | None] = Counter(failure.reason for failure in result.failures)
-        calls[label] = _Calls(result.counters.chunks, result.counters.truncated_chunks, reasons)
+        counters, reasons = result.counters, [failure.reason for failure in result.failures]
+        yield _Calls(label, EVIDENCE, counters.chunks, counters.truncated_chunks, reasons)
     for label, taste in outcome.tastes.items():
-        calls[label].count += 1
-        calls[label].cut += taste.profile.truncated
-        calls[label].failures[taste.profile.failure] += 1
-    return calls
+        profile = taste.profile
+        yield _Calls(
+            label, TASTE, 1, profile.truncated, [profile.failure] if profile.failure else []
+        )
 
 
 class ResultWarnings:
-    """Warns, once for each entry, of what makes its figures misleading."""
+    """Warns, once for each entry, of what makes its figures misleading.
+
+    The tests are counted apart, since a user's many chunks would hide their one taste prompt.
+    """
 
     def __init__(self) -> None:
-        self._chunks: Counter[str] = Counter()
-        self._spoiled: defaultdict[Kind, Counter[str]] = defaultdict(Counter)
+        self._calls: Counter[tuple[str, TestName]] = Counter()
+        self._spoiled: Counter[tuple[Kind, str, TestName]] = Counter()
 
     def note(self, outcome: UserOutcome) -> None:
-        for label, calls in _profile_calls(outcome).items():
-            self._chunks[label] += calls.count
-            self._spoiled[Kind.CUT_REPLIES][label] += calls.cut
-            self._spoiled[Kind.EMPTY_REPLIES][label] += calls.failures[EMPTY]
+        for calls in _profile_calls(outcome):
+            label, test = calls.label, calls.test
+            self._calls[label, test] += calls.made
+            self._spoiled[Kind.CUT_REPLIES, label, test] += calls.cut
+            self._spoiled[Kind.EMPTY_REPLIES, label, test] += calls.failures.count(EMPTY)
 
     def warn_of_unusable_replies(self) -> None:
         """Warn of the entries whose replies were often cut off, or had no text at all."""
         for kind, wording in _UNUSABLE_REPLIES.items():
-            for label, count in sorted(self._spoiled[kind].items()):
-                if count > MOST_SPOILED_CHUNKS * self._chunks[label]:
-                    share = f"{count:,} of {plural(self._chunks[label], 'chunk')} for {label}"
-                    warn(Event(kind, wording.format(share), label))
+            for label in sorted({label for label, _ in self._calls}):
+                if shares := self._spoiled_shares(kind, label):
+                    warn(Event(kind, wording.format(f"{' and '.join(shares)} for {label}"), label))
+
+    def _spoiled_shares(self, kind: Kind, label: str) -> list[str]:
+        shares = []
+        for test, noun in _CALL_NOUNS.items():
+            spoiled, calls = self._spoiled[kind, label, test], self._calls[label, test]
+            if spoiled > MOST_SPOILED_CALLS * calls:
+                shares.append(f"{spoiled:,} of {plural(calls, noun)}")
+        return shares

@@ -165,7 +165,7 @@ def outdated_users(
     if test == EVIDENCE:
         return settings.shard.of(users)
     groups = settings.shard.of_groups(board_groups(db, board_id))
-    return [user for group in groups for user in group.members if user in users]
+    return sorted({user for group in groups for user in group.members}.intersection(users))
 
 
 def _with_other_profiles(

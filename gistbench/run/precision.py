@@ -37,9 +37,8 @@ def waves(
     """Yield the next users to evaluate. The caller stores them before it asks for more.
 
     It ends once each entry's intervals have this half-width, the users run out, or more users would
-    not help, and logs which. The intervals are those of the score. Only the
-    users yielded so far count, whatever else the store holds, so a resumed run stops where an
-    unbroken one does.
+    not help, and logs which. The intervals are those of the score. Only the users yielded so far
+    count, whatever else the store holds, so a resumed run stops where an unbroken one does.
     """
     labels = [entry.label for entry in entries]
     metric = "score" if board.use_judge else "ig_f1"

@@ -302,12 +302,14 @@ class Runner:
             )
             log.info("--precision spared %s of %s.", f"{spared:,}", users)
         for label in run.plan.labels:
-            if stale := count_stale(self._db, self.board_id, label):
-                message = (
-                    f"{label} has moved on since it was run on {plural(stale, 'other user')}, who "
-                    "count as missing until it is run on them again."
-                )
-                warn(Event(Kind.STALE_RESULTS, message, label))
+            for test in (EVIDENCE, TASTE):
+                if stale := count_stale(self._db, self.board_id, label, test):
+                    noun = "other user" if test in run.plan.tests_of(label) else "user"
+                    message = (
+                        f"{label} has moved on since its {test} test of {plural(stale, noun)}, who "
+                        "count as missing until it takes that test on them again."
+                    )
+                    warn(Event(Kind.STALE_RESULTS, message, label))
 
     async def _in_store_thread(self, function: Callable[..., T], *arguments: object) -> T:
         """Use the store on its own thread, so that a slow disk or a lock holds up no call."""

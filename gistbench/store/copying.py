@@ -13,7 +13,8 @@ from gistbench.store.runs import RUNNING
 from gistbench.store.taste import add_groups, board_groups
 from gistbench.text import name_key
 
-RESULT, CATEGORY, ORACLE, ORIGIN, GROUP = "result", "category", "oracle", "origin", "group"
+RESULT, CATEGORY, ORACLE, ORIGIN = "result", "category", "oracle", "origin"
+TASTE_RESULT, GROUP = "taste_result", "group"
 
 # The columns that identify a row in any store, for each table whose ids are its own.
 _IDENTITIES = {
@@ -152,7 +153,7 @@ class _Copier:
     def _histories(self) -> None:
         self._db.execute(f"""
             CREATE TEMP TABLE new_users AS
-            SELECT DISTINCT b.dataset_id, s.user_id FROM source.results s
+            SELECT DISTINCT b.dataset_id, s.user_id FROM source.all_results s
             JOIN source.entries e ON e.id = s.entry_id JOIN source.boards b ON b.id = e.board_id
             WHERE NOT EXISTS (
                 SELECT 1 FROM main.histories t
@@ -188,7 +189,7 @@ class _Copier:
             LEFT JOIN main.results t ON t.entry_id = e.id AND t.user_id = s.user_id
             WHERE s.finished
         """)
-        query = "SELECT COUNT(*) FROM source.results WHERE NOT finished"
+        query = "SELECT COUNT(*) FROM source.all_results WHERE NOT finished"
         self._copied.unfinished = self._db.value(query)
 
     def _check_origins(self) -> None:
@@ -211,7 +212,7 @@ class _Copier:
                 self._copied.conflicts.append(Conflict(ORIGIN, signature, None, subject))
                 query = "SELECT old FROM incoming WHERE entry_id = ?"
                 self._leave_out([old for (old,) in self._db.rows(query, entry_id)])
-                self._leave_out_tastes(f"entry_id = {entry_id}")
+                self._copied.left_out += self._drop_tastes("entry_id = ?", entry_id)
 
     def _drop_superseded(self) -> None:
         """Of two stages of one result, keep the one that the judge has got further with.
@@ -323,13 +324,20 @@ class _Copier:
         self._copied.added = self._db.value("SELECT COUNT(*) FROM incoming WHERE NOT held")
 
     def _list_tastes(self) -> None:
-        """List in `incoming_tastes` each entry's users, in the groups that fit both stores."""
+        """List in `incoming_tastes` each entry's users, in the groups that fit both stores.
+
+        They have a result, or are `due` one, or both.
+        """
         db = self._db
         db.execute("""
             CREATE TEMP TABLE incoming_tastes AS
-            SELECT s.entry_id AS old_entry_id, e.id AS entry_id, e.board_id, s.user_id
-            FROM source.taste_due s
-            JOIN entries_ids ON old = s.entry_id JOIN main.entries e ON e.id = new
+            SELECT s.entry_id AS old_entry_id, e.id AS entry_id, e.board_id, s.user_id,
+                MAX(s.due) AS due
+            FROM (
+                SELECT entry_id, user_id, 1 AS due FROM source.taste_due
+                UNION ALL SELECT entry_id, user_id, 0 FROM source.taste_results
+            ) s JOIN entries_ids ON old = s.entry_id JOIN main.entries e ON e.id = new
+            GROUP BY s.entry_id, s.user_id
         """)
         query = "SELECT old, new, signature FROM boards_ids JOIN main.boards ON id = new"
         for old, new, signature in db.rows(query):
@@ -344,25 +352,33 @@ class _Copier:
                 if not differing:
                     fitting.append(group)
                     continue
-                if group.number:  # a lone user's test just gives way to their group's
+                dropped = sum(
+                    self._drop_tastes("board_id = ? AND user_id = ?", new, user_id)
+                    for user_id in group.members
+                )
+                if group.number:
                     self._copied.conflicts.append(Conflict(GROUP, signature, differing[0], ""))
-                for user_id in group.members:
-                    self._leave_out_tastes(f"board_id = {new} AND user_id = ?", user_id)
+                    self._copied.left_out += dropped
+                else:  # a lone user's test just gives way to their group's
+                    self._copied.already_there += dropped
             add_groups(db, new, fitting)
 
-    def _leave_out_tastes(self, condition: str, *values: object) -> None:
+    def _drop_tastes(self, condition: str, *values: object) -> int:
+        """Take these users off `incoming_tastes`. Returns how many results they had."""
         query = (
             f"SELECT COUNT(*) FROM (SELECT * FROM incoming_tastes WHERE {condition}) i {_TASTES}"
         )
-        self._copied.left_out += self._db.value(query, *values)
+        results: int = self._db.value(query, *values)
         self._db.execute(f"DELETE FROM incoming_tastes WHERE {condition}", *values)
+        return results
 
     def _add_tastes(self) -> None:
         """Of two results for one user, take the later stage. Any other difference is a conflict."""
         db = self._db
-        db.execute(
-            "INSERT OR IGNORE INTO main.taste_due SELECT entry_id, user_id FROM incoming_tastes"
-        )
+        db.execute("""
+            INSERT OR IGNORE INTO main.taste_due
+            SELECT entry_id, user_id FROM incoming_tastes WHERE due
+        """)
         rows = f"""
             source.taste_items s WHERE ({_new_id("boards", "s.board_id")}, s.user_id)
             IN (SELECT board_id, user_id FROM incoming_tastes)
@@ -394,7 +410,7 @@ class _Copier:
                 self._copied.already_there += 1
             else:
                 self._copied.left_out += 1
-                self._copied.conflicts.append(Conflict(RESULT, signature, user_id, label))
+                self._copied.conflicts.append(Conflict(TASTE_RESULT, signature, user_id, label))
 
     def _add_ratings(self) -> None:
         """Copy new citation ratings, each whole, including those of results already held."""

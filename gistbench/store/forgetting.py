@@ -17,11 +17,12 @@ from gistbench.records.board import Board
 from gistbench.records.engagement import Item
 from gistbench.records.events import QUOTING
 from gistbench.records.holdout import OTHERS
+from gistbench.records.taste import Group
 from gistbench.store.boards import board_oracle, set_board_oracle
 from gistbench.store.database import Database
 from gistbench.store.events import is_of
 from gistbench.store.runs import list_runs, set_details
-from gistbench.store.taste import board_groups, dissolve
+from gistbench.store.taste import board_groups, dissolve, load_test
 
 FORGOTTEN_TEXT = "(an item of a forgotten user)"
 FORGOTTEN_WARNING = "A warning that may have quoted a forgotten user was erased."
@@ -61,8 +62,9 @@ class Traces:
 
     `rows` counts by table. `private_ids` has, by board, the objects that nobody else is known to
     have, and `distractors` counts those of them that are in a pool or in another user's test.
-    `quotable` has the ids and texts of those, which a reply or a warning might repeat. `quoting`
-    has the ids of the events, other than the user's own, whose messages must go.
+    `quotable` has the ids and texts of those, and of such objects in their group's taste test,
+    which a reply or a warning might repeat. `quoting` has the ids of the events, other than the
+    user's own, whose messages must go. `groups` has their group on each board.
     """
 
     rows: dict[str, int]
@@ -71,6 +73,7 @@ class Traces:
     quotable: set[str]
     oracles: list[int]
     quoting: list[int]
+    groups: dict[int, Group]
 
     @property
     def warnings(self) -> int:
@@ -103,23 +106,39 @@ def stored_users(db: Database) -> list[str]:
 def find_traces(db: Database, user_id: str, logged: LoggedItems | None = None) -> Traces:
     with db.transaction(writing=False):
         own, shared, shared_texts = _holdings(db, user_id, logged)
-        private_ids, distractors, oracles = {}, set(), []
+        private_ids, distractors, oracles, quoted = {}, set(), [], set()
         for board_id, settings in db.rows("SELECT id, settings FROM boards"):
             digest, shown = Board.from_json(settings).data, _shown_items(db, board_id, user_id)
-            private_ids[board_id] = own.among(digest, shown) - shared.among(digest, shown)
-            distractors |= {(id_, text) for id_, text in shown if id_ in private_ids[board_id]}
+            private = own.among(digest, shown) - shared.among(digest, shown)
+            private_ids[board_id] = private
+            distractors |= {(id_, text) for id_, text in shown if id_ in private}
+            tested = load_test(db, board_id, [user_id])[user_id]  # as judged for their group mates
+            quoted |= {(one.object_id, one.text) for one in tested if one.object_id in private}
             if (given := board_oracle(db, board_id)) and user_id in given.oracle.category_ids:
                 oracles.append(board_id)
         rows = {
             table: db.value(f"SELECT COUNT(*) FROM {table} WHERE user_id = ?", user_id)
             for table in (*_OWN_TABLES, *_TASTE_TABLES)
         }
-        ids, texts = {id_ for id_, _ in distractors}, {text for _, text in distractors}
+        quoted |= distractors
+        ids, texts = {id_ for id_, _ in quoted}, {text for _, text in quoted}
         quotable = {one for one in ids | (texts - shared_texts) if len(one) >= _SHORTEST_QUOTATION}
         quoting = _quoting_events(db, user_id, quotable)
         if any([*rows.values(), ids, oracles]):  # and so not a mistyped id
             quoting |= _ownerless_quotations(db)
-    return Traces(rows, private_ids, len(ids), quotable, oracles, sorted(quoting))
+        groups = _groups_of(db, user_id)
+    shown_ids = {id_ for id_, _ in distractors}
+    return Traces(rows, private_ids, len(shown_ids), quotable, oracles, sorted(quoting), groups)
+
+
+def _groups_of(db: Database, user_id: str) -> dict[int, Group]:
+    query = "SELECT board_id FROM taste_users WHERE user_id = ? ORDER BY board_id"
+    return {
+        board_id: group
+        for (board_id,) in db.rows(query, user_id)
+        for group in board_groups(db, board_id)
+        if user_id in group.members
+    }
 
 
 def forget_user(db: Database, user_id: str, logged: LoggedItems | None = None) -> None:
@@ -128,9 +147,7 @@ def forget_user(db: Database, user_id: str, logged: LoggedItems | None = None) -
         traces = find_traces(db, user_id, logged)
         for table in _OWN_TABLES:  # a result takes its evidence and citation ratings with it
             db.execute(f"DELETE FROM {table} WHERE user_id = ?", user_id)
-        query = "SELECT board_id FROM taste_users WHERE user_id = ?"
-        for (board_id,) in db.rows(query, user_id):  # their group mates' results hold their items
-            [group] = [one for one in board_groups(db, board_id) if user_id in one.members]
+        for board_id, group in traces.groups.items():  # their group mates' results hold their items
             dissolve(db, board_id, group)
         placeholders = _placeholders(db, set().union(*traces.private_ids.values()))
         for board_id, ids in traces.private_ids.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gistbench.records.contamination import Exposure
 from gistbench.records.usage import Usage, total
 from gistbench.serialising import json_shape
+from gistbench.store import taste
 from gistbench.store.contamination import list_exposures
 from gistbench.store.database import Database
 from gistbench.store.runs import list_runs
@@ -15,13 +16,19 @@ REMOVED = "removed:"
 
 @dataclass(frozen=True)
 class ListedEntry:
-    """An entry. `users` have a result, and `last_run` is when the newest one's run started."""
+    """An entry. `users` have one of its `results`, of either test, and `last_run` made the newest.
+
+    The taste test measures it on `taste_due` users.
+    """
 
     label: str
     model: str
     users: int
     finished: int
     last_run: str | None
+    results: int
+    taste_due: int
+    taste_finished: int
 
 
 @dataclass(frozen=True)
@@ -87,12 +94,16 @@ def _board(db: Database, board_id: int, signature: str) -> ListedBoard:
     query = """
         SELECT label, model, COUNT(DISTINCT user_id),
             COUNT(DISTINCT user_id) - COUNT(DISTINCT CASE WHEN NOT finished THEN user_id END),
-            MAX(started)
+            MAX(started), COUNT(user_id)
         FROM entries LEFT JOIN all_results ON entry_id = entries.id
         LEFT JOIN runs ON runs.id = run_id
         WHERE entries.board_id = ? GROUP BY entries.id ORDER BY entries.id
     """
-    entries = [ListedEntry(*row) for row in db.rows(query, board_id)]
+    entries = []
+    for label, model, users, finished, last_run, results in db.rows(query, board_id):
+        due = len(taste.due_users(db, board_id, label))
+        tasted = due - len(taste.unfinished_users(db, board_id, label))
+        entries.append(ListedEntry(label, model, users, finished, last_run, results, due, tasted))
     own = [run for run in list_runs(db, even_failed=True) if run.board_id == board_id]
     runs = [
         ListedRun(run.id, run.started, run.status, run.details.entries, _spent(db, run.id))

@@ -13,8 +13,18 @@ from gistbench.errors import IncompleteError, InputError
 from gistbench.files import shown
 from gistbench.files.database import explaining
 from gistbench.serialising import json_shape
+from gistbench.store import taste
 from gistbench.store.boards import StoredBoard, list_boards
-from gistbench.store.copying import CATEGORY, GROUP, ORACLE, ORIGIN, RESULT, Copied, copy_store
+from gistbench.store.copying import (
+    CATEGORY,
+    GROUP,
+    ORACLE,
+    ORIGIN,
+    RESULT,
+    TASTE_RESULT,
+    Copied,
+    copy_store,
+)
 from gistbench.store.database import Database, existing_store
 from gistbench.store.read_only import unreadable, up_to_date
 from gistbench.store.runs import DONE
@@ -26,6 +36,7 @@ log = logging.getLogger(__name__)
 _CONFLICTS_SHOWN = 4
 _CONFLICTS = {
     RESULT: "{source} has another result of {subject} for user {user}",
+    TASTE_RESULT: "{source} has another taste result of {subject} for user {user}",
     CATEGORY: "{source} puts {subject} in another category for user {user}",
     GROUP: "{source} has user {user} in another group of the taste test",
     ORIGIN: "{source} has results of another origin for {subject}",
@@ -70,14 +81,37 @@ def shard_gaps(stored: StoredBoard) -> list[ShardGap]:
     return gaps
 
 
-@json_shape(rename={"gaps": "missing_shards"})
+@dataclass(frozen=True)
+class TasteGap:
+    """An entry that has no lift until so many `users` are finished.
+
+    Of those, some may have been `shown_more_rows` than the `row_limit` of another of its results.
+    """
+
+    board: int
+    model: str
+    users: int
+    shown_more_rows: int
+    row_limit: int | None
+
+
+def _taste_gaps(db: Database, stored: StoredBoard) -> Iterator[TasteGap]:
+    for label in stored.entries:
+        place = (db, stored.id, label)
+        if users := taste.unfinished_users(*place):
+            shown_more = users & taste.users_shown_more_rows(*place)
+            yield TasteGap(stored.id, label, len(users), len(shown_more), taste.row_limit(*place))
+
+
+@json_shape(rename={"gaps": "missing_shards", "taste_gaps": "unfinished_taste"})
 @dataclass(frozen=True)
 class Merged:
-    """The outcome of a merge: each input's counts, and the store's boards and missing shards."""
+    """The outcome of a merge: each input's counts, and the store's boards and what they lack."""
 
     inputs: list[Copied]
     boards: list[StoredBoard]
     gaps: list[ShardGap]
+    taste_gaps: list[TasteGap]
 
 
 def other_stores(names: Iterable[str], target: str) -> dict[str, Path]:
@@ -110,15 +144,19 @@ def merge_stores(sources: Mapping[str, Path], target: str, *, keep_first: bool =
                 )
             log.warning("%s\nIn each, the earlier store was kept.", conflicts)
         boards = sorted(list_boards(draft), key=lambda stored: stored.id)
+        taste_gaps = [gap for stored in boards for gap in _taste_gaps(draft, stored)]
     _warn_of_mixed_protocols(boards)
-    return Merged(inputs, boards, [gap for stored in boards for gap in shard_gaps(stored)])
+    gaps = [gap for stored in boards for gap in shard_gaps(stored)]
+    return Merged(inputs, boards, gaps, taste_gaps)
 
 
 def _warn_of_mixed_protocols(boards: list[StoredBoard]) -> None:
     """Shards that ran before and after an upgrade land on two boards, which is easy to miss."""
     for first, second in combinations(boards, 2):
         ours, theirs = first.board.settings, second.board.settings
-        if {**ours, "protocol": theirs["protocol"]} == theirs:
+        # An older run without --holdout has the default one when it is made again.
+        aside = dict.fromkeys(("protocol", "holdout"))
+        if ours["protocol"] != theirs["protocol"] and {**ours, **aside} == {**theirs, **aside}:
             log.warning(
                 "Boards %d and %d differ only in their protocol, so they stay apart. If they are "
                 "shards of one run, run the older shards again with this gistbench.",

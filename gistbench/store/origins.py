@@ -99,8 +99,8 @@ def mark_stale(
             db.execute(statement, board_id, label, user_id)
 
 
-def count_stale(db: Database, board_id: int, label: str) -> int:
-    query = f"SELECT COUNT(*) FROM results WHERE {_OF_ENTRY} AND stale"
+def count_stale(db: Database, board_id: int, label: str, test: TestName) -> int:
+    query = f"SELECT COUNT(*) FROM {_TABLES[test]} WHERE {_OF_ENTRY} AND stale"
     return int(db.value(query, board_id, label))
 
 

@@ -177,9 +177,10 @@ def _remove_board(db: Database, board_id: int) -> None:
 
 
 def _drop_rows_of_users_without_results(db: Database) -> None:
-    """Their histories and held-out tests are stored again with their next result."""
+    """Their histories and tested items are stored again with their next result."""
     results = """
-        results JOIN entries ON entries.id = entry_id JOIN boards ON boards.id = entries.board_id
+        all_results JOIN entries ON entries.id = entry_id
+        JOIN boards ON boards.id = entries.board_id
     """
     for table, parent in (("histories", "dataset_id"), ("holdout_items", "board_id")):
         db.execute(f"""
@@ -187,8 +188,10 @@ def _drop_rows_of_users_without_results(db: Database) -> None:
                 SELECT DISTINCT {parent}, user_id FROM {results}
             )
         """)
+    # A result is scored on the items of its whole group, who may have no result yet.
     db.execute("""
         DELETE FROM taste_items WHERE (board_id, user_id) NOT IN (
             SELECT board_id, user_id FROM taste_due JOIN entries ON entries.id = entry_id
+            UNION SELECT board_id, user_id FROM taste_results JOIN entries ON entries.id = entry_id
         )
     """)

@@ -65,7 +65,7 @@ def save_outcome(
             return False
         mappings = ((board_id, user_id, *mapping) for mapping in outcome.categories.items())
         db.insert("mappings", mappings, verb="INSERT OR IGNORE")
-        if outcome.results:
+        if outcome.results or outcome.tastes:  # `store forget` must know whose the items are
             _save_history(db, board_id, history)
         for label, result in outcome.results.items():
             query = "SELECT id FROM entries WHERE board_id = ? AND label = ?"

@@ -94,6 +94,14 @@ def row_limit(db: Database, board_id: int, label: str, since: float = 0.0) -> in
     return limit
 
 
+def users_shown_more_rows(db: Database, board_id: int, label: str) -> set[str]:
+    """Those whose results do not count, since the entry's context held fewer rows of others."""
+    query = f"""
+        SELECT user_id FROM taste_results WHERE entry_id = {_ENTRY} AND NOT stale AND row_limit > ?3
+    """
+    return {user for (user,) in db.rows(query, board_id, label, row_limit(db, board_id, label))}
+
+
 def _current(db: Database, board_id: int, label: str) -> str:
     """SQL for the entry's results that count: not stale, nor from more rows than the others."""
     limit = row_limit(db, board_id, label) or "NULL"

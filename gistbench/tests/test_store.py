@@ -8,7 +8,8 @@ import pytest
 
 from gistbench.errors import InputError
 from gistbench.records.engagement import History
-from gistbench.records.evidence import Finding, UserOutcome, UserResult
+from gistbench.records.evidence import Finding, UserResult
+from gistbench.records.outcome import UserOutcome
 from gistbench.store import ResultsStore, database
 from gistbench.store.database import Database
 from gistbench.store.results import save_outcome
@@ -69,9 +70,9 @@ def test_a_name_that_another_process_mapped_differently_stores_nothing(run):
     run("-m", "strong", "-n", 0)
     before = evidence()
     result = UserResult([Finding("Chess videos", category=0, verified=False)])
-    outcome = UserOutcome(History("u0", []), {"strong": result}, categories={"chess videos": 0})
+    outcome = UserOutcome("u0", {"strong": result}, categories={"chess videos": 0})
     with Database("r.db") as db:
-        assert not save_outcome(db, 1, 1, outcome)
+        assert not save_outcome(db, 1, 1, History("u0", []), outcome)
     assert evidence() == before
 
 

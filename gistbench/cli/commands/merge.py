@@ -31,5 +31,5 @@ def command(stores: tuple[str, ...], results_db: str, keep_first: bool, as_json:
         show_json(serialising.as_json(merged))
     else:
         show(merged_text(merged, results_db))
-    for warning in gap_warnings(merged.gaps):
+    for warning in gap_warnings(merged):
         log.warning("%s", warning)

@@ -86,7 +86,7 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
         plan = removing.plan_removal(db, models, board_id)
         _confirm(db, describe_removal(plan), yes)
         removing.remove(db, plan)
-    removed = plural(sum(e.users for removal in plan.removals for e in removal.entries), "result")
+    removed = plural(sum(e.results for removal in plan.removals for e in removal.entries), "result")
     if plan.exposures:
         removed += f" and {plural(len(plan.exposures), 'contamination finding')}"
     show(f"Removed {removed} from {results_db}.")
@@ -109,8 +109,9 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
 def forget(results_db: str, user_id: str, dataset: str | None, yes: bool, layout: "Layout") -> None:
     """Erase a user from a store and its call cache.
 
-    Their id, rows, profiles and calls go, and so does any item that only they had. It says what
-    will go, and asks first. What was spent stays in the totals.
+    Their id, rows, profiles and calls go, and so does any item that only they had. Their group of
+    the taste test is dissolved. It says what will go, and asks first. What was spent stays in the
+    totals.
     """
     from gistbench.files.database import erasing
     from gistbench.report.inventory import describe_erasure
@@ -130,7 +131,9 @@ def forget(results_db: str, user_id: str, dataset: str | None, yes: bool, layout
                 f"{suggestion(user_id, stored_users(db))}{advice}"
             )
         plan = describe_erasure(user_id, traces, calls)
-        if traces.distractors and not dataset:
+        if not dataset and not traces.rows["histories"]:
+            plan += "\nTheir history is not stored. Give the log with -d to find all their items."
+        elif not dataset and traces.distractors:
             plan += "\nGive the log with -d to keep items that users outside this store share."
         _confirm(db, plan, yes)
         with erasing(db.execute):
