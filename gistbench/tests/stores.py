@@ -8,7 +8,9 @@ from pathlib import Path
 from gistbench.store.boards import list_boards
 from gistbench.store.database import Database
 from gistbench.store.results import load_history, load_result
+from gistbench.store.taste import board_groups
 
+EVIDENCE_ONLY = ("--only", "evidence")
 THREE = ("-m", "strong", "-m", "middling", "-m", "weak", "--judge", "judge")
 
 
@@ -65,3 +67,25 @@ def predict(profiles, name="mine"):
 def write_oracle(ids, **keys):
     Path("oracle.json").write_text(json.dumps({"oracle": ids, **keys}))
     return ("--oracle", "oracle.json")
+
+
+def tastes(store="r.db"):
+    """Every taste result that is not out of date, without what it cost."""
+    columns = "likes, dislikes, row_limit, about_likes, about_dislikes, unjudged"
+    rows = query(
+        f"SELECT label, user_id, {columns} FROM taste_results "
+        "JOIN entries ON entries.id = entry_id WHERE NOT stale",
+        store=store,
+    )
+    return {(label, user): values for label, user, *values in rows}
+
+
+def found(store="r.db"):
+    """What both tests found."""
+    return evidence(store), tastes(store)
+
+
+def groups(store="r.db"):
+    """The members of each group of the first board, in order, and then its lone users."""
+    with Database(store) as db:
+        return [group.members for group in board_groups(db, 1)]

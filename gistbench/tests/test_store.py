@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,12 @@ from gistbench.store import ResultsStore, database
 from gistbench.store.database import Database
 from gistbench.store.results import save_outcome
 from gistbench.tests.standin import write_log
-from gistbench.tests.stores import THREE, evidence, query
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, query
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 @pytest.mark.parametrize("command", [("score",), ("export-oracle", "-o", "o.json")])

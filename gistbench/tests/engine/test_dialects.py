@@ -1,5 +1,7 @@
 """Servers differ in what they take, and in where they want it."""
 
+from functools import partial
+
 import pytest
 
 from gistbench.client.address import Address
@@ -7,9 +9,14 @@ from gistbench.client.calls import Request
 from gistbench.client.dialect import Dialect, Form
 from gistbench.records.board import Sampling
 from gistbench.tests.standin import answer, completion, error
-from gistbench.tests.stores import evidence, last_run, result_of
+from gistbench.tests.stores import EVIDENCE_ONLY, evidence, last_run, result_of
 
 ONE = ("-m", "strong", "--judge", "judge")
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 def reasoning_model(call):

@@ -7,15 +7,29 @@ import socket
 import time
 import zlib
 from email.utils import formatdate
+from functools import partial
 
 import pytest
 from aiohttp import web
 
 from gistbench.client.responses import read_response
 from gistbench.tests.standin import answer, completion, error
-from gistbench.tests.stores import THREE, evidence, findings_of, last_run, query, result_of
+from gistbench.tests.stores import (
+    EVIDENCE_ONLY,
+    THREE,
+    evidence,
+    findings_of,
+    last_run,
+    query,
+    result_of,
+)
 
 ONE = ("-m", "strong", "--judge", "judge")
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 async def trickle(call):

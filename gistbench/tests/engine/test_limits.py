@@ -3,13 +3,19 @@
 import asyncio
 import heapq
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from gistbench.client.limiter import AdaptiveLimit
 from gistbench.tests.standin import StandIn
-from gistbench.tests.stores import THREE
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 def simulate(slots, *, seconds=1.0, reject_beyond=None, calls=8000):

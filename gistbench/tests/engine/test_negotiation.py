@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -14,9 +15,14 @@ from gistbench.client.tasks import run_sync
 from gistbench.prompts.layout import messages, object_schema
 from gistbench.records.board import Sampling
 from gistbench.tests.standin import answer, completion, error
-from gistbench.tests.stores import evidence, last_run, query, result_of
+from gistbench.tests.stores import EVIDENCE_ONLY, evidence, last_run, query, result_of
 
 ONE = ("-m", "strong", "--judge", "judge")
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 @pytest.fixture
@@ -39,7 +45,7 @@ def ask(server, *requests):
 
 
 def question(number=0, **fields):
-    return Request("relevance", messages("Pick.", ["Interest: a", f"[{number}] a"]), **fields)
+    return Request("relevance", messages("Pick.", ['Interest: "a"', f"[{number}] a"]), **fields)
 
 
 def unfolded(call):
@@ -154,7 +160,7 @@ def test_an_overflow_in_any_words_splits_the_list(run, server, clean, status, wo
 
 def test_an_outage_that_ends_during_the_trials_is_no_overflow(server):
     server.behave = lambda call: error(500, "Oops") if len(server.calls) <= 7 else None
-    request = Request("relevance", messages("Pick.", ["Interest: a", "[0] a", "[1] b"]))
+    request = Request("relevance", messages("Pick.", ['Interest: "a"', "[0] a", "[1] b"]))
     [reply] = ask(server, request)
     assert json.loads(reply.text) == {"items": [0]}
     assert server.calls[-1].body == server.calls[0].body

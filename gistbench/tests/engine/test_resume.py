@@ -17,7 +17,7 @@ import pytest
 from gistbench.client.cache import CallCache
 from gistbench.files.database import on_local_disk
 from gistbench.tests.standin import error, write_log
-from gistbench.tests.stores import THREE, evidence, query
+from gistbench.tests.stores import THREE, found, query
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_run_killed_at_three_random_points_ends_as_an_unbroken_one(run, server
     for point in sorted(random.Random(1).sample(range(5, len(needed), 10), 3)):
         assert interrupt(server, start, point, signal.SIGKILL)[0] == -signal.SIGKILL
     run(*THREE)
-    assert evidence() == evidence("unbroken.db")
+    assert found() == found("unbroken.db")
     assert {call.key for call in server.calls} == needed
     assert len(server.calls) <= len(needed) + 3 * 3  # only calls in flight are repeated
 
@@ -118,7 +118,7 @@ def test_two_processes_share_a_store(run, start):
     processes = [start("-m", model, "--judge", "judge") for model in ("strong", "middling", "weak")]
     assert [(process.communicate()[1], process.returncode)[1] for process in processes] == [0] * 3
     run(*THREE, "--results-db", "alone.db")
-    assert evidence() == evidence("alone.db")
+    assert found() == found("alone.db")
 
 
 def test_a_full_disk_stops_the_run_and_loses_nothing(run, server, start):
@@ -137,7 +137,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(run, server, start):
     assert "Free some disk space" in stderr
     assert 0 < len(server.calls) < needed
     run(*THREE)
-    assert evidence() == evidence("unbroken.db")
+    assert found() == found("unbroken.db")
     assert len(server.calls) <= needed + 3
 
 
@@ -184,7 +184,7 @@ def test_the_same_command_twice_at_once_pays_once(run, server, start):
     printed = "".join(process.communicate()[1] for process in processes)
     assert [process.returncode for process in processes] == [0, 0], printed
     assert len(server.calls) == needed
-    assert evidence() == evidence("alone.db")
+    assert found() == found("alone.db")
 
 
 def test_off_a_local_disk_replies_are_committed_off_the_event_loop(run, server, monkeypatch):

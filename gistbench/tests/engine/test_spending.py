@@ -1,5 +1,6 @@
 """Counting, estimating and capping what a run costs."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from gistbench.client.prices import list_price, parse_price
 from gistbench.client.responses import read_response
 from gistbench.run.jobs import Progress
 from gistbench.tests.standin import StandIn, answer, completion, error
-from gistbench.tests.stores import THREE, evidence, query
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, query
 
 USAGE = {
     "prompt_tokens": 4000,
@@ -22,6 +23,11 @@ EXTRACT = """
     SELECT calls, input_tokens, cached_tokens, output_tokens, unmetered, dollars, unpriced
     FROM spending WHERE stage = 'extract'
 """
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 def metered(server, usage):

@@ -2,15 +2,21 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gistbench.store import database
 from gistbench.store.database import Database
-from gistbench.tests.stores import THREE, evidence, predict, query, write_oracle
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, predict, query, write_oracle
 
 USERS = ["u0", "u1", "u2", "u3"]
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 @pytest.fixture

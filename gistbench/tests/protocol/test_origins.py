@@ -1,6 +1,7 @@
 """Results of different origins never share a row, and a run that fails changes no score."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,14 @@ import pytest
 from gistbench.store.database import Database
 from gistbench.store.results import unjudged_questions
 from gistbench.tests.standin import StandIn, answer, completion, error
-from gistbench.tests.stores import THREE, evidence, predict, query, write_oracle
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, predict, query, write_oracle
 
 CHESS = {f"u{n}": {"Chess videos": ["chess-0-0", "chess-0-1", "chess-0-2"]} for n in range(4)}
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 def served_as(name, model="strong"):

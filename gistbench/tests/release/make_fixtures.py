@@ -58,7 +58,7 @@ def make():
     import gistbench.tests
 
     gistbench.tests.__path__[:] = [str(HERE.parent)]
-    from gistbench.tests.release import interface, reading, running, version4
+    from gistbench.tests.release import citing, interface, reading, version4
     from gistbench.tests.release.recordings import FIXTURES, copy_fixtures
     from gistbench.tests.release.session import Server
 
@@ -67,18 +67,22 @@ def make():
 
     if not (FIXTURES[4] / "results.db").exists():
         with scratch_folder(), Server() as server:
-            record("running/paid_before_the_stop", version4.write_files(server))
-            record("running/stored_fields", version4.stored_fields())
+            version4.write_files(server)
+            record("stored_fields", version4.stored_fields())
             remove_paths("results.db")
             for name in FILES:
                 shutil.copy(name, FIXTURES[4])
 
-    groups = [(f"reading_version{n}", n, scenarios) for n, scenarios in reading.SCENARIOS.items()]
-    for folder, version, scenarios in [*groups, ("running", 4, running.SCENARIOS)]:
+    if not (FIXTURES[4] / "cite.cache").exists():
+        with scratch_folder(), Server() as server:
+            record("rate_a_file", citing.rate_a_file(server))
+            shutil.copy("cite.cache", FIXTURES[4])
+
+    for version, scenarios in reading.SCENARIOS.items():
         for scenario in scenarios:
             with scratch_folder(), Server() as server:
                 copy_fixtures(version)
-                record(f"{folder}/{scenario.__name__}", scenario(server))
+                record(f"reading_version{version}/{scenario.__name__}", scenario(server))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,24 @@
-"""Nothing adds to a board of an older protocol, as those of the version 1 store are."""
+"""Nothing adds to a board of an older protocol, as those of both releases' stores are."""
 
 import pytest
 
 from gistbench.records.board import PROTOCOL_VERSION
-from gistbench.tests.release.recordings import copy_fixtures
+from gistbench.store.database import Database
+from gistbench.tests.release.recordings import FIXTURES, copy_fixtures
 from gistbench.tests.release.session import LOG, STORE, printed, query
 
 MODEL = ("-m", "strong", "--judge", "judge")
 FIRST = (*STORE, "--board", 1)
-TABLES = ("boards", "entries", "runs", "results", "rated_profiles")
+TABLES = ("boards", "entries", "runs", "results", "rated_profiles", "taste_users")
+PROTOCOLS = {1: 1, 4: 2}  # by the store's version
 
 
-@pytest.fixture(autouse=True)
-def released_files(isolated):
-    copy_fixtures(1)
+@pytest.fixture(autouse=True, params=FIXTURES, ids="version{}".format)
+def protocol(isolated, request):
+    """That of the released store, which is copied here and upgraded."""
+    copy_fixtures(request.param)
+    Database("results.db").close()
+    return PROTOCOLS[request.param]
 
 
 @pytest.fixture
@@ -32,12 +37,13 @@ def refused(cli, server):
     return invoke
 
 
-def test_a_run_says_how_to_start_a_new_board(refused):
-    assert f"--protocol {PROTOCOL_VERSION}" in refused("run", *LOG, *MODEL)
+@pytest.mark.parametrize("options", [(), ("--only", "taste"), ("--fresh",), ("--holdout", 0.4)])
+def test_a_run_says_how_to_start_a_new_board(refused, options):
+    assert f"--protocol {PROTOCOL_VERSION}" in refused("run", *LOG, *MODEL, *options)
 
 
-def test_the_older_protocol_cannot_be_asked_for(refused):
-    assert "not 1" in refused("run", *LOG, *MODEL, "--protocol", 1)
+def test_the_older_protocol_cannot_be_asked_for(refused, protocol):
+    assert f"not {protocol}" in refused("run", *LOG, *MODEL, "--protocol", protocol)
 
 
 def test_a_new_board_leaves_the_older_ones_as_they_were(cli, server):
@@ -50,11 +56,17 @@ def test_a_new_board_leaves_the_older_ones_as_they_were(cli, server):
     assert older == before
 
 
+def test_a_merge_says_that_a_default_run_is_on_another_board(cli, server):
+    new = ("-d", "log.csv", "--results-db", "new.db", "--base-url", server.url)
+    cli("run", *new, *MODEL, "-n", 1)
+    assert "differ only in their protocol" in cli("merge", "new.db", *STORE).stderr
+
+
 @pytest.mark.parametrize("command", [("cite",), ("audit", "evidence")], ids=" ".join)
-def test_no_judge_is_asked_about_an_older_board(refused, command):
-    assert "protocol 1" in refused(*command, *FIRST, "--judge", "another")
+def test_no_judge_is_asked_about_an_older_board(refused, command, protocol):
+    assert f"protocol {protocol}" in refused(*command, *FIRST, "--judge", "another")
 
 
-def test_its_prompts_are_not_rebuilt(refused):
+def test_its_prompts_are_not_rebuilt(refused, protocol):
     export = ("export", *FIRST, "-d", "log.csv", "--training", "examples.jsonl")
-    assert "protocol 1" in refused(*export, calls=False)
+    assert f"protocol {protocol}" in refused(*export, calls=False)

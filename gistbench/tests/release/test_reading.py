@@ -8,6 +8,7 @@ import pytest
 from gistbench.client.cache import CallCache
 from gistbench.client.dialect import Dialect
 from gistbench.records.board import Sampling
+from gistbench.store.database import Database
 from gistbench.tests.release import reading, version1
 from gistbench.tests.release.recordings import FIXTURES, copy_fixtures, differences, replay
 from gistbench.tests.release.session import STORE, printed, query
@@ -33,6 +34,15 @@ def test_a_merged_store_has_every_figure_of_the_released_one():
     copy_fixtures(4)
     printed("merge", "results.db", "--results-db", "merged.db")
     assert printed("score", "--results-db", "merged.db") == printed("score", *STORE)
+
+
+@pytest.mark.parametrize("version", FIXTURES)
+def test_an_upgraded_store_has_the_schema_of_a_new_one(version):
+    copy_fixtures(version)
+    printed("score", *STORE)
+    Database("new.db", create=True).close()
+    for sql in ("PRAGMA user_version", "SELECT sql FROM sqlite_master ORDER BY name"):
+        assert query("results.db", sql) == query("new.db", sql)
 
 
 @pytest.mark.parametrize("version", FIXTURES)

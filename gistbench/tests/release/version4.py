@@ -40,20 +40,17 @@ MINE = ("-m", "mine", "--predictions", "mine.jsonl", *JUDGE)
 
 
 def write_files(server):
-    """Write the store and all that goes with it. Returns the requests of the stopped run."""
+    """Write the store and all that goes with it."""
     _write_log()
     Path("prompt.txt").write_text(PROMPT)
     _write_main_board(server)
     run(server, *LOG, *HELD_OUT)
 
     Path("results.db.cache").unlink()  # so that it holds little but the stopped run's replies
-    server.take_requests()
     run(server, *LOG, *STOPPED, "--concurrency", 1, "--max-calls", 60, exit_code=3)
-    paid = server.take_requests()
 
     run(server, *LOG, *TUNED, "-n", 1)
     run(server, *LOG, *BATCHED, "-n", 2)
-    return paid
 
 
 def _write_log():

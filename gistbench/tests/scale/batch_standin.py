@@ -9,7 +9,8 @@ from gistbench.tests.standin import Call, StandIn, answer, completion, error
 
 def stage_of(body):
     prompt = "\n".join(message["content"] for message in body["messages"])
-    return "extract" if "item_ids" in prompt else "categorize" if "mappings" in prompt else "judge"
+    keys = {"item_ids": "extract", '"dislikes"': "taste", "mappings": "categorize"}
+    return next((stage for key, stage in keys.items() if key in prompt), "judge")
 
 
 class BatchStandIn(StandIn):

@@ -8,11 +8,12 @@ import time
 
 import pytest
 
+from gistbench.tests.known_tastes import KnownTastes
 from gistbench.tests.scale.batch_standin import BatchStandIn
 from gistbench.tests.standin import answer, completion, error
-from gistbench.tests.stores import THREE, evidence, query
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, found, query
 
-ONE = ("-m", "strong", "--judge", "judge")
+ONE = ("-m", "strong", "--judge", "judge", *EVIDENCE_ONLY)
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_unordered_and_expired_lines_give_a_plain_runs_results_at_half_price(run
 
     server.expire = expire_every_third_once
     run(*THREE, "--batch", "--price", "2,2")
-    assert (evidence(), paid(server)) == plain
+    assert (found(), paid(server)) == plain
     assert len(seen) > len(server.billed)
     assert sorted(call.model for call in server.calls) == ["judge", "middling", "strong", "weak"]
     in_full = sum(sum(completion(call, answer(call))["usage"].values()) for call in server.calls)
@@ -51,14 +52,14 @@ def test_a_quota_or_a_size_limit_means_waves(run, server, plain, monkeypatch, at
     monkeypatch.setattr("gistbench.client.batch.MOST_REQUESTS", 15)
     server.quota, server.refuses_at_creation = 20, at_creation
     assert "smaller waves" in run(*THREE, "--batch").stderr
-    assert (evidence(), paid(server)) == plain
+    assert (found(), paid(server)) == plain
     assert max(len(server.lines(batch)) for batch in server.batches.values()) == 15
 
 
 def test_a_creation_whose_answer_was_lost_is_not_repeated(run, server, plain):
     server.creation_errors = [500, 502]
     run(*THREE, "--batch")
-    assert (evidence(), paid(server)) == plain
+    assert (found(), paid(server)) == plain
     assert sum(len(server.lines(batch)) for batch in server.batches.values()) == len(server.billed)
 
 
@@ -66,7 +67,7 @@ def test_a_rejected_parameter_is_adapted(run, server, plain):
     rejection = {"message": "Unsupported value", "param": "temperature"}
     server.reject = lambda call: rejection if "temperature" in call.body else None
     run(*THREE, "--batch")
-    assert (evidence(), paid(server)) == plain
+    assert (found(), paid(server)) == plain
 
 
 def test_what_a_round_taught_outlives_the_run(run, server):
@@ -165,13 +166,15 @@ def test_a_batch_that_another_key_cannot_see_is_not_bought_again(run, server, su
     assert sum(call.stage == "extract" for call in server.billed) == 3
 
 
-def test_held_out_figures_are_those_of_a_plain_run(run, server, scores):
-    run(*ONE, "--holdout", 0.4, "--results-db", "plain.db")
+def test_the_taste_test_gives_a_plain_runs_lift(run, server, scores):
+    KnownTastes(users=10, rows_each=40).write("log.csv")
+    run(*THREE[2:], "--only", "taste", "--results-db", "plain.db")
+    needed = len(server.calls)
     server.calls.clear()
-    run(*ONE, "--holdout", 0.4, "--batch")
-    assert not server.stages("holdout")
-    figures = [scores(store)["strong"]["identity_auc"] for store in ("r.db", "plain.db")]
-    assert figures[0] == figures[1] is not None
+    run(*THREE[2:], "--only", "taste", "--batch")
+    assert (len(server.calls), paid(server)) == (3, needed)  # each model's first call is plain
+    assert found() == found("plain.db")
+    assert scores()["weak"]["lift"] == scores("plain.db")["weak"]["lift"] is not None
 
 
 def test_a_user_who_is_forgotten_meanwhile_is_not_collected(run, cli, submitted):

@@ -14,8 +14,9 @@ import pytest
 from gistbench.embeddings import minilm
 from gistbench.errors import DownloadError
 from gistbench.run.cluster import Worker
-from gistbench.tests.standin import write_log
-from gistbench.tests.stores import THREE, events, evidence, query
+from gistbench.tests.known_tastes import KnownTastes
+from gistbench.tests.standin import error
+from gistbench.tests.stores import THREE, events, found, query
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux"
@@ -24,12 +25,12 @@ pytestmark = pytest.mark.skipif(
 
 def workers_of(pid):
     """The process ids of our workers among a process's descendants."""
-    found = []
+    workers = []
     for children in Path(f"/proc/{pid}/task").glob("*/children"):
         for child in map(int, children.read_text().split()):
             is_ours = Path(f"/proc/{child}/cmdline").read_bytes().startswith(b"ray::Worker")
-            found += [child] if is_ours else workers_of(child)
-    return found
+            workers += [child] if is_ours else workers_of(child)
+    return workers
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def test_a_budget_then_a_killed_worker_then_the_results_of_a_plain_run(start, se
     assert process.returncode == 0, stderr
     assert "A Ray worker was lost" in stderr
     assert events() == [("worker_lost", None, None)]
-    assert (evidence(), len(server.calls)) == plain  # not one call was made twice
+    assert (found(), len(server.calls)) == plain  # not one call was made twice
     assert server.most_in_flight == 3
     tokens = "SELECT SUM(input_tokens) FROM usage"
     assert query(tokens) == query(tokens, store="plain.db")
@@ -69,15 +70,21 @@ def test_baselines_and_an_embedded_judge_run_on_the_workers(start, run):
     process = start(*options)
     assert (process.communicate()[1], process.returncode)[1] == 0
     run(*options, "--results-db", "plain.db")
-    assert evidence() == evidence("plain.db")
+    assert found() == found("plain.db")
 
 
-def test_held_out_figures_are_those_of_a_plain_run(start, run, scores):
-    write_log(users=8)
-    run(*THREE, "--holdout", "0.4", "--results-db", "plain.db")
-    assert start(*THREE, "--holdout", "0.4").wait() == 0
-    assert scores() == scores("plain.db")
-    assert scores()["strong"]["identity_auc_users"] == 8
+def test_lift_is_that_of_a_plain_run_also_where_the_rows_are_halved(start, run, server, scores):
+    KnownTastes(users=10, rows_each=40).write("log.csv")
+    options = ("-m", "strong", "--judge", "judge", "--only", "taste", "--chunk-size", "8")
+    overflow = {"message": "Too long", "code": "context_length_exceeded"}
+    server.behave = lambda call: (
+        error(400, **overflow) if call.stage == "taste" and len(call.items) > 12 else None
+    )
+    run(*options, "--results-db", "plain.db")
+    process = start(*options)
+    assert "show 12 rows" in process.communicate()[1]
+    assert (process.returncode, found(), scores()) == (0, found("plain.db"), scores("plain.db"))
+    assert scores()["strong[chunk=8]"]["lift_users"] == 10
 
 
 @pytest.mark.parametrize("address", ["local", "auto", "127.0.0.1:9"])
@@ -93,7 +100,7 @@ def test_usage_statistics_are_off_at_any_address(run, monkeypatch, address):
 @pytest.mark.minilm
 def test_a_worker_embeds_on_one_thread(monkeypatch):
     monkeypatch.setattr(minilm.Network, "threads", 0)
-    plan = SimpleNamespace(visible=None, build_pipeline=lambda _: minilm._network.__wrapped__())
+    plan = SimpleNamespace(build_pipeline=lambda _: minilm._network.__wrapped__())
     if isinstance(error := asyncio.run((worker := Worker()).start(plan)), DownloadError):
         pytest.skip(str(error))
     assert worker._pipeline._session.get_session_options().intra_op_num_threads == 1

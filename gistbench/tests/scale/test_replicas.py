@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gistbench.tests.standin import StandIn, error
-from gistbench.tests.stores import THREE, evidence
+from gistbench.tests.stores import THREE, found
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def test_calls_go_to_the_least_busy(run_on_both, server, second, plain):
     server.behave = lambda call: asyncio.sleep(0.5)
     second.behave = lambda call: asyncio.sleep(0.01)
     run_on_both()
-    assert (evidence(), len(server.calls) + len(second.calls)) == plain
+    assert (found(), len(server.calls) + len(second.calls)) == plain
     assert len(second.calls) > 2 * len(server.calls) > 0
     assert server.most_in_flight == second.most_in_flight == 2
 
@@ -40,7 +40,7 @@ def test_a_replica_that_stops_part_way_changes_no_result(run_on_both, server, se
     second.behave = lambda call: asyncio.sleep(60) if len(second.calls) > 10 else None
     server.behave, server.most_in_flight = stop_the_other, 0
     assert f"{second.url} is set aside" in run_on_both().stderr
-    assert evidence() == plain[0]
+    assert found() == plain[0]
     assert second.calls
     assert server.most_in_flight == 2
 
@@ -50,7 +50,7 @@ def test_a_replica_is_tried_again_later(run_on_both, server, second, plain, monk
     server.behave = lambda call: asyncio.sleep(0.02)
     second.behave = lambda call: error(500, "Loading") if len(second.calls) < 6 else None
     assert f"{second.url} is back" in run_on_both().stderr
-    assert evidence() == plain[0]
+    assert found() == plain[0]
     assert len(second.calls) > 20
 
 
@@ -58,7 +58,7 @@ def test_the_judge_may_have_replicas_of_its_own(run, server, second):
     with StandIn() as third:
         urls = ("--judge-base-url", second.url, "--judge-base-url", third.url)
         run(*THREE, *urls, "--api-key", "SECRET")
-        assert {call.stage for call in server.calls} == {"extract"}
+        assert {call.stage for call in server.calls} == {"extract", "taste"}
         assert second.calls and third.calls
         assert not any("Authorization" in call.headers for call in second.calls + third.calls)
 

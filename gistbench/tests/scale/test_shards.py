@@ -4,7 +4,7 @@ import pytest
 
 from gistbench.options.runs import Shard
 from gistbench.tests.standin import write_log
-from gistbench.tests.stores import THREE, evidence
+from gistbench.tests.stores import THREE, found
 
 
 def test_three_shards_merged_are_a_plain_run(cli, run, server, scores, plain):
@@ -12,7 +12,7 @@ def test_three_shards_merged_are_a_plain_run(cli, run, server, scores, plain):
         run(*THREE, "--shard", f"{n}/3", "--results-db", f"{n}.db", "--price", "2,2")
     assert "3/3" in cli("merge", "1.db", "2.db", "--results-db", "r.db").output
     cli("merge", "1.db", "2.db", "3.db", "--results-db", "r.db")
-    assert evidence() == plain[0]
+    assert found() == plain[0]
     assert len(server.stages("extract")) == 3 * 8
     for name, model in scores().items():
         expected = scores("plain.db")[name]

@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from threading import Event as Flag
 
@@ -19,11 +20,16 @@ from gistbench.store.events import add_events
 from gistbench.store.forgetting import FORGOTTEN_WARNING
 from gistbench.tests.release.recordings import FIXTURES
 from gistbench.tests.standin import answer, completion, error
-from gistbench.tests.stores import THREE, events, predict, query, write_oracle
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, events, predict, query, write_oracle
 
 RELEASED_LOG = FIXTURES[4] / "log.csv"  # its users are 7, 500, 007 and ann, with clips 0 to 3
 FLAKY = ("-m", "flaky", "--judge", "judge", "--retries", 0)
 SEVENS_FAILURE = ("failed_call", "flaky", "7")
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 def failing(*numbers, words="down"):
@@ -108,7 +114,7 @@ def test_logging_changes_nothing_that_is_stored(server, log, caplog, silence):
         return sorted(query("SELECT kind, entry, user_id, message FROM events", store=path))
 
     heard = stored("heard.db")
-    kinds = ["cut_replies", "failed_call", "failed_call", "self_judged"]
+    kinds = ["cut_replies", *["failed_call"] * 2, *["failed_taste_call"] * 2, "self_judged"]
     assert [kind for kind, *_ in heard] == kinds
     caplog.clear()
     if silence == "level":
@@ -132,7 +138,7 @@ def test_two_runs_at_once_keep_their_own_events(server, log):
         return failing(0)(call)
 
     def evaluated(model):
-        settings = {"judge": "judge", "retries": 0, "base_url": server.url}
+        settings = {"judge": "judge", "retries": 0, "base_url": server.url, "only": "evidence"}
         evaluate(str(log), {model: model}, results_db=f"{model}.db", **settings)
 
     server.behave = behave

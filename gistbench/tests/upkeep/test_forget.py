@@ -13,7 +13,7 @@ import pytest
 from gistbench.client.cache import CallCache, OpenBatch
 from gistbench.client.calls import Reply
 from gistbench.tests.standin import answer, error, write_rows
-from gistbench.tests.stores import THREE, query, write_oracle
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, query, write_oracle
 
 USER = "zqxj-person"
 MARK = re.compile(rb"zqxj", re.IGNORECASE)
@@ -74,7 +74,8 @@ def test_no_byte_is_left_and_the_others_are_as_they_were(
 ):
     monkeypatch.setattr("gistbench.client.cache.on_local_disk", lambda path: local_disk)
     server.behave = echoing_their_item
-    run("-m", "weak", "--judge", "judge", "--pool-size", 1, "--retries", 0, exit_code=3)
+    failing = ("-m", "weak", "--judge", "judge", "--pool-size", 1, "--retries", 0)
+    run(*failing, *EVIDENCE_ONLY, exit_code=3)
     server.behave = picking_everything
     run(*THREE, "--holdout", 0.3)
     run(*THREE, *write_oracle({USER: [1], "ann": [2]}))

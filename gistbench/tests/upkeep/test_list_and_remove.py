@@ -5,14 +5,20 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gistbench.tests.standin import error
-from gistbench.tests.stores import THREE, evidence, predict, query, write_oracle
+from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, predict, query, write_oracle
 
 TWO = ("-m", "strong", "-m", "middling", "--judge", "judge")
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, *EVIDENCE_ONLY)
 
 
 @pytest.fixture
@@ -87,7 +93,7 @@ def test_a_model_that_mapped_its_own_names_takes_them_along(run, store):
 
 
 def test_a_removed_board_passes_nothing_on(run, store, listed, scores, cli):
-    options = ("--holdout", 0.4, "-n", 2)
+    options = ("-n", 2)
     run(*THREE, *options)
     before, spent = scores(), listed()["spent"]
     run(*THREE, *options, *write_oracle({f"u{n}": [1] for n in range(4)}))
