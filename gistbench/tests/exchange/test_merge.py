@@ -1,6 +1,7 @@
 import json
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -74,13 +75,14 @@ def test_shards_merge_into_the_scores_and_evidence_of_a_plain_run(merge, run, sc
     assert query("PRAGMA foreign_key_check", store="all.db") == []
 
 
-def test_every_table_is_copied(merge, run):
-    run(*THREE, *write_oracle({"u0": [1]}))
+def test_every_table_is_copied(merge, cli, server, log):
+    both_tests = ("run", "-d", log, "--results-db", "r.db", "--base-url", server.url)
+    cli(*both_tests, *THREE, *write_oracle({"u0": [1]}))
     rate("r.db", "a", edits=2)
     merge("r.db")
     for (table,) in query("SELECT name FROM sqlite_master WHERE type = 'table'"):
         everything = f"SELECT * FROM {table}"
-        assert query(everything, store="all.db") == query(everything), table
+        assert Counter(query(everything, store="all.db")) == Counter(query(everything)), table
 
 
 def test_merging_again_changes_no_byte(merge, shards):

@@ -72,14 +72,17 @@ def test_merged_shards_are_one_run_and_one_alone_has_no_lift(run, shard, merge, 
     assert server.calls == []
 
 
-def test_every_table_is_copied_also_results_that_do_not_count_now(run, merge, server):
+def test_results_that_count_only_after_a_larger_run_are_copied_too(run, merge, server, scores):
     run(*STRONG, "--max-calls", 45, "--concurrency", 1, exit_code=3)
     run(*STRONG, "-n", 5)
     assert len(tastes()) > len(query("SELECT * FROM taste_due")) == 5
     merge("r.db")
-    for (table,) in query("SELECT name FROM sqlite_master WHERE type = 'table'"):
-        everything = f"SELECT * FROM {table}"
-        assert set(query(everything, store="all.db")) == set(query(everything)), table
+    assert (scores("all.db"), tastes("all.db")) == (scores(), tastes())
+    server.calls.clear()
+    run(*STRONG, "--results-db", "all.db")
+    assert len(server.stages("taste")) == 20 - len(tastes())
+    run(*STRONG)
+    assert scores("all.db") == scores()
 
 
 def test_a_shard_that_failed_leaves_no_lift(shard, merge, server, scores):

@@ -251,7 +251,7 @@ def test_repeats_are_samples_of_their_own_and_count_once(run, server):
     assert not any("draw" in call.body for call in server.calls)
     [board] = shown["boards"]
     assert "have 2" in board["waiting"]
-    assert [model["model"] for model in board["unranked"]] == [
+    assert [model["model"] for model in board["models"]] == [
         "baseline:keywords",
         "strong[temperature=0.7,repeat=2]",
         "strong[temperature=0.7,repeat=3]",
