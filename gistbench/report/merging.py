@@ -34,16 +34,16 @@ def _taste_warnings(gaps: list[TasteGap]) -> list[str]:
     """One sentence for all the entries of a board that lack as many users, for the same reason."""
     models = defaultdict(list)
     for gap in gaps:
-        lack = f"it lacks {plural(gap.users, 'user')} of the taste test."
+        lack = f"the taste test lacks {plural(gap.users, 'user')}."
         if gap.shown_more_rows:
             lack += (
-                f" Its context held only {plural(gap.row_limit or 0, 'row')} in one run, and "
-                f"another showed it more of {plural(gap.shown_more_rows, 'user')}. Run it into the "
+                f" The context held only {plural(gap.row_limit or 0, 'row')} in one run, and "
+                f"another showed more of {plural(gap.shown_more_rows, 'user')}. Run again into the "
                 "merged store, without --shard."
             )
         models[gap.board, lack].append(gap.model)
     return [
-        f"On board {board}, {'each of ' * (len(labels) > 1)}{listing(labels)} has no lift: {lack}"
+        f"On board {board}, there is no lift yet for {listing(labels)}: {lack}"
         for (board, lack), labels in models.items()
     ]
 

@@ -301,6 +301,10 @@ class Runner:
                 plural(len(run.user_ids), "user"),
             )
             log.info("--precision spared %s of %s.", f"{spared:,}", users)
+        own, tested = len(run.taste_user_ids), sum(len(group.members) for group in run.groups)
+        if own < tested:
+            message = "This shard has %d of the taste test's %d users. Merge the shards for lift."
+            log.info(message, own, tested)
         for label in run.plan.labels:
             for test in (EVIDENCE, TASTE):
                 if stale := count_stale(self._db, self.board_id, label, test):

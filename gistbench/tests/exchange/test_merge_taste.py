@@ -49,7 +49,7 @@ def test_merged_shards_are_one_run_and_one_alone_has_no_lift(run, shard, merge, 
     run(*STRONG)
     needed = sorted(call.key for call in server.calls)
     server.calls.clear()
-    shard(1)
+    assert "of the taste test's 20 users. Merge" in shard(1).stderr
     shard(2)
     assert sorted(call.key for call in server.calls) == needed
     assert groups("1.db") == groups("2.db") == groups()
@@ -58,7 +58,7 @@ def test_merged_shards_are_one_run_and_one_alone_has_no_lift(run, shard, merge, 
     assert scores("1.db")["strong"]["lift"] is None
 
     said = merge("1.db").stderr
-    assert f"strong has no lift: it lacks {20 - len(own)} users" in said
+    assert f"no lift yet for strong: the taste test lacks {20 - len(own)} users" in said
     assert scores("all.db")["strong"]["lift"] is None
     assert merge("2.db").stderr == ""
     assert (scores("all.db"), tastes("all.db")) == (scores(), tastes())
@@ -153,7 +153,7 @@ def test_shards_that_showed_different_numbers_of_rows_have_no_lift_yet(
     shard(2, *options)
     run(*STRONG, *options)
     said = " ".join(merge("1.db", "2.db").stderr.split())
-    assert f"only 12 rows in one run, and another showed it more of {len(tastes('1.db'))}" in said
+    assert f"only 12 rows in one run, and another showed more of {len(tastes('1.db'))}" in said
     assert scores("all.db")[label]["lift"] is None
 
     server.calls.clear()
