@@ -16,7 +16,7 @@ from gistbench.errors import DownloadError
 from gistbench.run.cluster import Worker
 from gistbench.tests.known_tastes import KnownTastes
 from gistbench.tests.standin import error
-from gistbench.tests.stores import THREE, events, found, query
+from gistbench.tests.stores import THREE, events, found, predict, query
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux"
@@ -85,6 +85,13 @@ def test_lift_is_that_of_a_plain_run_also_where_the_rows_are_halved(start, run, 
     assert "show 12 rows" in process.communicate()[1]
     assert (process.returncode, found(), scores()) == (0, found("plain.db"), scores("plain.db"))
     assert scores()["strong[chunk=8]"]["lift_users"] == 10
+
+
+def test_a_workers_event_is_shown_once_and_stored(start):
+    profiles = {f"u{n}": {"Шахматы": ["chess-0-0"]} for n in range(4)}
+    process = start(*predict(profiles), "--judge", "builtin:lexical")
+    assert process.communicate()[1].count("reads English") == 1
+    assert events() == [("judge_cannot_read", None, None)]
 
 
 @pytest.mark.parametrize("address", ["local", "auto", "127.0.0.1:9"])
