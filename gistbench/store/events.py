@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gistbench.errors import InputError
 from gistbench.records.events import Event, Kind
+from gistbench.records.stored import NewerStoreError
 from gistbench.store.database import Database
 from gistbench.store.runs import LISTED
 from gistbench.text import encodable
@@ -35,9 +35,7 @@ def board_events(db: Database, board_id: int) -> defaultdict[int, list[Event]]:
         try:
             kind = Kind(name)
         except ValueError:
-            raise InputError(
-                f"{db.path} has an event of a newer gistbench ({name}). Upgrade gistbench."
-            ) from None
+            raise NewerStoreError(f"the unknown event {name!r}") from None
         events[run_id].append(Event(kind, *columns))
     return events
 
