@@ -2,7 +2,8 @@
 
 It is no model, and its scores mean nothing. It only gives the pipeline a realistic amount of work:
 about 220 interests for a 4,200-row user, of which 57% verify. Half of the rest cite too few items,
-and half are judged irrelevant. Names fall into 125 categories. Tokens are characters / 4.
+and half are judged irrelevant. Names fall into 125 categories. A taste has ten likes and ten
+dislikes, and each list covers half of the hidden items. Tokens are characters / 4.
 """
 
 import asyncio
@@ -24,8 +25,10 @@ INTERESTS_PER_ROW = 220 / 4200
 SHARE_VERIFIED = 0.57
 CATEGORIES_USED = 125
 CITATIONS = 6
+NAMES_PER_LIST = 10
 
 _ITEM = re.compile(r"^\[(\w+)\] (\S+)", re.MULTILINE)
+_QUOTED_NAME = re.compile(r'^\S+ (".*")$', re.MULTILINE)
 
 
 def answer(stage: str, work: str) -> object:
@@ -35,14 +38,19 @@ def answer(stage: str, work: str) -> object:
         liked = [id_ for id_, signal in items if signal == "implicit_positive"]
         count = int(len(items) * INTERESTS_PER_ROW + rng.random())
         return [_interest(liked, rng) for _ in range(count)]
+    if stage == "taste":
+        return {
+            key: [f"Lasting subject number {rng.randrange(10**6)}" for _ in range(NAMES_PER_LIST)]
+            for key in ("likes", "dislikes")
+        }
     if stage == "categorize":
-        names = [line.partition(" ")[2] for line in work.split("\n")]
+        names = map(json.loads, _QUOTED_NAME.findall(work))
         ids = [1 + zlib.crc32(name.encode()) % CATEGORIES_USED for name in names]
         return {"mappings": [{"interest": n, "category": id_} for n, id_ in enumerate(ids)]}
     if stage == "relevance":
         return {"items": [] if "Misread" in work else list(range(CITATIONS))}
-    shown = work.count("\n[")
-    return {"items": rng.sample(range(shown), shown // 2 if stage == "shortlist" else 5)}
+    shown = len(_ITEM.findall(work))
+    return {"items": rng.sample(range(shown), 5 if stage == "retrieve" else shown // 2)}
 
 
 def _interest(liked: list[str], rng: random.Random) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One `gistbench run`, from its first call to its last stored user, with the clocks on it."""
+"""One run of the evidence test, timed from its first call to its last stored user."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,9 @@ def timed_run(
     store: Path | None = None,
 ) -> Timing:
     options = {"base_url": urls, "concurrency": concurrency, "max_calls": max_calls}
-    settings = run_settings(["model"], RunOptions(judge="judge", price="1,1", **options))
+    settings = run_settings(
+        ["model"], RunOptions(judge="judge", price="1,1", only="evidence", **options)
+    )
     run = prepare_run(settings, dataset, None)
     with tempfile.TemporaryDirectory() as folder:
         store = store or Path(folder) / "results.db"

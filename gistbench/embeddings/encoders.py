@@ -80,17 +80,18 @@ class _Index:
         self._roots, self._terms = frozenset(self._by_root), frozenset(self._queries_by_term)
 
     def shares(self, texts: Sequence[str]) -> Matrix:
-        found = np.zeros((len(self._totals), len(texts)), dtype=np.float32)
-        for column, text in enumerate(texts):
-            exact, near = _terms(text)
+        cells, earned = [], []
+        for column, (exact, near) in enumerate(map(_terms, texts)):
+            if near.isdisjoint(self._roots) and exact.isdisjoint(self._terms):
+                continue
             credits = {t: _NEAR_CREDIT for root in near & self._roots for t in self._by_root[root]}
             credits.update(dict.fromkeys(exact & self._terms, _EXACT_CREDIT))
-            earned: dict[int, int] = defaultdict(int)
             for term, credit in credits.items():
                 for row, weight in self._queries_by_term[term]:
-                    earned[row] += weight * credit
-            if earned:
-                found[list(earned), column] = list(earned.values())
+                    cells.append(row * len(texts) + column)
+                    earned.append(weight * credit)
+        found = np.zeros((len(self._totals), len(texts)), dtype=np.float32)
+        np.add.at(found.reshape(-1), np.array(cells, dtype=int), np.array(earned, dtype=np.float32))
         found /= self._totals[:, None]
         return found
 

@@ -10,17 +10,19 @@ from gistbench.cli.terminal import show
 from gistbench.files import check_writable
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.records.board import PROTOCOL_VERSION
+from gistbench.records.outcome import EVIDENCE, TASTE
 from gistbench.text import listing
 
-HOLDOUT = 0.2
+CONTROL = "control:everything"
+TASTE_USERS, EVIDENCE_USERS = 60, 20  # the evidence test takes longer, and needs fewer
 NEXT = """
 Next:
   Open the report in a browser:
     {report}
-  See the evidence behind one score:
+  See the evidence behind one user's lift and score:
     gistbench explain --results-db {db} --board {board} -m {model} --user {user}
   Rank language models on your own log:
-    gistbench run -d log.csv -m A -m B -m C --judge JUDGE --holdout 0.2 --results-db results.db"""
+    gistbench run -d log.csv -m A -m B -m C --judge JUDGE --results-db results.db"""
 
 
 @click.command("demo", cls=Command, example="gistbench demo")
@@ -38,7 +40,7 @@ Next:
     "(90 MB, once).",
 )
 def command(results_db: str, judge: str | None) -> None:
-    """Rank three baselines on a bundled dataset, with no key."""
+    """Rank three baselines and a control on a bundled log, with no key."""
     from gistbench.analysis.leaderboard import build_leaderboard
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
@@ -48,22 +50,26 @@ def command(results_db: str, judge: str | None) -> None:
     from gistbench.report.html import write_report
     from gistbench.report.leaderboard import leaderboard_terminal
     from gistbench.run.prepare import available_embedded_judge, prepare_run
-    from gistbench.run.runner import execute
-    from gistbench.run.settings import run_settings
+    from gistbench.run.runner import execute_all
+    from gistbench.run.settings import RunSettings, run_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database, existing_store
 
     report = Path(results_db).with_name("report.html")
     check_writable(report, [results_db])
     with existing_store(results_db) as db:
-        judge = judge or available_embedded_judge()
-        options = RunOptions(judge=judge, holdout=HOLDOUT, protocol=PROTOCOL_VERSION)
-        run = prepare_run(run_settings(list(BASELINES), options), open_dataset("demo"), db)
-    outcome = run_sync(execute(run, results_db, showing_progress))
+        options = RunOptions(judge=judge or available_embedded_judge(), protocol=PROTOCOL_VERSION)
+        settings, dataset = run_settings([*BASELINES, CONTROL], options), open_dataset("demo")
+        taste, evidence = (
+            prepare_run(RunSettings.of(settings, only=test, num_users=users), dataset, db)
+            for test, users in ((TASTE, TASTE_USERS), (EVIDENCE, EVIDENCE_USERS))
+        )
+    _, outcome = run_sync(execute_all([taste, evidence], results_db, showing_progress))
     with Database(results_db) as db:
         leaderboard = build_leaderboard(db, find_board(db, board_id=outcome.board_id))
         show(leaderboard_terminal(leaderboard))
         write_report(db, leaderboard, report)
-    best, user = leaderboard.rows[0].model, run.user_ids[0]
+    best = leaderboard.verdict.best_by_lift or next(iter(BASELINES))
+    user = min({*taste.taste_user_ids} & {*evidence.user_ids})
     store = {"db": shlex.quote(results_db), "board": outcome.board_id}
     show(NEXT.format(report=report.absolute(), **store, model=best, user=user))

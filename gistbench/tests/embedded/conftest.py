@@ -38,13 +38,13 @@ def kind(request):
     return request.param
 
 
-def dataset_of(rows, noun="item"):
+def dataset_of(rows, noun="item", signals=SIGNALS):
     """One user, `u`, from (signal code, text) pairs. Objects are numbered from 0."""
     frame = pd.DataFrame(
         [("u", str(n), text, CODES[code]) for n, (code, text) in enumerate(rows)],
         columns=["user_id", "object_id", "object_text", "interaction_type"],
     )
-    return Dataset.from_frame(frame, "log", DatasetConfig.of("log", noun, SIGNALS))
+    return Dataset.from_frame(frame, "log", DatasetConfig.of("log", noun, signals))
 
 
 def setting_of(dataset, kind="lexical", seed=42, **thresholds):

@@ -62,7 +62,7 @@ def test_the_mock_oracle_is_in_step_with_the_taxonomy_and_the_mock(kind):
 
 def test_demo_shape():
     demo = open_dataset("demo")
-    assert len(demo.user_ids) == 30
+    assert len(demo.user_ids) == 90
     assert demo.object_count <= 1200
     assert len(demo.config.signals) == 4
-    assert all(60 <= len(demo.history(user).objects) <= 110 for user in demo.user_ids)
+    assert all(60 <= len(demo.history(user).objects) <= 150 for user in demo.user_ids)

@@ -1,4 +1,4 @@
-"""The contract that both embedded judges keep, under each protocol."""
+"""The contract that both embedded judges keep."""
 
 import asyncio
 import threading
@@ -21,9 +21,9 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(params=[1, 2], ids="protocol {}".format)
-def judge(kind, request):
-    return {"lexical": lexical_judge, "minilm": minilm_judge}[kind](request.param)
+@pytest.fixture
+def judge(kind):
+    return {"lexical": lexical_judge, "minilm": minilm_judge}[kind]()
 
 
 def test_relevance_keeps_the_texts_on_the_topic(judge):

@@ -67,7 +67,8 @@ from gistbench.sampling import draw_by_block
 from gistbench.tests.embedded.test_profilers import *
 demo = open_dataset("demo")
 for make in PROFILERS.values():
-    print(profile(make(setting_of(demo)), demo.history("u03")))
+    profiler, history = make(setting_of(demo)), demo.history("u03")
+    print(profile(profiler, history), asyncio.run(profiler.taste(history, None)))
 """
     first, second = (
         subprocess.check_output(
