@@ -100,13 +100,14 @@ def convert_public_set(
         check_writable(output, files.used)
         counts.warn_if_few_found()
         if counts.unrated:
-            log.warning(
+            log.info(
                 "The rating is 0 or empty in %s. That is unrated, which is an implicit positive.",
                 plural(counts.unrated, "row"),
             )
 
     config = DATASET_CONFIGS[files.dataset.name]
-    config = replace(config, object_name=files.layout.object_name or config.object_name)
+    object_name = files.layout.object_name or contents.object_name or config.object_name
+    config = replace(config, object_name=object_name)
     conversion = Conversion(config, counts, files.used)
     _write(parts(), contents.timed, conversion, output, keep)
     return conversion
@@ -185,8 +186,9 @@ def check_output(path: StrPath, logs: Sequence[StrPath | None]) -> None:
     """Refuse an output of no known format, or one that is, or would become part of, an input."""
     _suffix(path)
     check_writable(path, logs)
-    for source in logs:
-        if source and Path(path).resolve().is_relative_to(Path(source).resolve()):
+    for source in filter(None, logs):
+        target, read = Path(path).resolve(), Path(source).resolve()
+        if target.is_relative_to(read) or target.match(str(read)):
             raise InputError(f"{path} would be read as part of {source}. Write it somewhere else.")
 
 

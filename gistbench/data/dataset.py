@@ -15,6 +15,7 @@ import xxhash
 
 from gistbench.data.layout import OBJECT, SIGNAL, TEXT, TIME, USER, Layout
 from gistbench.data.loading import Log, file_log, frame_log, frame_user_ids
+from gistbench.data.order import Direction, direction_of, history_order
 from gistbench.data.rows import Array, compacted, has_times, signal_counts, to_arrow
 from gistbench.errors import InputError
 from gistbench.files import StrPath
@@ -47,6 +48,7 @@ class Dataset:
     another dataset: `Dataset(Log(dataset.rows[mask]), name, config)`.
 
     `source` is an absolute path or a hub name. Only the hub's `synthetic` split is `official`.
+    `direction` settles ties in time. By default it is that of the rows.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Dataset:
         source: str = "",
         revision: str | None = None,
         official: bool = False,
+        direction: Direction | None = None,
     ) -> None:
         self.rows = compacted(log.rows)
         self.counts = log.counts
@@ -68,9 +71,9 @@ class Dataset:
         self.config = self._checked(config or log.config(name))
 
         self.user_ids: list[str] = sorted(self.rows[USER].cat.categories)
-        users = self.rows[USER].array.reorder_categories(self.user_ids).codes
-        # The sort is stable and puts NaN last: ties keep file order, and untimed rows are oldest.
-        self._order = np.lexsort((-self.rows[TIME].to_numpy(), users))
+        users, times = self._users_and_times()
+        self.direction: Direction = direction or direction_of(users, times)
+        self._order = history_order(users, times, self.direction)
         ends = np.bincount(users).cumsum().tolist()
         self._spans = dict(zip(self.user_ids, map(slice, [0, *ends], ends), strict=True))
 
@@ -131,7 +134,22 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """A hash of the histories, whichever file held them and however users were interleaved."""
-        rows = self.rows.take(self._order)
+        return self._digest(self._order)
+
+    @cached_property
+    def stored_digests(self) -> set[str]:
+        """The digests that a store may know these rows by: 0.1.0 kept every tie in file order."""
+        if self.direction != "oldest first":
+            return {self.digest}
+        order = history_order(*self._users_and_times(), "neither")
+        return {self.digest, self._digest(order)}
+
+    def _users_and_times(self) -> tuple[Array, Array]:
+        users = self.rows[USER].array.reorder_categories(self.user_ids).codes
+        return users, self.rows[TIME].to_numpy()
+
+    def _digest(self, order: Array) -> str:
+        rows = self.rows.take(order)
         with ThreadPoolExecutor() as pool:
             strings = pool.map(_hash_strings, [rows[name].array for name in (TEXT, OBJECT, USER)])
         signals = rows[SIGNAL].array.codes.astype(np.int8)
@@ -152,7 +170,7 @@ class Dataset:
         return len(self.positions(user_id))
 
     def history(self, user_id: str) -> History:
-        """The user's engagements, newest first, with ties in file order."""
+        """The user's engagements, newest first."""
         at = self.positions(user_id)
         objects, texts, signals = (self._values(name, at) for name in (OBJECT, TEXT, SIGNAL))
         seconds = self.rows[TIME].to_numpy()[at]

@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -20,10 +21,11 @@ from gistbench.files.columns import SKIP_INCOMPLETE
 from gistbench.records.engagement import (
     EXPLICIT_NEGATIVE,
     EXPLICIT_POSITIVE,
+    IMPLICIT_NEGATIVE,
     IMPLICIT_POSITIVE,
     SIGNALS,
 )
-from gistbench.text import listing, name_key, plural
+from gistbench.text import listing, name_key
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,8 @@ _KEPT_AS_TEXT = re.compile(r'^="(.*)"$')  # stops a spreadsheet from reading an 
 _UNUSABLE_ID = re.compile(f"^$|{ROUNDED_ID}|{SPREADSHEET_ERROR}", re.ASCII)
 _FLOAT_ID = re.compile(r"-?\d{1,15}[.,]0", re.ASCII)
 _SIGNAL_BY_KEY = {column_key(signal): signal for signal in SIGNALS}
-_USUAL_TOP_RATING = 5
+_WRITTEN_LIST = re.compile(r"\[.*\]", re.DOTALL)
+_LINK = re.compile(r"https?://[!-~]+")
 
 
 def tidy_column(batch: Batch, name: str) -> pd.Categorical:
@@ -59,6 +62,15 @@ def id_column(batch: Batch, name: str, if_empty: str = FILL_IT_IN) -> pd.Categor
     if (unusable := for_each_value(column, _UNUSABLE_ID.match)).any():
         row = int(unusable.argmax())
         id_text(column[row], name, batch.place(row), if_empty)  # raises the error that says why
+    if (
+        all(map(_WRITTEN_LIST.fullmatch, column.categories))
+        and (several := for_each_value(column, lambda id_: "," in id_ or "' '" in id_)).any()
+    ):
+        row = int(several.argmax())
+        raise InputError(
+            f"{batch.place(row)}: {name} is {shown(column[row])}, a list written as text. Give "
+            "each id a row of its own, or save the log as JSON Lines or Parquet, which keep lists."
+        )
     if all(map(_FLOAT_ID.fullmatch, column.categories)):
         log.info(
             "Every %s is written like %s, and is read like %s.", name, column[0], column[0][:-2]
@@ -74,6 +86,22 @@ def text_column(batch: Batch, names: Sequence[str]) -> pd.Categorical:
         return columns[0]
     rows = zip(*(column.to_numpy() for column in columns), strict=True)
     return categorical(PART_SEPARATOR.join(filter(None, parts)) for parts in rows)
+
+
+def only_links(texts: pd.Categorical) -> Array:
+    """For each row, whether a link stands where its title should, as in `Watched https://...`.
+
+    Such a text has no other word than those that most of the texts without a link have too.
+    """
+    values = texts.categories.tolist()
+    titles = [text for text in values if text and "://" not in text]
+    if not titles or not any("://" in text for text in values):
+        return np.zeros(len(texts), bool)
+    counts = Counter(word for title in titles for word in set(title.split()))
+    usual = {word for word, count in counts.items() if count > len(titles) / 2}
+    return for_each_value(
+        texts, lambda text: "://" in text and usual.issuperset(_LINK.sub(" ", text).split())
+    )
 
 
 def number_column(batch: Batch, name: str, fix: str) -> Array:
@@ -121,18 +149,28 @@ def first_label(cases: Mapping[str, Array], otherwise: str) -> pd.Categorical:
 
 
 def rating_labels(ratings: Array, layout: Layout, shelved: Array | None = None) -> pd.Categorical:
-    """Labels from ratings. No rating, or 0, is an implicit positive unless it is only `shelved`.
-
-    0 is a real rating on a scale whose `disliked_to` is below 1.
-    """
-    unrated = np.isnan(ratings) | ((ratings == 0) & (layout.disliked_to >= 1))
+    """Labels from ratings. No rating is an implicit positive, unless it is only `shelved`."""
     cases = {
-        EXPLICIT_POSITIVE: ~unrated & (ratings >= layout.liked_from),
-        EXPLICIT_NEGATIVE: ~unrated & (ratings <= layout.disliked_to),
+        EXPLICIT_POSITIVE: ratings >= layout.lowest_like,
+        EXPLICIT_NEGATIVE: ratings <= layout.top_dislike,
     }
     if shelved is not None:
-        cases["the book is only shelved"] = unrated & shelved
+        cases["the book is only shelved"] = np.isnan(ratings) & shelved
     return first_label(cases, IMPLICIT_POSITIVE)
+
+
+def beyond_five_stars(ratings: Array) -> bool:
+    return bool((((ratings > 0) & (ratings < 0.5)) | (ratings > 5)).any())
+
+
+def unknown_scale(ratings: Array, name: str) -> InputError:
+    low, high = np.nanmin(ratings), np.nanmax(ratings)
+    return InputError(
+        f"{name} runs from {low:g} to {high:g}, and the default cut-offs are for 5 stars. Give "
+        "both --liked-from and --disliked-to: such as 8 and 4 out of 10, or 4 and 2 out of 5. If "
+        f"0 and 1 mean skipped and clicked, pass --signal 0={IMPLICIT_NEGATIVE} --signal "
+        f"1={IMPLICIT_POSITIVE}."
+    )
 
 
 def labels_of_events(batch: Batch, name: str, layout: Layout) -> pd.Categorical:
@@ -169,20 +207,19 @@ def labels_of_ratings(batch: Batch, name: str, layout: Layout) -> pd.Categorical
     given = _given_labels(column, name, layout)
     rest = map_values(column, lambda value: "" if value in given else value)
     ratings = _parsed_numbers(rest, batch, name, "Correct it, or say what it means with --signal.")
-    if layout.disliked_to >= 1 and (zeros := int((ratings == 0).sum())):
-        log.warning(
-            "%s of 0 count as unrated, which is an implicit positive. If 0 is your lowest rating, "
-            "pass --signal 0=%s.",
-            plural(zeros, "rating"),
-            EXPLICIT_NEGATIVE,
-        )
-    if layout.liked_from == Layout().liked_from and (ratings > _USUAL_TOP_RATING).any():
-        log.warning(
-            "Ratings go up to %g, but the cut-offs suit a scale of 1 to 5. "
-            "Set --liked-from and --disliked-to.",
-            np.nanmax(ratings),
-        )
     distinct_ratings = np.array(list(map(parse_number, column.categories)), float)
+    if layout.assumes_five_stars and not np.isnan(ratings).all():
+        reaches_four = ((distinct_ratings >= 4) & (distinct_ratings <= 5)).any()
+        if beyond_five_stars(ratings) or not reaches_four:
+            raise unknown_scale(distinct_ratings, name)
+    if layout.top_dislike >= 1 and (ratings <= 0).any():
+        row = int((ratings <= 0).argmax())
+        rating = cell_text(float(ratings[row]))
+        raise InputError(
+            f"{batch.place(row)}: {name} is {rating}, which could mean unrated or disliked. Pass "
+            f"--signal {rating}={IMPLICIT_POSITIVE} for seen but unrated, --signal {rating}="
+            f"{EXPLICIT_NEGATIVE} for disliked, or --signal {rating}={DROP} to leave such rows out."
+        )
     labels = dict(zip(column.categories, rating_labels(distinct_ratings, layout), strict=True))
     return map_values(column, (labels | given).__getitem__)
 

@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from gistbench.data.dataset import Dataset
 from gistbench.data.layout import OBJECT, SIGNAL, TIME
 from gistbench.data.loading import Log
+from gistbench.data.rows import Array
 from gistbench.records.engagement import EXPLICIT, History
 from gistbench.records.taste import TESTED_PER_SIGNAL, GroupTest, HiddenItem
 from gistbench.sampling import id_hashes, salted
@@ -42,7 +42,14 @@ class Holdout:
         """A copy of most of the rows, for a profiler that learns from the whole dataset."""
         whole = self._whole
         rows = Log(whole.rows[~self._is_hidden_row])
-        return Dataset(rows, whole.name, whole.config, source=whole.source, revision=whole.revision)
+        return Dataset(
+            rows,
+            whole.name,
+            whole.config,
+            source=whole.source,
+            revision=whole.revision,
+            direction=whole.direction,
+        )
 
     def visible_history(self, user_id: str) -> History:
         is_hidden = self._is_hidden_row[self._whole.positions(user_id)]
@@ -109,7 +116,7 @@ def _distinct_objects(dataset: Dataset) -> tuple[pd.DataFrame, NDArray[np.intp]]
     """A row for each object of each user, and which of them each row of the dataset belongs to.
 
     `user` is a position in `user_ids`. `signal` is the one that `History.objects` gives. `age` is 0
-    for a user's newest object, and in a log without times follows a hash.
+    for a user's newest object.
     """
     spans = [dataset.positions(user_id) for user_id in dataset.user_ids]
     order = np.concatenate(spans)
@@ -127,15 +134,31 @@ def _distinct_objects(dataset: Dataset) -> tuple[pd.DataFrame, NDArray[np.intp]]
         signals[object_of_row[rows]] = signal_of_row[rows]
 
     user, object_ = np.divmod(pairs, dataset.object_count)
-    starts = np.searchsorted(user, np.arange(len(spans) + 1))
-    age = np.arange(len(pairs)) - starts[user]
-    if dataset.rows[TIME].isna().all():
+    times = np.empty(len(pairs))
+    times[object_of_row[oldest_first]] = dataset.rows[TIME].to_numpy()[oldest_first]
+    by_user = np.searchsorted(user, np.arange(1, len(spans)))
+    histories = zip(
+        dataset.user_ids, np.split(object_, by_user), np.split(times, by_user), strict=True
+    )
+    age = np.concatenate([_ages(dataset, *history) for history in histories])
+    if np.isnan(times).all():
         log.info("%s has no times, so a random share of each history is held out.", dataset.name)
-        for user_id, (start, end) in zip(dataset.user_ids, pairwise(starts), strict=True):
-            hashes = salted(dataset.object_hashes[object_[start:end]], "hidden", user_id)
-            age[start:end] = hashes.argsort().argsort()
     columns = {"user": user, "object": object_, "signal": signals, "age": age}
     return pd.DataFrame(columns, copy=False), object_of_row
+
+
+def _ages(dataset: Dataset, user_id: str, objects: Array, times: Array) -> Array:
+    """The rank of each of a user's objects, which come newest first.
+
+    Where the file's order says nothing about time, as when it is sorted by id, a hash breaks ties.
+    """
+    is_untimed = np.isnan(times)
+    if dataset.direction != "neither" and not is_untimed.all():
+        return np.arange(len(objects))
+    hashes = salted(dataset.object_hashes[objects], "hidden", user_id)
+    if not is_untimed.all():
+        hashes[is_untimed] = 0  # what came before the first time keeps its order, as in MIND
+    return np.lexsort((hashes, -times)).argsort()
 
 
 def _hidden(objects: pd.DataFrame, share: float) -> NDArray[np.bool_]:

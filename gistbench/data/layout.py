@@ -40,10 +40,10 @@ class Layout(LogOptions):
             _check_choice("--column", name, COLUMNS, "Our name comes first, as in user_id=member.")
         for signal in self.signals.values():
             _check_choice("--signal", signal, (*SIGNALS, DROP), "Your event's name comes first.")
-        if not self.disliked_to < self.liked_from:
+        if not self.top_dislike < self.lowest_like:
             raise InputError(
-                f"--disliked-to ({self.disliked_to:g}) must be below --liked-from "
-                f"({self.liked_from:g})."
+                f"--disliked-to ({self.top_dislike:g}) must be below --liked-from "
+                f"({self.lowest_like:g})."
             )
         if self.rating_column and _lookup(self.columns, SIGNAL):
             raise InputError(
@@ -67,6 +67,19 @@ class Layout(LogOptions):
                 raise InputError(f"{ours} comes from --set or from {flag}, not both.")
         if (signal := self.constant(SIGNAL)) and not self.signals:
             _check_choice(f"--set {SIGNAL}", signal, SIGNALS, "A view is implicit_positive.")
+
+    @property
+    def lowest_like(self) -> float:
+        return 4 if self.liked_from is None else self.liked_from
+
+    @property
+    def top_dislike(self) -> float:
+        return 2 if self.disliked_to is None else self.disliked_to
+
+    @property
+    def assumes_five_stars(self) -> bool:
+        """Whether a cut-off was left at its default, which suits no other scale."""
+        return self.liked_from is None or self.disliked_to is None
 
     def column(self, ours: str) -> str:
         """The log's name for one of `COLUMNS`. A constant gets a name that no log has."""

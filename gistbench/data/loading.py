@@ -5,6 +5,7 @@ import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +17,30 @@ from gistbench.data.fields import (
     id_column,
     labels_of_events,
     labels_of_ratings,
+    only_links,
     text_column,
     tidy_column,
 )
-from gistbench.data.layout import COLUMNS, CONFIG, CUSTOM, OBJECT, SIGNAL, TEXT, TIME, USER, Layout
+from gistbench.data.layout import (
+    COLUMNS,
+    CONFIG,
+    CUSTOM,
+    DROP,
+    OBJECT,
+    OTHER_EVENTS,
+    SIGNAL,
+    TEXT,
+    TIME,
+    USER,
+    Layout,
+)
+from gistbench.data.other_times import refuse_other_times
 from gistbench.data.rows import Array, RowCounts, events, signal_counts, with_texts
 from gistbench.data.times import time_column
 from gistbench.errors import InputError
 from gistbench.files import StrPath, column_key, shown
 from gistbench.files.batches import Batch
-from gistbench.files.columns import SKIP_INCOMPLETE, Request, empty_file
+from gistbench.files.columns import SKIP_INCOMPLETE, OtherTableError, Request, empty_file
 from gistbench.files.sources import Source
 from gistbench.files.tables import find_tables, read_batches
 from gistbench.records.engagement import DATASET_CONFIGS, DatasetConfig
@@ -42,7 +57,8 @@ _FIXES = {
     "if every row is a view",
 }
 _IF_EMPTY = f"Fill it in. {SKIP_INCOMPLETE}"
-_TIME_LIKE = re.compile(r"time|date|(^|[\W_])(ts|at|when)$", re.IGNORECASE)
+_ONLY_A_LINK = "its text is only a link"
+_NUMBERING = re.compile(r"[\d\W_]+")
 
 
 @dataclass(frozen=True)
@@ -75,12 +91,13 @@ def config_mark(config: DatasetConfig) -> str:
 
 def log_request(layout: Layout) -> Request:
     """The columns that a log with this layout is read for."""
-    time = layout.column(TIME)
+    user, object_, time = map(layout.column, (USER, OBJECT, TIME))
+    signal = layout.rating_column or layout.column(SIGNAL)
     required = [
-        layout.column(USER),
-        layout.column(OBJECT),
+        user,
+        object_,
         *(() if layout.items else _text_names(layout)),
-        layout.rating_column or layout.column(SIGNAL),
+        signal,
         *([time] if time != TIME else []),
     ]
     constants = [layout.column(ours) for ours in COLUMNS if layout.constant(ours)]
@@ -94,11 +111,21 @@ def log_request(layout: Layout) -> Request:
         advice=_ADVICE,
         fixes=fixes,
         skip_short=layout.skip_incomplete,
+        quotes=layout.quotes,
+        # A list of words describes one object, unless the objects are a list too.
+        spread={object_: [*required, time], user: [signal, time], time: [signal]},
+        sparse=[signal] if _only_marks_rows_to_drop(layout) else [],
+        if_absent={TIME: partial(refuse_other_times, required)} if time == TIME else {},
     )
 
 
+def _only_marks_rows_to_drop(layout: Layout) -> bool:
+    """Whether a row is kept just if its event is empty, so that a log may have no event at all."""
+    return layout.signals.keys() == {"", OTHER_EVENTS} and layout.signals[OTHER_EVENTS] == DROP
+
+
 def file_log(path: StrPath, layout: Layout) -> Log:
-    """The log in a file, or in all the tables of a folder or archive, taken in order of name."""
+    """The log in a file, or in the tables of a folder, archive or pattern, in order of name."""
     sources = find_tables(path)
     if layout.items and len(sources) > 1:
         items = Path(layout.items).resolve()
@@ -106,8 +133,8 @@ def file_log(path: StrPath, layout: Layout) -> Log:
     request = log_request(layout)
     if len(sources) > 1:
         advice = (
-            f"All {len(sources)} tables in {path} are read as one log. To read only one, give its "
-            f"path, after unpacking any archive. {request.advice}"
+            f"All {len(sources)} tables in {path} are read as one log. To read only some, unpack "
+            f"any archive, and give a path or a pattern such as 'part_*.json'. {request.advice}"
         )
         request = dataclasses.replace(request, advice=advice)
     read = batch_log(_read_whole(sources, request, str(path)), str(path), layout)
@@ -144,14 +171,21 @@ def batch_log(batch: Batch, name: str, layout: Layout) -> Log:
             labels = labels_of_events(batch, layout.column(SIGNAL), layout)
         times = time_column(batch, layout.column(TIME), layout.day_first)
 
+    if layout.skip_incomplete and isinstance(column := texts.result(), pd.Categorical):
+        labels = labels.add_categories(_ONLY_A_LINK)
+        labels[only_links(column)] = _ONLY_A_LINK
     rows = with_texts(events(users, objects, labels, times), texts.result(), counts)
     if rows.empty:
         raise _none_left(name, counts)
+    if counts.found < counts.looked_up / 2 and not layout.skip_incomplete:
+        raise InputError(
+            f"{layout.items} has a text for only {counts.found:,} of the {counts.looked_up:,} rows "
+            f"of {name}, so the histories would be fragments. Check that it is whole, and that "
+            f"--item-key names the log's kind of id. {SKIP_INCOMPLETE}"
+        )
     if counts.dropped:
         log.info("Of %s, dropped %s.", plural(counts.read, "row"), counts.describe())
     counts.warn_if_few_found()
-    if layout.column(TIME) not in batch.columns:
-        _warn_of_unused_time(batch, name)
     read = _with_marked_config(Log(rows, counts), batch)
     return dataclasses.replace(read, object_name=layout.object_name or read.object_name)
 
@@ -197,10 +231,32 @@ def _none_left(name: str, counts: RowCounts) -> InputError:
 
 
 def _read_whole(sources: list[Source], request: Request, name: str) -> Batch:
-    batches = [batch for source in sources for batch in read_batches(source, request)]
+    batches: list[Batch] = []
+    read: list[Source] = []
+    unlike: list[tuple[Source, OtherTableError]] = []
+    for source in sources:
+        try:
+            batches += read_batches(source, request)
+            read.append(source)
+        except OtherTableError as error:
+            unlike.append((source, error))
+    if unlike:
+        _check_left_out(read, unlike)
+        log.info("Left out, as not of the same table: %s.", listing(one.name for one, _ in unlike))
     if not any(len(batch) or batch.short_lines for batch in batches):
         raise empty_file(name)
     return Batch.joined(batches)
+
+
+def _check_left_out(read: list[Source], unlike: list[tuple[Source, OtherTableError]]) -> None:
+    """Refuse to leave tables out, unless they are clearly other things than those that were read.
+
+    Those must be numbered parts of one table, since an export's lists often share their columns.
+    """
+    series = {_NUMBERING.sub("", source.file_name) for source in read}
+    for source, error in sorted(unlike, key=lambda pair: -pair[1].share):
+        if len(series) != 1 or error.share > 0.5 or _NUMBERING.sub("", source.file_name) in series:
+            raise error
 
 
 def _text_names(layout: Layout) -> tuple[str, ...]:
@@ -218,6 +274,11 @@ def _texts(batch: Batch, name: str, layout: Layout) -> pd.Categorical | dict[str
             f"Every {columns} in {name} is empty, so a model has nothing to read. Name another "
             "column with --text-column."
         )
+    if empty.mean() > 0.5:
+        raise InputError(
+            f"{columns} is empty in {int(empty.sum()):,} of the {len(empty):,} rows of {name}. "
+            f"Name another column with --text-column. {SKIP_INCOMPLETE}"
+        )
     if empty.any():
         log.warning(
             "%s is empty in %s (first: %s). They are kept, but cannot support an interest. %s",
@@ -233,7 +294,12 @@ def _item_texts(path: str, layout: Layout) -> dict[str, str]:
     keys = [layout.item_key] if layout.item_key else [layout.column(OBJECT), OBJECT, "id"]
     advice = "Name the columns that describe an object with --text-column."
     request = Request(
-        _text_names(layout), keys, layout.encoding, advice=advice, skip_short=layout.skip_incomplete
+        _text_names(layout),
+        keys,
+        layout.encoding,
+        advice=advice,
+        skip_short=layout.skip_incomplete,
+        quotes=layout.quotes,
     )
     batch = _read_whole(find_tables(path), request, path)
     key = next((key for key in keys if key in batch.columns), keys[0])
@@ -254,18 +320,6 @@ def _item_texts(path: str, layout: Layout) -> dict[str, str]:
             f"{batch.place((items[OBJECT] == id_).idxmax())}. Keep one."
         )
     return dict(zip(items[OBJECT], items[TEXT], strict=True))
-
-
-def _warn_of_unused_time(batch: Batch, name: str) -> None:
-    if likely := [column for column in batch.header if _TIME_LIKE.search(column.strip())]:
-        log.warning(
-            "%s has no %s, so its first rows count as the newest. If %s holds the time, "
-            "pass --column %s.",
-            name,
-            TIME,
-            shown(likely[0]),
-            shown(f"{TIME}={likely[0]}"),
-        )
 
 
 def _with_marked_config(read: Log, batch: Batch) -> Log:

@@ -47,9 +47,12 @@ class RowCounts:
     def describe(self) -> str:
         return "; ".join(f"{rows:,} where {reason}" for reason, rows in self.dropped.most_common())
 
+    @property
+    def found(self) -> int:
+        return self.looked_up - self.dropped[NO_ITEM] - self.dropped[NO_TEXT]
+
     def warn_if_few_found(self) -> None:
-        found = self.looked_up - self.dropped[NO_ITEM] - self.dropped[NO_TEXT]
-        if found < _FEW_FOUND * self.looked_up:
+        if (found := self.found) < _FEW_FOUND * self.looked_up:
             log.warning(
                 f"ONLY {found / self.looked_up:.1%} OF ROWS FOUND THEIR ITEM ({found:,} of "
                 f"{self.looked_up:,}). The histories are fragments, so scores will not stand for "

@@ -32,6 +32,7 @@ _SERIAL_1970 = 25_569
 _COMPACT_DAYS = (1900_01_01, 2099_12_31)
 _ROUNDED = r"^\s*\d([.,]\d{1,5})?E\+(09|1\d)\s*$"
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL = re.compile(r"-?\d*[.,]\d+")
 
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)(?![\d:])日?[ T,]*", re.ASCII)
 _YEAR_LAST = re.compile(r"^(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])[ T,]*", re.ASCII)
@@ -43,6 +44,7 @@ _MINUTES_AND_SECONDS = re.compile(r"(?<=\d):([0-5]\d):([0-5]\d)(?:\.(\d+))?(?![\
 _NEEDLESS_PM = re.compile(r"( (?:1[3-9]|2\d):[\d:]+) ?PM", re.IGNORECASE)  # as in 14:05 PM
 # dateutil would reverse the sign of GMT+0200, and JavaScript adds the zone's name in brackets.
 _ZONE_NOISE = re.compile(r"(?:GMT|UTC)(?=[-+]\d)| \([A-Za-z ]+\)$")
+_UNKNOWN_ZONE = re.compile(r"(?<=\d) [A-Z]{3,5}$")
 _ZONE_HOURS = {
     "UTC": 0,
     "GMT": 0,
@@ -92,6 +94,20 @@ def time_column(batch: Batch, name: str, day_first: bool | None = None) -> Array
             f"dates. {_FIX}"
         )
     return np.where(is_date, dates, times)
+
+
+def spells_date(text: str) -> bool:
+    """Whether a text is a whole date, with the day and the month in either order."""
+    text = _UNKNOWN_ZONE.sub("", text)
+    return any(_parse_date(text, day_first) is not None for day_first in (True, False))
+
+
+def could_be_instant(number: float) -> bool:
+    """Whether a number could be Unix time, a day like 20240131 or a spreadsheet's date and time."""
+    is_serial = _SERIAL_DAYS[0] <= number <= _SERIAL_DAYS[1] and not number.is_integer()
+    return (
+        is_serial or number >= _EPOCH_SECONDS[0] or _COMPACT_DAYS[0] <= number <= _COMPACT_DAYS[1]
+    )
 
 
 def _timestamp_seconds(instants: pa.Array) -> Array:
@@ -247,22 +263,17 @@ def _check_numbers(batch: Batch, name: str, numbers: Array) -> None:
 
 
 def _check_thousands(batch: Batch, name: str, numbers: Array) -> None:
-    """Refuse a time like `1,000` if reading it as 1 or as 1000 changes the order of the rows.
-
-    `1.000` only draws a warning, since that is also how programs write a decimal.
-    """
+    """Refuse a time like `1,000` or `1.000` if reading it as 1 or as 1000 changes the order."""
     column = tidy_column(batch, name)
     doubtful = for_each_value(column, _THOUSANDS_OR_DECIMAL.fullmatch)
-    if not doubtful.any() or (numbers[~doubtful] % 1 > 0).any():  # such as 1,5: a decimal mark
+    if not doubtful.any() or for_each_value(column, _DECIMAL.fullmatch)[~doubtful].any():
         return
     as_thousands = np.where(doubtful, numbers * 1000, numbers)
     if np.array_equal(numbers.argsort(kind="stable"), as_thousands.argsort(kind="stable")):
         return
     row = int(doubtful.argmax())
-    doubt = (
+    raise InputError(
         f"{batch.place(row)}: {name} is {column[row]}, which could be {numbers[row]:g} or "
-        f"{as_thousands[row]:.0f}, and the order of events depends on it."
+        f"{as_thousands[row]:.0f}, and the order of events depends on it. Remove every thousands "
+        f"mark. If the mark is a decimal one, write this time as {column[row]}0."
     )
-    if "," in column[row]:
-        raise InputError(f"{doubt} Write numbers with no thousands mark, and a point for decimals.")
-    log.warning("%s It is read as %g. If that is wrong, remove the point.", doubt, numbers[row])

@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gistbench.files.cells import MAX_FIELD_CHARACTERS, cell_text, too_long
-from gistbench.files.columns import Record, Request
+from gistbench.files.columns import SAMPLE_ROWS, Record, Request
+from gistbench.files.expansion import Expansion
+from gistbench.files.nesting import object_records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,8 +106,11 @@ class Batch:
     def of_table(cls, table: Any, name: str, request: Request) -> "Batch":
         """The wanted columns of an Arrow table."""
         table = table.flatten()
+        if holds_lists(table.schema, request):
+            return cls._of_objects(table_objects([table], name), name, table.nbytes, request)
         header = table.column_names
         request.check(header, name)
+        request.check_sample(header, table[:SAMPLE_ROWS].to_pylist(), name)
         columns = {wanted: table[at] for wanted, at in request.positions(header, name).items()}
         return cls(columns, header, len(table), lambda row: f"{name}, row {row + 1}")
 
@@ -113,10 +118,46 @@ class Batch:
     def of_frame(cls, frame: "pd.DataFrame", request: Request) -> "Batch":
         """The wanted columns of a DataFrame, whose rows are counted from 0."""
         name, header = "The DataFrame", list(map(str, frame.columns))
+        opened = (frame.iloc[:, at] for at, one in enumerate(header) if request.looks_inside(one))
+        if any(map(_holds_containers, opened)):
+            rows = ((f"{name}, row {at}", row) for at, row in enumerate(_frame_objects(frame)))
+            return cls._of_objects(rows, name, frame.memory_usage(deep=True).sum(), request)
         request.check(header, name)
+        request.check_sample(header, _frame_objects(frame.head(SAMPLE_ROWS)), name)
         positions = request.positions(header, name)
         columns = {wanted: _from_series(frame.iloc[:, at]) for wanted, at in positions.items()}
         return cls(columns, header, len(frame), lambda row: f"{name}, row {row}")
+
+    @classmethod
+    def _of_objects(
+        cls, objects: Iterable[tuple[str, dict[str, Any]]], name: str, size: int, request: Request
+    ) -> "Batch":
+        records = object_records(objects, request, name, Expansion(name, size))
+        return cls.joined(list(batched(records)))
+
+
+def holds_lists(schema: Any, request: Request) -> bool:
+    """Whether a flattened Arrow table has nested values that must be taken apart row by row."""
+    return any(pa.types.is_nested(one.type) and request.looks_inside(one.name) for one in schema)
+
+
+def table_objects(tables: Iterable[Any], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The rows of Arrow tables, each with its place."""
+    parts = (part for table in tables for part in table.to_batches(_BATCH_ROWS))
+    rows = (row for part in parts for row in part.to_pylist())
+    return ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _holds_containers(series: "pd.Series") -> bool:
+    if series.dtype.kind != "O" or series.dtype.name in ("category", "str", "string"):
+        return False
+    return bool(set(map(type, series.to_numpy())) & {list, tuple, dict, np.ndarray})
+
+
+def _frame_objects(frame: "pd.DataFrame") -> Iterator[dict[str, Any]]:
+    for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None):
+        values = (list(one) if isinstance(one, tuple | np.ndarray) else one for one in row)
+        yield dict(zip(map(str, frame.columns), values, strict=True))
 
 
 def numbered(prefix: str, numbers: Sequence[int] | Any) -> Callable[[int], str]:

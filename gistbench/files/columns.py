@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,6 +15,13 @@ log = logging.getLogger(__name__)
 
 HEADER_SEARCH_ROWS = 50
 SKIP_INCOMPLETE = "To leave out such rows, pass --skip-incomplete."
+SAMPLE_ROWS = 200
+
+
+class OtherTableError(InputError):
+    """A table is empty, or lacks required columns. `share` is how many of them it has."""
+
+    share = 0.0
 
 
 class Record(NamedTuple):
@@ -37,7 +44,11 @@ class Request:
 
     The message for missing columns ends with `advice`, and with their own entries in `fixes`.
     `skip_short` says whether to skip the lines that end before a wanted column. It is None for a
-    table that `--skip-incomplete` does not apply to.
+    table that `--skip-incomplete` does not apply to. `quotes` is the value of `--quotes`.
+
+    A list under a key of `spread` gives a row for each element, and lists in the columns that it
+    names run parallel to it. JSON need not have the `sparse` keys at all. Where a table lacks a key
+    of `if_absent`, its function is given the table's first rows, whole, and the table's name.
     """
 
     required: Sequence[str]
@@ -47,6 +58,12 @@ class Request:
     advice: str = "Name the columns so in the first row."
     fixes: Mapping[str, str] = field(default_factory=dict)
     skip_short: bool | None = None
+    quotes: str | None = None
+    spread: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    sparse: Sequence[str] = ()
+    if_absent: Mapping[str, Callable[[Iterable[Mapping[str, object]], str], None]] = field(
+        default_factory=dict
+    )
 
     @property
     def names(self) -> list[str]:
@@ -68,10 +85,26 @@ class Request:
                 f"\n  {name}: {self.fixes[name]}" for name in missing if name in self.fixes
             )
             columns = "columns" if len(missing) > 1 else "column"
-            raise InputError(
+            error = OtherTableError(
                 f"{table} is missing the required {columns} "
                 f"{listing(missing)}. It has: {present or 'nothing'}. {self.advice}{fixes}"
             )
+            error.share = 1 - len(missing) / len(set(self.required))
+            raise error
+
+    def check_sample(
+        self, header: Sequence[str], rows: Iterable[Mapping[str, object]], table: str
+    ) -> None:
+        """Call `if_absent`. The rows may be a generator, which then runs only if need be."""
+        for name, check in self.if_absent.items():
+            if column_key(name) not in map(column_key, header):
+                check(rows, table)
+
+    def looks_inside(self, column: str) -> bool:
+        """Whether the lists or objects that a column may hold would be taken apart."""
+        return column_key(column) in map(column_key, self.spread) or any(
+            name.casefold().startswith(f"{column.casefold()}.") for name in self.names
+        )
 
     def positions(self, header: Sequence[str], table: str) -> dict[str, int]:
         """Where each wanted column is, for those that are there. An exact spelling wins."""
@@ -99,6 +132,8 @@ class Request:
         """Which of a table's first rows is the header, and where each wanted column is in it."""
         at = self.header_row(rows)
         self.check(rows[at], table)
+        sample = (dict(zip(rows[at], row, strict=False)) for row in rows[at + 1 :])
+        self.check_sample(rows[at], sample, table)
         if titles := sum(1 for row in rows[:at] if "".join(row).strip()):
             log.info("%s: skipped %s above the header.", table, plural(titles, "row"))
         return at, self.positions(rows[at], table)
@@ -111,4 +146,4 @@ def is_filler(row: Sequence[str], header: Sequence[str]) -> bool:
 
 
 def empty_file(name: str) -> InputError:
-    return InputError(f"{name} has no rows. Check that the export finished.")
+    return OtherTableError(f"{name} has no rows. Check that the export finished.")

@@ -86,7 +86,7 @@ class DelimitedFile:
         self.header = rows[at]
         self._lines_to_header = top[: at + 1]
         self._skip_short = request.skip_short
-        self._has_warned = False
+        self._quotes = request.quotes
 
     def batches(self) -> Iterator[Batch]:
         """The wanted columns of the rows below the header, as strings."""
@@ -117,10 +117,10 @@ class DelimitedFile:
             return standard
 
         candidates = [standard, _Quoting(standard.row, backslash_escapes=True)]
-        if '"' not in self._lines_to_header[-1]:
+        if '"' not in self._lines_to_header[-1] and self._quotes != "paired":
             unquoted = _Quoting(self._unquoted_row_pattern(), quotes_are_text=True)
             candidates.append(unquoted)
-            if self.separator == "\t":
+            if self.separator == "\t" or self._quotes == "stray":
                 # TSV often quotes nothing, and two stray quotes would pass for one long text.
                 one_line = self._row_pattern(_QUOTED_ON_ONE_LINE)
                 escaped = _Quoting(one_line, backslash_escapes=True)
@@ -129,7 +129,7 @@ class DelimitedFile:
         # If none fits, reading with the standard one raises the error that names the line.
         quoting = next(filter(self._follows, candidates), standard)
         if quoting.quotes_are_text:
-            log.warning(
+            log.info(
                 "%s has a double quote that is not closed where its field ends, so each line is "
                 "read as one row, and every quote as part of its text.",
                 self.file.name,
@@ -212,8 +212,8 @@ class DelimitedFile:
                 f"{quoted_field}|{_LONE_RETURN.pattern}", lambda match: match[1] or " ", text
             )
         table, lines, short_lines = self._read_rows(text, first_line, quoted)
-        if quoted and not self._has_warned:
-            self._warn_of_swallowed_rows(text, first_line, lines)
+        if quoted and self._quotes != "paired":
+            self._refuse_swallowed_rows(text, first_line, lines)
         return (*self._without_filler(table, lines), short_lines)
 
     def _has_return_inside_row(self, text: str, quoted: bool) -> bool:
@@ -310,22 +310,31 @@ class DelimitedFile:
         kept[suspects] = [not is_filler(list(row.values()), self.header) for row in rows]
         return table.filter(kept), lines[kept]
 
-    def _warn_of_swallowed_rows(self, text: str, first_line: int, lines: Any) -> None:
-        """Warn of a row of several lines, each of which is as wide as a row."""
+    def _refuse_swallowed_rows(self, text: str, first_line: int, lines: Any) -> None:
+        """Refuse a row of several lines that look like rows themselves."""
         starts = np.append(lines - first_line, _count_lines(text))
         tall_rows = np.flatnonzero(np.diff(starts) > 1)
         text_lines = re.split(_LINE_END, text) if len(tall_rows) else []
         for row in tall_rows:
             own_lines = text_lines[starts[row] : starts[row + 1]]
-            if all(line.count(self.separator) == len(self.header) - 1 for line in own_lines):
-                log.warning(
-                    "%s has a text in double quotes whose %d lines look like rows. It is read as "
-                    "one row. If the quote is a stray one, remove it.",
-                    self._place(lines[row]),
-                    len(own_lines),
+            if self._look_like_rows([line for line in own_lines if line.strip()]):
+                fix = "Remove it, or if the lines are one text, save the table as JSON Lines."
+                if self._skip_short is not None and not self._quotes:
+                    fix = "Pass --quotes stray if they are rows, or --quotes paired if one text."
+                raise InputError(
+                    f"{self._place(lines[row])} has a double quote that may be stray: it encloses "
+                    f"{len(own_lines)} lines that look like rows. {fix}"
                 )
-                self._has_warned = True
-                return
+
+    def _look_like_rows(self, lines: list[str]) -> bool:
+        """Whether most lines are as wide as the header, and not by the commas of prose."""
+        separator, header = self.separator, self._lines_to_header[-1]
+        if header.startswith('"') and lines[0].startswith('"'):  # a program that quotes everything
+            return False
+        as_wide = sum(line.count(separator) == len(self.header) - 1 for line in lines)
+        texts = "".join(one for one in re.findall(_QUOTED, "\n".join(lines)) if "\n" in one)
+        is_prose = not re.search(rf"{self._separator_pattern}(?!\s)", texts)
+        return as_wide > max(1, len(lines) / 2) and (f"{separator} " in header or not is_prose)
 
     def _place(self, line: int) -> str:
         return f"{self.file.name}, line {line}"

@@ -2,20 +2,20 @@
 
 import json
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, chain, islice
 from typing import Any
 
 from gistbench.errors import InputError
 from gistbench.files.cells import shown
-from gistbench.files.columns import Record, Request, empty_file
+from gistbench.files.columns import Record, Request
 from gistbench.files.decoding import TextFile
 from gistbench.files.locations import StrPath
+from gistbench.files.nesting import flattened, object_records
 from gistbench.files.sources import Source
 
 MAX_NESTING = 100
-_KEY_SEARCH_RECORDS = 1000
 _PEEK_CHARACTERS = 4_000_000
 _ESCAPE = re.compile(r"\\.")
 _NOT_BRACKET = re.compile(r'"[^"]*"|[^][{}"]+|"')
@@ -120,29 +120,11 @@ def check_nesting(text: str, place: str) -> None:
 
 
 def json_records(source: Source, request: Request) -> Iterator[Record]:
-    """The objects of JSON Lines, of an array, or of a table as pandas writes one.
-
-    A wanted name with dots, such as `user.id`, reaches into nested objects and lists of them.
-    """
-    dotted = any("." in name for name in request.names)
-    objects = _objects(source, request, _flattened_with_lists if dotted else lambda found: found)
-    first = list(islice(objects, _KEY_SEARCH_RECORDS))
-    if not first:
-        raise empty_file(source.name)
-    request.check(list(dict.fromkeys(key for _, found in first for key in found)), source.name)
-    header: tuple[str, ...] = ()
-    keys: dict[str, str] = {}
-    for place, found in chain(first, objects):
-        if tuple(found) != header:
-            header = tuple(found)
-            keys = {name: header[at] for name, at in request.positions(header, place).items()}
-        values = dict.fromkeys(request.required) | {name: found[key] for name, key in keys.items()}
-        yield Record(place, values, header)
+    """The objects of JSON Lines, of an array, or of a table as pandas writes one."""
+    return object_records(_objects(source, request), request, source.name, source.expansion)
 
 
-def _objects(
-    source: Source, request: Request, flatten: Callable[[dict[str, Any]], dict[str, Any]]
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def _objects(source: Source, request: Request) -> Iterator[tuple[str, dict[str, Any]]]:
     values = json_values(source, request.encoding)
     first = list(islice(values, 2))
     if len(first) == 1 and (rows := _table_rows(first[0][1], request)) is not None:
@@ -150,7 +132,7 @@ def _objects(
     for place, value in chain(first, values):
         if not isinstance(value, dict):
             raise InputError(f"{place} is {shown(value)}. Each record must be a JSON object.")
-        yield place, flatten(value)
+        yield place, value
 
 
 def _table_rows(document: Any, request: Request) -> list[Any] | None:
@@ -158,7 +140,7 @@ def _table_rows(document: Any, request: Request) -> list[Any] | None:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else None
     parts = list(document.values())
-    if not request.missing(list(_flattened(document))) or not request.missing(list(document)):
+    if _has_columns(document, request):
         if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
             return [{name: part[row] for name, part in document.items()} for row in parts[0]]
         if isinstance(parts[0], list) and _all_lists_of(len(parts[0]), parts):
@@ -169,31 +151,14 @@ def _table_rows(document: Any, request: Request) -> list[Any] | None:
         return [dict(zip(map(str, names), row, strict=True)) for row in rows]
     lists = [part for part in parts if isinstance(part, list) and part]
     tables = [part for part in lists if isinstance(part[0], dict)]
-    fitting = [table for table in tables if not request.missing(list(_flattened(table[0])))]
+    fitting = [table for table in tables if _has_columns(table[0], request)]
     return next((found[0] for found in (fitting, tables) if len(found) == 1), None)
+
+
+def _has_columns(found: dict[str, Any], request: Request) -> bool:
+    nested = flattened(found) if any("." in name for name in request.names) else {}
+    return set(request.missing([*found, *nested])) <= set(request.sparse)
 
 
 def _all_lists_of(length: int, values: list[Any]) -> bool:
     return all(isinstance(value, list) and len(value) == length for value in values)
-
-
-def _flattened(found: dict[str, Any]) -> dict[str, Any]:
-    """An object with a dotted key for each value that is nested in it."""
-    flat: dict[str, Any] = {}
-    for key, value in found.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner}": held for inner, held in _flattened(value).items()}
-        else:
-            flat[key] = value
-    return flat
-
-
-def _flattened_with_lists(found: dict[str, Any]) -> dict[str, Any]:
-    """Like `_flattened`, and a list of objects also gives a list for each of their keys."""
-    flat, gathered = _flattened(found), defaultdict(list)
-    for key, value in flat.items():
-        members = [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
-        for member in members:
-            for inner, held in _flattened_with_lists(member).items():
-                gathered[f"{key}.{inner}"].append(held)
-    return {**gathered, **flat}

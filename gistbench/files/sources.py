@@ -1,9 +1,11 @@
 """Find the files in a path, and open them as bytes, compressed or in an archive."""
 
 import bz2
+import glob
 import gzip
 import io
 import lzma
+import os
 import re
 import tarfile
 import zipfile
@@ -23,6 +25,7 @@ from gistbench.text import suggestion
 SQLITE_HEADER = b"SQLite format 3\x00"
 
 _PACKING = re.compile(r"(\.(gz|gzip|bz2|xz|zip|tar|tgz))+$", re.IGNORECASE)
+_WILDCARD = re.compile(r"[-_. ]?[*?]+")
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -106,13 +109,29 @@ class Source:
 
 
 def stem(path: StrPath) -> str:
-    """`log` for `log.csv`, `log.csv.gz` and the folder `log/`."""
+    """`log` for `log.csv`, `log.csv.gz`, `log_*.csv`, `log/*.csv` and the folder `log/`."""
     file = Path(path)
-    return file.resolve().name if file.is_dir() else Path(_PACKING.sub("", file.name)).stem
+    name = file.resolve().name if file.is_dir() else Path(_PACKING.sub("", file.name)).stem
+    return (_WILDCARD.sub("", name) or stem(file.parent)) if is_pattern(path) else name
+
+
+def is_pattern(path: StrPath) -> bool:
+    """Whether a path has `*` or `?` in it, and is no file's own name."""
+    return bool(_WILDCARD.search(str(path))) and not os.path.exists(path)  # noqa: PTH110
+
+
+def matching_paths(path: StrPath) -> list[Path]:
+    """The paths that a pattern matches, in order of name, or else the path if it exists."""
+    pattern = os.path.expanduser(path)  # noqa: PTH111 - Path's own raises for an unknown ~user
+    pattern = pattern.replace("[", "[[]") if is_pattern(pattern) else glob.escape(pattern)
+    return sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207 - may be absolute
 
 
 def find_sources(path: StrPath) -> list[Source]:
-    """The file at `path`, or every file in that folder or archive, in order of name."""
+    """The file at `path`, or every file of that folder, archive or pattern, in order of name."""
+    if is_pattern(path) and (matches := matching_paths(path)):
+        parts = (match for match in matches if not _is_not_data(match.name))
+        return list({one.name: one for match in parts for one in find_sources(match)}.values())
     root = Path(path).expanduser()
     if not root.is_dir():
         return list(_unpacked(Source.of(path)))

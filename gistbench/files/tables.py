@@ -13,17 +13,26 @@ from typing import IO, TYPE_CHECKING, Any, Literal
 
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files.cells import EXACT_DIGITS, MAX_FIELD_CHARACTERS, cell_text, tidy, too_long
-from gistbench.files.columns import HEADER_SEARCH_ROWS, Record, Request, empty_file, is_filler
+from gistbench.files.columns import (
+    HEADER_SEARCH_ROWS,
+    SAMPLE_ROWS,
+    Record,
+    Request,
+    empty_file,
+    is_filler,
+)
 from gistbench.files.json_files import json_records
 from gistbench.files.locations import StrPath
+from gistbench.files.nesting import flattened, object_records
 from gistbench.files.sources import Source, find_sources
 from gistbench.text import listing, name_key
 
 if TYPE_CHECKING:
     from gistbench.files.batches import Batch
 
-Format = Literal["parquet", "workbook", "json", "html", "delimited"]
+Format = Literal["parquet", "workbook", "json", "html", "xml", "delimited"]
 
+_XML_START = re.compile(rb"<(\?xml|!|[A-Za-z][^<>,;|]*><|\w+xmlns)")  # without its spaces
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", *_JSON_SUFFIXES)
 
@@ -98,6 +107,8 @@ def read_batches(source: Source, request: Request) -> Iterator["Batch"]:
                 f"{source.name} is a web page. Export the data as CSV or JSON: Google Takeout "
                 "offers JSON under 'Multiple formats'."
             )
+        case "xml":
+            raise InputError(f"{source.name} is XML, and XML is not read. Save it as CSV or JSON.")
         case _:
             return batched(stream_records(source, request))
 
@@ -112,6 +123,8 @@ def format_of(source: Source) -> Format:
     text = head.translate(None, b"\x00 \t\r\n").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16)
     if text.lower().startswith((b"<html", b"<!doctypehtml")):
         return "html"
+    if _XML_START.match(text):
+        return "xml"
     marks = (b"{", b"[", b"//", b"```") if source.file_name.endswith(_JSON_SUFFIXES) else ()
     return "json" if text.startswith((b'{"', b"[{", *marks)) else "delimited"
 
@@ -120,23 +133,46 @@ def _parquet_batches(source: Source, request: Request) -> Iterator["Batch"]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from gistbench.files.batches import Batch, numbered
+    from gistbench.files.batches import Batch, batched, holds_lists, numbered, table_objects
 
     with source.open() as file:
         try:
             parquet, rows = pq.ParquetFile(file), range(1, 1)
-            header = parquet.schema_arrow.empty_table().flatten().column_names
-            request.check(header, source.name)
+            schema = parquet.schema_arrow.empty_table().flatten().schema
+            header, is_nested = schema.names, holds_lists(schema, request)
+            if not is_nested:
+                request.check(header, source.name)
             stored = {n: header[at] for n, at in request.positions(header, source.name).items()}
-            wanted = sorted(set(stored.values()))
+            wanted = sorted({*stored.values(), *filter(request.looks_inside, header)})
             _check_parquet_size(source, file, parquet.metadata, wanted)
-            for batch in parquet.iter_batches(columns=wanted):
-                table = pa.Table.from_batches([batch]).flatten()
+            request.check_sample(header, _parquet_sample(parquet), source.name)
+            parts = parquet.iter_batches(columns=wanted)
+            tables = (pa.Table.from_batches([part]).flatten() for part in parts)
+            if is_nested:
+                objects = table_objects(tables, source.name)
+                yield from batched(object_records(objects, request, source.name, source.expansion))
+                return
+            for table in tables:
                 columns = {name: table[column] for name, column in stored.items()}
-                rows = range(rows.stop, rows.stop + len(batch))
+                rows = range(rows.stop, rows.stop + len(table))
                 yield Batch(columns, header, len(rows), numbered(f"{source.name}, row", rows))
         except pa.ArrowException as error:
             raise broken_parquet(source, error) from None
+
+
+def _parquet_sample(parquet: Any) -> Iterator[dict[str, Any]]:
+    """The first rows, without the lists and the long texts, whose size has not been checked."""
+    if not parquet.metadata.num_rows:
+        return
+    group = parquet.metadata.row_group(0)
+    short = [
+        chunk.path_in_schema
+        for chunk in map(group.column, range(group.num_columns))
+        if chunk.total_uncompressed_size < 1000 + 100 * group.num_rows
+        and chunk.num_values == group.num_rows
+    ]
+    for part in islice(parquet.iter_batches(SAMPLE_ROWS, columns=short), 1):
+        yield from map(flattened, part.to_pylist())
 
 
 def broken_parquet(source: Source, error: Exception) -> InputError:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files.locations import StrPath
-from gistbench.files.sources import SQLITE_HEADER
+from gistbench.files.sources import SQLITE_HEADER, matching_paths
 
 
 def check_writable(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
@@ -15,7 +15,8 @@ def check_writable(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the name of a file to write.")
-    if any(source and Path(source).resolve() == target.resolve() for source in inputs):
+    named = (one for source in inputs if source for one in (Path(source), *matching_paths(source)))
+    if any(one.resolve() == target.resolve() for one in named):
         raise InputError(f"{target} is already in use by this command. Write to another file.")
     if target.is_file():
         with target.open("rb") as file:

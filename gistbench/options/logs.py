@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
@@ -69,11 +69,15 @@ class LogOptions(Options):
         str | None, _flag("NAME", "Take the signals from this column of ratings.")
     ] = None
     liked_from: Annotated[
-        float, NumbersOnly, _flag("RATING", "The lowest rating that is an explicit positive.")
-    ] = 4.0
+        float | None,
+        NumbersOnly,
+        _flag("RATING", "The lowest rating that is an explicit positive. Of 5 stars, 4."),
+    ] = None
     disliked_to: Annotated[
-        float, NumbersOnly, _flag("RATING", "The highest rating that is an explicit negative.")
-    ] = 2.0
+        float | None,
+        NumbersOnly,
+        _flag("RATING", "The highest rating that is an explicit negative. Of 5 stars, 2."),
+    ] = None
     items: Annotated[InputFile, _flag("FILE", "A table of objects, which holds their text.")] = None
     item_key: Annotated[
         str | None, _flag("NAME", "The id column of --items, if its name is not the log's.")
@@ -88,6 +92,10 @@ class LogOptions(Options):
     day_first: Annotated[
         Switch | None,
         _flag(None, "How to read a date such as 01/02/2024.", opposite="--month-first"),
+    ] = None
+    quotes: Annotated[
+        Literal["stray", "paired"] | None,
+        _flag("stray|paired", "Whether double quotes around several rows of a CSV are stray."),
     ] = None
     encoding: Annotated[str | None, _flag("NAME", "The text encoding, such as cp1251.")] = None
     sheet: Annotated[str | None, _flag("NAME", "The sheet of a workbook.")] = None

@@ -34,7 +34,7 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    """One user's engagements, newest first, with ties in file order."""
+    """One user's engagements, newest first."""
 
     user_id: str
     engagements: Sequence[Engagement]

@@ -231,7 +231,7 @@ def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) ->
     if asked is not None:
         check_runnable(asked)
     elif db:
-        own = [stored for stored in list_boards(db) if stored.board.data == dataset.digest]
+        own = [stored for stored in list_boards(db) if stored.board.data in dataset.stored_digests]
         if own and all(stored.board.is_older for stored in own):
             raise InputError(
                 f"The results on {dataset.name} in {db.path} are of protocol "
@@ -334,7 +334,7 @@ def _judge_and_mapper(
     """Those that were named; else those of this dataset's latest run; else the first model."""
     judge, mapper, first = settings.judge, settings.mapper, settings.models[0]
     if judge.name is None:
-        if latest := latest_judged_run(db, dataset.digest) if db else None:
+        if latest := latest_judged_run(db, dataset.stored_digests) if db else None:
             board, run = latest
             judge = _at_its_models_client(judge.or_that_of(board), settings.models)
             _check_inherited_judge(judge, run, settings.models, entries)

@@ -120,13 +120,13 @@ def stored_board(db: Database, board_id: int) -> StoredBoard | None:
     return next((stored for stored in list_boards(db) if stored.id == board_id), None)
 
 
-def latest_judged_run(db: Database, digest: str) -> tuple[Board, RunDetails] | None:
+def latest_judged_run(db: Database, digests: set[str]) -> tuple[Board, RunDetails] | None:
     """The latest run on this dataset that had a judge, with its board."""
     rows = db.rows("SELECT id, settings FROM boards")
     boards = {id_: Board.from_json(settings) for id_, settings in rows}
     for run in reversed(list_runs(db)):
         board = boards.get(run.board_id)
-        if board and board.data == digest and board.judge != NO_JUDGE:
+        if board and board.data in digests and board.judge != NO_JUDGE:
             return board, run.details
     return None
 

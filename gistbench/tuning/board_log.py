@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.data import Dataset, Layout
 from gistbench.data.catalogue import CATALOGUE, OFFICIAL, OFFICIAL_REPOSITORY
 from gistbench.download import is_bundled, is_dataset_name, open_dataset
 from gistbench.errors import GistbenchError, InputError
+from gistbench.files.sources import matching_paths
 from gistbench.official import TRAINING_TERMS
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.run.reproduction import Table, data_options, dataset_table
@@ -54,7 +54,7 @@ def is_moved_log(db: Database, named: str | None) -> bool:
 
 def _is_log(name: str) -> bool:
     """Whether a `-d` can be opened, and is more than the name of a stored dataset."""
-    return is_dataset_name(name) or Path(name).expanduser().exists()
+    return is_dataset_name(name) or bool(matching_paths(name))
 
 
 def _candidate_logs(

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 OWN_LOG = "log"
 _PUBLIC_SETS = sorted(DATASET_CONFIGS.keys() - {"synthetic"})
-_OPTIONS_OF_EVERY_KIND = ("encoding", "day_first", "object_name")
+_OPTIONS_OF_EVERY_KIND = ("encoding", "quotes", "day_first", "object_name")
 _HELP = f"""Convert a public dataset, or your own log.
 
 KIND is {", ".join(_PUBLIC_SETS)}, or {OWN_LOG} for your own.

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -23,13 +22,11 @@ from gistbench.files import id_text
 from gistbench.files.json_files import check_nesting
 from gistbench.files.sources import Source
 
-log = logging.getLogger(__name__)
-
 _UNTIL_2018 = ("reviewerID", "asin", "overall", "unixReviewTime")
 _SINCE_2023 = ("user_id", "parent_asin", "rating", "timestamp")
 _DEPARTMENTS = {"CDs & Vinyl", "Digital Music"}  # on every item, so they say nothing
 _STORE_NOISE = re.compile(r"\((Artist|Composer|Performer)[^)]*\)|Format:.*")
-_MUSIC = re.compile("digital_music|cds_and_vinyl")
+_OTHER_CATEGORY = re.compile("meta_(?!.*(digital_music|cds_and_vinyl))")
 _NO_DESCRIPTION = "No Description Available"
 _PAGE_SCRIPT = "getTime"  # some titles of 2018 hold the page's JavaScript
 
@@ -41,12 +38,6 @@ def read(files: PublisherFiles) -> Contents:
     meta = files.item_file(
         own_meta if files.find(own_meta) else r"meta.*\.jsonl?", "the meta_ file"
     )
-    if not (_MUSIC.search(meta.file_name) or files.layout.object_name):
-        log.warning(
-            "%s may not be about music, but prompts will call its objects songs. Say what they are "
-            "with --object-name, as in --object-name product.",
-            meta.name,
-        )
     items = {}
     for place, product in _products(files, meta):
         asin = id_text(product.get("parent_asin") or product.get("asin"), "asin", place)
@@ -54,7 +45,10 @@ def read(files: PublisherFiles) -> Contents:
     first = next(files.records(reviews, [], ["parent_asin"]))
     names = _SINCE_2023 if first.values else _UNTIL_2018
     batches = files.batches(reviews, names)
-    return Contents(items, (files.rating_events(batch, *names) for batch in batches))
+    rated = (files.rating_events(batch, *names) for batch in batches)
+    return Contents(
+        items, rated, object_name="product" if _OTHER_CATEGORY.match(meta.file_name) else None
+    )
 
 
 def _products(files: PublisherFiles, source: Source) -> Iterator[tuple[str, dict[str, Any]]]:

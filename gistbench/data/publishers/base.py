@@ -11,7 +11,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from gistbench.data.fields import PART_SEPARATOR, id_column, number_column, rating_labels
+from gistbench.data.fields import (
+    PART_SEPARATOR,
+    beyond_five_stars,
+    id_column,
+    number_column,
+    rating_labels,
+    unknown_scale,
+)
 from gistbench.data.layout import Layout
 from gistbench.data.rows import Array, RowCounts, events
 from gistbench.data.times import time_column
@@ -84,6 +91,7 @@ class Contents:
     items: Mapping[str, str]
     events: Iterable[pd.DataFrame]
     timed: bool = True
+    object_name: str | None = None
 
 
 @dataclass
@@ -195,10 +203,13 @@ class PublisherFiles:
     def rating_labels(
         self, batch: Batch, name: str, shelved: Array | None = None
     ) -> pd.Categorical:
-        """The labels of a column of ratings. Those that rest on no rating are counted."""
+        """The labels of a column of ratings. Publishers write 0 for none, which is counted."""
         ratings = number_column(batch, name, UNCHANGED)
+        if self.layout.assumes_five_stars and beyond_five_stars(ratings):
+            raise unknown_scale(ratings, name)
+        ratings = np.where(ratings > 0, ratings, np.nan)
         labels = rating_labels(ratings, self.layout, shelved)
-        unrated = (labels == IMPLICIT_POSITIVE) & (np.nan_to_num(ratings) == 0)
+        unrated = (labels == IMPLICIT_POSITIVE) & np.isnan(ratings)
         self.counts.unrated += int(unrated.sum())
         return labels
 
@@ -216,7 +227,9 @@ class PublisherFiles:
 
     def _request(self, source: Source, required: Sequence[str], optional: Sequence[str]) -> Request:
         self._note(source)
-        return Request(required, optional, self.layout.encoding, advice=UNCHANGED)
+        return Request(
+            required, optional, self.layout.encoding, advice=UNCHANGED, quotes=self.layout.quotes
+        )
 
     def _note(self, source: Source) -> None:
         if source.name not in self.used:

@@ -55,7 +55,7 @@ def _all_events(files: PublisherFiles, sources: list[Source]) -> Iterator[pd.Dat
         while impressions := list(islice(records, _IMPRESSIONS_AT_A_TIME)):
             yield _events(impressions, histories)
     if files.counts.dropped[_UNLABELLED]:
-        log.warning("Impressions without click labels, as in the test split, give only histories.")
+        log.info("Impressions without click labels, as in the test split, give only histories.")
 
 
 def _events(impressions: list[Record], histories: dict[str, str]) -> pd.DataFrame:

@@ -72,7 +72,7 @@ def spotify():
             "spotify_track_uri": f"spotify:track:{n}",
             "episode_name": None,
             "reason_end": "trackdone" if liked else "fwdbtn",
-            "skipped": None if liked and n < 30 else not liked,  # older plays have no value
+            "skipped": n >= 30 and not liked,  # false for all older plays
         }
         for n, title, genre, time, liked in WORKS
     ]
@@ -89,7 +89,16 @@ def spotify():
         | {"msPlayed": 201_000}
         for _, title, genre, time, _ in WORKS
     ]
-    save(json.dumps(year, indent=2, ensure_ascii=False), "StreamingHistory_music_0.json")
+    account = {
+        "StreamingHistory_music_0": year[:40],
+        "StreamingHistory_music_1": year[40:],
+        "StreamingHistory_podcast_0": [{"endTime": year[0]["endTime"], "podcastName": "Talk"}],
+        "Marquee": [{"artistName": "Jazz Trio", "segment": "Light listeners"}],
+        "Userdata": {"username": "me", "country": "NZ"},
+        "YourLibrary": {"tracks": [{"artist": "Jazz Trio", "track": "Pilot"}], "albums": []},
+    }
+    for name, content in account.items():
+        save(json.dumps(content, indent=2, ensure_ascii=False), f"Spotify Account Data/{name}.json")
 
 
 def youtube():
@@ -104,7 +113,9 @@ def youtube():
     removed = usual | {"title": "Watched a video that has been removed"}
     ad = usual | {"title": "Watched Buy now", "titleUrl": "https://videos.test/watch?v=ad"}
     ad["details"] = [{"name": "From Google Ads"}]
-    text = json.dumps([removed, *views, ad], indent=2, ensure_ascii=False)
+    link = "https://videos.test/watch?v=private"
+    private = usual | {"title": f"Watched {link}", "titleUrl": link}
+    text = json.dumps([removed, private, *views, ad], indent=2, ensure_ascii=False)
     save(text.replace("=", "\\u003d"), "watch-history.json")
 
 

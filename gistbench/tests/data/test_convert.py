@@ -158,12 +158,20 @@ def test_another_amazon_category_is_named_and_its_unrated_rows_are_counted(cli):
     }
     publish(AMAZON[2023] | gift_cards)
     command = ("convert", "amazon_digital_music", "set/Gift_Cards.jsonl", "-o", "o.csv")
-    warnings = cli(*command).stderr
-    assert "The rating is 0 or empty in 2 rows" in warnings
-    assert "--object-name" in warnings
-    assert "--object-name" not in cli(*command, "--object-name", "gift card").stderr
+    report = cli(*command, "--disliked-to", 0.5)
+    assert "The rating is 0 or empty in 2 rows" in report.stderr
+    assert [row[3] for row in contents(open_dataset("o.csv"))].count(SEEN) == 3
+    assert open_dataset("o.csv").config.object_name == "product"
+    cli(*command, "--object-name", "gift card")
     dataset = open_dataset("o.csv")
     assert (dataset.config.object_name, contents(dataset)[0][2]) == ("gift card", "Cinema voucher")
+
+
+def test_a_publishers_layout_with_another_scale_is_refused(cli, convert):
+    publish({"ratings.dat": "1::7::9::978300760\n1::7::4::978300761\n", "movies.dat": "7::Up::War"})
+    assert "from 4 to 9" in cli("convert", "movielens", "set", "-o", "o.csv", exit_code=2).stderr
+    rows, _ = convert("movielens", {}, "--liked-from", 8, "--disliked-to", 4)
+    assert [row[3] for row in rows] == [DISLIKED, LIKED]
 
 
 def test_an_item_file_may_lie_beside_an_archive_or_be_there_twice(cli, convert):
@@ -225,6 +233,7 @@ def test_kuairec(convert):
 
 
 def test_mind(convert, caplog):
+    caplog.set_level("INFO")
     files = {
         "train/news.tsv": "".join(
             f'N{n}\tsports\tgolf\t"Title\tText\turl\t[]\t[]\n' for n in "1234"

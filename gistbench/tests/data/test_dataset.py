@@ -30,14 +30,14 @@ def frame(users=30, objects=7):
     return pd.DataFrame(rows, columns=HEADER)
 
 
-def test_a_history_is_newest_first_with_ties_in_file_order():
+def test_a_history_is_newest_first():
     dataset = load(csv_text())
     assert dataset.user_ids == ["007", "NA"]
     assert (dataset.engagement_count, dataset.object_count) == (4, 3)
     assert dataset.history_length("007") == 3
     assert dataset.history("007").engagements == [
-        Engagement("007", "122000000000000001", 'A 12" record', "implicit_positive", 1706778000),
         Engagement("007", "null", "Two\nlines; one text", "implicit_positive", 1706778000),
+        Engagement("007", "122000000000000001", 'A 12" record', "implicit_positive", 1706778000),
         Engagement("007", "1", "Café crème, à la maison", "explicit_positive", 1706709900),
     ]
 
@@ -48,7 +48,7 @@ def test_times_compare_as_numbers_and_untimed_rows_are_oldest():
 
 
 def test_the_digest_ignores_row_order_only_where_no_history_changes():
-    assert load(csv_text([ROWS[at] for at in (2, 1, 3, 0)])).digest == clean_digest()
+    assert load(csv_text([ROWS[at] for at in (2, 3, 1, 0)])).digest == clean_digest()
     assert load(csv_text([ROWS[at] for at in (0, 3, 2, 1)])).digest != clean_digest()
 
 
@@ -61,7 +61,9 @@ def test_every_column_enters_the_digest(at, value):
 
 
 def test_the_digest_is_pinned_because_stores_hold_it():
-    assert clean_digest()[:16] == "7d9713979616998e"
+    newest_first = load(csv_text([ROWS[at] for at in (2, 1, 3, 0)])).digest
+    assert newest_first[:16] == "7d9713979616998e"
+    assert load(csv_text()).stored_digests == {clean_digest(), newest_first}
 
 
 def test_a_frame_with_integer_ids_equals_its_file_and_is_left_alone():

@@ -17,7 +17,7 @@ from gistbench.errors import DownloadError
 from gistbench.files import cache_folder
 from gistbench.schema import DATASET_CONFIGS
 from gistbench.tests.data.hub import Hub
-from gistbench.tests.data.logs import clean_digest, csv_text, save
+from gistbench.tests.data.logs import ROWS, clean_digest, csv_text, save
 
 COMMIT, LATER = "ab" * 20, "cd" * 20
 CATEGORIES = b"category_id,category_name\n1,Jazz\n"
@@ -63,6 +63,37 @@ def test_a_csv_on_the_hub_whose_ids_turn_to_text_after_the_first_chunk(hub):
     hub.publish("team/log", "main", COMMIT, {"train.csv": csv_text(rows)})
     dataset = open_dataset("hf:team/log")
     assert (dataset.user_ids, dataset.engagement_count) == (["007", "ann"], 10_002)
+
+
+def test_a_split_other_than_train(hub, cli):
+    ann, bo = log_of("ann")["train.jsonl"], log_of("bo")["train.jsonl"]
+    hub.publish("team/one", "main", COMMIT, {"test.csv": csv_text()})
+    assert open_dataset("hf:team/one").digest == clean_digest()
+    hub.publish("team/two", "main", COMMIT, {"validation.jsonl": ann, "test.jsonl": bo})
+    for name in ("hf:team/two", "hf:team/two:train"):
+        message = cli("inspect", name, exit_code=2).stderr
+        assert "the splits validation, test. Name one, as in hf:team/two:validation" in message
+    dataset = open_dataset(f"hf:team/two:test@{COMMIT}")
+    assert (dataset.name, dataset.source, dataset.user_ids) == ("two-test", "team/two:test", ["bo"])
+
+
+def test_one_of_several_configurations(hub, cli):
+    card = """---
+configs:
+- {config_name: books, data_files: books.csv}
+- {config_name: films, data_files: [{split: full, path: films.csv}]}
+---
+"""
+    files = {"README.md": card, "books.csv": csv_text(ROWS[:2]), "films.csv": csv_text()}
+    hub.publish("team/log", "main", COMMIT, files)
+    for name in ("hf:team/log", "hf:team/log/songs"):
+        message = cli("inspect", name, exit_code=2).stderr
+        assert "configurations books, films. Name one, as in hf:team/log/books" in message
+    assert open_dataset("hf:team/log/books").engagement_count == 2
+    assert open_dataset("hf:team/log/films:full").digest == clean_digest()
+    files["README.md"] = card.replace("films, data", "films, default: true, data")
+    hub.publish("team/log", "main", LATER, files)
+    assert open_dataset("hf:team/log").digest == clean_digest()
 
 
 def test_broken_json_on_the_hub_is_one_message(hub):

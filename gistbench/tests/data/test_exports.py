@@ -1,13 +1,15 @@
 """The commands that docs/own-data.md gives for personal exports run as they are written."""
 
+import json
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 
 from gistbench.data.rows import signal_counts
 from gistbench.download import open_dataset
 from gistbench.tests.data import exports
-from gistbench.tests.data.logs import contents
+from gistbench.tests.data.logs import save
 from gistbench.tests.test_docs import commands
 
 COMMANDS = {line[2]: line for line in commands("docs/own-data.md") if line[0] == "run"}
@@ -26,7 +28,7 @@ EXPECTED = {
         SECOND,
         {"implicit_positive": 40, "implicit_negative": 20},
     ),
-    "StreamingHistory_music_0.json": (
+    "Spotify Account Data": (
         NEWEST,
         f"{NEWEST} | Poker Trio",
         MINUTE,
@@ -36,7 +38,7 @@ EXPECTED = {
         "https://videos.test/watch?v=59",
         f"Watched {NEWEST} | Poker TV",
         SECOND,
-        {"implicit_positive": 61},
+        {"implicit_positive": 60},
     ),
 }
 
@@ -65,11 +67,8 @@ def test_an_export_is_read_and_run(cli, server, path):
     assert "relevance" in {call.stage for call in server.calls}
 
 
-def test_takeouts_ads_can_be_left_out(cli):
-    flags = log_flags("watch-history.json")
-    at = flags.index("interaction_type=implicit_positive")
-    flags[at - 1 : at + 1] = ["--column", "interaction_type=details.name"]
-    flags += ["--signal", "=implicit_positive", "--signal", "*=drop"]
-    cli("convert", "log", "watch-history.json", "-o", "out.csv", *flags)
-    texts = [text for _, _, text, _ in contents(open_dataset("out.csv"))]
-    assert (len(texts), "Watched Buy now" in texts) == (60, False)
+def test_a_takeout_without_ads_needs_no_other_command(cli):
+    *records, _ad = json.loads(Path("watch-history.json").read_bytes())
+    save(json.dumps(records), "no-ads.json")
+    report = cli("inspect", "no-ads.json", "--json", *log_flags("watch-history.json"))
+    assert json.loads(report.stdout)["signals"] == {"implicit_positive": 60}

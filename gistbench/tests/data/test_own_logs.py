@@ -19,7 +19,7 @@ from gistbench.tests.data.logs import (
 )
 from gistbench.tests.stores import query
 
-RATINGS = "member;film;stars\na;1;5\na;2;3,5\na;3;2\na;4;\na;5;0\n"
+RATINGS = "member;film;stars\na;1;5\na;2;3,5\na;3;2\na;4;\na;5;3\n"
 FILMS = "id,title,genre\n1,Alien,Horror\n2,Heat,\n3,Up,Family\n4,Big,Comedy\n5,Jaws,Horror\n"
 RATED = {
     "columns": {"user_id": "member", "object_id": "film"},
@@ -62,7 +62,7 @@ def test_a_wrong_flag_is_refused(cli, flags, message):
     assert message in cli("inspect", save(csv_text()), *flags, exit_code=2).stderr
 
 
-def test_ratings_and_an_item_table(caplog):
+def test_ratings_and_an_item_table():
     save(FILMS, "films.csv")
     assert contents(load(RATINGS, **RATED)) == [
         ("a", "1", "Alien | Horror", "explicit_positive"),
@@ -71,8 +71,7 @@ def test_ratings_and_an_item_table(caplog):
         ("a", "4", "Big | Comedy", "implicit_positive"),
         ("a", "5", "Jaws | Horror", "implicit_positive"),
     ]
-    assert "--signal 0=explicit_negative" in caplog.text
-    moved = load(RATINGS, **RATED, liked_from=3.5, signals={"0": "explicit_negative"})
+    moved = load(RATINGS, **RATED, liked_from=3.5, signals={"3": "explicit_negative"})
     assert signal_counts(moved.rows) == {
         "explicit_positive": 2,
         "implicit_positive": 1,
@@ -80,9 +79,13 @@ def test_ratings_and_an_item_table(caplog):
     }
 
 
-def test_rows_without_an_item_are_counted_and_warned_of(caplog):
+def test_an_item_table_that_lacks_most_rows_is_refused(caplog):
     save(FILMS[: FILMS.index("3,Up")], "films.csv")
-    assert load(RATINGS, **RATED).counts.dropped == {"its object is not in the item table": 3}
+    message = refusal(RATINGS, **RATED)
+    assert "films.csv has a text for only 2 of the 5 rows" in message
+    assert "--skip-incomplete" in message
+    dropped = load(RATINGS, **RATED, skip_incomplete=True).counts.dropped
+    assert dropped == {"its object is not in the item table": 3}
     assert "ONLY 40.0% OF ROWS FOUND THEIR ITEM" in caplog.text
 
 
@@ -176,10 +179,52 @@ def test_a_star_stands_for_the_events_that_have_no_other_meaning():
     assert dataset.counts.dropped == {"interaction_type is 'hook'": 1}
 
 
-def test_a_folder_of_unlike_tables_says_to_name_one(cli):
-    save(csv_text(), "export/ratings.csv")
+def test_an_exports_other_tables_are_left_out_aloud(cli):
+    save(csv_text(ROWS[:2]), "export/plays_0.csv")
+    save(csv_text(ROWS[2:]), "export/plays_1.csv")
+    save("user_id,Comment\n007,Hello\n", "export/comments.csv")
+    save("[]", "export/follows.json")
+    result = cli("inspect", "export", "--json")
+    assert json.loads(result.stdout)["digest"] == clean_digest()
+    assert "export/comments.csv, export/follows.json" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plays_1.csv", "who,what\n1,2\n"),
+        ("plays_1.csv", ""),
+        ("older.csv", csv_text().replace("object_text", "title")),
+        ("wish list.csv", csv_text()),
+    ],
+)
+def test_a_table_that_may_or_may_not_be_a_part_is_refused(cli, name, content):
+    save(csv_text(), "export/plays_0.csv")
     save("Date,Comment\n2024-01-01,Hello\n", "export/comments.csv")
-    assert "All 2 tables in export are read" in cli("inspect", "export", exit_code=2).stderr
+    save(content, f"export/{name}")
+    advice = "give a path or a pattern" if content else "plays_1.csv has no rows"
+    assert advice in cli("inspect", "export", exit_code=2).stderr
+
+
+def test_a_pattern_reads_its_files_and_none_is_overwritten(cli, server):
+    save(csv_text(ROWS[:2]), "a [1]/plays_0.csv")
+    part = save(csv_text(ROWS[2:]), "a [1]/plays_1.csv")
+    save(csv_text(), "a [1]/wishes.csv")
+    pattern = "a [1]/plays_*.csv"
+    assert (open_dataset(pattern).name, open_dataset(pattern).digest) == ("plays", clean_digest())
+    assert "no file or dataset" in cli("inspect", "views_*.csv", exit_code=2).stderr
+    run = ["run", "-d", pattern, "-m", "strong", "--base-url", server.url, "--results-db", "r.db"]
+    for command in (run, ["convert", "log", pattern]):
+        assert "already in use" in cli(*command, "-o", part, exit_code=2).stderr
+
+
+@pytest.mark.parametrize("form", ["Watched {}", "{} angesehen", "Vous avez regardé {}", "{}"])
+def test_a_text_that_is_only_a_link_is_incomplete(form):
+    titles = ["Knots", "Nets", "Reef knot https://a.test/3", "https://a.test/4"]
+    rows = [["u", at, form.format(title), "implicit_positive"] for at, title in enumerate(titles)]
+    dataset = load(csv_text(rows, HEADER[:4]), skip_incomplete=True)
+    assert [row[1] for row in contents(dataset)] == ["0", "1", "2"]
+    assert dataset.counts.dropped == {"its text is only a link": 1}
 
 
 def test_evaluate_takes_the_same_options(server):

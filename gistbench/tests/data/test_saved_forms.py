@@ -19,7 +19,9 @@ from hypothesis import strategies as st
 from gistbench.data import Layout
 from gistbench.download import open_dataset
 from gistbench.errors import InputError
-from gistbench.files import delimited, read_records
+from gistbench.files import delimited
+from gistbench.files.columns import Request
+from gistbench.files.tables import stream_tables
 from gistbench.tests.data.logs import (
     HEADER,
     ROWS,
@@ -184,17 +186,29 @@ SWALLOWING = (
 )
 
 
-def test_two_stray_quotes_in_tsv_are_text(caplog):
+def test_two_stray_quotes_in_tsv_are_text():
     assert [row[2] for row in contents(load(SWALLOWING.replace(",", "\t")))] == ['"Orb', "b", '12"']
-    assert "every quote as part of its text" in caplog.text
 
 
-def test_two_stray_quotes_that_make_valid_csv_are_named(caplog):
-    assert load(SWALLOWING).engagement_count == 1
-    assert "line 2 has a text in double quotes whose 3 lines look like rows" in caplog.text
-    caplog.clear()
-    load(CLEAN)
-    assert not caplog.text
+@pytest.mark.parametrize(
+    "content",
+    [
+        SWALLOWING,
+        SWALLOWING.replace(",", ", "),
+        SWALLOWING.replace(",", ";").replace("b\n", "b\n\n"),
+    ],
+)
+def test_two_stray_quotes_that_make_valid_csv_need_a_flag(content):
+    assert "line 2 has a double quote that may be stray" in refusal(content)
+    assert "--quotes stray" in refusal(content, skip_incomplete=True)
+    assert [row[2] for row in contents(load(content, quotes="stray"))] == ['"Orb', "b", '12"']
+    assert load(content, quotes="paired").engagement_count == 1
+
+
+def test_a_text_of_several_lines_is_not_taken_for_rows(cli):
+    assert load(TOP + 'u,1,explicit_positive,"Soup\nSalt, leek, cream, dill"\n').object_count == 1
+    cli("convert", "log", save(SWALLOWING), "--quotes", "paired", "-o", "out.csv")
+    assert open_dataset("out.csv").object_count == 1
 
 
 def test_a_carriage_return_inside_a_text_does_not_end_the_row():
@@ -255,6 +269,12 @@ REFUSALS = {
     "colons.csv": (CLEAN.replace(",", "::"), "Separate columns by commas, tabs"),
     "typed.inter": ("user_id:token item_id:token\n1 2\n", "It has: user_id:token, item_id:token."),
     "page.html": ("<!DOCTYPE html>\n<html><body>Watched</body></html>", "is a web page"),
+    "list.xml": ('<?xml version="1.0"?>\n<!--\n By a site\n-->\n<list/>', "XML is not read"),
+    "bare.txt": ('<log v="1">\n <row user_id="a"/>\n</log>'.encode("utf-16"), "XML is not read"),
+    "no-texts.csv": (
+        csv_text(with_column("object_text", ["a", "", "", ""])),
+        "empty in 3 of the 4",
+    ),
     "empty.csv": ("", "has no rows"),
     "header-only.csv": (TOP, "has no rows"),
     "field.csv": (f"{TOP}u,1,explicit_positive,{'x' * 1_000_001}\n", "line 2 has a field of more"),
@@ -314,7 +334,7 @@ def test_what_a_csv_writer_wrote_is_read_back_with_its_lines(monkeypatch, rows, 
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 12)
     written = [csv_text([], row, lineterminator="\r\n")[:-2] + line_end for row in rows]
     heights = [len(row.splitlines()) for row in written]
-    records = read_records(save("a,b\n" + "".join(written)), ["a", "b"])
+    records = stream_tables(save("a,b\n" + "".join(written)), Request(["a", "b"], quotes="paired"))
     assert [(record.place, *record.values.values()) for record in records] == [
         (f"log.csv, line {2 + sum(heights[:at])}", *row) for at, row in enumerate(rows)
     ]

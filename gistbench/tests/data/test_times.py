@@ -1,8 +1,21 @@
 from datetime import datetime, timedelta, timezone
 
+import pandas as pd
 import pytest
 
-from gistbench.tests.data.logs import ROWS, clean_digest, csv_text, load, refusal, with_column
+from gistbench.data import validate_dataset
+from gistbench.download import open_dataset
+from gistbench.errors import InputError
+from gistbench.tests.data.logs import (
+    HEADER,
+    ROWS,
+    clean_digest,
+    csv_text,
+    load,
+    refusal,
+    save,
+    with_column,
+)
 
 MOMENTS = [datetime.fromisoformat(row[4]).replace(tzinfo=timezone.utc) for row in ROWS]
 BERLIN = timezone(timedelta(hours=1))
@@ -76,19 +89,76 @@ def test_a_time_that_is_not_certain_is_refused(times, message):
     assert message in refusal(timed(*times))
 
 
-def test_an_unused_time_column_is_pointed_out(caplog):
-    load(csv_text().replace("interaction_time", "created_at"))
-    assert "--column 'interaction_time=created_at'" in caplog.text
+def beside_an_untimed_log(name, value):
+    return pd.DataFrame([[*row[:4], value] for row in ROWS], columns=[*HEADER[:4], name])
 
 
-def test_a_thousands_mark_never_changes_the_order_in_silence(caplog):
-    assert "line 3: interaction_time is 1,000, which could be 1 or 1000" in refusal(
-        timed("999", "1,000")
-    )
-    assert load(timed("2", "1,125", "1,5")).digest == load(timed(2, 1.125, 1.5)).digest
-    assert not caplog.text
-    load(timed("999", "1.000"))
-    assert "which could be 1 or 1000" in caplog.text
+SAVED = {
+    "log.csv": lambda frame: frame.to_csv(index=False),
+    "log.jsonl": lambda frame: frame.to_json(orient="records", lines=True, date_format="iso"),
+    "log.parquet": lambda frame: frame.to_parquet(),
+}
+
+
+@pytest.mark.parametrize("file", SAVED)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("timestamp", 7),
+        ("timestamp:float", 978300760.0),
+        ("unixReviewTime", 978300760),
+        ("created_at", ""),
+        ("Datum", "31.01.2024"),
+        ("watched", "Jan 31, 2024, 2:05:00 PM CET"),
+        ("seen", datetime(2024, 1, 31)),
+        ("t", 1706709900000),
+    ],
+)
+def test_times_under_another_name_are_refused_until_a_flag_settles_it(file, name, value):
+    content = SAVED[file](beside_an_untimed_log(name, value))
+    message = refusal(content, file)
+    assert f"--column interaction_time={name}" in message
+    assert "--set interaction_time=none" in message
+    untimed = load(csv_text([row[:4] for row in ROWS], HEADER[:4]), "untimed.csv").digest
+    assert load(content, file, constants={"interaction_time": "none"}).digest == untimed
+    if value:
+        assert load(content, file, columns={"interaction_time": name}).digest != untimed
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("watch_time", 45000),
+        ("runtime", "01:40:00"),
+        ("sentiment", 0.5),
+        ("Release Date", "1999-03-31"),
+        ("session_id", 1706709900),
+        ("year", 1999),
+        ("notes", "Saw it in May"),
+    ],
+)
+def test_other_columns_are_not_taken_for_times(name, value):
+    assert load(beside_an_untimed_log(name, value).to_csv()).engagement_count == 4
+
+
+def test_times_are_found_in_a_frame_a_nested_object_and_one_part_of_a_folder():
+    with pytest.raises(InputError, match="interaction_time=ts"):
+        validate_dataset(beside_an_untimed_log("ts", 1))
+    nested = SAVED["log.jsonl"](beside_an_untimed_log("meta", {"sent": "2024-01-31"}))
+    assert "interaction_time=meta.sent" in refusal(nested, "log.jsonl")
+    save(csv_text(), "parts/1.csv")
+    save(csv_text().replace("interaction_time", "timestamp"), "parts/2.csv")
+    with pytest.raises(InputError, match=r"2\.csv has no interaction_time"):
+        open_dataset("parts")
+
+
+@pytest.mark.parametrize("mark", ",.")
+def test_a_thousands_mark_never_changes_the_order(mark):
+    message = refusal(timed("999", f"1{mark}000"))
+    assert f"line 3: interaction_time is 1{mark}000, which could be 1 or 1000" in message
+    for decimals in (["2", "1.125", "1.5"], ["999", "1.0000"], ["2.000", "1000.000"]):
+        written = timed(*(time.replace(".", mark) for time in decimals))
+        assert load(written).digest == load(timed(*map(float, decimals))).digest
 
 
 @pytest.mark.parametrize(

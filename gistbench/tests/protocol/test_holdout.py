@@ -28,8 +28,8 @@ def visible_ids(rows, share, user="u"):
 def test_an_object_is_hidden_by_its_newest_row_with_all_its_rows():
     times = [("old", 1), ("a", 2), ("b", 3), ("tie-first", 4), ("tie-second", 4), ("old", 9)]
     rows = [("u", id_, "text", LIKE, time) for id_, time in times]
-    assert visible_ids(rows, 0.59) == ["tie-second", "b", "a"]  # floor(0.59 x 5) = 2
-    assert visible_ids(rows, 0.19) == ["old", "tie-first", "tie-second", "b", "a"]
+    assert visible_ids(rows, 0.59) == ["tie-first", "b", "a"]  # floor(0.59 x 5) = 2
+    assert visible_ids(rows, 0.19) == ["old", "tie-second", "tie-first", "b", "a"]
 
 
 def test_the_share_is_exact():
