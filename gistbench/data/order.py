@@ -13,9 +13,9 @@ _SORTED_SHARE = 0.9  # exports have a few late arrivals, and parts that overlap
 
 def direction_of(users: Array, times: Array) -> Direction:
     """Which way a file runs, by the steps in time from each row of a user to that user's next."""
-    timed = ~np.isnan(times)
-    by_user = np.argsort(users[timed], kind="stable")
-    steps = np.diff(times[timed][by_user])[np.diff(users[timed][by_user]) == 0]
+    timed = np.flatnonzero(~np.isnan(times))
+    by_user = timed[np.argsort(users[timed], kind="stable")]
+    steps = np.diff(times[by_user])[np.diff(users[by_user]) == 0]
     later, earlier = int((steps > 0).sum()), int((steps < 0).sum())
     if later == earlier or max(later, earlier) < _SORTED_SHARE * (later + earlier):
         return "neither"

@@ -23,7 +23,7 @@ FILL_IT_IN = "Fill it in, or remove the row."
 
 _EDGES = re.compile(r"^[\s\x00\ufeff\u200b]+|(?<![\s\x00\ufeff\u200b])[\s\x00\ufeff\u200b]+$")
 _ODD_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\r": "\n", "\x00": None})
-_NUMBER_SIGNS = str.maketrans("−０１２３４５６７８９", "-0123456789")
+_NUMBER_SIGNS = str.maketrans("−．０１２３４５６７８９", "-.0123456789")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([,. '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 

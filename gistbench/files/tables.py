@@ -70,9 +70,14 @@ def find_tables(path: StrPath) -> list[Source]:
     sources = find_sources(path)
     if len(sources) == 1:
         return sources
-    if tables := [source for source in sources if source.file_name.endswith(_TABLE_SUFFIXES)]:
+    if tables := [source for source in sources if _is_table(source.file_name)]:
         return tables
     raise InputError(f"{path} holds no table. Tables end in {listing(_TABLE_SUFFIXES, 10)}.")
+
+
+def _is_table(name: str) -> bool:
+    """Whether a name is a table's, or that of a rotated log such as `log.csv.1`."""
+    return re.sub(r"\.\d+$", "", name).endswith(_TABLE_SUFFIXES)
 
 
 def stream_tables(path: StrPath, request: Request) -> Iterator[Record]:

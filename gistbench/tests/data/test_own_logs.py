@@ -181,7 +181,7 @@ def test_a_star_stands_for_the_events_that_have_no_other_meaning():
 
 def test_an_exports_other_tables_are_left_out_aloud(cli):
     save(csv_text(ROWS[:2]), "export/plays_0.csv")
-    save(csv_text(ROWS[2:]), "export/plays_1.csv")
+    save(csv_text(ROWS[2:]), "export/plays_0.csv.1")
     save("user_id,Comment\n007,Hello\n", "export/comments.csv")
     save("[]", "export/follows.json")
     result = cli("inspect", "export", "--json")
