@@ -85,11 +85,19 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Warn of a single-valued flag that is repeated. No value is shown, as it may be a key."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for parameter, times in Counter(given).items():
+        repeated = {parameter: times for parameter, times in Counter(given).items() if times > 1}
+        names = {parameter.name for parameter in repeated}
+        if {"api_key", "base_url"} <= names or {"judge_api_key", "judge_base_url"} <= names:
+            raise click.UsageError(
+                "Several URLs are replicas, and each would be sent the last key. Give one key, or "
+                "give each endpoint a command of its own.",
+                ctx,
+            )
+        for parameter, times in repeated.items():
             takes_one = isinstance(parameter, click.Option) and not (
                 parameter.multiple or parameter.is_flag
             )
-            if takes_one and times > 1 and not ctx.resilient_parsing:
+            if takes_one and not ctx.resilient_parsing:
                 flag = "/".join(parameter.opts)
                 log.warning("%s was given %d times, and only the last counts.", flag, times)
         return super().parse_args(ctx, args)

@@ -12,6 +12,7 @@ from gistbench.cli.help import Decorator, bundled, option, options
 from gistbench.errors import InputError
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.metrics import METRICS
+from gistbench.options.base import MOST
 from gistbench.records.board import PROTOCOL_VERSION, check_runnable
 from gistbench.text import listing
 
@@ -39,8 +40,8 @@ def _runnable(_: click.Context, __: click.Parameter, protocol: int | None) -> in
     return protocol
 
 
-COUNT = click.IntRange(min=0)
-POSITIVE_INTEGER = click.IntRange(min=1)
+COUNT = click.IntRange(0, MOST)
+POSITIVE_INTEGER = click.IntRange(1, MOST)
 POSITIVE_NUMBER = Finite(min=0, min_open=True)
 
 results_db_option: Decorator = option(

@@ -189,8 +189,12 @@ class Caller:
             window, began = limiter.per_replica.window, time.monotonic()
             form = form or self.dialect.first_form(request)
             await limiter.pace(request.estimated_tokens, form.cap)
-            with self._meter.reserving(request, self.model, self.price), limiter.awaiting_reply():
-                outcome = await link.post(request, self.dialect.body(request, form))
+            body, batched = self.dialect.body(request, form), link is self.batch
+            async with self._meter.reserving(
+                request, body, self.model, self.price, batched=batched
+            ):
+                with limiter.awaiting_reply():
+                    outcome = await link.post(request, body)
             if isinstance(outcome, Reply):
                 seconds = time.monotonic() - began
                 log.debug("%s, %s: answered in %.2f s", self._who, request.stage, seconds)

@@ -74,7 +74,7 @@ class Engine:
 
     def __init__(self, settings: EngineSettings, cache_path: Path | None = None) -> None:
         self.settings = settings
-        self.meter = Meter(settings.budget, batch=settings.batch)
+        self.meter = Meter(settings.budget)
         self._cache_path = cache_path
         self._caches: dict[Path | None, CallCache] = {}
         self._limiters: dict[frozenset[str], Limiter] = {}
@@ -123,13 +123,7 @@ class Engine:
                     f"{address} is one deployment, so it cannot be both {chat.name} and {model}. "
                     "Leave /openai/deployments/NAME out, and give deployments as the models' names."
                 )
-        price = self.settings.price(model, address)
-        if price is None and self.settings.budget.max_dollars is not None:
-            raise InputError(
-                f"--max-cost needs the price of {model}, which is not listed. Add --price "
-                f"{model}=INPUT,OUTPUT in dollars per million tokens. In a study file, that is "
-                'price = "INPUT,OUTPUT" in its table.'
-            )
+        price = self._price(model, address)
         limits, cache = limits or self.settings.limits, self._cache(self._cache_path)
         if self.settings.batch:
             limits = replace(limits, concurrency=_NO_LIMIT, rpm=None, tpm=None)
@@ -186,11 +180,21 @@ class Engine:
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
 
+    def _price(self, model: str, address: Address | None) -> Price | None:
+        price = self.settings.price(model, address)
+        if price is None and self.settings.budget.max_dollars is not None:
+            raise InputError(
+                f"--max-cost needs the price of {model}, which is not listed. Add --price "
+                f"{model}=INPUT,OUTPUT in dollars per million tokens. In a study file, that is "
+                'price = "INPUT,OUTPUT" in its table.'
+            )
+        return price
+
     def _caller(
         self, model: str, where: str, sampling: Sampling, link: Link, limiter: Limiter
     ) -> Caller:
         """The caller of a model that has no address."""
-        dialect, price = Dialect(model, sampling, None), self.settings.price(model, None)
+        dialect, price = Dialect(model, sampling, None), self._price(model, None)
         return Caller(
             model, where, link=link, dialect=dialect, limiter=limiter, meter=self.meter, price=price
         )

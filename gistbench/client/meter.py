@@ -1,11 +1,12 @@
 """Count what a run spends, and stop it at its budget."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
-from gistbench.client.calls import CHARACTERS_PER_TOKEN, Reply, Request
+from gistbench.client.calls import CHARACTERS_PER_TOKEN, Body, Reply, Request
 from gistbench.client.prices import BATCH_SHARE, Price
 from gistbench.errors import GistbenchError, IncompleteError
 from gistbench.records.usage import Ledger, Usage, new_ledger
@@ -48,7 +49,8 @@ class BudgetError(IncompleteError):
     """The run reached its budget."""
 
 
-_CALLS_BEFORE_PRICING_A_BATCH = 8
+_CAP_WHERE_NONE_IS_SENT = 32_768
+_FEWEST_BYTES_PER_TOKEN = 3  # as in Chinese, where a character is about a token
 _GO_ON = "Every reply is kept: run again to go on."
 
 
@@ -64,63 +66,98 @@ def usage_of(reply: Reply, price: Price | None) -> Usage:
     return Usage(1, given, reply.cached_tokens, written, 0, dollars or 0.0, int(dollars is None))
 
 
+def most_cost(request: Request, body: Body, price: Price, *, batched: bool) -> float:
+    """What a call costs if its reply fills the output cap. `--extra-body` may set any of these."""
+
+    def count(name: str) -> int:
+        return value if isinstance(value := body.get(name), int) else 0
+
+    cap = max(count("max_tokens"), count("max_completion_tokens")) or _CAP_WHERE_NONE_IS_SENT
+    size = sum(len(one["content"].encode(errors="replace")) for one in request.messages)
+    share = BATCH_SHARE if batched else price.share_in(str(body.get("service_tier")))
+    return share * price.of(size / _FEWEST_BYTES_PER_TOKEN, cap * max(count("n"), 1))
+
+
 class Meter:
     """One run's spending. Once `stopped` is set, no further call begins."""
 
-    def __init__(self, budget: Budget, *, batch: bool = False) -> None:
+    def __init__(self, budget: Budget) -> None:
         self.spent = new_ledger()
         self.reused = 0
         self.retries = 0
         self.stopped: GistbenchError | None = None
         self._budget = budget
-        self._batch = batch
-        self._calls = 0  # these two include the calls in flight
-        self._dollars = 0.0
+        self._calls = self._in_flight = 0
+        self._dollars = self._reserved = 0.0
+        self._dearest: dict[tuple[str, str], float] = {}  # by stage and model
+        self._changed = asyncio.Event()
 
     def stop(self, error: GistbenchError) -> GistbenchError:
         """Stop the run, and return the first reason that was given for stopping it."""
         self.stopped = self.stopped or error
+        self._changed.set()
         return self.stopped
 
     def check(self) -> None:
         if self.stopped:
             raise self.stopped.with_traceback(None)
 
-    @contextmanager
-    def reserving(self, request: Request, model: str, price: Price | None) -> Iterator[None]:
-        """Count a call against the budget while it is in flight, or stop the run."""
+    @asynccontextmanager
+    async def reserving(
+        self, request: Request, body: Body, model: str, price: Price | None, *, batched: bool
+    ) -> AsyncIterator[None]:
+        """Hold the most that a call can cost while it is in flight, or stop the run."""
         self.check()
-        dollars = self._likely_cost(request, model, price)
-        most_calls, most_dollars = self._budget.max_calls, self._budget.max_dollars
-        if most_calls is not None and self._calls >= most_calls:
+        dollars = 0.0
+        if price and (most_dollars := self._budget.max_dollars) is not None:
+            dearest = self._dearest.get((request.stage, model))
+            dollars = max(most_cost(request, body, price, batched=batched), dearest or 0.0)
+            # Waiting for room would cut a batch into many, each of which can take a day.
+            while not batched and self._in_flight and self._held + dollars > most_dollars:
+                self._changed.clear()
+                await self._changed.wait()
+                self.check()
+            needed = dollars if batched else self._cost_alone(request, model, price, dollars)
+            if self._held + needed > most_dollars:
+                raise self.stop(self._over_budget(most_dollars, needed))
+        most_calls = self._budget.max_calls
+        if most_calls is not None and self._calls + self._in_flight >= most_calls:
             raise self.stop(BudgetError(f"Stopped at --max-calls {most_calls}. {_GO_ON}"))
-        if most_dollars is not None and self._dollars + dollars > most_dollars:
-            raise self.stop(BudgetError(f"Stopped at --max-cost {most_dollars:g}. {_GO_ON}"))
-        self._calls += 1
-        self._dollars += dollars
+        self._in_flight += 1
+        self._reserved += dollars
         try:
             yield
         finally:
-            self._calls -= 1
-            self._dollars -= dollars
+            self._in_flight -= 1
+            self._reserved = self._reserved - dollars if self._in_flight else 0.0
+            self._changed.set()
 
     def charge(self, request: Request, reply: Reply, model: str, price: Price | None) -> None:
-        usage = usage_of(reply, price)
-        likely_cost = self._likely_cost(request, model, price) if usage.unpriced else 0.0
-        self.spent[request.stage, model] += usage
-        self._calls += 1
-        self._dollars += usage.dollars
+        usage, line = usage_of(reply, price), (request.stage, model)
+        dollars = usage.dollars
         if usage.unpriced and price:  # a server that reports no usage must not defeat the budget
-            written = len(reply.text) / CHARACTERS_PER_TOKEN
-            self._dollars += max(price.of(request.estimated_tokens, written), likely_cost)
+            written = len(reply.text) / CHARACTERS_PER_TOKEN or request.default_max_tokens
+            dollars = price.of(request.estimated_tokens, written)
+        self.spent[line] += usage
+        self._calls += 1
+        self._dollars += dollars
+        self._dearest[line] = max(dollars, self._dearest.get(line, 0.0))
+        if reply.truncated:  # it is asked for again, with room for a reply of unknown length
+            del self._dearest[line]
 
-    def _likely_cost(self, request: Request, model: str, price: Price | None) -> float:
-        so_far = self.spent.get((request.stage, model))
-        fewest = _CALLS_BEFORE_PRICING_A_BATCH if self._batch else 1
-        if so_far and so_far.dollars and so_far.calls >= fewest:
-            return so_far.dollars / (so_far.calls - so_far.unpriced)
-        if not price:
-            return 0.0
-        if self._batch:  # a whole stage is bought before the length of any reply is known
-            return price.of(request.estimated_tokens, request.default_max_tokens) * BATCH_SHARE
-        return price.of(request.estimated_tokens, 0)
+    @property
+    def _held(self) -> float:
+        return self._dollars + self._reserved
+
+    def _cost_alone(self, request: Request, model: str, price: Price, most: float) -> float:
+        """The last of a budget goes one call at a time, each taken as its stage's dearest yet."""
+        dearest = self._dearest.get((request.stage, model))
+        return most if dearest is None else max(dearest, price.of(request.estimated_tokens, 0))
+
+    def _over_budget(self, most_dollars: float, needed: float) -> BudgetError:
+        held = f", and open batches up to ${self._reserved:.3g}" if self._in_flight else ""
+        advice = _GO_ON if self._calls + self._in_flight else "Raise --max-cost."
+        return BudgetError(
+            f"Stopped at --max-cost {most_dollars:g}: the next call could cost "
+            f"${needed:.3g}{held}. {advice}"
+        )

@@ -1,6 +1,5 @@
 """What a model's tokens cost."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +53,7 @@ def parse_price(text: str) -> tuple[str, Price]:
     model, _, figures = text.rpartition("=")
     with suppress(ValueError):
         rates = [float(figure) for figure in figures.split(",")]
-        if len(rates) in (2, 3) and all(math.isfinite(rate) and rate >= 0 for rate in rates):
+        if len(rates) in (2, 3) and all(0 <= rate <= _MILLION for rate in rates):
             return model, Price(rates[0], rates[1], rates[2] if len(rates) == 3 else rates[0])
     raise InputError(
         f"Cannot read the price {text!r}. Give dollars per million tokens as "

@@ -11,7 +11,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from gistbench.errors import InputError
-from gistbench.text import suggestion
+from gistbench.text import cut_short, suggestion
+
+MOST = 10**9
+"""No count is higher. Beyond it lie only slips, which overflow a float or a column."""
+
+_DEEPEST_FIELD = 32
 
 _Record = TypeVar("_Record", bound="Options")
 
@@ -68,6 +73,8 @@ class Options(BaseModel):
             super().__init__(**{known[name]: v for name, v in values.items() if v is not None})
         except ValidationError as error:  # which would show every value, keys included
             raise _explained(error) from None
+        except RecursionError:
+            raise InputError("a value is nested too deeply. Give a plain one.") from None
 
     @classmethod
     def flags(cls) -> dict[str, Flag]:
@@ -137,7 +144,8 @@ def _explained(error: ValidationError) -> InputError:
         problem = "this must be given."
     else:
         value = first["input"]
-        shown = repr(value) if isinstance(value, str | int | float) else "the value"
+        is_short = isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 1e30)
+        shown = cut_short(repr(value), 60) if is_short else "the value"
         problem = f"{first['msg'].replace('Input', shown, 1)}."
     return OptionError(str(first["loc"][0]), problem)
 
@@ -169,9 +177,18 @@ def _request_fields(value: object) -> dict[str, Any]:
         raise ValueError(f"{error}. Give {example}") from None
     if not isinstance(body, dict):
         raise ValueError(f"give {example}")
+    if _is_deeper(body, _DEEPEST_FIELD):
+        raise ValueError(f"it is nested over {_DEEPEST_FIELD} deep. Give {example}")
     if reserved := sorted({"model", "messages", "stream"} & set(body)):
         raise ValueError(f"gistbench sets {reserved[0]!r} itself. Leave it out.")
     return body
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(member, levels - 1) for member in members)
 
 
 def _as_json(value: object) -> str:
@@ -182,11 +199,11 @@ NumbersOnly = BeforeValidator(_no_truth_value)
 PathsAsText = BeforeValidator(_path_as_text)
 
 Switch = Annotated[bool, Field(strict=True)]
-Integer = Annotated[int, NumbersOnly]
-Count = Annotated[int, Field(ge=0), NumbersOnly]
-PositiveCount = Annotated[int, Field(ge=1), NumbersOnly]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), NumbersOnly]
-PositiveAmount = Annotated[float, Field(gt=0, allow_inf_nan=False), NumbersOnly]
+Integer = Annotated[int, Field(ge=-(2**63), lt=2**64), NumbersOnly]
+Count = Annotated[int, Field(ge=0, le=MOST), NumbersOnly]
+PositiveCount = Annotated[int, Field(ge=1, le=MOST), NumbersOnly]
+Amount = Annotated[float, Field(ge=0, le=1000 * MOST, allow_inf_nan=False), NumbersOnly]
+PositiveAmount = Annotated[float, Field(ge=1e-3, le=1000 * MOST, allow_inf_nan=False), NumbersOnly]
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_texts)]
 InputFile = Annotated[str | None, PathsAsText, NamesFile()]
 RequestFields = Annotated[Mapping[str, Any], BeforeValidator(_request_fields), Field(repr=False)]

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import BeforeValidator, Field, InstanceOf, PlainValidator
 
 from gistbench.options.base import (
-    Amount,
+    MOST,
     Count,
     Flag,
     InputFile,
@@ -17,7 +17,6 @@ from gistbench.options.base import (
     NumbersOnly,
     Options,
     PathsAsText,
-    PositiveAmount,
     PositiveCount,
     Switch,
     as_texts,
@@ -37,6 +36,7 @@ _oracle = partial(Flag, group="Oracle and taxonomy")
 _board = partial(Flag, group="The board's settings (only runs that share them are compared)")
 _beyond = partial(Flag, group="Beyond one process")
 
+_MOST_SHARDS = 100_000
 _THRESHOLDS = [f.name.replace("_", "-") for f in fields(EvidenceRule) if f.name != "signals"]
 
 
@@ -61,6 +61,8 @@ def _shard(value: object) -> Shard:
     number, _slash, shares = str(value).partition("/")
     if not (number.isdecimal() and shares.isdecimal() and 1 <= int(number) <= int(shares)):
         raise ValueError(f"{value!r} is not I/N with I from 1 to N, such as 1/4.")
+    if int(shares) > _MOST_SHARDS:
+        raise ValueError(f"give at most {_MOST_SHARDS:,} shards.")
     return Shard(int(number), int(shares))
 
 
@@ -69,7 +71,7 @@ def _thresholds(value: object) -> dict[str, int]:
     for pair in as_texts(value):
         name, _equals, count = (part.strip() for part in pair.replace("_", "-").partition("="))
         least = 0 if name.startswith("max") else 1
-        if name not in _THRESHOLDS or not count.isdecimal() or int(count) < least:
+        if name not in _THRESHOLDS or not count.isdecimal() or not least <= int(count) <= MOST:
             raise ValueError(
                 f"{pair!r} is not NAME=N, with N from {least} and NAME one of "
                 f"{listing(_THRESHOLDS)}."
@@ -82,7 +84,10 @@ class EntryOptions(SamplingOptions):
     """Settings that several models can share. One that `Entry` has too makes a labelled entry."""
 
     repeats: Annotated[
-        PositiveCount, entry_flag("N", "Sample each model this often, as separate entries.")
+        int,
+        Field(ge=1, le=1000),
+        NumbersOnly,
+        entry_flag("N", "Sample each model this often, as separate entries."),
     ] = 1
     max_history: Annotated[
         PositiveCount | None, entry_flag("N", "Show only the newest N engagements.")
@@ -105,7 +110,12 @@ class EntryOptions(SamplingOptions):
             "Show the model fresh ids, so that `compare` measures what memory of ids is worth.",
         ),
     ] = False
-    temperature: Annotated[Amount, entry_flag("T", "For the model, not the judge.")] = 0.0
+    temperature: Annotated[
+        float,
+        Field(ge=0, le=100, allow_inf_nan=False),
+        NumbersOnly,
+        entry_flag("T", "For the model, not the judge."),
+    ] = 0.0
 
 
 class ModelOptions(EntryOptions):
@@ -203,7 +213,9 @@ class SharedOptions(OracleOptions, BoardOptions):
         TestName | None, Flag("evidence|taste", "Make one of the two tests, and not both.")
     ] = None
     precision: Annotated[
-        PositiveAmount | None,
+        float | None,
+        Field(ge=1e-6, le=1, allow_inf_nan=False),
+        NumbersOnly,
         spending_flag(
             "HALF_WIDTH", "Stop the evidence test once every interval is this narrow, such as 0.01."
         ),

@@ -1,8 +1,11 @@
 """Profiles that were made elsewhere: read from a file, or given by a Python caller."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from itertools import islice
 from typing import NamedTuple
+
+import numpy as np
 
 from gistbench.errors import InputError
 from gistbench.files import StrPath, cell_text, column_key, id_text, read_records, shown, tidy
@@ -18,7 +21,8 @@ _SHAPE = (
     'A line looks like {"user_id": "1", "interests": [{"interest": "...", "item_ids": ["7"]}]}.'
 )
 _PARTS = ("interests", "likes", "dislikes")
-_MISSING = "not in the predictions file"
+_LONGEST_LIST = 1_000_000
+NOT_PREDICTED = "not in the predictions file"
 
 
 class ReadyProfile(NamedTuple):
@@ -78,12 +82,12 @@ class PredictionsProfiler:
 
     async def profile(self, history: History) -> Sequence[Extraction]:
         if not self.has(EVIDENCE, history.user_id):
-            return [Extraction(failure=_MISSING)]
+            return [Extraction(failure=NOT_PREDICTED)]
         return [Extraction(self.for_evidence[history.user_id].interests or ())]
 
     async def taste(self, visible: History, row_limit: int | None) -> TasteProfile:
         ready = self.for_taste.get(visible.user_id)
-        return ready.taste if ready else TasteProfile(failure=_MISSING)
+        return ready.taste if ready else TasteProfile(failure=NOT_PREDICTED)
 
 
 def checked_profile(given: object, place: str) -> ReadyProfile:
@@ -130,12 +134,24 @@ def _interest(value: object, place: str) -> Interest:
     if max(map(len, (name, excerpt, rationale))) > MAX_FIELD_CHARACTERS:
         raise too_long(place)
     cited = _list(fields.get(column_key("item_ids")), "item_ids", place)
-    return Interest(name, [id_text(id_, "an item id", place) for id_ in cited], excerpt, rationale)
+    return Interest(name, [_item_id(id_, place) for id_ in cited], excerpt, rationale)
+
+
+def _item_id(value: object, place: str) -> str:
+    """A row, or a mask's truth value, would be spelled as an id that no history has."""
+    if isinstance(value, np.bool_ | Collection) and not isinstance(value, str | bytes):
+        raise InputError(f"{place}: an item id is {shown(value)}. Give text or a whole number.")
+    return id_text(value, "an item id", place)
 
 
 def _list(value: object, name: str, place: str) -> list[object]:
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         found = "missing" if value is None else shown(value)
         raise InputError(f"{place}: {name} is {found}. It must be a list, even if empty. {_SHAPE}")
+    if getattr(value, "ndim", 1) != 1:  # a DataFrame would give the names of its columns
+        raise InputError(f"{place}: {name} is a table. Give one column, as in rows.object_id.")
+    listed = list(islice(value, _LONGEST_LIST + 1))
+    if len(listed) > _LONGEST_LIST:
+        raise InputError(f"{place}: {name} has over {_LONGEST_LIST:,} values. Give fewer.")
     # A set's order differs between processes, which would look like changed profiles.
-    return sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
+    return sorted(listed, key=str) if isinstance(value, set | frozenset) else listed

@@ -96,7 +96,7 @@ _TITLES: dict[type[Options], str] = {
 
 class _Document(Options):
     results_db: _Text
-    seeds: list[StrictInt] | None = Field(default=None, min_length=1)
+    seeds: list[StrictInt] | None = Field(default=None, min_length=1, max_length=1000)
     run: Any = {}
     judge: Any = {}
     datasets: Any = None
@@ -117,8 +117,10 @@ class StudyFile(NamedTuple):
 def read_study_file(path: Path) -> StudyFile:
     try:
         values = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # which a number of thousands of digits raises, too
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} has a value that is nested too deeply. Flatten it.") from None
     with given_in(path):
         document = _document(values)
     run = _table(RunTable, document.run, path)

@@ -1,5 +1,6 @@
 """One record of options behind flags, study files and `evaluate`."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -126,3 +127,63 @@ def test_a_setting_of_a_newer_gistbench_says_to_upgrade(run, cli, table, path, v
     run("-m", "strong", "-n", 1)
     query(f"UPDATE {table} SET settings = json_set(settings, ?, ?)", path, value)
     assert "Upgrade gistbench" in cli("score", "--results-db", "r.db", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        ("--precision", "1e-200"),
+        ("--precision", "5"),
+        ("--repeats", "100000000"),
+        ("--rpm", "1e-200"),
+        ("--timeout", "1e308"),
+        ("--temperature", "1e9"),
+        ("--max-tokens", "9" * 400),
+        ("--seed", "9" * 30),
+        ("--shard", "1/99999999999"),
+        ("--threshold", "min-implicit=" + "9" * 30),
+        ("--price", "1e308,1e308"),
+        ("--extra-body", '{"a":' * 400 + "1" + "}" * 400),
+    ],
+    ids=lambda text: text[:16],
+)
+def test_an_absurd_value_is_refused_at_once(run, server, flag, value):
+    assert flag[2:] in run("-m", "strong", flag, value, exit_code=2).stderr
+    assert not server.calls and not Path("r.db").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "extra_body = " + "{a = " * 3000 + "1" + "}" * 3000,
+        "extra_body = {a = " + "[" * 100 + "]" * 100 + "}",
+        "extra_body" + ".a" * 1200 + " = 1",
+        "threshold" + ".a" * 1200 + " = 1",
+        "repeats = 100000000",
+        "max_tokens = " + "9" * 5000,
+    ],
+    ids=lambda text: text[:20],
+)
+def test_an_absurd_study_is_refused_at_once(cli, server, log, line):
+    Path("study.toml").write_text(
+        f'results_db = "r.db"\n[run]\nbase_url = "{server.url}"\n{line}\n[judge]\nmodel = "j"\n'
+        '[[datasets]]\npath = "log.csv"\n[[models]]\nmodel = "strong"\n'
+    )
+    assert "study.toml" in cli("study", "study.toml", exit_code=2).stderr
+    assert not server.calls
+
+
+@pytest.mark.parametrize(
+    ("cite", "message"),
+    [
+        (lambda rows: rows[["object_id"]], "item_ids is a table"),
+        (lambda rows: rows[["object_id"]].to_numpy(), "item_ids is a table"),
+        (lambda rows: (rows.object_id != "").to_numpy(), "an item id is"),
+        (lambda rows: rows.itertuples(), "an item id is"),
+        (lambda rows: itertools.count(), "over 1,000,000 values"),
+    ],
+)
+def test_citations_that_are_no_list_of_ids_are_refused(log, cite, message):
+    models = {"mine": lambda rows: [{"interest": "Chess", "item_ids": cite(rows)}]}
+    with pytest.raises(InputError, match=message):
+        gistbench.evaluate(log, models, judge="builtin:lexical")

@@ -98,3 +98,10 @@ def test_the_last_of_a_repeated_flag_counts_and_no_value_is_shown(run, server):
     assert "Warning: -n/--num-users was given 2 times" in said
     assert "on 2 users" in said
     assert "first-key" not in said
+
+
+def test_a_key_for_each_of_two_urls_goes_to_neither(run, server):
+    first = ("--base-url", server.url, "--api-key", "first-key")
+    second = ("--base-url", f"{server.root}/other/v1", "--api-key", "second-key")
+    assert "Give one key" in run("-m", "strong", *first, *second, exit_code=2).stderr
+    assert not server.calls

@@ -1,15 +1,18 @@
 """Counting, estimating and capping what a run costs."""
 
+import asyncio
 from functools import partial
 from pathlib import Path
 
 import pytest
 
+import gistbench
 from gistbench.cli.progress import status_line
 from gistbench.client.calls import Reply, Request
 from gistbench.client.meter import Budget, Meter
 from gistbench.client.prices import list_price, parse_price
 from gistbench.client.responses import read_response
+from gistbench.errors import InputError
 from gistbench.run.jobs import Progress
 from gistbench.tests.standin import StandIn, answer, completion, error
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, query
@@ -170,3 +173,60 @@ def test_an_attempt_that_a_gateway_cut_counts_against_the_budget(run, server):
     assert "--stream" in run("-m", "strong", "--max-calls", 3, exit_code=3).stderr
     assert len(server.calls) == 3
     assert query(EXTRACT) == [(3, 0, 0, 0, 3, 0, 3)]
+
+
+def writing(server, tokens_of):
+    """Slow replies of so many tokens, at $10 a million. Returns what each was billed."""
+    bills = []
+
+    async def behave(call):
+        tokens = min(tokens_of(len(bills)), call.body["max_tokens"]) * call.body.get("n", 1)
+        bills.append(tokens / 100_000)
+        await asyncio.sleep(0.05)
+        usage = {"prompt_tokens": 900, "completion_tokens": tokens}
+        return completion(call, answer(call), usage=usage)
+
+    server.behave = behave
+    return bills
+
+
+MANY_AT_ONCE = (*THREE, "--price", "0,10", "--concurrency", 256, "--chunk-size", 3)
+
+
+@pytest.mark.parametrize(
+    ("most", "short_replies", "options"),
+    [
+        (1, 0, ()),
+        (0.05, 0, ()),
+        (1, 12, ()),
+        (1, 0, ("--extra-body", '{"n": 4}')),
+    ],
+)
+def test_calls_in_flight_cannot_pass_the_budget(run, server, most, short_replies, options):
+    bills = writing(server, lambda number: 10 if number < short_replies else 4000)
+    run(*MANY_AT_ONCE, "--max-cost", most, *options, exit_code=3)
+    assert most - max(bills) - 0.001 < sum(bills) <= most
+
+
+def test_a_budget_that_covers_a_run_only_slows_it(run, server):
+    bills = writing(server, lambda _: 10)
+    run(*MANY_AT_ONCE, "-n", 1, "--max-cost", 0.2)  # which holds four caps of 4,096 tokens
+    assert len(bills) > 20
+    assert len(server.stages("extract")) > server.most_in_flight > 1
+
+
+def test_a_budget_below_one_reply_buys_none(run, server):
+    said = run(*MANY_AT_ONCE, "--max-cost", 0.01, exit_code=3).stderr
+    assert "could cost $0.041. Raise --max-cost" in " ".join(said.split())
+    assert not server.calls
+
+
+def test_a_budget_needs_the_price_of_a_client_too(log):
+    class Client:
+        model = "mine"
+
+        def chat(self, messages, **_):
+            raise AssertionError
+
+    with pytest.raises(InputError, match="needs the price of mine"):
+        gistbench.evaluate(log, {"mine": Client()}, judge="builtin:lexical", max_cost=1)
