@@ -17,7 +17,7 @@ class Metric(NamedTuple):
     The HTML report also shows `name`, or `short_name` on a narrow screen, and `meaning`. `explain`
     shows `formula`. A `held_out` metric is measured on hidden items, by `lift.py`. One that is
     `tested` always gets an interval and paired tests, whatever the ranking is by. A `signed` one
-    lies from -1 to 1.
+    lies from -1 to 1. `empty` is what an empty profile gets.
     """
 
     field: str
@@ -31,6 +31,7 @@ class Metric(NamedTuple):
     held_out: bool = False
     tested: bool = False
     signed: bool = False
+    empty: float = 0.0
 
     @property
     def full_name(self) -> str:
@@ -91,6 +92,7 @@ METRICS = {
         meaning="How often a profile puts the better received of two hidden items first. 0.5 is "
         "chance, and a list of what everybody likes beats it.",
         formula="0.5 + (pairs ordered rightly - wrongly) / all pairs / 2",
+        empty=0.5,
         held_out=True,
         tested=True,
     ),
@@ -102,6 +104,7 @@ METRICS = {
         meaning="How much more it covers of its user's liked items than of other people's. That is "
         "recognising a feed, and 0.5 is chance.",
         formula="0.5 + (coverage - that of others' liked items) / 2",
+        empty=0.5,
         held_out=True,
         tested=True,
     ),

@@ -21,8 +21,9 @@ from gistbench.metrics import (
 )
 from gistbench.records.holdout import HeldOutCounts
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle, Oracle
-from gistbench.records.outcome import TASTE
+from gistbench.records.outcome import EVIDENCE, TASTE
 from gistbench.records.scores import UserScore
+from gistbench.records.shortfall import Shortfall
 from gistbench.records.taxonomy import Category
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
@@ -47,7 +48,8 @@ class BoardScores:
     `only_users` limit who is listed, and leave the oracle as it is.
 
     `saw_future` counts, by entry, the users for whom it cites held-out objects. `doubts` has what
-    the runs recorded that casts doubt on the results. Neither changes a score.
+    the runs recorded that casts doubt on the results. `shortfalls` has the entries that lack
+    users, and `unpredicted` the users whom each one's predictions left out. None changes a score.
 
     `taste` has the taste test, whose users need not be those of the evidence test.
     """
@@ -65,6 +67,8 @@ class BoardScores:
     only_users: frozenset[str] | None = None
     saw_future: Mapping[str, int] = field(default_factory=dict)
     doubts: Sequence[str] = ()
+    shortfalls: Sequence[Shortfall] = ()
+    unpredicted: Mapping[str, Collection[str]] = field(default_factory=dict)
     taste: BoardTaste = NO_TASTE
 
     def oracle_size(self, user_id: str) -> int:
@@ -170,6 +174,21 @@ class BoardScores:
         users = self.oracle if METRICS[self.metric].needs_oracle else self.models_finished
         return list(self._chosen(users))
 
+    def shortfall(self, label: str, metric: str) -> Shortfall | None:
+        """What the entry lacks in the test that this metric comes from."""
+        place = (label, TASTE if self.is_of_taste(metric) else EVIDENCE)
+        return next((one for one in self.shortfalls if (one.label, one.test) == place), None)
+
+    def users_due(self, metric: str) -> int:
+        """How many users the metric would stand on, were every listed entry's run finished."""
+        due = [own.due for label in self.labels if (own := self.shortfall(label, metric))]
+        if self.is_of_taste(metric):
+            return max([0, *due, *(len(self.taste.counted_users(label)) for label in self.labels)])
+        return max([*due, len(self._chosen(self.models_finished))])
+
+    def judged_itself(self, label: str) -> bool:
+        return self.stored.board.is_judged_by(self.stored.entries[label])
+
     def _chosen(self, by_user: Mapping[str, Value]) -> Mapping[str, Value]:
         if self.only_users is None:
             return by_user
@@ -235,15 +254,21 @@ class BoardScores:
                 rows.append(replace(row, taste_group=group.number if group else None))
         return rows
 
-    def own_oracle(self) -> Oracle:
-        """The scored users' oracle from the contributors alone, without any oracle file."""
+    def as_oracle(self, unscored: Collection[str] = ()) -> Oracle:
+        """The oracle that gives these scores, with what is verified so far of the `unscored`."""
         found, board = _verified(self.profiles, self.contributors), self.stored.board
+        ids = {user: found[user] for user in unscored if user in found}
+        for user, own in self.oracle.items():
+            ids[user] = found[user] if isinstance(own, int) else own
+        models = [self.stored.entries[label].model for label in self.contributors]
         return Oracle(
-            {user: found[user] for user in self.oracle if user in found},
+            ids,
             dataset=self.stored.dataset,
             taxonomy=board.taxonomy,
             judge=board.judge_label,
-            models=[self.stored.entries[label].model for label in self.contributors],
+            models=[*models, *(self.given.oracle.models if self.given else ())],
+            data_digest=board.oracle_data,
+            sizes={user: own for user, own in self.oracle.items() if isinstance(own, int)},
         )
 
 
@@ -332,12 +357,11 @@ def score_profiles(
     oracle: dict[str, set[Category] | int] = {}
     for user in users:
         if given and user in given.oracle.category_ids:
-            from_file = given.oracle.category_ids[user]
             from_board = set() if given.frozen else verified[user]
-            if given.sizes_only:
-                oracle[user] = max(len(from_file), len(from_board))
+            if (size := given.bare_size(user)) is not None:
+                oracle[user] = max(size, len(from_board))
             else:
-                oracle[user] = from_file | from_board
+                oracle[user] = given.oracle.category_ids[user] | from_board
         elif models_finished[user] >= min_models:
             oracle[user] = verified[user]
     measured = stored.board.use_judge

@@ -70,6 +70,23 @@ def bootstrap_interval(values: Sequence[float], within: Interval = SCORE_RANGE) 
     return Interval(float(low), float(high))
 
 
+def allowing_for_unseen(ci: Interval, mean: float, users: int, unseen: Interval) -> Interval:
+    """Widen an interval for a kind of user that the sample missed, whose value is in `unseen`.
+
+    No resample holds such a user, yet they may be about 3.7 / `users` of everyone: the exact upper
+    bound on a share that was never seen.
+    """
+    share = 1 - _TAILS[0] ** (1 / users)
+    ends = [mean + share * (value - mean) for value in unseen]
+    return Interval(min(ci.low, *ends), max(ci.high, *ends))
+
+
+def mean_interval(values: Sequence[float]) -> Interval:
+    """The bootstrap interval of scores, which has a width even where all are the same."""
+    ci = bootstrap_interval(values)
+    return ci if ci.half_width else allowing_for_unseen(ci, ci.low, len(values), SCORE_RANGE)
+
+
 def group_interval(values: Sequence[float], within: Interval = SIGNED_RANGE) -> Interval:
     """The bootstrap interval of groups' means, and for a few groups at least Student's.
 

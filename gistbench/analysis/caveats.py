@@ -3,22 +3,38 @@
 from dataclasses import replace
 
 from gistbench.analysis.health import doubts
+from gistbench.analysis.shortfall import find_shortfalls, out_of, shortfall_caveats
+from gistbench.profilers.predictions import NOT_PREDICTED
 from gistbench.records.oracle import MIN_ORACLE_MODELS
 from gistbench.scoring import BoardScores
 from gistbench.store.database import Database
 from gistbench.store.queries import users_with_hidden_citations
+from gistbench.store.results import failed_chunks
 from gistbench.text import listing, plural
 
 
 def with_doubts(db: Database, scores: BoardScores) -> BoardScores:
     """The same scores, with all that the store records against them."""
-    saw_future = users_with_hidden_citations(db, scores.stored.id)
-    return replace(scores, saw_future=saw_future, doubts=doubts(db, scores.stored))
+    stored = scores.stored
+    return replace(
+        scores,
+        saw_future=users_with_hidden_citations(db, stored.id),
+        doubts=doubts(db, stored),
+        shortfalls=find_shortfalls(db, stored),
+        unpredicted={
+            label: failed_chunks(db, stored.id, label, NOT_PREDICTED) for label in stored.entries
+        },
+    )
 
 
 def board_caveats(scores: BoardScores) -> list[str]:
     """The caveats of the board's settings, its oracle, the choice of entries, and its runs."""
-    caveats = [*scores.stored.board.caveats, *_oracle_caveats(scores)]
+    caveats = [*scores.stored.board.caveats, *lacking_users(scores), *_oracle_caveats(scores)]
+    if own := listing(filter(scores.judged_itself, scores.labels)):
+        caveats.append(
+            f"Its own judge, and so never the winner: {own}. To judge it again, repeat its "
+            "`gistbench run` with another --judge."
+        )
     if scores.only_labels is not None:
         caveats.append(
             "Limited to chosen entries or users (-m, --shared-users). The oracle is still that of "
@@ -37,9 +53,22 @@ def board_caveats(scores: BoardScores) -> list[str]:
     return [*caveats, *scores.doubts]
 
 
+def lacking_users(scores: BoardScores) -> list[str]:
+    """The caveats that say which users the figures lack, and why."""
+    caveats = shortfall_caveats(scores.shortfalls)
+    if 0 < (scored := len(scores.oracle)) < len(scores.models_finished):
+        caveats.append(
+            f"The scores stand on {out_of(scored, len(scores.models_finished))}, since the others "
+            "are in no oracle file, and too few models have finished them."
+        )
+    return caveats
+
+
 def _oracle_caveats(scores: BoardScores) -> list[str]:
     caveats, given = [], scores.given
-    if given and given.sizes_only:
+    if given and given.oracle.judge not in (None, scores.stored.board.judge_label):
+        caveats.append(f"The oracle {given.name} was made with another judge.")
+    if given and (given.sizes_only or given.oracle.sizes):
         caveats.append(
             f"Recall uses only the sizes of the oracle {given.name}, and is capped at 1."
         )

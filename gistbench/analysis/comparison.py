@@ -7,12 +7,21 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from gistbench.analysis.estimates import interval_of
-from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasured
+from gistbench.analysis.gate import obstacle_to_gate, unpredicted_units
+from gistbench.analysis.leaderboard import board_json, how_to_finish, waiting_for, why_unmeasured
 from gistbench.errors import GateError, GistbenchError, IncompleteError, InputError
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
-from gistbench.stats import ALPHA, SAME, Interval, holm, paired_p_value, too_few_users
+from gistbench.stats import (
+    ALPHA,
+    SAME,
+    Interval,
+    allowing_for_unseen,
+    holm,
+    paired_p_value,
+    too_few_users,
+)
 from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards
 from gistbench.store.database import Database
 from gistbench.text import listing, suggestion
@@ -58,16 +67,22 @@ class Contrast:
         return self.p_value < ALPHA
 
 
+@json_shape(only=["margin", "passed"])
 class Gate(NamedTuple):
-    """Whether `a` is shown to be no worse than `b`, by more than `margin`."""
+    """Whether `a` is shown to be no worse than `b`, by more than `margin`.
+
+    An `obstacle` fails it whatever the interval.
+    """
 
     margin: float
     passed: bool
+    obstacle: str | None
 
     @classmethod
-    def of(cls, contrast: Contrast, margin: float) -> "Gate":
+    def of(cls, contrast: Contrast, margin: float, obstacle: str | None) -> "Gate":
         """A few users who happen to agree give a narrow interval, which proves nothing."""
-        return cls(margin, not contrast.too_few_users and contrast.ci.low > -margin + SAME)
+        is_shown = not contrast.too_few_users and contrast.ci.low > -margin + SAME
+        return cls(margin, is_shown and not obstacle, obstacle)
 
 
 @json_shape(
@@ -96,28 +111,36 @@ def compare(
     scores: BoardScores, labels: Sequence[str], top: int = 5, *, margin: float | None = None
 ) -> Comparison:
     """Contrast two or more entries, keeping the `top` users of each pair. `margin` sets a gate."""
+    gated = margin is not None
+    if gated and len(labels) != 2:
+        raise InputError("--no-worse-than takes two models: the new one, then the one to match.")
+    if gated and labels[0] == labels[1]:
+        raise InputError(f"Both names are the entry {labels[0]}. A gate takes two different ones.")
     if scores.is_of_taste(scores.metric):
-        _require_standing(scores, labels, IncompleteError if margin is None else GateError)
-    uncorrected = [_contrast(scores, a, b, top) for a, b in combinations(labels, 2)]
+        _require_standing(scores, labels, GateError if gated else IncompleteError)
+    obstacle = obstacle_to_gate(scores, labels[0], labels[1]) if gated else None
+    if obstacle and not _paired(scores, labels[0], labels[1], gated):
+        raise GateError(f"The gate is not met: {obstacle}")
+    uncorrected = [_contrast(scores, a, b, top, gated) for a, b in combinations(labels, 2)]
     p_values = holm([contrast.p_uncorrected for contrast in uncorrected])
     too_few = too_few_users([one.wins + one.ties + one.losses for one in uncorrected])
     contrasts = [
         replace(contrast, p_value=p_value, too_few_users=few)
         for contrast, p_value, few in zip(uncorrected, p_values, too_few, strict=True)
     ]
-    gate = None if margin is None else Gate.of(contrasts[0], margin)
+    gate = None if margin is None else Gate.of(contrasts[0], margin, obstacle)
     saw_future = {label: users for label, users in scores.saw_future.items() if label in labels}
     return Comparison(replace(scores, saw_future=saw_future), contrasts, gate)
 
 
-def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
-    by_metric = {metric: _gaps(scores, a, b, metric) for metric in METRICS}
-    if not (gaps := by_metric[scores.metric]):
+def _contrast(scores: BoardScores, a: str, b: str, top: int, gated: bool) -> Contrast:
+    if not (gaps := _paired(scores, a, b, gated)):
         raise InputError(_why_not_comparable(scores, a, b))
+    by_metric = {metric: _gaps(scores, a, b, metric) for metric in METRICS} | {scores.metric: gaps}
     differences = [gap.difference for gap in gaps]
     unequal = [gap for gap in gaps if abs(gap.difference) > SAME]
     wins, p_value = sum(gap.difference > 0 for gap in unequal), paired_p_value(differences)
-    return Contrast(
+    contrast = Contrast(
         a,
         b,
         users=len(gaps) * scores.users_per_value(scores.metric),
@@ -136,6 +159,22 @@ def _contrast(scores: BoardScores, a: str, b: str, top: int) -> Contrast:
         },
         largest=sorted(unequal, key=lambda gap: -abs(gap.difference))[:top],
     )
+    has_no_width = not contrast.ci.half_width and a != b and not scores.stored.board.is_older
+    return _allowing_for_failures(contrast, scores.metric) if gated or has_no_width else contrast
+
+
+def _paired(scores: BoardScores, a: str, b: str, gated: bool) -> list[UserGap]:
+    """No gate is passed on the zeros of users whom the predictions of `b` left out."""
+    left_out = unpredicted_units(scores, b) if gated else set()
+    return [gap for gap in _gaps(scores, a, b, scores.metric) if gap.user_id not in left_out]
+
+
+def _allowing_for_failures(contrast: Contrast, metric: str) -> Contrast:
+    """Either entry may give an empty profile to a share of users too small for these to show."""
+    empty = METRICS[metric].empty
+    unseen = Interval(empty - contrast.mean_b, contrast.mean_a - empty)
+    ci = allowing_for_unseen(contrast.ci, contrast.difference, contrast.users, unseen)
+    return replace(contrast, ci=ci)
 
 
 def _require_standing(
@@ -145,7 +184,8 @@ def _require_standing(
     for label in labels:
         entry = scores.taste.entries.get(label)
         if entry and (reason := entry.why_no_standing):
-            raise refusal(f"{label} has no {scores.metric} yet: {reason}. Run it again.")
+            advice = how_to_finish(scores, label)
+            raise refusal(f"{label} has no {scores.metric} yet: {reason}. {advice}")
 
 
 def _why_not_comparable(scores: BoardScores, a: str, b: str) -> str:

@@ -6,14 +6,15 @@ from statistics import NormalDist, fmean, stdev
 from typing import NamedTuple
 
 from gistbench.analysis.estimates import Estimate, Pair
+from gistbench.analysis.shortfall import out_of
 from gistbench.metrics import LIFT, METRICS, TASTE_AUC
-from gistbench.records.board import SELF_JUDGE
 from gistbench.records.taste import GROUP_SIZE
 from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, SAME, fewest_users
 from gistbench.text import listing, plural
 
 _IDENTITY_AUC = "identity_auc"
+_JUDGED_ITSELF = "it judged itself. Run it again with another --judge"
 _POWER = 0.8
 _MOST_USERS_ADVISED = 100_000
 _WHICH_TO_USE = (
@@ -47,9 +48,9 @@ def _without_standing(scores: BoardScores) -> list[str]:
     taste, sentences = scores.taste, []
     for label, entry in taste.entries.items():
         if reason := entry.why_no_standing:
-            sentences.append(
-                f"{label} has no standing in the taste test: {reason}. Run it again to finish it."
-            )
+            lacks = scores.shortfall(label, LIFT)
+            advice = f", since {lacks.why}" if lacks else ". Run it again to finish it."
+            sentences.append(f"{label} has no standing in the taste test: {reason}{advice}")
         elif not taste.counted_groups(label):
             sentences.append(f"{label} has no lift, for want of a group of {GROUP_SIZE} users.")
     return sentences
@@ -98,7 +99,7 @@ def _by_lift(scores: BoardScores, lifts: Estimates) -> tuple[str | None, list[st
 
 def _objection(scores: BoardScores, leader: str, lifts: Estimates) -> str | None:
     """Why the entry with the highest lift is no winner. The runner-up never takes its place."""
-    entry, judge = scores.stored.entries[leader], scores.stored.board.judge
+    entry = scores.stored.entries[leader]
     own = scores.values(leader, LIFT)
     if entry.is_control:
         return "it is a control, which understands nobody"
@@ -106,8 +107,8 @@ def _objection(scores: BoardScores, leader: str, lifts: Estimates) -> str | None
         return "that could be chance"
     if fmean(scores.values(leader, TASTE_AUC).values()) <= 0.5 + SAME:
         return "it orders its own users' items no better than chance"
-    if judge in (SELF_JUDGE, entry.model):
-        return "it judged itself. Run it again with another --judge"
+    if scores.judged_itself(leader):
+        return _JUDGED_ITSELF
     for rival in lifts:  # a smaller run has the users with most evidence, where lift may be higher
         theirs = scores.values(rival, LIFT)
         gaps = _gaps(own, theirs)
@@ -126,6 +127,9 @@ def _by_identity(scores: BoardScores, identities: Estimates) -> list[str]:
     if ci.low <= 0.5 + SAME or scores.stored.entries[leader].is_control:
         nobody = "No model is shown to be best at recognising a user's feed."
         return [*sentences, nobody, f"The highest is {leader}: {figure}."]
+    if scores.judged_itself(leader):
+        highest = f"{leader} has the highest, {figure}, but {_JUDGED_ITSELF}."
+        return [*sentences, "There is no winner at recognising a user's feed.", highest]
     if len(_models(scores, identities)) == 1:
         return [*sentences, f"{leader} recognises a user's feed better than chance: {figure}."]
     lead = _lead(scores, _IDENTITY_AUC, identities)
@@ -144,8 +148,11 @@ def _of_evidence(scores: BoardScores, ranked: Estimates, waiting: str | None) ->
     name = "the paper's score" if metric == "score" else METRICS[metric].heading
     if value <= SAME:
         return [f"The evidence supports nobody's interests: {name} is 0 for every model."]
-    figure = f"{value:.3f} by {name}, on {plural(users, 'user')}"
-    if rivals:
+    figure = f"{value:.3f} by {name}, on {out_of(users, scores.users_due(metric))}"
+    if rivals and scores.judged_itself(leader):
+        highest = f"{leader} has the highest, {figure}, but {_JUDGED_ITSELF}."
+        sentences = ["There is no winner by the evidence.", highest]
+    elif rivals:
         sentences = [f"The evidence best supports the interests of {leader}: {figure}."]
         sentences.append(_lead(scores, metric, ranked))
     else:

@@ -17,6 +17,7 @@ from gistbench.stats import (
     fewest_users,
     group_interval,
     holm,
+    mean_interval,
     median_interval,
     paired_p_value,
     sign_p_value,
@@ -106,8 +107,11 @@ def interval_of(
         # Under six values, even their whole range holds the median less than 95% of the time.
         is_too_few = scores.is_of_taste(metric) and len(values) < fewest_users(1, sign_p_value)
         return within if is_too_few else median_interval(values, within)
-    interval = group_interval if scores.is_of_taste(metric) else bootstrap_interval
-    return interval(values, within)
+    if scores.is_of_taste(metric):
+        return group_interval(values, within)
+    if of_differences or scores.stored.board.is_older:  # which gives its release's figures
+        return bootstrap_interval(values, within)
+    return mean_interval(values)
 
 
 def paired_test(median: bool) -> PairedTest:

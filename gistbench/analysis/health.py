@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from gistbench.records.board import SELF_JUDGE
 from gistbench.records.events import OF_THE_ORACLE, Event, Kind
 from gistbench.store import taste
 from gistbench.store.boards import StoredBoard
@@ -25,8 +24,6 @@ _OF_PROGRESS = (
 
 # The kinds that cast doubt on results. `{}` is such as ` for 2 users of weak`, or nothing.
 _DOUBTS = {
-    Kind.FAILED_CALL: "Calls failed{}. Such users are left out of that entry's scores.",
-    Kind.STALE_RESULTS: "Some results are out of date{}, and their users count as missing.",
     Kind.MISSING_PREDICTION: "Predictions are missing{}. Such users score 0.",
     Kind.UNSURE_WHAT_WAS_SEEN: "No lift is measured{}, as ready profiles may have seen the hidden "
     "rows. Make them from what `convert log --holdout` writes, and give `run` that --holdout.",
@@ -39,14 +36,12 @@ _DOUBTS = {
     Kind.NAME_TOO_LONG: "Names that were too long for the judge count as not verified{}.",
     Kind.MIXED_MODELS: "A model was served under two names, so results may mix two models{}.",
     Kind.BASELINE_CANNOT_READ: "The log is in another script, and baselines read only English{}.",
-    Kind.SELF_JUDGED: "Self-preference may raise the scores{}: the judge judged its own answers.",
     Kind.JUDGE_CHANGED: "The judge was served under several names, so its verdicts may differ.",
     Kind.JUDGE_CANNOT_READ: "An embedded judge that reads English met text in another script.",
     Kind.FAILED_EXAM: "The judge or the mapper did not pass the exam, so verdicts may be poor.",
     Kind.ORACLE_OF_OTHER_JUDGE: "The board's oracle file was made with another judge.",
     Kind.ORACLE_OF_WHOLE_HISTORIES: "If the board's oracle file was built from whole histories, it "
     "holds interests that only the held-out rows show, which lowers recall.",
-    Kind.ORACLE_WITHOUT_TAXONOMY: "The board's oracle file names no taxonomy.",
 }
 
 
@@ -96,8 +91,6 @@ def doubts(db: Database, stored: StoredBoard) -> list[str]:
         for event in events[run.id]:
             if standing.holds(run, event):
                 by_kind[event.kind].append(event)
-    if stored.board.judge == SELF_JUDGE:  # which the board's own caveats say
-        by_kind[Kind.SELF_JUDGED].clear()
     return [text.format(_whose(by_kind[kind])) for kind, text in _DOUBTS.items() if by_kind[kind]]
 
 

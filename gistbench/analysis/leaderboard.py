@@ -41,6 +41,8 @@ from gistbench.text import plural
         "too_few_users",
         "exposure.exposed",
         "exposure.verdict",
+        "users_due",
+        "judged_itself",
     ],
     inline=["evidence_figures", "totals", "held_out_figures", "tested_figures"],
     rename={"exposure.verdict": "exposure"},
@@ -65,6 +67,8 @@ class Row:
     totals: Totals
     citation_quality: float | None
     exposure: Exposure | None
+    users_due: int
+    judged_itself: bool
 
     @property
     def estimate(self) -> Estimate | None:
@@ -132,6 +136,7 @@ class Row:
         "scores.saw_future",
         "too_few_users",
         "exposures",
+        "users_due",
     ],
     inline=["provenance"],
     rename={
@@ -164,6 +169,10 @@ class Leaderboard:
     @property
     def users(self) -> int:
         return len(self.scores.ranked_users)
+
+    @property
+    def users_due(self) -> int:
+        return self.scores.users_due(self.scores.metric)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -278,6 +287,12 @@ def waiting_for(scores: BoardScores) -> str | None:
     return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
 
 
+def how_to_finish(scores: BoardScores, label: str) -> str:
+    """What gives the entry a standing in the taste test."""
+    lacks = scores.shortfall(label, LIFT)
+    return f"That is because {lacks.why}" if lacks else "Run it again."
+
+
 def why_unmeasured(scores: BoardScores, metric: str | None = None) -> str:
     """What to say where no user has this held-out metric, or the one that ranks."""
     metric = metric or scores.metric
@@ -285,7 +300,7 @@ def why_unmeasured(scores: BoardScores, metric: str | None = None) -> str:
         return f"No user has {metric}, since the taste test was not made. Run with --only taste."
     for label, entry in scores.taste.entries.items():
         if reason := entry.why_no_standing:
-            return f"{label} has no {metric} yet: {reason}. Run it again."
+            return f"{label} has no {metric} yet: {reason}. {how_to_finish(scores, label)}"
     if scores.taste.has_one_signal:
         return f"This log has one signal, so it has no {metric}. Use identity_auc."
     if scores.stored.board.tests_taste:
@@ -321,6 +336,8 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
     quality = citation_quality(db, scores.stored.id)
     exposures = exposures_to(db, scores.stored.board.data)
 
+    users_due = scores.users_due(scores.metric)
+
     def rank(label: str) -> int:
         values = [ranking.estimates[other].value for other in ranking.standing]
         return 1 + sum(value > ranking.estimates[label].value + SAME for value in values)
@@ -341,6 +358,8 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
             totals=entry_totals(db, scores, label),
             citation_quality=quality.get(label),
             exposure=exposures.get(entry.model),
+            users_due=users_due,
+            judged_itself=scores.judged_itself(label),
         )
 
     rows = sorted(map(row, ranking.estimates), key=lambda row: row.partial)

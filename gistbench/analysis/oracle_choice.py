@@ -37,6 +37,7 @@ class OracleChoice:
 
     oracle: str | None = None
     freeze_oracle: bool = False
+    same_users: bool = False
     taxonomy: str | None = None
     oracle_from: Sequence[str] = ()
 
@@ -117,6 +118,7 @@ class OracleChoice:
                 taxonomy_was_named=bool(self.taxonomy),
                 user_ids=users_of(profiles),
                 frozen=self.freeze_oracle,
+                data_digest=None if self.same_users else stored.board.oracle_data,
             )
         kept = None if self.oracle else board_oracle(db, stored.id)
         if not self.freeze_oracle:

@@ -142,7 +142,12 @@ class Summary:
 
     @property
     def signature(self) -> str:
-        return "|".join(f"{name}:{value}" for name, value in self.settings.items())
+        """That of its only board; or what its boards share, with each rule as they have it."""
+        boards = [own.scores.stored.board for own in self.leaderboards]
+        if len(boards) == 1:
+            return boards[0].signature
+        rules = " or ".join(sorted({board.settings["rule"] for board in boards}))
+        return "|".join(f"{k}:{value}" for k, value in (self.settings | {"rule": rules}).items())
 
     @property
     def boards(self) -> list[dict[str, Any]]:
@@ -153,6 +158,7 @@ class Summary:
                 "dataset": name,
                 "seed": own.scores.stored.board.seed,
                 "users": own.users,
+                "users_due": own.users_due,
                 "saw_future": own.scores.saw_future,
             }
             for name, leaderboards in self.datasets.items()

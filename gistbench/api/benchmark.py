@@ -62,6 +62,7 @@ def run_benchmark(
     is_sample: int | None = None,
     taxonomy_client: LLMClient | str | None = None,
     only: TestName | None = None,
+    same_users: bool = False,
 ) -> list[UserScore]:
     """Evaluate one model on these users, and return the scores of those who can be scored.
 
@@ -75,8 +76,9 @@ def run_benchmark(
     a warning. `taxonomy_cache_path` and `taxonomy_cache` have no effect: the store keeps every
     mapping.
 
-    `protocol`, `holdout`, `is_sample` and `only` are the options of `run`, and `taxonomy_client` is
-    its `--mapper`. With `holdout` or `only="taste"`, users who have no score are returned too.
+    `protocol`, `holdout`, `is_sample`, `only` and `same_users` are the options of `run`, and
+    `taxonomy_client` is its `--mapper`. With `holdout` or `only="taste"`, users who have no score
+    are returned too.
     """
     name, connection = name_and_connection(client, model_name)
     settings = RunSettings(
@@ -95,6 +97,7 @@ def run_benchmark(
         user_ids=list(dict.fromkeys(map(str, user_ids))),
         oracle=NO_ORACLE if oracle is None else oracle,
         freeze_oracle=oracle is not None,
+        same_users=same_users,
         keep_oracle=False,
         taxonomy=taxonomy if use_taxonomy else None,
         no_taxonomy=not use_taxonomy,

@@ -10,13 +10,15 @@ from typing import Any
 
 import pandas as pd
 
+from gistbench.analysis.caveats import lacking_users
 from gistbench.analysis.comparison import compare
 from gistbench.analysis.leaderboard import rank_entries
 from gistbench.analysis.oracle_choice import OracleChoice
-from gistbench.errors import InputError
+from gistbench.errors import GateError, InputError
 from gistbench.files import StrPath
 from gistbench.metrics import METRICS, retrieval_score
 from gistbench.records.taxonomy import category_name
+from gistbench.report.comparison import gate_verdict
 from gistbench.report.leaderboard import held_out_warnings
 from gistbench.scoring import BoardScores
 from gistbench.serialising import as_json
@@ -56,6 +58,8 @@ class Results:
         self._db = db
         self._scores = OracleChoice().score(db, stored)
         weakref.finalize(self, db.close)
+        for caveat in lacking_users(self._scores):  # for which a frame has no place
+            log.warning("%s", caveat)
 
     @property
     def signature(self) -> str:
@@ -85,13 +89,27 @@ class Results:
         frame = pd.DataFrame(self._interest_rows(), columns=_INTEREST_COLUMNS)
         return frame.astype({"verified": "boolean", "category_id": "Int64", "specificity": float})
 
-    def compare(self, a: str, b: str, *more: str, metric: str | None = None) -> pd.DataFrame:
-        """The paired test of a - b: a row per pair, with the columns of `compare --json`."""
+    def compare(
+        self,
+        a: str,
+        b: str,
+        *more: str,
+        metric: str | None = None,
+        no_worse_than: float | None = None,
+    ) -> pd.DataFrame:
+        """The paired test of a - b: a row per pair, with the columns of `compare --json`.
+
+        `no_worse_than` is the margin of a gate, which raises `GateError` unless it is met.
+        """
+        if no_worse_than is not None and not 0 <= no_worse_than < 1:
+            raise InputError("no_worse_than must be a margin from 0 to below 1, such as 0.02.")
         scores = self._ranked_by(metric)
         labels = [scores.stored.label_of(model) for model in (a, b, *more)]
-        contrasts = compare(scores, labels).contrasts
-        rows = [as_json(one) | {"ci": one.ci, "metric": scores.metric} for one in contrasts]
-        return pd.DataFrame(rows)
+        result = compare(scores, labels, margin=no_worse_than)
+        if result.gate and not result.gate.passed:
+            raise GateError(gate_verdict(result.gate, result))
+        shared = {"metric": scores.metric, "users_due": scores.users_due(scores.metric)}
+        return pd.DataFrame([as_json(one) | {"ci": one.ci} | shared for one in result.contrasts])
 
     def __repr__(self) -> str:
         table = self._brief().to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")

@@ -51,7 +51,9 @@ class ResultsStore:
         profiles = load_profiles(self.database, stored)
         return self._score(stored, profiles, None, min_models)
 
-    def rescore_with_oracle(self, dataset: str, oracle: Oracle) -> list[UserScore]:
+    def rescore_with_oracle(
+        self, dataset: str, oracle: Oracle, *, same_users: bool = False
+    ) -> list[UserScore]:
         """Score against this oracle alone. Users whom it lacks fall under the three-model rule."""
         if not (stored := self._board(dataset)):
             return []
@@ -63,6 +65,7 @@ class ResultsStore:
             taxonomy_was_named=False,
             user_ids=users_of(profiles),
             frozen=True,
+            data_digest=None if same_users else stored.board.oracle_data,
         )
         return self._score(stored, profiles, given, MIN_ORACLE_MODELS)
 

@@ -228,6 +228,17 @@ class Board:
         return bool(self.holdout) and self.protocol < _FIRST_TASTE_PROTOCOL
 
     @property
+    def oracle_data(self) -> str | None:
+        """The digest of the rows that its oracle is made from. An imported board has no rows."""
+        if self.imported:
+            return None
+        return f"{self.data}@{self.holdout}" if self.has_held_out_stage else self.data
+
+    def is_judged_by(self, entry: Entry) -> bool:
+        """Whether the entry's own model gave the verdicts on it."""
+        return self.use_judge and self.judge in (SELF_JUDGE, entry.model)
+
+    @property
     def judge_label(self) -> str:
         return _labelled(self.judge, self.judge_sampling.departures)
 

@@ -18,7 +18,6 @@ from gistbench.files import (
     whole_number,
     write_text,
 )
-from gistbench.records.events import Event, Kind, warn
 from gistbench.records.taxonomy import NO_TAXONOMY, OFFICIAL_SIGNATURE, Category, Taxonomy
 from gistbench.seeds import digest
 from gistbench.text import listing
@@ -39,7 +38,9 @@ class _UserIds(list[str]):
 class Oracle:
     """Sets of categories by user id.
 
-    `taxonomy` is the signature of the taxonomy that the ids belong to, or None where nobody said.
+    `taxonomy` is the signature of the taxonomy that the ids belong to, and `data_digest` that of
+    the log. Each is None where nobody said. `sizes` has the users of whom only the number of
+    categories is known, and stands in for their ids.
     """
 
     def __init__(
@@ -50,15 +51,21 @@ class Oracle:
         taxonomy: str | None = None,
         judge: str | None = None,
         models: Iterable[str] = (),
+        data_digest: str | None = None,
+        sizes: Mapping[str, int] | None = None,
     ) -> None:
         self.category_ids = {str(user): set(ids) for user, ids in (category_ids or {}).items()}
         self.dataset = dataset
         self.taxonomy = taxonomy
         self.judge = judge
         self.models = sorted(set(models))
+        self.data_digest = data_digest
+        self.sizes = dict(sizes or {})
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Oracle) and self.category_ids == other.category_ids
+        if not isinstance(other, Oracle):
+            return False
+        return (self.category_ids, self.sizes) == (other.category_ids, other.sizes)
 
     @property
     def user_ids(self) -> _UserIds:
@@ -66,7 +73,7 @@ class Oracle:
 
     def count(self, user_id: str) -> int:
         """How many categories the user has; 0 for an unknown user."""
-        return len(self.category_ids.get(str(user_id), ()))
+        return self.sizes.get(str(user_id), len(self.category_ids.get(str(user_id), ())))
 
     def merge(self, other: "Oracle") -> "Oracle":
         """A new oracle with each user's categories from both, which must share a taxonomy."""
@@ -74,6 +81,12 @@ class Oracle:
             raise InputError(
                 f"An oracle in the taxonomy {self.taxonomy} cannot be merged with one in "
                 f"{other.taxonomy}: the same id means different things. Use one --taxonomy."
+            )
+        digests = {self.data_digest, other.data_digest} - {None}
+        if len(digests) > 1 and self.category_ids.keys() & other.category_ids.keys():
+            raise InputError(
+                "These oracles were made on different data, where one id may be two people. If it "
+                "is the same users' log, grown, give `export-oracle --merge` --same-users."
             )
         return Oracle(
             {
@@ -84,6 +97,8 @@ class Oracle:
             taxonomy=self.taxonomy or other.taxonomy,
             judge=self.judge or other.judge,
             models=[*self.models, *other.models],
+            data_digest=digests.pop() if len(digests) == 1 else None,
+            sizes={u: max(self.count(u), other.count(u)) for u in self.sizes | other.sizes},
         )
 
     @classmethod
@@ -91,7 +106,10 @@ class Oracle:
         """Read `{"oracle": {"user": [category ids]}}`. The other keys are optional."""
         document = read_json(path)
         fields = {column_key(key): value for key, value in _object(document, path).items()}
-        origin = {key: tidy(cell_text(fields.get(key))) for key in ("dataset", "taxonomy", "judge")}
+        origin = {
+            key: tidy(cell_text(fields.get(column_key(key))))
+            for key in ("dataset", "taxonomy", "judge", "data_digest")
+        }
         users: dict[str, list[Category]] = {}
         for key, categories in _object(fields.get("oracle"), path).items():
             user = id_text(key, "a user id", str(path))
@@ -106,6 +124,8 @@ class Oracle:
             taxonomy=origin["taxonomy"] or None,
             judge=origin["judge"] or None,
             models=map(cell_text, models if isinstance(models, list) else [models]),
+            data_digest=origin["data_digest"] or None,
+            sizes=_sizes(fields.get("sizes") or {}, users, path),
         )
         if digest(oracle._sorted()) == _OFFICIAL_DIGEST:
             oracle.taxonomy = OFFICIAL_SIGNATURE
@@ -113,7 +133,13 @@ class Oracle:
 
     def to_file(self, path: StrPath, dataset: str = "") -> None:
         """Write the oracle, with what is known of where it came from."""
-        origin = {"taxonomy": self.taxonomy, "judge": self.judge, "models": self.models}
+        origin = {
+            "data_digest": self.data_digest,
+            "taxonomy": self.taxonomy,
+            "judge": self.judge,
+            "models": self.models,
+            "sizes": dict(sorted(self.sizes.items())),
+        }
         document = {
             "dataset": dataset or self.dataset,
             **{key: value for key, value in origin.items() if value},
@@ -132,6 +158,16 @@ def _object(value: object, path: StrPath) -> dict[str, object]:
             "`gistbench export-oracle` writes one."
         )
     return value
+
+
+def _sizes(value: object, users: Collection[str], path: StrPath) -> dict[str, int]:
+    sizes = {}
+    for user, given in _object(value, path).items():
+        if (size := whole_number(given)) is None or size < 0:
+            raise InputError(f"{path}: the size of {shown(user)} must be a whole number from 0.")
+        if user in users:
+            sizes[user] = size
+    return sizes
 
 
 def _categories(values: object, place: str, named: bool) -> list[Category]:
@@ -181,12 +217,22 @@ class GivenOracle:
         taxonomy_was_named: bool,
         user_ids: Collection[str],
         frozen: bool,
+        data_digest: str | None,
     ) -> "GivenOracle":
-        """Refuse an oracle with none of the users, another taxonomy or unknown ids."""
+        """Refuse an oracle with none of the users, other data, another taxonomy or unknown ids.
+
+        Without a `data_digest`, the users are taken to be the oracle's own.
+        """
         if not any(user in oracle.category_ids for user in user_ids):
             raise InputError(
                 f"The oracle {name} has none of these users. It has {listing(oracle.user_ids, 3)}; "
                 f"they are {listing(user_ids, 3)}. Give the oracle of this dataset."
+            )
+        if data_digest and oracle.data_digest not in (None, data_digest):
+            raise InputError(
+                f"The oracle {name} was made on other data than this, where the same ids may be "
+                "other people. Give this dataset's oracle. If it is the same users' log, grown, "
+                "give --same-users (same_users in a study or in Python)."
             )
         if not taxonomy or taxonomy == NO_TAXONOMY:
             why_sizes = "" if oracle.taxonomy == NO_TAXONOMY else "holds ids"
@@ -199,14 +245,22 @@ class GivenOracle:
             log.info("The oracle %s %s, so only its sizes are used for recall.", name, why_sizes)
         return cls(oracle, name, frozen, sizes_only=bool(why_sizes))
 
+    def bare_size(self, user_id: str) -> int | None:
+        """The number of the user's categories, where their ids mean nothing."""
+        is_bare = self.sizes_only or user_id in self.oracle.sizes
+        return self.oracle.count(user_id) if is_bare else None
+
     def to_json(self) -> str:
         ids = {user: sorted(found) for user, found in self.oracle.category_ids.items()}
-        return json.dumps({**vars(self), "oracle": ids, "models": self.oracle.models})
+        sizes = {user: size for user, size in self.oracle.sizes.items() if user in ids}
+        known = {"oracle": ids, "models": self.oracle.models, "sizes": sizes}
+        return json.dumps(vars(self) | known)
 
     @classmethod
     def from_json(cls, text: str) -> "GivenOracle":
         fields = json.loads(text)
-        return cls(Oracle(fields.pop("oracle"), models=fields.pop("models")), **fields)
+        ids, models, sizes = fields.pop("oracle"), fields.pop("models"), fields.pop("sizes", {})
+        return cls(Oracle(ids, models=models, sizes=sizes), **fields)
 
 
 def need_models(have: int) -> str:
@@ -227,9 +281,6 @@ def check_mergeable(oracle: Oracle, name: str, taxonomy: BoardTaxonomy) -> None:
             )
         return
     _check_categories(oracle, name, taxonomy)
-    if isinstance(taxonomy, Taxonomy) and oracle.taxonomy is None:
-        message = f"{name} names no taxonomy. Its ids are taken to be {taxonomy.signature}."
-        warn(Event(Kind.ORACLE_WITHOUT_TAXONOMY, message))
 
 
 def _check_categories(oracle: Oracle, name: str, taxonomy: Taxonomy | str) -> None:

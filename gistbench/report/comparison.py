@@ -109,19 +109,22 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
 def gate_verdict(gate: Gate, comparison: Comparison) -> str:
     scores, contrast = comparison.scores, comparison.first
     outcome = f"The gate is {'met' if gate.passed else 'not met'}"
+    if gate.obstacle:
+        return f"{outcome}: {gate.obstacle}"
     if contrast.too_few_users:
         needed = _users(scores, fewest_users(1) * _unit_size(scores))
         return f"{outcome}: it takes at least {needed}, not {contrast.users}."
     bound = f"-{gate.margin:g}" if gate.margin else "0"
+    unseen = f" It allows for failures too rare for {plural(contrast.users, 'user')} to show."
     return (
         f"{outcome}: the interval of {contrast.a} - {contrast.b}, {signed_interval(contrast.ci)}, "
         f"{'lies' if gate.passed else 'does not lie'} above {bound}."
-    )
+    ) + ("" if gate.passed or contrast.difference <= -gate.margin else unseen)
 
 
 def _verdict(contrast: Contrast, comparison: Comparison) -> str:
     scores = comparison.scores
-    users, scored = _users(scores, contrast.users), len(scores.ranked_users)
+    users, scored = _users(scores, contrast.users), scores.users_due(scores.metric)
     if contrast.users < scored:
         users = f"the {users} that both have, of {scored:,}"
     if contrast.too_few_users:
@@ -135,6 +138,8 @@ def _verdict(contrast: Contrast, comparison: Comparison) -> str:
         better, worse = contrast.a, contrast.b
     else:
         better, worse = contrast.b, contrast.a
+    if scores.judged_itself(better):
+        return f"{better} is ahead of {worse} ({users}), but it judged itself, so it is no winner."
     return f"{better} is better than {worse} ({users})."
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from rich.console import RenderableType
 
 from gistbench.analysis.leaderboard import Leaderboard, Row, why_unmeasured
+from gistbench.analysis.shortfall import out_of
 from gistbench.metrics import LIFT, METRICS, TASTE_AUC, Metric
 from gistbench.records.holdout import FEWEST_PER_GROUP
 from gistbench.records.usage import Usage
@@ -135,7 +136,7 @@ def ranking_table(leaderboard: Leaderboard) -> Table:
     metrics = [*(key for key in evidence_metrics(scores) if key != scores.metric), scores.metric]
     columns = [_RANK, _MODEL, *(_figure_column(leaderboard, key) for key in metrics)]
     columns += [*_test_columns(leaderboard, scores.metric), *_further_columns(leaderboard, rows)]
-    users = plural(leaderboard.users, "user")
+    users = out_of(leaderboard.users, leaderboard.users_due)
     title = f"{board_title(scores)}: {leaderboard.statistic}s over {users}"
     if scores.metric not in ("score", "ig_f1") or scores.chosen_metric:
         title += f", ranked by {metric_name(scores.metric)}"
@@ -171,7 +172,12 @@ def both_tests_table(leaderboard: Leaderboard) -> Table:
     columns += [_figure_column(leaderboard, key) for key in others if key not in headlines]
     columns += [*users_column("evidence"), *_further_columns(leaderboard, rows)]
 
-    over = [f"{count_range(min(n), max(n))} users for {test}" for test, n in counts.items() if n]
+    def users_of(test: str) -> str:
+        fewest, most = min(counts[test]), max(counts[test])
+        due = scores.users_due(of_taste if test == "taste" else scores.evidence_metric)
+        return count_range(fewest, most) + (f" of {due:,}" if most < due else "")
+
+    over = [f"{users_of(test)} users for {test}" for test in counts if counts[test]]
     title = board_title(scores)
     title += f": {leaderboard.statistic}s over {', and '.join(over)}" if over else ""
     notes = [_WHO_IS_TESTED] if scores.taste.has_groups else []
@@ -309,9 +315,6 @@ def _ranking_notes(leaderboard: Leaderboard) -> list[str]:
             "A partial entry lacks some of the scored users, so it is not ranked. "
             "Run it on the rest, or give --shared-users to rank on the users that all have."
         )
-    if unfinished := [row for row in rows if row.totals.unfinished_users]:
-        counts = (f"{plural(r.totals.unfinished_users, 'user')} of {r.model}" for r in unfinished)
-        notes.append(f"Left unfinished: {listing(counts)}. Run again to go on.")
     return notes
 
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from gistbench.analysis.leaderboard import Leaderboard, why_unmeasured
+from gistbench.analysis.selection import label_of_repeats
+from gistbench.analysis.shortfall import out_of
 from gistbench.analysis.summary import Cell, LiftCell, ModelSummary, Summary
 from gistbench.metrics import LIFT, METRICS
 from gistbench.report.exposure import exposure_warnings
 from gistbench.report.leaderboard import too_few_warnings
-from gistbench.report.numbers import UNKNOWN, count, figure, signed_figure, signed_interval
+from gistbench.report.numbers import UNKNOWN, figure, signed_figure, signed_interval
 from gistbench.report.provenance import board_title, metric_name
 from gistbench.report.tables import Column, Table
 from gistbench.report.usage import cost
@@ -32,7 +34,7 @@ _BOARDS: list[Column[Leaderboard]] = [
     Column("Board", lambda own: own.scores.stored.id),
     Column("Dataset", lambda own: own.scores.stored.dataset, kind="text"),
     Column("Seed", lambda own: own.scores.stored.board.settings["seed"]),
-    Column("Users", lambda own: own.users, count),
+    Column("Users", lambda own: out_of(own.users, own.users_due).rpartition(" ")[0]),
     Column(
         "Ranked", lambda own: f"{sum(not r.partial for r in own.rows)} of {len(own.scores.labels)}"
     ),
@@ -253,8 +255,18 @@ def opening_sentence(summary: Summary) -> str:
     leaders = listing(model.model for model in first)
     have = "have" if len(first) > 1 else "has"
     mean = figure(first[0].mean, signed=METRICS[summary.metric].signed)
-    limit = " A control understands nobody, so that is a limit of this figure."
+    limits = ""
+    if any(model.control for model in first):
+        limits += " A control understands nobody, so that is a limit of this figure."
+    own_judges = {
+        label_of_repeats(own.scores.stored.entries[row.model])
+        for own in summary.leaderboards
+        for row in own.entries
+        if row.judged_itself
+    }
+    if flattered := listing(model.model for model in first if model.model in own_judges):
+        limits += f" But {flattered} judged itself, so it is no winner."
     return (
         f"{among}{leaders} {have} the highest mean {metric_name(summary.metric)} over "
         f"{plural(len(summary.datasets), 'dataset')}: {mean}."
-    ) + (limit if any(model.control for model in first) else "")
+    ) + limits

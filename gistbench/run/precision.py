@@ -10,7 +10,7 @@ from gistbench.records.events import Event, Kind, warn
 from gistbench.records.oracle import MIN_ORACLE_MODELS, GivenOracle
 from gistbench.scoring import BoardScores, score_board
 from gistbench.seeds import digest
-from gistbench.stats import bootstrap_interval
+from gistbench.stats import mean_interval
 from gistbench.store.boards import stored_board
 from gistbench.store.database import Database
 from gistbench.store.results import finished_results
@@ -95,7 +95,7 @@ def users_wanted(scores: Sequence[float], half_width: float) -> int:
     """
     if len(scores) < MIN_USERS:
         return MIN_USERS - len(scores)
-    if (ratio := bootstrap_interval(scores).half_width / half_width) <= 1:
+    if (ratio := mean_interval(scores).half_width / half_width) <= 1:
         return 0
     lacking = len(scores) * (min(ratio, math.sqrt(3)) ** 2 - 1)
     return max(round(lacking / 2), SMALLEST_WAVE)
@@ -110,7 +110,7 @@ def _score(
 
 
 def _report(values: Values, half_width: float, taken: int, reached: bool) -> None:
-    width, label = max((bootstrap_interval(own).half_width, label) for label, own in values.items())
+    width, label = max((mean_interval(own).half_width, label) for label, own in values.items())
     widest = f"the widest interval is ±{width:.3g}, for {label}"
     if reached:
         log.info("Precision %g reached after %s: %s.", half_width, plural(taken, "user"), widest)

@@ -117,12 +117,23 @@ def _check_users(
             f"{name} has none of this run's users. It has "
             f"{listing(sorted(held), 3) or 'nobody'}; they are {listing(wanted, 3)}."
         )
-    if unknown := sorted(held - set(dataset.user_ids)):
-        log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
     lacking = {user for test, own in users.items() for user in own if not profiler.has(test, user)}
+    if unknown := sorted(held - set(dataset.user_ids)):
+        by_spelling = {_loosely(user): user for user in unknown}
+        if respelled := sorted(user for user in lacking if _loosely(user) in by_spelling):
+            raise InputError(
+                f"{name} has the user {by_spelling[_loosely(respelled[0])]!r} where {dataset.name} "
+                f"has {respelled[0]!r}, who would score 0. Write its ids as text, as the log does."
+            )
+        log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
     if missing := [user for user in wanted if user in lacking]:
         count = plural(len(missing), "user")
         log.warning("%s lacks %s, who will score 0: %s.", name, count, listing(missing, 5))
         message = f"The predictions of {label} lack this user, who scores 0."
         for user in missing:
             record(Event(Kind.MISSING_PREDICTION, message, label, user))
+
+
+def _loosely(user_id: str) -> str:
+    """What is left of an id that has been through a column of numbers, or a change of case."""
+    return user_id.casefold().removesuffix(".0").lstrip("0")

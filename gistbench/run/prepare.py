@@ -64,6 +64,7 @@ class PreparedRun:
 
     `user_ids` are this shard's users for the evidence test. `groups` are those of the taste test,
     of every shard. `events` came of checking the run, and are stored when it is executed.
+    `all_user_ids` are every shard's users for the evidence test.
     """
 
     settings: RunSettings
@@ -73,6 +74,7 @@ class PreparedRun:
     oracle: GivenOracle | None
     continuations: Mapping[str, Continuation]
     events: Sequence[Event]
+    all_user_ids: list[str]
 
     def model(self, label: str) -> ModelSettings:
         """The settings that the entry with this label was made from."""
@@ -176,6 +178,7 @@ def _prepare(
         oracle,
         check_origins(settings, plan, db),
         events,
+        users,
     )
 
 
@@ -289,6 +292,7 @@ def _taxonomy_and_oracle(
         taxonomy_was_named=bool(settings.taxonomy),
         user_ids=users,
         frozen=settings.freeze_oracle,
+        data_digest=None if settings.same_users else dataset.digest,
     )
 
 

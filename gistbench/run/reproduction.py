@@ -56,6 +56,8 @@ def options_to_repeat(run: PreparedRun) -> Table:
     dataset = {**settings.data, "num_users": settings.num_users, "precision": settings.precision}
     if "holdout" in settings.given:  # which is also the user's word for what predictions saw
         dataset["holdout"] = settings.holdout
+    if settings.same_users:
+        dataset["same_users"] = True
     dataset |= _absolute_paths(OracleOptions.of(settings))
     models = {}
     for label, model in zip(labels, settings.models, strict=True):
@@ -91,7 +93,7 @@ def study_of_store(db: Database) -> str:
         notes += _added_users_notes(db, stored, table)
     boards.sort(key=lambda stored: stored.id)
     seeds = sorted({stored.board.seed for stored in boards})
-    models = _model_tables(db, boards, notes)
+    models = model_tables(db, boards, notes)
     entries = sum(len(stored.entries) for stored in boards)
     if entries != len(datasets) * len(seeds) * sum(table.get("repeats", 1) for table in models):
         notes.append("The store lacks some of these models, datasets and seeds: this adds them.")
@@ -206,7 +208,7 @@ def _judge_table(stored: StoredBoard) -> Table:
     return _flat(table | _departures(board.judge_sampling, Sampling()))
 
 
-def _model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Table]:
+def model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Table]:
     """A table for each entry but the repeats of one, in the order in which they were first run."""
     tables: dict[str, Table] = {}
     files: defaultdict[str, dict[str, str]] = defaultdict(dict)

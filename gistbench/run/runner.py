@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine, Observations
+from gistbench.client.meter import BudgetError
 from gistbench.client.tasks import run_jobs
 from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
@@ -37,6 +38,7 @@ from gistbench.store.boards import add_board, add_entry, board_oracle, set_board
 from gistbench.store.database import Database, cache_path_of
 from gistbench.store.events import add_events
 from gistbench.store.origins import count_stale, has_answered, mark_stale
+from gistbench.store.queries import count_with_finished
 from gistbench.store.results import known_categories, save_outcome, unjudged_questions
 from gistbench.text import listing, plural
 
@@ -158,6 +160,7 @@ class Runner:
             self.board_id = add_board(db, plan.board, plan.taxonomy, plan.pool, size)
             for entry in plan.entries:
                 add_entry(db, self.board_id, entry)
+            self._note_due([] if run.settings.precision else run.all_user_ids)
             self._run_id = runs.start_run(db, self.board_id, self._details)
         self._tasting = Tasting(run, db, self.board_id)
         self._judge_was_served_as = {
@@ -173,12 +176,15 @@ class Runner:
     def recording(self) -> Iterator[None]:
         """Record the run's status, spending and events, however the block ends."""
         status = runs.INCOMPLETE  # which stands after an interrupt
+        self._details.stopped = "interrupt"
         try:
             with collecting(self._events), self._store_thread:
                 yield
+            self._details.stopped = None
             self._details.reached_end = not self._progress.unfinished
             status = runs.INCOMPLETE if self.why_incomplete() else runs.DONE
         except Exception as error:
+            self._details.stopped = "budget" if isinstance(error, BudgetError) else "error"
             status = runs.INCOMPLETE if isinstance(error, IncompleteError) else runs.FAILED
             raise
         finally:
@@ -214,6 +220,12 @@ class Runner:
             counts = unjudged_questions(self._db, self.board_id, self._run.plan.labels)
             unjudged.insert(0, Unjudged(*counts))
         return self._progress.why_incomplete(unjudged)
+
+    def _note_due(self, user_ids: Sequence[str]) -> None:
+        self._details.due = {
+            label: count_with_finished(self._db, self.board_id, label, user_ids)
+            for label in self._run.plan.taking(EVIDENCE)
+        }
 
     @property
     def _changes_oracle(self) -> bool:
@@ -251,6 +263,8 @@ class Runner:
         """Evaluate and store whichever of these users have anything left to ask."""
         plan = self._run.plan
         pending = self._run.pending(self._db, users)
+        if self._run.settings.precision and users.get(EVIDENCE):
+            self._note_due(users[EVIDENCE])
         self._progress.add_jobs(len(set().union(*users.values())), len(pending))
         self._evidence_users += len(users.get(EVIDENCE, ()))
         most_rows = ROWS_IN_BATCHES if self._engine.settings.batch else ROWS_IN_MEMORY

@@ -105,6 +105,12 @@ def board_users(db: Database, board_id: int) -> list[str]:
     return [user_id for (user_id,) in db.rows(query, board_id)]
 
 
+def count_with_finished(db: Database, board_id: int, label: str, user_ids: Collection[str]) -> int:
+    """How many users these are, together with those whom the entry has finished."""
+    query = f"SELECT user_id FROM {_RESULTS} WHERE board_id = ? AND label = ? AND finished"
+    return len({*user_ids, *(user_id for (user_id,) in db.rows(query, board_id, label))})
+
+
 def tests_taken(db: Database, board_id: int) -> list[str]:
     """The names of the tests that the board has some result of."""
     query = """

@@ -3,7 +3,7 @@
 import json
 import uuid
 from dataclasses import asdict, astuple, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from gistbench.records.stored import from_stored
 from gistbench.records.usage import Ledger, Usage, new_ledger
@@ -26,6 +26,9 @@ class RunDetails:
     `renewed` entries out of date. `model_urls` is by label. `options` has what it takes to make the
     run again that neither the board nor the entries hold. `set_oracle` says that it replaced or
     dropped the board's oracle file.
+
+    `due` has, by label, how many users the entry has in the evidence test once the run and all its
+    fellow shards are done. `stopped` says what cut the run short.
     """
 
     dataset: str
@@ -44,6 +47,8 @@ class RunDetails:
     renewed: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     set_oracle: bool = False
+    due: dict[str, int] | None = None
+    stopped: Literal["budget", "error", "interrupt"] | None = None
 
     def served_as(self, model: str) -> set[str]:
         """The names that the model's server gave it."""

@@ -14,6 +14,7 @@ from gistbench.cli.options import (
     metric_option,
     results_db_option,
 )
+from gistbench.cli.run_commands import advise_on_self_judging
 from gistbench.cli.terminal import notice, show_as
 from gistbench.errors import GateError, InputError
 from gistbench.serialising import as_json
@@ -70,13 +71,12 @@ def command(
 
     if len(models) < 2:
         raise InputError("Name at least two models to compare, as `gistbench score` lists them.")
-    if margin is not None and len(models) > 2:
-        raise InputError("--no-worse-than takes two models: the new one, then the one to match.")
     with Database(results_db) as db:
         stored = shared_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
         scores = choice.score(db, stored).ranked_by(metric)
-    if len(set(labels)) < len(labels):
+        advise_on_self_judging(db, stored)
+    if margin is None and len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
     result = compare(scores, labels, top, margin=margin)
     show_as(output_format, as_json(result), comparison_records(result), comparison_tables(result))

@@ -1,7 +1,7 @@
 """`gistbench export`: write a board's verdicts as CSV, its profiles, or training examples."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from gistbench.cli.options import (
     models_option,
     results_db_option,
 )
+from gistbench.cli.run_commands import run_flags
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
@@ -94,6 +95,7 @@ def command(
     The CSV files are those of the reference implementation, and `import` reads them back.
     `run --predictions` reads the profiles. `train` and fine-tuning services read the examples.
     """
+    from gistbench.analysis.shortfall import find_shortfalls, shortfall_caveats
     from gistbench.scoring import require_evidence_test
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
@@ -135,6 +137,8 @@ def command(
     with Database(results_db) as db:
         has_moved = training and is_moved_log(db, dataset)
         stored = find_board(db, None if has_moved else dataset, board_id, models)
+        for caveat in shortfall_caveats(find_shortfalls(db, stored)):
+            notice(caveat)
         if training:
             path = Path(training)
             _show_exported(
@@ -191,21 +195,5 @@ def _show_exported(exported: "Exported") -> None:
     if exported.held_out:
         options = exported.run_options
         show(f"Wrote {options['users']}: {plural(len(exported.held_out), 'held-out user')}.")
-        words = ["gistbench", "run", "-m", "MODEL", "-d", options["path"], *_flags(options)]
+        words = ["gistbench", "run", "-m", "MODEL", "-d", options["path"], *run_flags(options)]
         show(f"To evaluate a model on them:\n  {shlex.join(words)}")
-
-
-def _flags(options: Mapping[str, Any]) -> Iterator[str]:
-    """Options by name, as the flags that `run` declares for them."""
-    from gistbench.cli.commands.run import command as run_command
-
-    for declared in run_command.params:
-        if (value := options.get(declared.name or "")) is None or value == declared.default:
-            continue
-        if isinstance(value, bool):
-            yield from declared.opts if value else declared.secondary_opts
-            continue
-        if isinstance(value, Mapping):
-            value = [f"{name}={member}" for name, member in value.items()]
-        for member in value if isinstance(value, list | tuple) else [value]:
-            yield from (declared.opts[-1], str(member))

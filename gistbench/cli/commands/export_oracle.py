@@ -3,11 +3,11 @@
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, results_db_option
+from gistbench.cli.options import board_options, results_db_option, taxonomy_option
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
-from gistbench.records.oracle import GivenOracle, Oracle, check_mergeable, need_models
+from gistbench.records.oracle import Oracle, check_mergeable, need_models
 from gistbench.text import listing, plural
 
 
@@ -20,32 +20,47 @@ from gistbench.text import listing, plural
 @board_options
 @option("-o", "--output", metavar="FILE", required=True, help="The oracle file to write.")
 @option("--merge", metavar="FILE", help="Unite the store's oracle with this one.")
+@taxonomy_option(help="What the ids of a --merge file mean, if it does not say.")
+@option("--same-users", is_flag=True, help="The --merge file was made on this log before it grew.")
 def command(
-    results_db: str, dataset: str | None, board_id: int | None, output: str, merge: str | None
+    *,
+    results_db: str,
+    dataset: str | None,
+    board_id: int | None,
+    output: str,
+    merge: str | None,
+    taxonomy: str | None,
+    same_users: bool,
 ) -> None:
     """Write a board's oracle, so that one more model can be scored alone.
 
-    It holds each user whom three models have finished, and each user of the --merge file.
+    It holds each scored user, as the board scores them, and each user of the --merge file.
     """
-    from gistbench.scoring import load_profiles, require_evidence_test, score_profiles
-    from gistbench.store.boards import board_taxonomy, find_board
+    from gistbench.analysis.oracle_choice import OracleChoice
+    from gistbench.analysis.shortfall import shortfall_caveats
+    from gistbench.scoring import require_evidence_test
+    from gistbench.store.boards import find_board
     from gistbench.store.database import Database
-    from gistbench.store.exporting import held_out_note
 
-    check_writable(output, [results_db])
+    check_writable(output, [results_db, taxonomy])
     other = Oracle.from_file(merge) if merge else Oracle()
+    choice = OracleChoice(taxonomy=taxonomy)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
         require_evidence_test(db, stored, "for an oracle")
-        profiles, taxonomy = load_profiles(db, stored), board_taxonomy(db, stored.id)
+        scores, categories = choice.score(db, stored), choice.taxonomy_of(db, stored)
     if merge:
-        check_mergeable(other, merge, taxonomy or stored.board.taxonomy)
-    scores = score_profiles(stored, profiles, GivenOracle(other, merge or ""))
-    oracle = scores.own_oracle().merge(other)
+        check_mergeable(other, merge, categories or stored.board.taxonomy)
+        if not (other.taxonomy or taxonomy):
+            other.sizes = {user: other.count(user) for user in other.user_ids}
+            notice(f"{merge} names no taxonomy, so only its sizes count. --taxonomy says which.")
+    if same_users:
+        other.data_digest = None
+    oracle = scores.as_oracle(other.user_ids).merge(other)
     if not oracle.user_ids:
         have = max(scores.models_finished.values(), default=0)
         raise InputError(need_models(have))
     oracle.to_file(output)
     show(f"Wrote {output}: {plural(len(oracle.user_ids), 'user')}, from {listing(oracle.models)}.")
-    if note := held_out_note(stored):
-        notice(f"{note} The file does not say so, and a new run sees whole histories.")
+    for caveat in shortfall_caveats(scores.shortfalls):
+        notice(caveat)

@@ -21,6 +21,7 @@ from gistbench.cli.options import (
     report_path,
     results_db_option,
 )
+from gistbench.cli.run_commands import advise_on_self_judging
 from gistbench.cli.terminal import notice, show, show_json, write_user_scores
 from gistbench.errors import EndpointError, IncompleteError
 from gistbench.files import check_writable, write_text
@@ -172,6 +173,8 @@ def _present(
         if spread := repeats_table(summarise(db, [leaderboard])[0]):
             show("")
             show(spread)
+    if stored:
+        advise_on_self_judging(db, stored)
     user_scores = leaderboard.scores.user_scores() if leaderboard else []
     if not leaderboard or not user_scores:
         if output or report:

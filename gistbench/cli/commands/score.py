@@ -14,6 +14,7 @@ from gistbench.cli.options import (
     models_option,
     results_db_option,
 )
+from gistbench.cli.run_commands import advise_on_self_judging
 from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.errors import InputError
 from gistbench.files import check_writable
@@ -77,6 +78,8 @@ def command(
             _show_summary(db, leaderboards, output_format)
         else:
             _show_boards(db, leaderboards, output_format, failures, choice)
+        for own in leaderboards:
+            advise_on_self_judging(db, own.scores.stored)
 
 
 def _write_users(output: str, leaderboards: list["Leaderboard"]) -> None:

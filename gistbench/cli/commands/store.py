@@ -40,13 +40,18 @@ def command() -> None:
 @json_option
 def list_(results_db: str, as_json: bool) -> None:
     """Show boards, entries, runs, dates and spending."""
+    from gistbench.analysis.shortfall import find_shortfalls, shortfall_caveats
     from gistbench.report.inventory import inventory_tables
     from gistbench.report.tables import tables_terminal
+    from gistbench.store.boards import list_boards
     from gistbench.store.database import Database
     from gistbench.store.inventory import take_inventory
 
     with Database(results_db) as db:
         inventory = take_inventory(db)
+        for stored in list_boards(db):
+            for caveat in shortfall_caveats(find_shortfalls(db, stored)):
+                notice(f"Board {stored.id}: {caveat}")
     if as_json:
         show_json(serialising.as_json(inventory))
     else:

@@ -12,7 +12,7 @@ from gistbench.store import taste
 from gistbench.store.boards import add_board, add_entry
 from gistbench.store.database import Database
 from gistbench.store.results import save_outcome
-from gistbench.store.runs import RunDetails, start_run
+from gistbench.store.runs import DONE, RunDetails, start_run, update_run
 
 DB = ("--results-db", "r.db")
 TAXONOMY = Taxonomy(
@@ -37,6 +37,13 @@ def scoring(*scores):
     return {f"u{n:03}": [good(1, k, 2000 - k)] for n, k in enumerate(thousandths)}
 
 
+def add_run(db, board_id, dataset, models):
+    details = RunDetails(dataset, entries=[getattr(one, "label", one) for one in models])
+    run_id = start_run(db, board_id, details)
+    update_run(db, run_id, DONE, details, {})
+    return run_id
+
+
 def write_board(profiles, *, dataset="log", lengths=None, taxonomy=TAXONOMY, **settings):
     """Add {model or entry: {user: findings or result}} to `r.db`, and return the board's id."""
     settings = {"judge": "judge", **settings}
@@ -45,7 +52,7 @@ def write_board(profiles, *, dataset="log", lengths=None, taxonomy=TAXONOMY, **s
     )
     with Database("r.db", create=True) as db, db.transaction():
         board_id = add_board(db, board, taxonomy)
-        run_id = start_run(db, board_id, RunDetails(dataset))
+        run_id = add_run(db, board_id, dataset, profiles)
         for model, by_user in profiles.items():
             entry = Entry(model) if isinstance(model, str) else model
             add_entry(db, board_id, entry)
@@ -71,7 +78,7 @@ def write_lifts(lifts, profiles=None, *, size=5, disliked="implicit_negative", *
         for n in range(max(map(len, lifts.values())))
     ]
     with Database("r.db") as db, db.transaction():
-        run_id = start_run(db, board_id, RunDetails(settings.get("dataset", "log")))
+        run_id = add_run(db, board_id, settings.get("dataset", "log"), lifts)
         taste.add_groups(db, board_id, groups)
         for user in (user for group in groups for user in group.members):
             items = [HiddenItem(id_, "text", "explicit_positive") for id_ in liked(user)]

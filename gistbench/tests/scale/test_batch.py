@@ -121,7 +121,7 @@ def test_a_budget_bounds_what_is_submitted(run, server):
 
 def test_a_cost_budget_allows_for_the_replies_of_a_first_batch(run, server):
     run(*ONE, "--batch", "--price", "0,1000", "--max-cost", 5, exit_code=3)
-    assert len(server.billed) == 3  # after a plain call, two of 4,096 tokens at $0.50 a thousand
+    assert len(server.billed) == 2  # each may take 4,096 tokens, at half of $1 a thousand
 
 
 def test_an_endpoint_without_the_batch_api_says_so(run, server):
