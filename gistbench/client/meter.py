@@ -37,12 +37,14 @@ def billing(usage: Ledger) -> Iterator[None]:
         account.reset(token)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budget:
-    """The most that one run may spend. Cached replies are free."""
+    """The most that one command may spend, and how much it has. Cached replies are free."""
 
     max_calls: int | None = None
     max_dollars: float | None = None
+    calls: int = 0
+    dollars: float = 0.0
 
 
 class BudgetError(IncompleteError):
@@ -87,8 +89,8 @@ class Meter:
         self.retries = 0
         self.stopped: GistbenchError | None = None
         self._budget = budget
-        self._calls = self._in_flight = 0
-        self._dollars = self._reserved = 0.0
+        self._in_flight = 0
+        self._reserved = 0.0
         self._dearest: dict[tuple[str, str], float] = {}  # by stage and model
         self._changed = asyncio.Event()
 
@@ -121,7 +123,7 @@ class Meter:
             if self._held + needed > most_dollars:
                 raise self.stop(self._over_budget(most_dollars, needed))
         most_calls = self._budget.max_calls
-        if most_calls is not None and self._calls + self._in_flight >= most_calls:
+        if most_calls is not None and self._budget.calls + self._in_flight >= most_calls:
             raise self.stop(BudgetError(f"Stopped at --max-calls {most_calls}. {_GO_ON}"))
         self._in_flight += 1
         self._reserved += dollars
@@ -139,15 +141,15 @@ class Meter:
             written = len(reply.text) / CHARACTERS_PER_TOKEN or request.default_max_tokens
             dollars = price.of(request.estimated_tokens, written)
         self.spent[line] += usage
-        self._calls += 1
-        self._dollars += dollars
+        self._budget.calls += 1
+        self._budget.dollars += dollars
         self._dearest[line] = max(dollars, self._dearest.get(line, 0.0))
         if reply.truncated:  # it is asked for again, with room for a reply of unknown length
             del self._dearest[line]
 
     @property
     def _held(self) -> float:
-        return self._dollars + self._reserved
+        return self._budget.dollars + self._reserved
 
     def _cost_alone(self, request: Request, model: str, price: Price, most: float) -> float:
         """The last of a budget goes one call at a time, each taken as its stage's dearest yet."""
@@ -156,7 +158,7 @@ class Meter:
 
     def _over_budget(self, most_dollars: float, needed: float) -> BudgetError:
         held = f", and open batches up to ${self._reserved:.3g}" if self._in_flight else ""
-        advice = _GO_ON if self._calls + self._in_flight else "Raise --max-cost."
+        advice = _GO_ON if self._budget.calls + self._in_flight else "Raise --max-cost."
         return BudgetError(
             f"Stopped at --max-cost {most_dollars:g}: the next call could cost "
             f"${needed:.3g}{held}. {advice}"

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.audits.exam import give_exam
+from gistbench.client.meter import BudgetError
 from gistbench.client.tasks import run_sync
 from gistbench.download import open_dataset
-from gistbench.errors import DownloadError, GistbenchError, InputError
+from gistbench.errors import DownloadError, GistbenchError, IncompleteError, InputError
 from gistbench.records.board import SELF_JUDGE
 from gistbench.run.jobs import ShowProgress
 from gistbench.run.prepare import PreparedRun, prepare_run
@@ -26,6 +27,7 @@ from gistbench.smoke.checks import (
 from gistbench.store.database import Database
 
 _CALLS = "calls"
+_OVER_BUDGET = "The smoke test stopped at its budget. Raise --max-cost or --max-calls."
 
 
 class SmokeTest(NamedTuple):
@@ -77,6 +79,8 @@ def _try(run: PreparedRun, show_progress: ShowProgress) -> list[Check]:
             outcome = run_sync(execute(run, path, show_progress))
         except InputError:
             raise
+        except BudgetError:
+            raise IncompleteError(_OVER_BUDGET) from None
         except GistbenchError as error:
             return [Check(_CALLS, False, str(error))]
         with Database(path) as db:
@@ -100,6 +104,8 @@ def _examine(
     mapper = settings.mapper
     try:
         result = run_sync(give_exam(judge, mapper, settings.engine, None, show_progress))
+    except BudgetError:
+        raise IncompleteError(_OVER_BUDGET) from None
     except GistbenchError as error:
         if required:
             raise

@@ -65,7 +65,7 @@ def command(
     from gistbench.cli.progress import showing_progress
     from gistbench.report.tables import html_page
     from gistbench.run.prepare import available_embedded_judge
-    from gistbench.run.settings import model_endpoint, run_settings
+    from gistbench.run.settings import engine_settings, model_endpoint, run_settings
     from gistbench.smoke.rendering import health_table
     from gistbench.smoke.trials import smoke_test
 
@@ -76,7 +76,7 @@ def command(
         models, datasets = "baseline:keywords", datasets or "mock"
         notice(f"No key, URL or model was given, so this tries the embedded default on {datasets}.")
 
-    settings = {}
+    settings, engine = {}, engine_settings(options, endpoint)  # one budget for all
     for model in _names(models or DEFAULT_MODELS):
         chosen = judge or (model if is_llm(model) else available_embedded_judge())
         own = RunOptions.of(
@@ -87,7 +87,7 @@ def command(
             oracle=NO_ORACLE,
             taxonomy="default",
         )
-        settings[model] = run_settings([model], own)
+        settings[model] = run_settings([model], own, engine=engine)
     names = _names(datasets or DEFAULT_DATASETS)
     test = smoke_test(settings, names, showing_progress, requires_exam=exam)
 

@@ -230,3 +230,12 @@ def test_a_budget_needs_the_price_of_a_client_too(log):
 
     with pytest.raises(InputError, match="needs the price of mine"):
         gistbench.evaluate(log, {"mine": Client()}, judge="builtin:lexical", max_cost=1)
+
+
+def test_a_smoke_test_has_one_budget_for_all_its_models(cli, server, log):
+    options = ("--models", "strong,middling", "--datasets", log, "--base-url", server.url, "-n", 1)
+    cli("smoke-test", *options)
+    most = len(server.calls) - 1
+    server.calls.clear()
+    cli("smoke-test", *options, "--max-calls", most, exit_code=3)
+    assert len(server.calls) == most
