@@ -182,8 +182,9 @@ class BoardScores:
     def users_due(self, metric: str) -> int:
         """How many users the metric would stand on, were every listed entry's run finished."""
         due = [own.due for label in self.labels if (own := self.shortfall(label, metric))]
-        if self.is_of_taste(metric):
-            return max([0, *due, *(len(self.taste.counted_users(label)) for label in self.labels)])
+        if self.is_of_taste(metric):  # where an entry has all its users, or no figure
+            counted = [len(self.taste.counted_users(label)) for label in self.labels]
+            return max(counted, default=0) or max(due, default=0)
         return max([*due, len(self._chosen(self.models_finished))])
 
     def judged_itself(self, label: str) -> bool:

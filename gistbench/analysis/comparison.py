@@ -6,9 +6,10 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from gistbench.analysis.conclusion import how_to_finish
 from gistbench.analysis.estimates import interval_of
 from gistbench.analysis.gate import obstacle_to_gate, unpredicted_units
-from gistbench.analysis.leaderboard import board_json, how_to_finish, waiting_for, why_unmeasured
+from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasured
 from gistbench.errors import GateError, GistbenchError, IncompleteError, InputError
 from gistbench.metrics import METRICS
 from gistbench.scoring import BoardScores

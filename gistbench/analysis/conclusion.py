@@ -44,13 +44,18 @@ def conclude(
     return Verdict(best, [*paragraphs, _WHICH_TO_USE] if estimates.get(LIFT) else paragraphs)
 
 
+def how_to_finish(scores: BoardScores, label: str) -> str:
+    """What gives the entry a standing in the taste test."""
+    lacks = scores.shortfall(label, LIFT)
+    return f"That is because {lacks.why}" if lacks else "Run it again to finish it."
+
+
 def _without_standing(scores: BoardScores) -> list[str]:
     taste, sentences = scores.taste, []
     for label, entry in taste.entries.items():
         if reason := entry.why_no_standing:
-            lacks = scores.shortfall(label, LIFT)
-            advice = f", since {lacks.why}" if lacks else ". Run it again to finish it."
-            sentences.append(f"{label} has no standing in the taste test: {reason}{advice}")
+            advice = how_to_finish(scores, label)
+            sentences.append(f"{label} has no standing in the taste test: {reason}. {advice}")
         elif not taste.counted_groups(label):
             sentences.append(f"{label} has no lift, for want of a group of {GROUP_SIZE} users.")
     return sentences

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gistbench.analysis.caveats import board_caveats
-from gistbench.analysis.conclusion import Verdict, conclude
+from gistbench.analysis.conclusion import Verdict, conclude, how_to_finish
 from gistbench.analysis.estimates import Estimate, Pair, measure, paired_test
 from gistbench.analysis.oracle_choice import OracleChoice
 from gistbench.analysis.totals import Totals, entry_totals
@@ -285,12 +285,6 @@ def waiting_for(scores: BoardScores) -> str | None:
     if not counts:
         return None
     return f"Not scored yet: {plural(len(counts), 'user')}. {need_models(min(counts))}"
-
-
-def how_to_finish(scores: BoardScores, label: str) -> str:
-    """What gives the entry a standing in the taste test."""
-    lacks = scores.shortfall(label, LIFT)
-    return f"That is because {lacks.why}" if lacks else "Run it again."
 
 
 def why_unmeasured(scores: BoardScores, metric: str | None = None) -> str:

@@ -111,9 +111,9 @@ def gate(cli, *arguments, exit_code):
 
 
 def test_the_gate_is_on_the_interval_and_not_on_the_mean(cli):
-    old = scoring(*[0.6] * 20)
-    write_board({"new": scoring(*[0.54, 0.64] * 10), "old": old, "other": old})
-    # new - old is -0.01, with a standard error of 0.0115: the interval starts near -0.034.
+    old = scoring(*[0.6] * 100)
+    write_board({"new": scoring(*[0.54, 0.64] * 50), "old": old, "other": old})
+    # new - old is -0.01, and 3.6% of users may lose 0.6 unseen: the interval starts at -0.031.
     found, _ = gate(cli, "new", "old", "--no-worse-than", 0.05, exit_code=0)
     assert found["gate"] == {"margin": 0.05, "passed": True}
     found, message = gate(cli, "new", "old", "--no-worse-than", 0.02, exit_code=4)

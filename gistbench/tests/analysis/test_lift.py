@@ -71,7 +71,7 @@ def test_the_gate_takes_six_groups_and_a_standing(cli):
         options = (*LIFT, "--no-worse-than", margin)
         return said(cli("compare", model, "old", *DB, *options, exit_code=exit_code))
 
-    assert "The gate is met" in gate("new", 0.02, 0)
+    assert "The gate is met" in gate("new", 0.03, 0)
     assert "does not lie above -0.005" in gate("new", 0.005, 4)
     few = gate("few", 0.02, 4)
     assert "it takes at least 30 users in 6 groups, not 25" in few

@@ -64,9 +64,9 @@ def test_missing_shards_are_named_in_both_tests(run, cli):
         run(*THREE, "--shard", f"{shard}/3", "--results-db", f"{shard}.db")
     cli("merge", "1.db", *DB)
     board = board_of(cli)
-    why = "since the store holds 1 of 3 shards. Merge its other shards"
-    assert f"{board['users']} of 10 users in the evidence test, {why}" in incomplete(cli)[0]
-    assert f"0 of 5 users in the taste test, {why}" in incomplete(cli)[1]
+    why = "the store holds 1 of 3 shards. Merge its other shards"
+    assert f"{board['users']} of 10 users in the evidence test, since {why}" in incomplete(cli)[0]
+    assert f"0 of 5 users in the taste test, since {why}" in incomplete(cli)[1]
     assert why in board["verdict"][0] and "Run it again" not in board["verdict"][0]
     cli("merge", "1.db", "2.db", "3.db", *DB)
     assert not incomplete(cli)
