@@ -143,7 +143,7 @@ class OracleOptions(Options):
     ] = None
     freeze_oracle: Annotated[Switch, _oracle(None, "Use the --oracle file alone.")] = False
     same_users: Annotated[
-        Switch, _oracle(None, "The --oracle file was made on these users' log before it grew.")
+        Switch, _oracle(None, "The oracle file was made on these users' log before it grew.")
     ] = False
     taxonomy: Annotated[
         str | InstanceOf[Taxonomy] | None,

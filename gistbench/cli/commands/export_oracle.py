@@ -1,14 +1,20 @@
 """`gistbench export-oracle`: write a board's oracle to a file."""
 
+from typing import TYPE_CHECKING
+
 import click
 
+from gistbench.cli.flags import scoring_options
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import board_options, results_db_option, taxonomy_option
+from gistbench.cli.options import board_options, results_db_option
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
 from gistbench.records.oracle import Oracle, check_mergeable, need_models
 from gistbench.text import listing, plural
+
+if TYPE_CHECKING:
+    from gistbench.analysis.oracle_choice import OracleChoice
 
 
 @click.command(
@@ -20,8 +26,7 @@ from gistbench.text import listing, plural
 @board_options
 @option("-o", "--output", metavar="FILE", required=True, help="The oracle file to write.")
 @option("--merge", metavar="FILE", help="Unite the store's oracle with this one.")
-@taxonomy_option(help="What the ids of a --merge file mean, if it does not say.")
-@option("--same-users", is_flag=True, help="The --merge file was made on this log before it grew.")
+@scoring_options
 def command(
     *,
     results_db: str,
@@ -29,32 +34,29 @@ def command(
     board_id: int | None,
     output: str,
     merge: str | None,
-    taxonomy: str | None,
-    same_users: bool,
+    choice: "OracleChoice",
 ) -> None:
     """Write a board's oracle, so that one more model can be scored alone.
 
-    It holds each scored user, as the board scores them, and each user of the --merge file.
+    It holds each scored user, as `score` scores them, and each user of the --merge file.
     """
-    from gistbench.analysis.oracle_choice import OracleChoice
     from gistbench.analysis.shortfall import shortfall_caveats
     from gistbench.scoring import require_evidence_test
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
 
-    check_writable(output, [results_db, taxonomy])
+    check_writable(output, [results_db, *choice.files])
     other = Oracle.from_file(merge) if merge else Oracle()
-    choice = OracleChoice(taxonomy=taxonomy)
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)
         require_evidence_test(db, stored, "for an oracle")
         scores, categories = choice.score(db, stored), choice.taxonomy_of(db, stored)
     if merge:
         check_mergeable(other, merge, categories or stored.board.taxonomy)
-        if not (other.taxonomy or taxonomy):
+        if not (other.taxonomy or choice.taxonomy):
             other.sizes = {user: other.count(user) for user in other.user_ids}
             notice(f"{merge} names no taxonomy, so only its sizes count. --taxonomy says which.")
-    if same_users:
+    if choice.same_users:
         other.data_digest = None
     oracle = scores.as_oracle(other.user_ids).merge(other)
     if not oracle.user_ids:

@@ -173,7 +173,7 @@ def test_rates_and_cost_cover_the_scored_users(cli):
     assert [first[key] for key in (*rates, "judge_cost")] == [0.25, 0.5, 0.1, 0.3, 0.5]
     assert column(board, "unjudged_rate")["file"] is None
     text = cli("score", *DB).stdout
-    for expected in ("at least $0.5000", "no calls", "Not scored yet: 1 user", "1 user of file"):
+    for expected in ("at least $0.5000", "no calls", "Not scored yet: 1 user", "has 1 of 2 users"):
         assert expected in text
 
 

@@ -65,7 +65,7 @@ def report(server):
 def export(server):
     gistbench("export", *FIRST, "-o", "tables")
     gistbench("export", *FIRST, "-m", "middling", "--predictions", "middling.jsonl")
-    gistbench("export-oracle", *FIRST, "-o", "exported.json")
+    gistbench("export-oracle", *FIRST, "--oracle", "none", "-o", "exported.json")
     lines = Path("middling.jsonl").read_text(encoding="utf-8").splitlines()
     return {
         "metrics": [row for row in read_csv("tables/metrics.csv") if "middling" in row.values()],

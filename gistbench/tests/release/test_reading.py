@@ -33,7 +33,10 @@ def test_a_store_reads_as_it_did(scenario, version, folder):
 def test_a_merged_store_has_every_figure_of_the_released_one():
     copy_fixtures(4)
     printed("merge", "results.db", "--results-db", "merged.db")
-    assert printed("score", "--results-db", "merged.db") == printed("score", *STORE)
+    merged, released = printed("score", "--results-db", "merged.db"), printed("score", *STORE)
+    for board in released["boards"]:  # a merge leaves such results behind
+        board["caveats"] = [one for one in board["caveats"] if "out of date" not in one]
+    assert merged == released
 
 
 @pytest.mark.parametrize("version", FIXTURES)

@@ -41,7 +41,7 @@ def export(server):
     board = (*STORE, *FINISHED_BOARD)
     gistbench("export", *board, "-o", "tables")
     gistbench("export", *board, "-m", "middling", "--predictions", "middling.jsonl")
-    gistbench("export-oracle", *board, "-o", "exported.json")
+    gistbench("export-oracle", *board, "--oracle", "none", "-o", "exported.json")
     lines = Path("middling.jsonl").read_text(encoding="utf-8").splitlines()
     return {
         "metrics": read_csv("tables/metrics.csv"),

@@ -13,6 +13,7 @@ import pytest
 
 from gistbench import evaluate
 from gistbench.analysis.health import current_warnings, doubts
+from gistbench.analysis.shortfall import find_shortfalls
 from gistbench.records.events import Event, Kind
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database
@@ -160,7 +161,7 @@ def test_a_merge_carries_each_event_once(run, server, cli):
     for _ in range(2):
         cli("merge", "r.db", "--results-db", "all.db")
     assert events("all.db") == [("self_judged", "judge", None), *events()]
-    assert "for 3 users of flaky" in of_board(doubts, "all.db")[0]
+    assert "failed for 3" in of_board(find_shortfalls, "all.db")[0].why
 
 
 def test_an_entrys_events_go_with_it_and_a_runs_with_its_last_entry(run, server, store):
@@ -188,8 +189,8 @@ def test_doubts_are_grouped_hold_no_url_and_end_with_their_cause(run, server):
     assert of_board(doubts) == []
     server.behave = lambda call: failing(0, 1)(call) or cutting(call)
     run(*FLAKY, "-m", "terse", exit_code=3)
-    failed, cut = of_board(doubts)
-    assert "for 2 users of flaky" in failed and "127.0.0.1" not in failed
+    [failed], [cut] = of_board(find_shortfalls), of_board(doubts)
+    assert (failed.label, failed.has) == ("flaky", 2) and "127.0.0.1" not in failed.why
     assert "cut off at the output cap for terse," in cut
     server.behave = lambda call: None
     run(*FLAKY, "-m", "terse")
