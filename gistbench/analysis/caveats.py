@@ -30,7 +30,7 @@ def with_doubts(db: Database, scores: BoardScores) -> BoardScores:
 def board_caveats(scores: BoardScores) -> list[str]:
     """The caveats of the board's settings, its oracle, the choice of entries, and its runs."""
     caveats = [*scores.stored.board.caveats, *lacking_users(scores), *_oracle_caveats(scores)]
-    if own := listing(filter(scores.judged_itself, scores.labels)):
+    if own := listing(label for label in scores.labels if scores.judged_itself(label)):
         caveats.append(
             f"Its own judge, and so never the winner: {own}. To judge it again, repeat its "
             "`gistbench run` with another --judge."

@@ -74,7 +74,7 @@ def test_the_gate_takes_six_groups_and_a_standing(cli):
     assert "The gate is met" in gate("new", 0.03, 0)
     assert "does not lie above -0.005" in gate("new", 0.005, 4)
     few = gate("few", 0.02, 4)
-    assert "it takes at least 30 users in 6 groups, not 25" in few
+    assert "few has 25 of 30 users that old has" in few
     assert "(the 25 users in 5 groups that both have, of 30): it takes at least 30." in few
     assert "cut has no lift yet: 5 of its 35 users are unfinished" in gate("cut", 0.02, 4)
     cli("compare", "cut", "old", *DB, exit_code=3)
