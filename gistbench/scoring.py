@@ -351,7 +351,7 @@ def score_profiles(
     )
     users = users_of(profiles)
     models_finished = {
-        user: len({stored.entries[label].model for label in feeding if user in profiles[label]})
+        user: len({stored.models[label] for label in feeding if user in profiles[label]})
         for user in users
     }
     verified = _verified(profiles, feeding)

@@ -222,8 +222,8 @@ class Explainer:
         ]
 
     def _waiting(self, finished: Iterable[str]) -> str:
-        entries = (self._stored.entries[label] for label in finished)
-        models = len({entry.model for entry in entries if not entry.is_control})
+        feeding = (label for label in finished if not self._stored.entries[label].is_control)
+        models = len({self._stored.models[label] for label in feeding})
         if models < MIN_ORACLE_MODELS:
             return f"Not scored yet. {need_models(models)}"
         return "Not scored: too few of the models that feed this oracle have finished this user."

@@ -95,7 +95,7 @@ class OracleChoice:
             label: {user: found for user, found in by_user.items() if user in scores.oracle}
             for label, by_user in profiles.items()
         }
-        least = min(len({stored.entries[label].model for label in labels}), MIN_ORACLE_MODELS)
+        least = min(len({stored.models[label] for label in labels}), MIN_ORACLE_MODELS)
         return score_profiles(
             stored, scored, given, min_models=least, contributors=labels, held_out=held_out
         )

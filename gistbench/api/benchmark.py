@@ -6,21 +6,22 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from gistbench.api.clients import judge_of, name_and_connection
 from gistbench.api.results_store import ResultsStore
 from gistbench.client import LLMClient
 from gistbench.client.tasks import run_sync
 from gistbench.data.dataset import named_frame
-from gistbench.errors import IncompleteError, InputError
+from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
 from gistbench.judges.base import MINILM
 from gistbench.options.calls import EngineOptions
 from gistbench.options.runs import ModelOptions
-from gistbench.records.board import SELF_JUDGE, is_llm
+from gistbench.records.board import SELF_JUDGE
 from gistbench.records.oracle import NO_ORACLE, Oracle
 from gistbench.records.outcome import TASTE, TestName
 from gistbench.records.scores import UserScore
 from gistbench.records.taxonomy import Taxonomy
-from gistbench.run.connections import ClientConnection, Connection, Endpoint
+from gistbench.run.language import require_english
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.runner import execute
 from gistbench.run.settings import JudgeSettings, RunSettings, engine_settings, model_settings
@@ -63,6 +64,8 @@ def run_benchmark(
     taxonomy_client: LLMClient | str | None = None,
     only: TestName | None = None,
     same_users: bool = False,
+    same_model: bool = False,
+    skip_exam: bool = False,
 ) -> list[UserScore]:
     """Evaluate one model on these users, and return the scores of those who can be scored.
 
@@ -70,22 +73,23 @@ def run_benchmark(
     `results_store`. Without `judge_client`, the model judges itself. In place of a client, a
     baseline's or an embedded judge's name will do.
 
-    With a store, replies are cached under `model_name` and `judge_name` (by default a client's
-    `model`), so a name must stand for one model; `fresh` asks again. Your own clients are called
-    one at a time, unless `concurrency` says otherwise. Users whose calls failed are left out, with
-    a warning. `taxonomy_cache_path` and `taxonomy_cache` have no effect: the store keeps every
-    mapping.
+    With a store, replies are cached under `model_name` and `judge_name`, or else under a client's
+    `model` and settings. Your own clients are called one at a time, unless `concurrency` says
+    otherwise. Users whose calls failed are left out, with a warning. `taxonomy_cache_path` and
+    `taxonomy_cache` have no effect: the store keeps every mapping.
 
-    `protocol`, `holdout`, `is_sample`, `only` and `same_users` are the options of `run`, and
-    `taxonomy_client` is its `--mapper`. With `holdout` or `only="taste"`, users who have no score
-    are returned too.
+    The keywords from `protocol` on, and `fresh`, are the options of `run`, where `taxonomy_client`
+    is `--mapper`. With `holdout` or `only="taste"`, users who have no score are returned too.
     """
     name, connection = name_and_connection(client, model_name)
     settings = RunSettings(
         models=[model_settings(name, ModelOptions(chunk_size=chunk_size), connection)],
         judge=_judge(client, judge_client, judge_name),
         mapper=None if taxonomy_client is None else _judge(client, taxonomy_client, ""),
-        engine=engine_settings(EngineOptions(concurrency=concurrency, fresh=fresh)),
+        engine=engine_settings(
+            EngineOptions(concurrency=concurrency, fresh=fresh, same_model=same_model)
+        ),
+        skip_exam=skip_exam,
         test_set_size=test_set_size,
         max_backing=max_backing,
         pool_size=pool_size,
@@ -106,6 +110,8 @@ def run_benchmark(
     dataset = named_frame(df, dataset_name)
     if not settings.user_ids:
         return []
+    if judge_client is None and isinstance(client, str):
+        require_english(dataset)
     with nullcontext(results_store) if results_store else ResultsStore(IN_MEMORY) as store:
         run = prepare_run(settings, dataset, store.database)
         if run.plan.board.judge == SELF_JUDGE:
@@ -119,28 +125,12 @@ def run_benchmark(
         return _scores(run, store.database, board_id)
 
 
-def name_and_connection(client: LLMClient | str, name: str) -> tuple[str, Connection]:
-    """What a client, or the name of something built in, is stored as, and the way to it."""
-    if isinstance(client, str) and not is_llm(client):
-        return client, Endpoint()  # which a built-in name never connects to
-    if not isinstance(client, LLMClient):
-        raise InputError(
-            f"{client!r} is not a client. Pass an OpenAIClient, an object with a chat method, "
-            "or a built-in name such as 'baseline:keywords' or 'builtin:minilm'."
-        )
-    own = name or getattr(client, "model", None)
-    if own and isinstance(own, str):
-        return own, ClientConnection(client, is_named=True)
-    return type(client).__name__, ClientConnection(client, is_named=False)
-
-
 def _judge(
     client: LLMClient | str, judge_client: LLMClient | str | None, judge_name: str
 ) -> JudgeSettings:
     if judge_client is None:
         return JudgeSettings(MINILM if isinstance(client, str) else SELF_JUDGE)
-    name, connection = name_and_connection(judge_client, judge_name)
-    return JudgeSettings(name, connection=connection)
+    return judge_of(judge_client, judge_name)
 
 
 def _scores(run: PreparedRun, db: Database, board_id: int) -> list[UserScore]:

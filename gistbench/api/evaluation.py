@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from gistbench.api.benchmark import name_and_connection
+from gistbench.api.clients import judge_of, name_and_connection
 from gistbench.api.results import Results
 from gistbench.client import LLMClient
 from gistbench.client.meter import Meter
@@ -26,7 +26,7 @@ from gistbench.files import StrPath, id_text, shown
 from gistbench.options.base import given_in
 from gistbench.options.runs import ModelOptions, RunOptions
 from gistbench.profilers.predictions import PredictionsProfiler, ReadyProfile, checked_profile
-from gistbench.records.board import Sampling, is_llm
+from gistbench.records.board import is_llm
 from gistbench.records.engagement import History
 from gistbench.run.connections import Endpoint
 from gistbench.run.jobs import Progress
@@ -34,7 +34,6 @@ from gistbench.run.prepare import prepare_run
 from gistbench.run.reproduction import data_options
 from gistbench.run.runner import execute
 from gistbench.run.settings import (
-    JudgeSettings,
     ModelSettings,
     ProfileFunction,
     RunSettings,
@@ -113,11 +112,8 @@ def _settings(
     models: Mapping[str, Model], options: RunOptions, clients: Mapping[str, LLMClient]
 ) -> RunSettings:
     """`clients` has the judge and the mapper, where they were given as objects and not by name."""
-    judges = {}
-    for role, client in clients.items():
-        name, connection = name_and_connection(client, "")
-        sampling = sampling_of(options.judge_sampling) if role == "judge" else Sampling()
-        judges[role] = JudgeSettings(name, sampling, connection)
+    samplings = {"judge": sampling_of(options.judge_sampling)}
+    judges = {role: judge_of(one, sampling=samplings.get(role)) for role, one in clients.items()}
     endpoint = model_endpoint(options)
     each = (_model(str(label), model, options, endpoint) for label, model in models.items())
     repeated = [one for own in each for one in own.repeated(options.repeats)]
@@ -128,7 +124,7 @@ def _model(label: str, model: Model, shared: ModelOptions, endpoint: Endpoint) -
     """The settings of one model. `shared` has the options that were given for all."""
     options = ModelOptions.of(shared, label=label)
     if isinstance(model, LLMClient):
-        name, connection = name_and_connection(model, getattr(model, "model", None) or label)
+        name, connection = name_and_connection(model, label=label)
         return model_settings(name, options, connection)
     if isinstance(model, str) and not model.endswith(_PROFILE_FILES):
         return model_settings(model, options, endpoint)
@@ -139,7 +135,7 @@ def _model(label: str, model: Model, shared: ModelOptions, endpoint: Endpoint) -
         predictions = _ready_profiles(label, model)
     elif callable(model):
         predictions = partial(_call_function, label, model, options.max_history)
-        options = ModelOptions.of(options, max_history=None)
+        options = shared  # its label is its name, with any history that it is limited to
     else:
         raise InputError(
             f"The model {label!r} is a {type(model).__name__}. Give a function, a client, a name, "

@@ -58,14 +58,12 @@ async def asking(
     progress: Progress,
     show_progress: ShowProgress,
 ) -> AsyncIterator[Asker]:
-    connect = partial(connect_judge, judge)
+    def connect(engine: Engine) -> Judge:
+        name = judge.require_one()
+        return make_judge(name, partial(judge.connection.connect, engine, name, judge.sampling))
+
     async with open_engine(settings, cache, connect, progress, show_progress) as (engine, asked):
         yield Asker(engine, asked, progress)
-
-
-def connect_judge(judge: JudgeSettings, engine: Engine) -> Judge:
-    name = judge.require_one()
-    return make_judge(name, partial(judge.connection.connect, engine, name, judge.sampling))
 
 
 def batches(texts: Sequence[str], size: int) -> list[Sequence[str]]:

@@ -20,7 +20,7 @@ from gistbench.records.engagement import POSITIVE, Engagement, History
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.usage import Usage
 from gistbench.report.usage import money
-from gistbench.run.connections import Endpoint, url_of
+from gistbench.run.connections import Endpoint, place_of
 from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage
 from gistbench.run.prepare import misplaced_judge
 from gistbench.run.settings import JudgeSettings
@@ -251,7 +251,7 @@ class EvidenceAuditor:
         shared = judge.connection.models if isinstance(judge.connection, Endpoint) else None
         is_url_given = judge.url_was_given or (shared and shared.base_urls)
         if self._is_judge_inherited and judge.makes_calls and not is_url_given:
-            url = url_of(judge.connection, judge.name)
+            url = place_of(judge.connection, judge.name)
             if url and url != last_run.judge_url:
                 raise misplaced_judge(judge, last_run, "This board's judge", "this audit")
 

@@ -3,12 +3,13 @@
 import logging
 from pathlib import Path
 
-from gistbench.audits.asking import connect_judge
-from gistbench.client.calls import CallFailedError
+from gistbench.client.calls import CallFailedError, Chat
 from gistbench.client.engine import Engine, EngineSettings
+from gistbench.client.tasks import together
 from gistbench.errors import IncompleteError
 from gistbench.judges.base import Judge
-from gistbench.judges.exam import ExamResult, examine
+from gistbench.judges.exam import ExamResult, RetractableChat, examine
+from gistbench.judges.registry import make_judge
 from gistbench.run.engines import call_cache, open_engine
 from gistbench.run.jobs import Progress, ShowProgress
 from gistbench.run.settings import JudgeSettings
@@ -36,9 +37,23 @@ async def give_exam(
     cache: Path | None,
     show_progress: ShowProgress,
 ) -> ExamResult:
+    chats: list[RetractableChat] = []
+
+    def candidate(one: JudgeSettings, engine: Engine) -> Judge:
+        name = one.require_one()
+
+        def chat() -> Chat:
+            chats.append(RetractableChat(one.connection.connect(engine, name, one.sampling)))
+            return chats[-1]
+
+        return make_judge(name, chat)
+
     def connect(engine: Engine) -> tuple[Judge, Judge | None]:
-        return connect_judge(judge, engine), connect_judge(mapper, engine) if mapper else None
+        return candidate(judge, engine), candidate(mapper, engine) if mapper else None
 
     progress = Progress("exam", total=1)
     async with open_engine(settings, cache, connect, progress, show_progress) as (_, candidates):
-        return await examine(*candidates)
+        result = await examine(*candidates)
+        if not result.passed:
+            await together(chat.retract() for chat in chats)
+        return result

@@ -313,7 +313,7 @@ class BatchLink:
         """False for a reply that its call will ask for again: with more room, or with no schema."""
         if reply.truncated:
             return self._dialect.sampling.max_tokens is not None
-        return reply.refused or bool(reply.text.strip())
+        return not reply.is_empty
 
     def _allowing_for_quota(self, failure: Failure) -> Failure:
         """If a batch failed because too many tokens were queued, go on in smaller waves."""

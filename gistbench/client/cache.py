@@ -40,6 +40,9 @@ CREATE TABLE IF NOT EXISTS batches (
 CREATE TABLE IF NOT EXISTS lessons (
     key BLOB PRIMARY KEY, written REAL NOT NULL, lessons TEXT NOT NULL
 );
+CREATE TABLE IF NOT EXISTS sources (
+    model TEXT NOT NULL, place BLOB NOT NULL, source TEXT NOT NULL, PRIMARY KEY (model, place)
+);
 CREATE TABLE IF NOT EXISTS owners (
     key BLOB NOT NULL, user BLOB NOT NULL, PRIMARY KEY (key, user)
 ) WITHOUT ROWID;
@@ -50,7 +53,7 @@ _IN_USE_OFFSET = 2**56  # in the lock file, beyond every call's byte
 
 
 def call_key(model: str, messages: Messages, sampling: Sampling) -> bytes:
-    """Identifies a call. The URL and the API key play no part, so a server may move."""
+    """Identifies a call. The endpoint is in the sampling's `draw`: see `CallCache.source`."""
     settings = {name: value for name, value in vars(sampling).items() if value}
     shape = [(message["role"], len(message["content"])) for message in messages]
     key = hashlib.sha256(json.dumps([model, settings, shape], sort_keys=True).encode())
@@ -152,8 +155,31 @@ class CallCache:
     def drop(self, keys: Iterable[bytes]) -> None:
         self._write("DELETE FROM replies WHERE key = ?", *((key,) for key in keys))
 
+    def source(
+        self, model: str, places: Collection[str], moved_from: Collection[str] | None = ()
+    ) -> str:
+        """What keeps the replies of this model, at these places, apart from its namesakes'.
+
+        Places are the URLs of replicas, and any one that is known settles it. Else the model keeps
+        the source of the places that it `moved_from`, where None means the only source that it has.
+        The first source is empty, as for the replies that were cached with no endpoint.
+        """
+        here = [_short_hash(place) for place in sorted(places)]
+        with self._writing(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            query = "SELECT place, source FROM sources WHERE model = ?"
+            known: dict[bytes, str] = dict(self._db.execute(query, (encodable(model),)))
+            before = [_short_hash(place) for place in sorted(moved_from or ())]
+            if moved_from is None and len(set(known.values())) == 1:
+                before = list(known)
+            new = here[0].hex() if known else ""
+            source = next((known[place] for place in (*here, *before) if place in known), new)
+            rows = [(encodable(model), place, source) for place in here]
+            self._db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", rows)
+        return source
+
     def note_owner(self, key: bytes, user_id: str) -> None:
-        self._unwritten_owners.append((key, _user_key(user_id)))
+        self._unwritten_owners.append((key, _short_hash(user_id)))
 
     def shut_others_out(self) -> None:
         """Refuse if another process has this cache open. One that comes later waits for `close`."""
@@ -170,7 +196,7 @@ class CallCache:
         held = {key for (key,) in self._read("SELECT key FROM replies")}
         for (keys,) in self._read("SELECT keys FROM batches"):
             held.update(map(bytes.fromhex, keys.split()))
-        user = _user_key(user_id)
+        user = _short_hash(user_id)
         theirs = {key for (key,) in self._read("SELECT key FROM owners WHERE user = ?", user)}
         others = {key for (key,) in self._read("SELECT key FROM owners WHERE user != ?", user)}
         quoting = self._quoting(quotable) & others
@@ -190,7 +216,7 @@ class CallCache:
                 self._write("UPDATE batches SET keys = ? WHERE file_id = ?", (kept, file_id))
             self._write("DELETE FROM batches WHERE keys = ''", ())
             self.drop(erased)
-            self._write("DELETE FROM owners WHERE user = ?", (_user_key(user_id),))
+            self._write("DELETE FROM owners WHERE user = ?", (_short_hash(user_id),))
         self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def claim(self, key: bytes) -> bool:
@@ -318,8 +344,8 @@ class CallCache:
                 fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
 
-def _user_key(user_id: str) -> bytes:
-    return hashlib.blake2b(user_id.encode(errors="surrogatepass"), digest_size=8).digest()
+def _short_hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
 def _offset(key: bytes) -> int:

@@ -26,8 +26,8 @@ from gistbench.client.limiter import Limiter
 from gistbench.client.meter import Meter, account
 from gistbench.client.negotiation import LOWEST_CAP, Negotiation, SharedTrials, harmless
 from gistbench.client.prices import Price
+from gistbench.client.reply_checks import ReplyChecks
 from gistbench.errors import EndpointError, GistbenchError, IncompleteError
-from gistbench.records.events import Event, Kind, record, warn
 
 if TYPE_CHECKING:
     from gistbench.client.batch import BatchLink
@@ -76,13 +76,13 @@ class Caller:
         self.dialect = dialect
         self.price = price
         self.batch = batch
-        self.suspected_truncations = 0
-        self._cut_prompts: Event | None = None
+        self.where = where
         self._who = f"{model} at {where}"
         self._link = link
         self._limiter = limiter
         self._meter = meter
         self._trials = SharedTrials()
+        self._reply_checks = ReplyChecks()
         self._first_call = asyncio.Lock()
         self._takes_plain_calls = True
         self._has_answered = False
@@ -126,9 +126,11 @@ class Caller:
     async def _negotiate(self, request: Request, link: Link) -> Reply | Failure:
         send = partial(self._send, link)
         retries = self._limiter.limits.retries
-        return await Negotiation(
-            request, self.dialect, self._trials, send, retries=retries
-        ).outcome()
+        negotiation = Negotiation(request, self.dialect, self._trials, send, retries=retries)
+        outcome = await negotiation.outcome()
+        if isinstance(outcome, Failure):
+            return outcome
+        return await self._reply_checks.failure(request, negotiation.form, outcome, send) or outcome
 
     async def _send(
         self, link: Link, request: Request, form: Form | None, *, trial: bool, retry: bool
@@ -245,22 +247,9 @@ class Caller:
     def _note_reply(self, request: Request, reply: Reply) -> None:
         self._rate_limits_in_a_row = 0
         self._meter.charge(request, reply, self.model, self.price)
-        if reply.input_tokens is None:
-            return
-        estimate = request.estimated_tokens
-        self._limiter.correct(reply.input_tokens - estimate, reply.output_tokens or 0)
-        if _looks_cut(estimate, reply.input_tokens):
-            self.suspected_truncations += 1
-            if self._cut_prompts:
-                record(self._cut_prompts)  # a study's later runs must have it too
-                return
-            message = (
-                f"{self._who} counted {reply.input_tokens} tokens in a prompt of about {estimate}, "
-                "so it may be cutting prompts silently. Raise its context window (for Ollama, "
-                "OLLAMA_CONTEXT_LENGTH) or lower --chunk-size, then run with --fresh."
-            )
-            self._cut_prompts = Event(Kind.CUT_PROMPTS, message, model=self.model)
-            warn(self._cut_prompts)
+        if reply.input_tokens is not None:
+            surplus = reply.input_tokens - request.estimated_tokens
+            self._limiter.correct(surplus, reply.output_tokens or 0)
 
     def _said(self, stage: str, failure: Failure) -> str:
         return f"{self._who}, stage {stage}: {failure.message.rstrip('.')}."
@@ -270,6 +259,8 @@ class Caller:
         fault, said, stop = failure.fault, self._said(stage, failure), self._meter.stop
         if fault is Fault.OVERFLOW:
             return ContextOverflowError(said)
+        if fault is Fault.UNSOUND:
+            return stop(EndpointError(f"{said} Then the same command goes on."))
         if fault is Fault.FATAL:
             advice = "Check the key, the model's name, the base URL and the account's quota."
             return stop(EndpointError(f"{said} {advice}"))
@@ -291,11 +282,3 @@ def _pause_seconds(failure: Failure, failures: int) -> float:
         return failure.retry_after_seconds
     ceiling = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(failures, 16), LONGEST_BACKOFF_SECONDS)
     return random.uniform(ceiling / 2, ceiling)
-
-
-def _looks_cut(estimated_tokens: int, counted_tokens: int) -> bool:
-    """Far fewer tokens than any tokenizer gives, or just what Ollama leaves of a long prompt."""
-    if estimated_tokens < 1000:
-        return False
-    window_sized = any(counted_tokens in (2**n, 2**n + 2) for n in range(10, 19))
-    return counted_tokens < estimated_tokens * (0.9 if window_sized else 0.5)

@@ -65,6 +65,11 @@ class Reply:
     service_tier: str = ""
     discarded: str = ""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it ended by itself, with no word."""
+        return not (self.text.strip() or self.refused or self.truncated)
+
 
 class Fault(Enum):
     """The kinds of failed attempt, by what to do next."""
@@ -80,6 +85,7 @@ class Fault(Enum):
     OVERFLOW = auto()  # the prompt is too long
     FILTERED = auto()  # this prompt will never be answered
     FATAL = auto()  # no prompt will
+    UNSOUND = auto()  # the server answers, but not with the model's reply to the whole prompt
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from gistbench.client.caller import Caller
 from gistbench.client.calls import Failure, Reply, Request
 from gistbench.client.meter import Meter, account, usage_of
 from gistbench.errors import EndpointError, GistbenchError
-from gistbench.records.events import Event, Kind, warn
 from gistbench.text import listing
 
 log = logging.getLogger(__name__)
@@ -21,9 +20,10 @@ class CachedChat:
     """A `Chat` whose replies are kept, so that no request is paid for twice.
 
     A request that is in flight, in this process or in another on the same cache, is waited for.
+    All replies must be served under one name, unless the names are said to be the `same_model`.
     """
 
-    def __init__(self, caller: Caller, cache: CallCache, meter: Meter) -> None:
+    def __init__(self, caller: Caller, cache: CallCache, meter: Meter, *, same_model: bool) -> None:
         self.name = caller.model
         self.caller = caller
         self.sampling = caller.dialect.sampling
@@ -32,17 +32,14 @@ class CachedChat:
         self._in_flight: dict[bytes, asyncio.Event] = {}
         self._has_waited = False
         self.served_as: set[str] = set()
-        self._must_be_served_as: set[str] | None = None
+        self._expected_names: set[str] = set()
+        self._takes_any_name = same_model
         self._since = 0.0
 
-    def continue_from(self, served_as: Collection[str] | None, since: float) -> None:
-        """Use no cached reply from before `since`, and no reply of another served model.
-
-        Where `served_as` is empty, the first cached reply says which model it is. None takes any.
-        """
+    def continue_from(self, served_as: Collection[str], since: float) -> None:
+        """Use no cached reply from before `since`, and expect the names of stored results."""
         self._since = max(self._since, since)
-        if served_as is not None:
-            self._must_be_served_as = {*(self._must_be_served_as or ()), *served_as}
+        self._expected_names.update(served_as)
 
     async def ask(self, request: Request) -> Reply:
         key = call_key(self.name, request.messages, self.sampling)
@@ -69,50 +66,34 @@ class CachedChat:
             await self._claim(key)
         try:
             reply = await self._cache.find(key, self._since)
-            if reply and self._may_reuse(reply.served_model):
+            if reply and self._is_same_model(reply.served_model):
                 self._meter.reused += 1
                 return reply
             outcome = await self.caller.call(request)
             if isinstance(outcome, Reply):
-                self._check_served_model(outcome.served_model)
+                if not self._is_same_model(outcome.served_model):  # so it must not be cached
+                    raise self._meter.stop(self._another_model(outcome.served_model))
                 await self._keep(key, outcome)
             return outcome
         finally:
             self._cache.release(key)
 
-    def _may_reuse(self, served: str) -> bool:
-        """Whether a cached reply came from the model that the other replies do."""
+    def _is_same_model(self, served: str) -> bool:
+        """Whether a reply came from the model that the others did. The first says which that is."""
         if not served:
             return True
-        if self._must_be_served_as is not None:
-            if (known := self._must_be_served_as or self.served_as) and served not in known:
-                return False
-            if not known:
-                self._must_be_served_as.add(served)
+        if self._expected_names and served not in self._expected_names and not self._takes_any_name:
+            return False
+        self._expected_names.add(served)
         self.served_as.add(served)
         return True
 
-    def _check_served_model(self, served: str) -> None:
-        """Stop at a reply of another model than the earlier ones. It must not reach the cache."""
-        if not served or served in self.served_as:
-            return
-        if self._must_be_served_as and served not in self._must_be_served_as:
-            earlier = listing(sorted(self._must_be_served_as))
-            raise self._meter.stop(
-                EndpointError(
-                    f"{self.name} is now served as {served}, but its earlier replies came from "
-                    f"{earlier}. Go back to that server, give --fresh to replace the earlier "
-                    "results, or give --same-model if the two names are one model."
-                )
-            )
-        if self._must_be_served_as == set() and len(self.served_as) == 1:
-            [first] = self.served_as
-            message = (
-                f"{self.name} is served as both {first} and {served}. If those differ, its "
-                "results mix two models."
-            )
-            warn(Event(Kind.MIXED_MODELS, message, model=self.name))
-        self.served_as.add(served)
+    def _another_model(self, served: str) -> EndpointError:
+        return EndpointError(
+            f"{self.name} is now served as {served}, but its earlier replies came from "
+            f"{listing(sorted(self._expected_names))}. Run again when that model is back. Or give "
+            "--fresh to replace the earlier results, or --same-model if the names are one model."
+        )
 
     async def _claim(self, key: bytes) -> None:
         while not self._cache.claim(key):

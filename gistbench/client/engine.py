@@ -1,6 +1,6 @@
 """The request engine: every call of a run is cached, limited, retried and counted here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from gistbench.client.prices import Price, list_price
 from gistbench.client.replicas import FleetLink
 from gistbench.errors import IncompleteError, InputError
 from gistbench.records.board import Sampling
+from gistbench.records.places import replicas_of
 
 if TYPE_CHECKING:
     from gistbench.client.batch import BatchLink
@@ -34,13 +35,15 @@ class EngineSettings:
     """How calls are made. None of this can change a score.
 
     The bare price, under "", is for any model at `models_address`, or at any address if that is
-    None. What was asked before `fresh_since` is asked again.
+    None. What was asked before `fresh_since` is asked again. With `same_model`, a model at a new
+    endpoint or served under a new name is the one that it was.
     """
 
     limits: Limits = field(default_factory=Limits)
     budget: Budget = field(default_factory=Budget)
     prices: Mapping[str, Price] = field(default_factory=dict)
     fresh_since: float = 0.0
+    same_model: bool = False
     batch: bool = False
     stream: bool = False
     models_address: Address | None = None
@@ -114,6 +117,7 @@ class Engine:
         `limits` replace the engine's for this endpoint.
         """
         name = alias or model
+        sampling = self._at_source(sampling, name, str(address))
         neighbours = [chat for owner, chat in self._chats if owner == address]
         for chat in neighbours:
             if (chat.name, chat.sampling) == (name, sampling):
@@ -143,13 +147,14 @@ class Engine:
         return self._chat(address, caller, cache)
 
     def adopt(
-        self, model: str, client: LLMClient, sampling: Sampling, *, cached: bool
+        self, model: str, client: LLMClient, place: str, sampling: Sampling, *, cached: bool
     ) -> CachedChat:
         """A model behind the caller's own client, which does its own retrying.
 
         All such clients share one limit, of one call at a time unless `concurrency` says otherwise.
-        Replies are `cached` beyond this run only where `model` really identifies the model.
+        Replies are `cached` beyond this run only where `model` and `place` identify the model.
         """
+        sampling = self._at_source(sampling, model, place) if cached else sampling.drawn(place)
         threads = self.settings.limits.concurrency or 1
         limiter = self._limiter([""], Limits(concurrency=threads, retries=0))
         caller = self._caller(model, "your client", sampling, ClientLink(client, threads), limiter)
@@ -165,18 +170,28 @@ class Engine:
         caller = self._caller(model, "this machine", sampling, make_link(), limiter)
         return self._chat(model, caller, self._cache(self._cache_path))
 
+    def locate(self, model: str, place: str, moved_from: Collection[str]) -> None:
+        """Say where a model was before it is connected, so that it keeps those replies alone."""
+        self._cache(self._cache_path).source(model, replicas_of(place), moved_from)
+
+    def _at_source(self, sampling: Sampling, model: str, place: str) -> Sampling:
+        moved_from = None if self.settings.same_model else ()
+        source = self._cache(self._cache_path).source(model, replicas_of(place), moved_from)
+        return sampling.drawn(source)
+
     def observations(self) -> Observations:
-        """By model: the names that its server reported, and what the engine adapted or suspects."""
+        """By model: the names that its servers reported, and what the engine adapted."""
         seen: Observations = {}
         for _, chat in self._chats:
             caller = chat.caller
             notes = seen.setdefault(
-                chat.name, {"served_as": [], "adaptations": [], "suspected_truncations": 0}
+                chat.name, {"served_as": [], "served_at": {}, "adaptations": []}
             )
             notes["served_as"] = sorted({*notes["served_as"], *chat.served_as})
+            at_its_endpoint = {*notes["served_at"].get(caller.where, ()), *chat.served_as}
+            notes["served_at"][caller.where] = sorted(at_its_endpoint)
             adaptations = caller.dialect.quirks.adaptations
             notes["adaptations"] = sorted({*notes["adaptations"], *adaptations})
-            notes["suspected_truncations"] += caller.suspected_truncations
             notes["price"] = vars(caller.price) if caller.price else None
         return seen
 
@@ -248,6 +263,6 @@ class Engine:
         return self._caches[path]
 
     def _chat(self, owner: object, caller: Caller, cache: CallCache) -> CachedChat:
-        chat = CachedChat(caller, cache, self.meter)
+        chat = CachedChat(caller, cache, self.meter, same_model=self.settings.same_model)
         self._chats.append((owner, chat))
         return chat

@@ -23,6 +23,7 @@ LOWEST_CAP = 512
 HIGHEST_CAP = 32_768
 CAP_GROWTH = 4
 _LOWEST_CAP_FOR_THINKING = 8192
+_NEAR_THE_CAP = 0.9
 _CLIPPED_CHARACTERS = 1000
 
 _ABOUT_THE_SCHEMA = "response_format|schema|grammar|structured output|json_validate"
@@ -79,7 +80,7 @@ class _FailedError(Exception):
 
 
 class Negotiation:
-    """One call's attempts. `_form` is the form that was accepted last."""
+    """One call's attempts. `form` is the form that was accepted last."""
 
     def __init__(
         self, request: Request, dialect: Dialect, trials: SharedTrials, send: Send, *, retries: int
@@ -87,7 +88,7 @@ class Negotiation:
         self._may_probe_outage = retries > 0  # with --retries 0, a plain 500 just fails
         self._request, self._dialect, self._trials, self._send = request, dialect, trials, send
         self._may_change_cap = dialect.sampling.max_tokens is None
-        self._form = Form(None)
+        self.form = Form(None)
         self._rejected: set[Form] = set()
         self._rejection_status = 0  # set where a server's own error is treated as a rejection
 
@@ -99,35 +100,38 @@ class Negotiation:
 
     async def _first_reply(self) -> Reply:
         first, outcome = await self._send(self._request, None, trial=False, retry=True)
-        self._form = first
+        self.form = first
         if isinstance(outcome, Failure):
             reply = await self._after_failure(first, outcome)
         else:
             reply = self._read(outcome)
-        is_empty = not (reply.text.strip() or reply.refused or reply.truncated)
-        if is_empty and "schema" in self._dialect.possible_changes(self._request, self._form):
-            reply = await self._first_accepted([self._form.changed("schema")]) or reply
-        self._dialect.learn(self._request, first, self._form)
+        if reply.is_empty and "schema" in self._dialect.possible_changes(self._request, self.form):
+            reply = await self._first_accepted([self.form.changed("schema")]) or reply
+        self._dialect.learn(self._request, first, self.form)
         return reply
 
     # Replies that were cut off
 
     async def _with_room(self, reply: Reply) -> Reply:
         """Raise the cap of a cut reply: once if it shows no reasoning, else up to `HIGHEST_CAP`."""
-        if reply.truncated and self._form.cap is None and _output_tokens(reply) < LOWEST_CAP:
-            raise _FailedError(Failure(Fault.OVERFLOW, "the prompt leaves no room for the reply"))
         if self._may_change_cap:
             plain_ceiling = min(self._request.default_max_tokens * CAP_GROWTH, HIGHEST_CAP)
             is_long = reply.truncated or _output_tokens(reply) > plain_ceiling
-            if is_long and not reply.thought and (self._form.cap or 0) > plain_ceiling:
+            if is_long and not reply.thought and (self.form.cap or 0) > plain_ceiling:
                 # It had this much room only because another call's thinking raised the cap first.
-                reply = await self._first_accepted([self._form.capped(plain_ceiling)]) or reply
+                reply = await self._first_accepted([self.form.capped(plain_ceiling)]) or reply
             while reply.truncated and (forms := self._roomier_forms(reply, plain_ceiling)):
                 if cap := forms[0].cap:
                     self._dialect.learn_higher_cap(self._request, cap, for_thinking=reply.thought)
                 if not (longer := await self._first_accepted(forms)):
                     break
                 reply = longer
+        if reply.truncated and self._lacked_room(reply):
+            words = (
+                f"the prompt leaves room for only {_output_tokens(reply):,} tokens of reply (if "
+                "that is all that the service ever writes, give it as --max-tokens)"
+            )
+            raise _FailedError(Failure(Fault.OVERFLOW, words))
         if reply.truncated and reply.thought:
             self._dialect.report(
                 "spent its output cap on thinking or other prose, and did not finish its answer. "
@@ -137,17 +141,26 @@ class Negotiation:
             )
         return reply
 
+    def _lacked_room(self, reply: Reply) -> bool:
+        """Whether the server's window ended a cut reply, and not the cap that the model is due."""
+        due = self._dialect.sampling.max_tokens or self._request.default_max_tokens
+        if reply.thought:
+            due = max(due, self.form.cap or 0)
+        if spent := reply.output_tokens or self.form.cap:
+            return spent < due * _NEAR_THE_CAP
+        return _output_tokens(reply) < min(due, LOWEST_CAP)
+
     def _roomier_forms(self, reply: Reply, plain_ceiling: int) -> list[Form]:
         """The next cap, then those to try if it is rejected, and last of all no cap."""
-        spent, ceiling = self._form.cap, HIGHEST_CAP if reply.thought else plain_ceiling
-        if spent is None:
-            return []
+        spent, ceiling = self.form.cap, HIGHEST_CAP if reply.thought else plain_ceiling
+        if spent is None or (reply.output_tokens or spent) < spent * _NEAR_THE_CAP:
+            return []  # the server stopped short of this cap, and would of a higher one
         spent = max(spent, reply.output_tokens or 0)  # an earlier run's batch may have had more
         if spent >= ceiling:
             return []
         wanted = max(spent * CAP_GROWTH, _LOWEST_CAP_FOR_THINKING if reply.thought else 0)
         caps = _halvings(min(wanted, ceiling), down_to=spent + 1)
-        return [self._form.capped(cap) for cap in (*caps, None)]
+        return [self.form.capped(cap) for cap in (*caps, None)]
 
     # Requests that were rejected
 
@@ -224,13 +237,13 @@ class Negotiation:
         if not (reply := await self._first_accepted([plainest], trial=True)):
             raise _FailedError(await self._blame_prompt(plainest, failure))
         for change in reversed(suspects):  # several were needed: take back each that was not
-            without = replace(self._form, changes=self._form.changes - {change})
+            without = replace(self.form, changes=self.form.changes - {change})
             if self._dialect.body(self._request, without) == self._body():
-                self._form = without
+                self.form = without
             else:
                 reply = await self._first_accepted([without], trial=True) or reply
-        if self._form.cap != form.cap:
-            reply = await self._first_accepted([self._form.capped(form.cap)], trial=True) or reply
+        if self.form.cap != form.cap:
+            reply = await self._first_accepted([self.form.capped(form.cap)], trial=True) or reply
         return reply
 
     async def _blame_prompt(self, form: Form, failure: Failure) -> Failure:
@@ -309,7 +322,7 @@ class Negotiation:
         retry = not self._rejection_status
         _, outcome = await self._send(self._request, form, trial=trial, retry=retry)
         if isinstance(outcome, Reply):
-            self._form = form
+            self.form = form
             return self._read(outcome)
         if not self._is_rejection(outcome):
             raise _FailedError(outcome)
@@ -331,7 +344,7 @@ class Negotiation:
         return isinstance(outcome, Reply)
 
     def _body(self) -> dict[str, object]:
-        return self._dialect.body(self._request, self._form)
+        return self._dialect.body(self._request, self.form)
 
     def _read(self, reply: Reply) -> Reply:
         """The reply without any draft. One that was cut off before its answer was thinking."""

@@ -89,7 +89,7 @@ def read_response(
             error = error or f"the reply ended with {finish}"
         elif not error and ("message" in choice or reply.refused):
             prompt_was_read = _mapping(body.get("usage")).get("prompt_tokens") != 0
-            if prompt_was_read or reply.text.strip() or reply.refused or reply.truncated:
+            if prompt_was_read or not reply.is_empty:
                 return reply
             error = "an empty reply, to a prompt that was never read"
         billed = reply if reply.input_tokens or reply.text else None

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from gistbench.client.calls import Chat, Reply, Request
 from gistbench.client.tasks import together
 from gistbench.files import ASSETS
 from gistbench.judges.base import MINILM, Judge
@@ -79,6 +80,28 @@ class ExamResult:
             for grade in self.grades
             if not grade.passed
         ]
+
+
+class RetractableChat:
+    """A judge's chat whose replies can all be dropped from the cache, should it prove unfit.
+
+    So the same command asks it again once its server is mended.
+    """
+
+    def __init__(self, chat: Chat) -> None:
+        self.name = chat.name
+        self._chat = chat
+        self._asked: list[Request] = []
+
+    async def ask(self, request: Request) -> Reply:
+        self._asked.append(request)
+        return await self._chat.ask(request)
+
+    async def forget(self, requests: Sequence[Request]) -> None:
+        await self._chat.forget(requests)
+
+    async def retract(self) -> None:
+        await self.forget(self._asked)
 
 
 async def examine(judge: Judge, mapper: Judge | None = None) -> ExamResult:

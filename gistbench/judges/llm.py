@@ -102,11 +102,11 @@ class LLMJudge:
             else:
                 request = asked_again(categorize_request(missing, taxonomy), times)
             answer = await self._answer(request)
-            found = read_mappings(answer, len(missing), taxonomy.id_to_name, ids_by_name)
+            found = read_mappings(answer, missing, taxonomy.id_to_name, ids_by_name)
             mapped |= {missing[position]: category for position, category in found.items()}
             if len(found) == len(missing):
                 break
-            for position, guess in read_guesses(answer, len(missing)).items():
+            for position, guess in read_guesses(answer, missing).items():
                 guesses.setdefault(missing[position], guess)
             useless += [] if found else [request]
         else:

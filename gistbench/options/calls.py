@@ -105,6 +105,10 @@ class EngineOptions(LimitOptions):
     fresh: Annotated[Switch, spending_flag(None, "Ask again, whatever is stored or cached.")] = (
         False
     )
+    same_model: Annotated[
+        Switch,
+        _endpoint(None, "A model or judge at a new URL, or served under a new name, is unchanged."),
+    ] = False
     stream: Annotated[
         Switch, _speed(None, "Stream replies, for a gateway that cuts idle calls.")
     ] = False

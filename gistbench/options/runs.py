@@ -227,13 +227,9 @@ class SharedOptions(OracleOptions, BoardOptions):
         Integer | None,
         _board("N", f"Give {PROTOCOL_VERSION} to start a board beside one of an older protocol."),
     ] = None
-    same_model: Annotated[
+    skip_exam: Annotated[
         Switch,
-        Flag(
-            None,
-            "Go on although the server reports another model name than for the stored results.",
-            group="Endpoints",
-        ),
+        Flag(None, "Give the judge no exam, whatever it answers.", group="An LLM judge's settings"),
     ] = False
     shard: Annotated[
         Shard | None,

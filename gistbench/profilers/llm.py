@@ -12,7 +12,7 @@ from gistbench.prompts.layout import asked_again
 from gistbench.prompts.replies import read_interests, read_taste
 from gistbench.records.board import Board, Entry
 from gistbench.records.engagement import History
-from gistbench.records.evidence import EMPTY, REFUSED, Extraction, Interest
+from gistbench.records.evidence import EMPTY, NO_ANSWER, REFUSED, Extraction, Interest
 from gistbench.records.taste import TasteProfile
 from gistbench.seeds import digest
 from gistbench.text import one_line
@@ -108,8 +108,8 @@ class LLMProfiler:
                 f"{error} A chunk of user {history.user_id}'s history does not fit. Lower "
                 f"--chunk-size from {self._entry.chunk_size}, or give the server more context."
             ) from None
-        if all(extraction.failure == REFUSED for extraction in extractions):
-            # The fault may be the account's, so these refusals must not outlast it in the cache.
+        if all(extraction.failure in NO_ANSWER for extraction in extractions):
+            # The fault may be the account's or the server's, and must not outlast it in the cache.
             asked = [asked_again(one, times) for one in requests for times in range(RE_ASKS + 1)]
             await self._chat.forget(asked)
         return extractions
@@ -146,7 +146,7 @@ class LLMProfiler:
             reply = await self._chat.ask(one)
             if profile := read_taste(reply.text):
                 return replace(profile, truncated=profile.truncated or reply.truncated)
-        if reply.refused:  # as in extraction, the fault may be the account's
+        if reply.refused or reply.is_empty:  # as in extraction, it may not be the model's fault
             await self._chat.forget(asked)
         failure = _why_unusable(reply, "name", "likes or dislikes")
         said = reply.text or reply.discarded

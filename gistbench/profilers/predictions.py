@@ -34,14 +34,10 @@ class ReadyProfile(NamedTuple):
 
 @dataclass(frozen=True)
 class PredictionsProfiler:
-    """Answers with the ready profiles for each test, by user.
-
-    Unless it `is_complete`, a user whom it lacks was not asked about, rather than left out.
-    """
+    """Answers with the ready profiles for each test, by user."""
 
     for_evidence: Mapping[str, ReadyProfile]
     for_taste: Mapping[str, ReadyProfile]
-    is_complete: bool = True
 
     @classmethod
     def from_file(cls, path: StrPath) -> "PredictionsProfiler":

@@ -58,6 +58,11 @@ def retrieve_request(interest: str, texts: Sequence[str], k: int) -> Request:
     return replace(_picking("retrieve", lines, len(texts), most=k), yields_to=2)
 
 
+def items_in(request: Request) -> int:
+    """How many items a question lists."""
+    return sum(line.startswith("[") for line in request.messages[-1]["content"].split("\n"))
+
+
 def _picking(stage: str, lines: list[str], count: int, most: int) -> Request:
     """A question whose answer is at `most` so many of `count` positions."""
     schema = object_schema(

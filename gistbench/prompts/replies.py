@@ -1,8 +1,9 @@
 """Read replies. None means unusable, which is never the same as empty."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from gistbench.prompts.loose_json import Found, json_values
@@ -13,6 +14,7 @@ from gistbench.text import encodable, name_key
 _NUMBER = re.compile(r"\[?(?:item[_ ]?)?(\d{1,9})(?:\.0)?\]?", re.IGNORECASE)
 _FENCE = re.compile(r"```\w*")
 _LINE_CHARACTERS = 200  # of the text beside a value, enough to tell what the value is
+_LONG_ECHO = 60  # characters; the schema cuts a longer name short
 _TAG_END = re.compile(r"[^\w\s.,;:!?'\"()*`-]\Z")
 _NAMES_THE_ANSWER = re.compile(r"\b(answer|final\w*)\b[^.]*\Z", re.IGNORECASE)
 _CLOSING = re.compile(r"[\s`.*]*(?:<[^<>]{1,40}>\s*)*\Z")
@@ -74,25 +76,34 @@ def _names(listed: list[Any] | None) -> Iterator[str]:
 
 
 def read_items(text: str, count: int) -> list[int] | None:
-    """The distinct positions below `count` that a judge picked, in its order."""
+    """The distinct positions that a judge picked of `count`, in its order.
+
+    A pick out of range shows that the judge counts in another way, so no pick can be trusted.
+    """
+    picks = read_picks(text)
+    if picks is None or max(picks, default=0) >= count:
+        return None
+    return list(dict.fromkeys(picks))
+
+
+def read_picks(text: str) -> list[int] | None:
+    """A judge's numbers, as it gave them. A 0 or 1 for each item is no list of picks."""
     picks = _bare_picks(text)
     if picks is None:
         picks = _json_picks(text)
-    if picks is None:
-        return None
-    known = [pick for pick in dict.fromkeys(picks) if pick < count]
-    return known if known or not picks else None
+    is_mask = picks and set(picks) <= {0, 1} and len(picks) > len(set(picks))
+    return None if is_mask else picks
 
 
 def read_mappings(
-    text: str, count: int, categories: Container[int], ids_by_name: Mapping[str, int]
+    text: str, names: Sequence[str], categories: Container[int], ids_by_name: Mapping[str, int]
 ) -> dict[int, int]:
-    """Category ids by position, for as many of `count` interests as were validly mapped.
+    """Category ids by position, for as many of the `names` as were validly mapped.
 
     A category is given by its id, or by a name whose `name_key` is in `ids_by_name`.
     """
     mapped: dict[int, int] = {}
-    for position, mapping in _mappings(text, count):
+    for position, mapping in _mappings(text, names):
         category = _number(given := mapping.get("category"))
         if category not in categories and isinstance(given, str):
             category = ids_by_name.get(name_key(given))
@@ -101,23 +112,45 @@ def read_mappings(
     return mapped
 
 
-def read_guesses(text: str, count: int) -> dict[int, str]:
+def read_guesses(text: str, names: Sequence[str]) -> dict[int, str]:
     """By position, the judge's own words for each interest whose category it gave as words."""
     return {
         position: " ".join(_strings([mapping.get("synonyms"), mapping["category"]]))
-        for position, mapping in _mappings(text, count)
+        for position, mapping in _mappings(text, names)
         if isinstance(mapping.get("category"), str) and _number(mapping["category"]) is None
     }
 
 
-def _mappings(text: str, count: int) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object in a reply that is about one of `count` interests, with that one's position."""
-    for found in json_values(text):
-        elements = [element for array in _arrays(found.value) for element in array]
-        for mapping in elements or ([] if found.cut else [found.value]):
-            position = _number(mapping.get("interest")) if isinstance(mapping, dict) else None
-            if position is not None and position < count:
-                yield position, mapping
+def _mappings(text: str, names: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object in a reply that is about one of the `names`, with that one's position.
+
+    The name that it echoes says which. Its number is believed only if none is seen to be wrong.
+    """
+    mappings = [
+        mapping
+        for found in json_values(text)
+        for mapping in [one for array in _arrays(found.value) for one in array]
+        or ([] if found.cut else [found.value])
+        if isinstance(mapping, dict) and _number(mapping.get("interest")) is not None
+    ]
+    keys = [name_key(name) for name in names]
+    positions = [_position(mapping, keys) for mapping in mappings]
+    numbers = [_number(mapping["interest"]) for mapping in mappings]
+    for mapping, position in zip(mappings, positions, strict=True):
+        if position is not None and ("name" in mapping or positions == numbers):
+            yield position, mapping
+
+
+def _position(mapping: dict[str, Any], keys: list[str]) -> int | None:
+    number, echo = _number(mapping["interest"]), mapping.get("name")
+    numbered = keys[number] if number is not None and number < len(keys) else None
+    if echo is None:
+        return None if numbered is None else number
+    echo = name_key(str(echo)).strip('"')
+    if echo in keys:
+        return number if echo == numbered else keys.index(echo)
+    is_shortened = len(echo) >= _LONG_ECHO and numbered and numbered.startswith(echo[:_LONG_ECHO])
+    return number if is_shortened or get_close_matches(echo, keys, n=1) == [numbered] else None
 
 
 def _arrays(value: Any) -> list[list[Any]]:
@@ -205,8 +238,10 @@ def _json_picks(text: str) -> list[int] | None:
             return None
         end = found.end
         if isinstance(found.value, dict):
-            if len(arrays := _arrays(found.value.get("items", found.value))) == 1:
-                wrapped, bare = arrays[0], []
+            if (items := _under_items(found.value)) is not None:
+                wrapped, bare = items, []
+            elif _arrays(found.value):  # under another key, such as "irrelevant_items"
+                wrapped, bare = None, []
         elif _stands_apart(text, found):
             bare.append(found)
     if (wrapped is not None or bare) and (
@@ -219,6 +254,16 @@ def _json_picks(text: str) -> list[int] | None:
     if wrapped is not None:
         return None if bare and _ends_reply(text, bare[-1]) else _numbers(wrapped)
     return _numbers(bare[0].value) if len(bare) == 1 else None
+
+
+def _under_items(value: Any) -> list[Any] | None:
+    """The array under "items", however the object that has it is wrapped."""
+    if not isinstance(value, dict):
+        return None
+    named = {key.lower(): member for key, member in value.items()}
+    if isinstance(items := named.get("items"), list):
+        return items
+    return _under_items(*named.values()) if len(named) == 1 else None
 
 
 def _stands_apart(text: str, found: Found) -> bool:

@@ -84,6 +84,10 @@ class Sampling:
     extra_body: dict[str, Any] = field(default_factory=dict, hash=False)
     draw: str = ""
 
+    def drawn(self, source: str) -> "Sampling":
+        """The same settings, with cached replies of their own for this endpoint or checkpoint."""
+        return replace(self, draw=f"{source} {self.draw}".strip())
+
     @property
     def departures(self) -> list[str]:
         """The settings that differ from the defaults, as they appear in a label."""
@@ -319,7 +323,7 @@ class Board:
         Each repeat, and each seed above temperature 0, is a sample that reuses no other's replies.
         """
         sampling = entry.sampling
-        if not (sampling.temperature or entry.repeat > 1):
+        if not (sampling.temperature or sampling.extra_body.get("temperature") or entry.repeat > 1):
             return sampling
         return replace(sampling, draw=f"seed {self.seed}, repeat {entry.repeat}")
 

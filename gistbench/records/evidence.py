@@ -37,6 +37,7 @@ REFUSED = "refused or filtered"
 """The failure of a chunk that the model, or a filter in front of it, would not answer."""
 
 EMPTY = "empty reply"
+NO_ANSWER = (REFUSED, EMPTY)
 """The failure of a chunk whose reply ended normally, with no text."""
 
 

@@ -16,6 +16,7 @@ from gistbench.errors import InputError
 from gistbench.local import require_extra
 from gistbench.local.checkpoint import Checkpoint
 from gistbench.records.board import Sampling
+from gistbench.records.places import CLIENT_PREFIX
 
 JUDGE_KEY_VARIABLE = "GISTBENCH_JUDGE_API_KEY"
 
@@ -28,16 +29,20 @@ class Connection(Protocol):
         """Where calls go, or None for a client that does its own calling."""
 
     @property
+    def place(self) -> str:
+        """What tells its model from another of the same name: see `records.places`."""
+
+    @property
     def is_named(self) -> bool:
-        """Whether the model's name identifies it, so that its stored results may be reused."""
+        """Whether the model's name and place identify it, so that stored results are its own."""
 
     def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
         """The model, with its calls going through `engine`. No call is made yet."""
 
 
-def url_of(connection: Connection, model: str | None) -> str | None:
-    """The model's URL without its secrets, as the store keeps it. A local model has none."""
-    return str(connection.address) if connection.address and not is_local(model) else None
+def place_of(connection: Connection, model: str | None) -> str | None:
+    """The model's place, as the store keeps it. A local model has none: its weights identify it."""
+    return None if is_local(model) else connection.place
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,10 @@ class Endpoint:
     stands_alone: bool = False
 
     is_named = True
+
+    @property
+    def place(self) -> str:
+        return str(self.address)
 
     @cached_property
     def address(self) -> Address:
@@ -100,7 +109,7 @@ def _connect_local(engine: Engine, model: str, sampling: Sampling) -> CachedChat
     from gistbench.local.link import LocalLink
 
     # A folder may hold other weights tomorrow, and they must not get today's cached replies.
-    sampling = replace(sampling, draw=f"{checkpoint.identity} {sampling.draw}".strip())
+    sampling = sampling.drawn(checkpoint.identity)
     return engine.host(model, sampling, partial(LocalLink, checkpoint, sampling))
 
 
@@ -109,7 +118,12 @@ class ClientConnection:
     """A Python caller's client. A plain `OpenAIClient` gets the engine's limits and retries."""
 
     client: LLMClient
+    identity: str
     is_named: bool
+
+    @property
+    def place(self) -> str:
+        return str(self.address or CLIENT_PREFIX + self.identity)
 
     @property
     def address(self) -> Address | None:
@@ -118,7 +132,7 @@ class ClientConnection:
     def connect(self, engine: Engine, model: str, sampling: Sampling) -> CachedChat:
         if plain := self._plain_client:
             return engine.connect(plain.model, plain.address, sampling, alias=model)
-        return engine.adopt(model, self.client, sampling, cached=self.is_named)
+        return engine.adopt(model, self.client, self.place, sampling, cached=self.is_named)
 
     @property
     def _plain_client(self) -> OpenAIClient | None:

@@ -17,18 +17,18 @@ def choose_groups(
     """The first floor(`num_users` / 5) groups, from the users with most evidence.
 
     The board's `stored` groups stay as they are, and only users who have none form new ones. Where
-    some users are `listed`, nobody else is taken. If that leaves no group, the few users that there
-    are take the test alone, which measures no lift.
+    some users are `listed`, nobody else is taken. On a board that then has no group, the few users
+    that there are take the test alone, which measures no lift.
     """
     wanted = num_users or DEFAULT_USERS
     with_evidence, others = (
         [user for user in users if listed is None or user in listed]
         for users in holdout.by_evidence(seed)
     )
-    if groups := list(islice(_groups(with_evidence, stored), wanted // GROUP_SIZE)):
+    groups = list(islice(_groups(with_evidence, stored), wanted // GROUP_SIZE))
+    if groups or stored:
         return groups
-    grouped = {user for group in stored for user in group.members}
-    alone = (Group(None, (user,)) for user in [*with_evidence, *others] if user not in grouped)
+    alone = (Group(None, (user,)) for user in [*with_evidence, *others])
     return list(islice(alone, min(wanted, GROUP_SIZE - 1)))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gistbench.errors import EndpointError
 from gistbench.records.events import Event, Kind, warn
-from gistbench.records.evidence import EMPTY, REFUSED
+from gistbench.records.evidence import EMPTY, NO_ANSWER
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserOutcome
 from gistbench.text import plural
 
@@ -19,16 +19,16 @@ _CALL_NOUNS = {EVIDENCE: "chunk", TASTE: "taste prompt"}
 _UNUSABLE_REPLIES = {
     Kind.CUT_REPLIES: "Replies were cut off at the output cap, which loses interests: {}. Raise "
     "--max-tokens, or lower --chunk-size.",
-    Kind.EMPTY_REPLIES: "Replies were empty, which counts against the model: {}. If the endpoint "
-    "is at fault, as when it returns the answer as reasoning, fix it and run with --fresh.",
+    Kind.EMPTY_REPLIES: "Replies were empty, which counts against the model: {}. Its server "
+    "answered other prompts, so the model itself ended these with no answer.",
 }
 
 
 class Refusals:
-    """Holds back an entry's results for as long as its endpoint has refused every history.
+    """Holds back an entry's results for as long as every reply was refused or empty.
 
-    A filter refuses some histories, and those count against the model. One that refuses them all is
-    a blocked account or a misconfigured gateway, which must not become a score of 0.
+    A filter refuses some histories, and those count against the model. No answer to any of them is
+    a blocked account or a misconfigured server, which must not become a score of 0.
     """
 
     def __init__(self, answered: Iterable[str]) -> None:
@@ -41,7 +41,7 @@ class Refusals:
         calls = list(_profile_calls(outcome))
         for label in dict.fromkeys(one.label for one in calls):
             own = [one for one in calls if one.label == label]
-            refused = sum(one.failures.count(REFUSED) for one in own)
+            refused = sum(failure in NO_ANSWER for one in own for failure in one.failures)
             if label in self._answered or not 0 < refused == sum(one.made for one in own):
                 self._answered.add(label)
                 released += self._held.pop(label, [])
@@ -55,9 +55,9 @@ class Refusals:
             if at_end or len(held) >= MOST_REFUSED_USERS:
                 noun = _CALL_NOUNS[EVIDENCE if held[0].results else TASTE]
                 raise EndpointError(
-                    f"Every {noun} sent to {label} was refused or filtered, for "
-                    f"{plural(len(held), 'user')}, so nothing was stored for it. Check the account "
-                    "and its content filter, then run again."
+                    f"Every {noun} sent to {label} was refused, filtered or answered with nothing, "
+                    f"for {plural(len(held), 'user')}, so nothing was stored for it. Check the "
+                    "account, its content filter and the server's chat template, then run again."
                 )
 
 

@@ -1,78 +1,190 @@
 """Keep a run from mixing its results with stored ones of another origin, or replacing them unasked.
 
-An origin is calls or a file, the prompt as sent, and the model that the server reports. The last is
-known only from a reply, so the engine checks it: see `CachedChat.continue_from`.
+An origin is calls or a file, the prompt as sent, the endpoint, and the model that the server
+reports. The last is known only from a reply, so the engine checks it: see `CachedChat`.
 """
 
-import logging
 import shlex
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 from gistbench.client.calls import is_local
 from gistbench.errors import InputError
-from gistbench.profilers.predictions import PredictionsProfiler
 from gistbench.records.board import Entry
-from gistbench.records.outcome import EVIDENCE, TASTE, TestName
-from gistbench.run.connections import find_local, url_of
-from gistbench.run.plan import Plan
-from gistbench.run.settings import ModelSettings, RunSettings
+from gistbench.records.outcome import EVIDENCE, TASTE
+from gistbench.records.places import CLIENT_PREFIX, replicas_of
+from gistbench.run.connections import Connection, find_local, place_of
+from gistbench.run.plan import Plan, Role
+from gistbench.run.settings import RunSettings
 from gistbench.store import origins
-from gistbench.store.boards import board_id_of
+from gistbench.store.boards import board_id_of, stored_board
 from gistbench.store.database import Database
-from gistbench.store.runs import list_runs
-from gistbench.store.taste import board_groups
+from gistbench.store.runs import FAILED, Run, RunDetails, list_runs
 from gistbench.text import listing
 
-log = logging.getLogger(__name__)
 
-
-class Continuation(NamedTuple):
-    """What an entry's new replies must agree with.
+@dataclass(frozen=True)
+class Continuation:
+    """What a model's or a judge's new replies must agree with.
 
     They are `served_as` one of these names, if any is known. A cached one must be from `since` the
-    entry's last --fresh run.
+    last --fresh run. It has `moved_from` these places, under --same-model. Under --fresh, it may be
+    at a place that `is_new`.
     """
 
-    served_as: set[str]
-    since: float
+    served_as: set[str] = field(default_factory=set)
+    since: float = 0.0
+    moved_from: set[str] = field(default_factory=set)
+    is_new: bool = False
 
 
-def check_origins(
-    settings: RunSettings, plan: Plan, db: Database | None
-) -> dict[str, Continuation]:
-    """Refuse a run that does not fit the stored entries. Returns what each continues, by label."""
-    _check_names_are_distinct(settings, plan)
-    board_id = board_id_of(db, plan.board) if db else None
-    if not db or not board_id:
+Continuations = dict[tuple[Role, str], Continuation]
+"""By role, and by a model's label or a judge's name."""
+
+
+def check_origins(settings: RunSettings, plan: Plan, db: Database | None) -> Continuations:
+    """Refuse a run that does not fit the stored results. Returns what each model continues."""
+    if not db:
         return {}
-    return {
-        entry.label: _check_entry(settings, plan, entry, model, db, board_id)
-        for entry, model in zip(plan.entries, settings.models, strict=True)
-    }
-
-
-def _check_names_are_distinct(settings: RunSettings, plan: Plan) -> None:
-    """Replies are cached by a model's name, so one name cannot stand for two servers' models."""
-    urls: dict[str, str | None] = {}
+    history = _History(settings, db, board_id_of(db, plan.board))
+    continuations = {}
     for entry, model in zip(plan.entries, settings.models, strict=True):
+        if history.board_id:
+            _check_entry(settings, plan, entry, db, history.board_id)
         if plan.is_prompted(entry):
-            url = url_of(model.connection, model.name)
-            if urls.setdefault(entry.model, url) != url:
+            continuations[Role.MODEL, entry.label] = history.of_entry(entry, model.connection)
+    for role, judge in ((Role.JUDGE, settings.judge), (Role.MAPPER, settings.mapper)):
+        if judge and judge.name and judge.makes_calls:
+            continuations[role, judge.name] = history.of_judge(judge.name, judge.connection)
+    return continuations
+
+
+class _History:
+    """Where the store's results came from: those of this board, or else those of any."""
+
+    def __init__(self, settings: RunSettings, db: Database, board_id: int | None) -> None:
+        self._settings, self._db, self.board_id = settings, db, board_id
+        self._engine = settings.engine
+        self._runs = list_runs(db, even_failed=True)
+
+    def of_entry(self, entry: Entry, connection: Connection) -> Continuation:
+        label, place = entry.label, place_of(connection, entry.model)
+        if self.board_id and connection.is_named:
+            self._check_not_a_copy(entry, place, self.board_id)
+        return self._continuation(
+            label,
+            entry.model,
+            connection,
+            lambda run: run.model_urls.get(label),
+            [run for run in self._runs if label in run.details.entries],
+            label,
+        )
+
+    def of_judge(self, name: str, connection: Connection) -> Continuation:
+        own = [
+            run
+            for run in self._runs
+            if name in (run.details.observations.keys() & self._judges_of(run.board_id))
+        ]
+        if connection is not self._settings.judge.connection and self._settings.judge.makes_calls:
+            # Only the judge's place is recorded, so a mapper elsewhere is held to its served name.
+            return self._continuation(name, name, connection, lambda run: None, own, None)
+        who = f"The judge {name}"
+        return self._continuation(who, name, connection, lambda run: run.judge_url, own, None)
+
+    def _judges_of(self, board_id: int) -> set[str | None]:
+        board = origins.board_settings(self._db, board_id)
+        return set() if board.is_older else {board.judge, board.mapper}
+
+    def _continuation(
+        self,
+        who: str,
+        model: str,
+        connection: Connection,
+        place_in: Callable[[RunDetails], str | None],
+        runs: Sequence[Run],
+        label: str | None,
+    ) -> Continuation:
+        """`runs` are those that asked the model, which is an entry if it has a `label`."""
+        engine, place = self._engine, place_of(connection, model)
+        behind = self._behind_results(runs, label)
+        was_at = self._places(behind, place_in)
+        is_new = bool(place and was_at) and was_at.isdisjoint(replicas_of(place))
+        if is_new and connection.is_named and not (engine.same_model or engine.fresh):
+            raise _moved(who, was_at, place or "", is_entry=label is not None)
+
+        current = origins.runs_with_results(self._db, label, engine.fresh_since)
+        served_as = {
+            name
+            for run in behind
+            if run.board_id == self.board_id and run.id in current
+            for name in run.details.served_as(model, place_in(run.details))
+        }
+        if is_local(model) and served_as and not engine.same_model:
+            _check_same_weights(who, model, served_as)
+        moved_from = was_at or self._places(runs, place_in) if engine.same_model else set()
+        since = self._last_renewed(label) if label else 0.0
+        return Continuation(served_as, since, moved_from, is_new and not engine.same_model)
+
+    def _behind_results(self, runs: Sequence[Run], label: str | None) -> list[Run]:
+        """The runs that made current results, and later ones that vouched for another place."""
+        current = origins.runs_with_results(self._db, label)
+        made = [run for run in runs if run.id in current]
+        if not (made := [run for run in made if run.board_id == self.board_id] or made):
+            return []
+        later = runs[runs.index(made[0]) :]
+        return made + [run for run in later if run.details.same_model and run.status != FAILED]
+
+    def _places(
+        self, runs: Sequence[Run], place_in: Callable[[RunDetails], str | None]
+    ) -> set[str]:
+        """Another shard may have a server of its own, and is held only to its served name."""
+        own = list(self._settings.shard) if self._settings.shard else None
+        alike = [run.details for run in runs if not own or run.details.shard in (None, own)]
+        return {replica for run in alike for replica in replicas_of(place_in(run))}
+
+    def _last_renewed(self, label: str) -> float:
+        """When the last --fresh run began that outdated this entry's (and shard's) results."""
+        shards = (None, list(self._settings.shard) if self._settings.shard else None)
+        runs = [run.details for run in self._runs if run.board_id == self.board_id]
+        own = [run for run in runs if label in run.renewed and run.shard in shards]
+        return max((run.fresh_since for run in own), default=0.0)
+
+    def _check_not_a_copy(self, entry: Entry, place: str | None, board_id: int) -> None:
+        """A new label for a stored entry's settings suggests that the server has another model."""
+        stored = stored_board(self._db, board_id)
+        if (
+            not stored
+            or entry.label in stored.entries
+            or self._engine.same_model
+            or self._engine.fresh
+        ):
+            return
+        for label, other in stored.entries.items():
+            if other.is_like(entry) and stored.places_of(label) & replicas_of(place):
                 raise InputError(
-                    f"{entry.model} is at both {urls[entry.model]} and {url}. Give replicas to "
-                    "one model together, and serve different models under different names."
+                    f"{entry.label} has the model name, settings and endpoint of {label}, so it "
+                    "would get the same cached replies. Give --fresh if the server now has another "
+                    "model, or --same-model for a copy."
                 )
 
 
+def _moved(who: str, was_at: Collection[str], place: str, *, is_entry: bool) -> InputError:
+    if place.startswith(CLIENT_PREFIX):
+        ways = "Give same_model=True if it is the same model, or fresh=True to replace the results"
+        other = "give it a name of its own"
+    else:
+        ways = "Give --same-model if the server has moved, or --fresh to replace the results"
+        other = "give another --label" if is_entry else "say where it is with --judge-base-url"
+    return InputError(
+        f"{who} was at {listing(sorted(was_at))}, and this run would ask {place}, which may be "
+        f"another model. {ways}, or {other}."
+    )
+
+
 def _check_entry(
-    settings: RunSettings,
-    plan: Plan,
-    entry: Entry,
-    model: ModelSettings,
-    db: Database,
-    board_id: int,
-) -> Continuation:
+    settings: RunSettings, plan: Plan, entry: Entry, db: Database, board_id: int
+) -> None:
     label = entry.label
     other_name = (
         "Give this one another --label, or drop the stored one with `gistbench store remove -m "
@@ -107,71 +219,12 @@ def _check_entry(
             f"run would call it {noun!r}. Give the same --object-name, another --label for a new "
             "entry, or --fresh to replace them."
         )
-    if plan.is_prompted(entry) and earlier:
-        url = url_of(model.connection, model.name)
-        urls = [origin.url for origin in earlier if origin.url]
-        if url and urls and url not in urls:
-            log.warning(
-                "%s was at %s, and is now at %s. Its stored results and replies are kept. If this "
-                "is another model, give --fresh to replace them, or serve it under another name.",
-                label,
-                urls[-1],
-                url,
-            )
-    served_as = origins.served_names(earlier)
-    if is_local(entry.model) and served_as and not settings.same_model:
-        _check_same_weights(entry, served_as)
-    return Continuation(served_as, _last_renewed(db, board_id, label, settings))
 
 
-def _check_same_weights(entry: Entry, earlier: set[str]) -> None:
-    """A finished entry makes no call, so no reply would show that it has been trained again."""
-    if (identity := find_local(entry.model).identity) not in earlier:
+def _check_same_weights(who: str, model: str, earlier: set[str]) -> None:
+    """A finished run makes no call, so no reply would show that a model has been trained again."""
+    if (identity := find_local(model).identity) not in earlier:
         raise InputError(
-            f"The stored results of {entry.label} come from {listing(sorted(earlier))}, and it is "
-            f"now {identity}. Give another --label for a new entry, or --fresh to replace them."
+            f"{who} was {listing(sorted(earlier))} for the stored results, and is now {identity}. "
+            "Give --fresh to replace them, or another --label for a new entry."
         )
-
-
-def _last_renewed(db: Database, board_id: int, label: str, settings: RunSettings) -> float:
-    """When the last --fresh run began that put this entry's (and shard's) results out of date."""
-    shards = (None, list(settings.shard) if settings.shard else None)
-    return max(
-        (
-            run.details.fresh_since
-            for run in list_runs(db)
-            if run.board_id == board_id
-            and label in run.details.renewed
-            and run.details.shard in shards
-        ),
-        default=0.0,
-    )
-
-
-def outdated_users(
-    settings: RunSettings, plan: Plan, label: str, test: TestName, db: Database, board_id: int
-) -> list[str]:
-    """The users whose stored results this run's would not match: other profiles, or older calls.
-
-    A shard answers only for its own users.
-    """
-    if label in plan.predictions:
-        stored = origins.stored_fingerprints(db, board_id, label, test)
-        users = _with_other_profiles(plan.predictions[label].profiler, test, stored)
-    else:
-        users = origins.users_stored_before(db, board_id, label, test, settings.engine.fresh_since)
-    if not settings.shard:
-        return users
-    if test == EVIDENCE:
-        return settings.shard.of(users)
-    groups = settings.shard.of_groups(board_groups(db, board_id))
-    return sorted({user for group in groups for user in group.members}.intersection(users))
-
-
-def _with_other_profiles(
-    predictions: PredictionsProfiler, test: TestName, stored: Mapping[str, str]
-) -> list[str]:
-    changed = [user for user, held in stored.items() if held != predictions.fingerprint(test, user)]
-    if predictions.is_complete or not predictions.profiles(test).keys().isdisjoint(changed):
-        return changed
-    return []  # a function was asked about this run's users alone, and has not changed for them

@@ -1,19 +1,23 @@
 """The entries whose profiles are made elsewhere: get them, and see which tests they can take."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gistbench.data import Dataset
-from gistbench.data.holdout import Holdout
+from gistbench.data.holdout import Holdout, hold_out
 from gistbench.errors import InputError
-from gistbench.profilers.predictions import PredictionsProfiler
+from gistbench.profilers.predictions import PredictionsProfiler, ReadyProfile
+from gistbench.records.engagement import History
 from gistbench.records.events import Event, Kind, record, warn
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName
 from gistbench.run.settings import ProfileFunction, RunSettings
 from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
+
+StoredUsers = Callable[[str, TestName], Collection[str]]
+"""The users for whom the board has a result of this entry, in this test."""
 
 
 class Predictions(NamedTuple):
@@ -28,11 +32,12 @@ def gather_predictions(
     dataset: Dataset,
     holdout: Holdout | None,
     users: Mapping[TestName, Sequence[str]],
+    stored_users: StoredUsers,
 ) -> dict[str, Predictions]:
     """The predictions by label. `users` has the users of each test that the run makes."""
     given = {one.entry.label: one.predictions for one in settings.models if one.predictions}
     functions = {label: source for label, source in given.items() if callable(source)}
-    made = _call_functions(functions, dataset, holdout, users)
+    made = _call_functions(functions, dataset, settings.hidden_share, holdout, users, stored_users)
     gathered = {}
     for label, source in given.items():
         if isinstance(source, str):
@@ -57,22 +62,31 @@ def gather_predictions(
 def _call_functions(
     functions: Mapping[str, ProfileFunction],
     dataset: Dataset,
+    hidden_share: float | None,
     holdout: Holdout | None,
     users: Mapping[TestName, Sequence[str]],
+    stored_users: StoredUsers,
 ) -> dict[str, PredictionsProfiler]:
-    """Visible rows come first, so that a function with a memory has seen no hidden row by then."""
-    tested, sampled = users.get(TASTE, ()), users.get(EVIDENCE, ())
+    """Visible rows come first, so that a function with a memory has seen no hidden row by then.
+
+    A function is asked about its stored users too: nothing else shows that it has been edited.
+    """
+
+    def profiles(
+        test: TestName, label: str, history_of: Callable[[str], History]
+    ) -> dict[str, ReadyProfile]:
+        own = list(dict.fromkeys([*users.get(test, ()), *stored_users(label, test)]))
+        return functions[label](map(history_of, own), len(own))
+
+    if hidden_share and not holdout and any(stored_users(label, TASTE) for label in functions):
+        holdout = hold_out(dataset, hidden_share)
     for_taste = {
-        label: function(map(holdout.visible_history, tested), len(tested)) if holdout else {}
-        for label, function in functions.items()
+        label: profiles(TASTE, label, holdout.visible_history) if holdout else {}
+        for label in functions
     }
     return {
-        label: PredictionsProfiler(
-            function(map(dataset.history, sampled), len(sampled)),
-            for_taste[label],
-            is_complete=False,
-        )
-        for label, function in functions.items()
+        label: PredictionsProfiler(profiles(EVIDENCE, label, dataset.history), for_taste[label])
+        for label in functions
     }
 
 

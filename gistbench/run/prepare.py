@@ -4,7 +4,8 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from gistbench.client.calls import is_local
@@ -38,23 +39,25 @@ from gistbench.records.taxonomy import (
     Taxonomy,
     load_default_taxonomy,
 )
-from gistbench.run.connections import ClientConnection, url_of
+from gistbench.run.connections import ClientConnection, place_of
 from gistbench.run.groups import choose_groups
-from gistbench.run.origins import Continuation, check_origins
-from gistbench.run.plan import Plan
-from gistbench.run.predictions import gather_predictions
+from gistbench.run.language import require_english
+from gistbench.run.origins import Continuations, check_origins
+from gistbench.run.plan import Plan, Role
+from gistbench.run.predictions import StoredUsers, gather_predictions
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
 from gistbench.run.users_file import read_users_file
 from gistbench.store import results, taste
 from gistbench.store.boards import board_id_of, latest_judged_run, list_boards
 from gistbench.store.database import Database
+from gistbench.store.origins import stored_fingerprints
 from gistbench.store.runs import RunDetails, unfinished_fresh_since
 
 log = logging.getLogger(__name__)
 
 _NOBODY_FOR_TASTE = (
-    "Nobody can take the taste test: these users have no hidden object, or this store has them in "
-    "groups with others. Give more users, raise --holdout, or give a new --results-db."
+    "Nobody can take the taste test: these users have no hidden object, or make no whole group on "
+    "this board. Give more users, raise --holdout, or give a new --results-db."
 )
 
 
@@ -72,9 +75,10 @@ class PreparedRun:
     user_ids: list[str]
     groups: list[Group]
     oracle: GivenOracle | None
-    continuations: Mapping[str, Continuation]
+    continuations: Continuations
     events: Sequence[Event]
     all_user_ids: list[str]
+    prepared_at: float = field(default_factory=time.time)
 
     def model(self, label: str) -> ModelSettings:
         """The settings that the entry with this label was made from."""
@@ -87,21 +91,35 @@ class PreparedRun:
         groups = shard.of_groups(self.groups) if shard else self.groups
         return [user for group in groups for user in group.members]
 
+    @property
+    def has_new_judge(self) -> bool:
+        """Whether --fresh takes the judge or the mapper to another endpoint."""
+        judges = [one for (role, _), one in self.continuations.items() if role is not Role.MODEL]
+        return any(one.is_new for one in judges)
+
+    def current_since(self, label: str) -> float:
+        """The entry's results from before this time are replaced.
+
+        That is all of them where a client has no name, since they may be another client's.
+        """
+        settings = self.settings
+        involved = filter(None, (self.model(label), settings.judge, settings.mapper))
+        is_named = all(one.connection.is_named for one in involved)
+        return settings.engine.fresh_since if is_named else self.prepared_at
+
     def pending(
         self, db: Database | None, users: Mapping[TestName, Sequence[str]] | None = None
     ) -> dict[str, UserJob]:
         """A job for each of the run's users, or of these, who has anything left to ask."""
-        plan, settings = self.plan, self.settings
+        plan = self.plan
         users = users or {TASTE: self.taste_user_ids, EVIDENCE: self.user_ids}
-        since = settings.engine.fresh_since
-        if not all(connection.is_named for connection in settings.connections):
-            since = time.time()  # results stored under a class's name may be another client's
         board_id = board_id_of(db, plan.board) if db else None
         left: dict[str, defaultdict[TestName, list[str]]] = {
             user: defaultdict(list) for user_ids in users.values() for user in user_ids
         }
         for test, user_ids in users.items():
             for label in plan.taking(test):
+                since = self.current_since(label)
                 settled = self._settled(db, board_id, label, test, since) if db and board_id else {}
                 for user in user_ids:
                     if settled.get(user) != plan.fingerprint(label, test, user):
@@ -165,7 +183,7 @@ def _prepare(
         raise InputError(_NOBODY_FOR_TASTE)
     if holdout and not groups:
         log.warning(_NOBODY_FOR_TASTE)
-    predictions = gather_predictions(settings, dataset, holdout, by_test)
+    predictions = gather_predictions(settings, dataset, holdout, by_test, _stored_users(db, board))
     plan = Plan(dataset, board, taxonomy, entries, list(by_test), predictions, holdout)
     engine = _engine_to_resume_with(settings, plan, db)
     settings = RunSettings.of(settings, judge=judge, mapper=mapper, engine=engine)
@@ -229,6 +247,13 @@ def _groups(
     return choose_groups(holdout, board.seed, groups, settings.num_users, listed)
 
 
+def _stored_users(db: Database | None, board: Board) -> StoredUsers:
+    board_id = board_id_of(db, board) if db else None
+    if not db or not board_id:
+        return lambda label, test: ()
+    return partial(stored_fingerprints, db, board_id)
+
+
 def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) -> None:
     """Nobody pays for a new board in the belief that they are continuing an older one."""
     if asked is not None:
@@ -250,7 +275,7 @@ def _entry(model: ModelSettings) -> Entry:
     entry = model.entry
     if model.predictions and not is_llm(model.name):
         raise InputError("--predictions takes one -m: your own name for what made them.")
-    if model.predictions and entry.max_history:
+    if model.predictions and entry.max_history and not callable(model.predictions):
         raise InputError("--max-history cannot apply to --predictions, which are already made.")
     if is_llm(model.name) and not model.predictions:
         return entry
@@ -335,8 +360,8 @@ def available_embedded_judge() -> str:
 def _judge_and_mapper(
     settings: RunSettings, dataset: Dataset, entries: list[Entry], db: Database | None
 ) -> tuple[JudgeSettings, JudgeSettings | None]:
-    """Those that were named; else those of this dataset's latest run; else the first model."""
-    judge, mapper, first = settings.judge, settings.mapper, settings.models[0]
+    """Those that were named; else those of this dataset's latest run; else the default."""
+    judge, mapper = settings.judge, settings.mapper
     if judge.name is None:
         if latest := latest_judged_run(db, dataset.stored_digests) if db else None:
             board, run = latest
@@ -348,12 +373,26 @@ def _judge_and_mapper(
                 _check_inherited_judge(mapper, run, settings.models, entries)
                 log.info("Mapper: %s, likewise.", board.mapper)
         else:
-            first_can_judge = is_llm(first.name) and not first.predictions
-            judge = replace(judge, name=first.name if first_can_judge else MINILM)
+            judge = replace(judge, name=_default_judge(settings, dataset))
             judge = _at_its_models_client(judge, settings.models)
     if not judge.makes_calls and judge.name != SELF_JUDGE:
         judge = replace(judge, sampling=Sampling())
     return judge, None if mapper and mapper.label == judge.label != SELF_JUDGE else mapper
+
+
+def _default_judge(settings: RunSettings, dataset: Dataset) -> str:
+    """The first model, if it is the only language model; or MiniLM, if it is none."""
+    prompted = [one for one in settings.models if is_llm(one.name) and not one.predictions]
+    models = {(one.name, place_of(one.connection, one.name)) for one in prompted}
+    if len(models) > 1 and not settings.no_judge:
+        raise InputError(
+            "Several language models need a --judge, since each may favour its own answers. Give "
+            f"one from outside the ranking, or {MINILM}, which needs no key."
+        )
+    if prompted and prompted[0] is settings.models[0]:
+        return prompted[0].name
+    require_english(dataset)
+    return MINILM
 
 
 def _at_its_models_client(judge: JudgeSettings, models: Sequence[ModelSettings]) -> JudgeSettings:
@@ -370,7 +409,7 @@ def _check_inherited_judge(
     """A judge may follow its own model to a new URL, but not somebody else's."""
     if not judge.makes_calls or judge.url_was_given or is_local(judge.name):
         return
-    if latest.judge_url == url_of(judge.connection, judge.name):
+    if latest.judge_url == place_of(judge.connection, judge.name):
         return
     is_a_model = any(model.name == judge.name and not model.predictions for model in models)
     same_models = {entry.label for entry in entries} <= set(latest.entries)
@@ -382,8 +421,8 @@ def misplaced_judge(judge: JudgeSettings, last: RunDetails, whose: str, what: st
     """The refusal to look for a stored judge at a URL that nobody has said it is at."""
     return InputError(
         f"{whose} is {judge.name}, last reached at {last.judge_url or 'a client in Python'}, but "
-        f"{what} would look for it at {url_of(judge.connection, judge.name)}. Say where it is with "
-        "--judge-base-url, or choose another --judge."
+        f"{what} would look for it at {place_of(judge.connection, judge.name)}. Say where it is "
+        "with --judge-base-url, or choose another --judge."
     )
 
 

@@ -16,6 +16,7 @@ from gistbench.options.base import Options
 from gistbench.options.runs import OracleOptions
 from gistbench.records.board import Board, Entry, Sampling, is_llm
 from gistbench.records.oracle import NO_ORACLE
+from gistbench.records.places import urls_of
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taste import DEFAULT_HOLDOUT
 from gistbench.records.taxonomy import NO_TAXONOMY
@@ -276,9 +277,8 @@ def _flat(table: Table) -> Table:
 
 
 def _url(stored_url: str | None) -> Table:
-    if not stored_url:
-        return {}
-    return {"base_url": stored_url.split() if " " in stored_url else stored_url}
+    urls = urls_of(stored_url)
+    return {"base_url": urls if len(urls) > 1 else urls[0]} if urls else {}
 
 
 def _key_variable(connection: Connection) -> Table:

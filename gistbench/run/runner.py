@@ -17,27 +17,33 @@ from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE, Board
 from gistbench.records.events import Event, Kind, by_entry, collecting, record, warn
-from gistbench.records.evidence import REFUSED
 from gistbench.records.oracle import NO_ORACLE
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserJob, UserOutcome
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.run.cluster import ray_cluster
-from gistbench.run.connections import url_of
+from gistbench.run.connections import place_of
 from gistbench.run.engines import open_engine
 from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
 from gistbench.run.monitor import Refusals, ResultWarnings
-from gistbench.run.origins import Continuation, outdated_users
+from gistbench.run.origins import Continuation
+from gistbench.run.outdating import Outdating
 from gistbench.run.plan import ChatKey, Role
 from gistbench.run.precision import waves
 from gistbench.run.prepare import PreparedRun
+from gistbench.run.probation import Probation
 from gistbench.run.reproduction import options_to_repeat
 from gistbench.run.tasting import Tasting
 from gistbench.steps.stages import Pipeline
 from gistbench.store import runs
-from gistbench.store.boards import add_board, add_entry, board_oracle, set_board_oracle
+from gistbench.store.boards import (
+    add_board,
+    add_entry,
+    board_oracle,
+    set_board_oracle,
+)
 from gistbench.store.database import Database, cache_path_of
 from gistbench.store.events import add_events
-from gistbench.store.origins import count_stale, has_answered, mark_stale
+from gistbench.store.origins import count_stale, has_answered
 from gistbench.store.queries import count_with_finished
 from gistbench.store.results import known_categories, save_outcome, unjudged_questions
 from gistbench.text import listing, plural
@@ -72,60 +78,68 @@ async def execute_all(
     prepared: Sequence[PreparedRun],
     store: Database | StrPath,
     show_progress: ShowProgress = show_nothing,
-    before_first_user: Callable[[Pipeline], Awaitable[None]] | None = None,
+    *,
+    exam_first: bool = False,
 ) -> list[RunOutcome]:
     """Execute runs in turn, with one engine: one budget, call cache and progress display.
 
     Every model is found before a store that is given by its path is made, and before any call.
-    `before_first_user` is then given the first run's pipeline, and its events go to every run.
+    The runs share a judge, which with `exam_first` sits the exam whatever it answers.
     """
     cache_path = cache_path_of(store.path if isinstance(store, Database) else store)
     parts = [Progress("user", total=len({*run.user_ids, *run.taste_user_ids})) for run in prepared]
     events = [list(run.events) for run in prepared]
+    first = prepared[0].settings
+    asks_an_llm = first.judge.makes_calls or (
+        exam_first and first.mapper and first.mapper.makes_calls
+    )
+    probation = Probation(
+        [run.plan for run in prepared], is_over=first.skip_exam or not asks_an_llm
+    )
 
     def build_pipelines(engine: Engine) -> list[Pipeline]:
         pipelines = []
         for run, own_events in zip(prepared, events, strict=True):
             with collecting(own_events):
-                pipelines.append(run.plan.build_pipeline(partial(_connect, run, engine)))
+                pipelines.append(run.plan.build_pipeline(partial(_connect, run, engine, probation)))
         return pipelines
 
-    settings, overall = prepared[0].settings.engine, Progress("user", parts=parts)
+    overall = Progress("user", parts=parts)
     async with AsyncExitStack() as stack:
         engine, pipelines = await stack.enter_async_context(
-            open_engine(settings, cache_path, build_pipelines, overall, show_progress)
+            open_engine(first.engine, cache_path, build_pipelines, overall, show_progress)
         )
+        stack.push_async_callback(probation.forget_if_failed)
         if not isinstance(store, Database):
             store = stack.enter_context(Database(store, create=True))
 
         outcomes: list[RunOutcome] = []
         spent_before = new_ledger()
         for run, pipeline, progress, own in zip(prepared, pipelines, parts, events, strict=True):
-            runner = Runner(run, store, engine, progress, spent_before, own)
+            runner = Runner(run, store, engine, probation, progress, spent_before, own)
             with runner.recording():
-                if before_first_user and not outcomes:
-                    of_all_runs: list[Event] = []
-                    with collecting(of_all_runs):
-                        await before_first_user(pipeline)
-                    for own_events in events:
-                        own_events += of_all_runs
+                if exam_first:
+                    await probation.examine(pipeline)
                 await runner.evaluate_all(pipeline)
             outcomes.append(RunOutcome(runner.board_id, progress, runner.why_incomplete()))
             spent_before = engine.meter.spent.copy()
         return outcomes
 
 
-def _connect(run: PreparedRun, engine: Engine, key: ChatKey) -> Chat:
-    settings = run.settings
-    if key.role is Role.JUDGE:
-        return settings.judge.connection.connect(engine, key.name, key.sampling)
-    if key.role is Role.MAPPER and settings.mapper:
-        return settings.mapper.connection.connect(engine, key.name, key.sampling)
-    model = run.model(key.name)
-    chat = model.connection.connect(engine, model.name, key.sampling)
-    served_as, since = run.continuations.get(key.name, Continuation(set(), 0.0))
-    chat.continue_from(None if settings.same_model else served_as, since)
-    return chat
+def _connect(run: PreparedRun, engine: Engine, probation: Probation, key: ChatKey) -> Chat:
+    if key.role is Role.MODEL:
+        model = run.model(key.name)
+        name, connection = model.name, model.connection
+    else:
+        judge = run.settings.mapper if key.role is Role.MAPPER else run.settings.judge
+        assert judge
+        name, connection = key.name, judge.connection
+    earlier = run.continuations.get((key.role, key.name), Continuation())
+    if connection.is_named and (place := place_of(connection, name)):
+        engine.locate(name, place, earlier.moved_from)
+    chat = connection.connect(engine, name, key.sampling)
+    chat.continue_from(earlier.served_as, earlier.since)
+    return chat if key.role is Role.MODEL else probation.watching(chat)
 
 
 class Runner:
@@ -141,11 +155,12 @@ class Runner:
         run: PreparedRun,
         db: Database,
         engine: Engine,
+        probation: Probation,
         progress: Progress,
         spent_before: Ledger,
         events: list[Event],
     ) -> None:
-        self._run, self._db, self._engine = run, db, engine
+        self._run, self._db, self._engine, self._probation = run, db, engine, probation
         self._progress, self._spent_before = progress, spent_before
         self._details = _describe(run)
         self._events, self._events_stored = events, 0
@@ -163,13 +178,8 @@ class Runner:
             self._note_due([] if run.settings.precision else run.all_user_ids)
             self._run_id = runs.start_run(db, self.board_id, self._details)
         self._tasting = Tasting(run, db, self.board_id)
-        self._judge_was_served_as = {
-            name
-            for other in runs.list_runs(db)
-            if other.board_id == self.board_id
-            for name in other.details.served_as(plan.board.judge)
-        }
-        answered = [one for one in plan.labels if has_answered(db, self.board_id, one, REFUSED)]
+        self._outdating = Outdating(run, db, self.board_id)
+        answered = [label for label in plan.labels if has_answered(db, self.board_id, label)]
         self._refusals = Refusals([] if run.settings.engine.fresh else answered)
 
     @contextmanager
@@ -198,7 +208,7 @@ class Runner:
             evaluate: Evaluate = pipeline.evaluate
             fewest_at_once = 0
             if run.settings.ray:
-                connect = partial(_connect, run, self._engine)
+                connect = partial(_connect, run, self._engine, self._probation)
                 cluster = await stack.enter_async_context(
                     ray_cluster(run.settings.ray, run.plan, connect)
                 )
@@ -206,7 +216,7 @@ class Runner:
             _announce(run)
             self._progress.total = 0  # each wave adds its own
             for users in self._waves():
-                await self._evaluate_users(users, evaluate, fewest_at_once)
+                await self._evaluate_users(users, pipeline, evaluate, fewest_at_once)
         self._refusals.check(at_end=True)
         if not self._progress.unfinished:
             self._begin(run.plan.labels)
@@ -258,7 +268,11 @@ class Runner:
         return waves(self._db, self.board_id, plan.board, entries, run.user_ids, precision, oracle)
 
     async def _evaluate_users(
-        self, users: Mapping[TestName, Sequence[str]], evaluate: Evaluate, fewest_at_once: int
+        self,
+        users: Mapping[TestName, Sequence[str]],
+        pipeline: Pipeline,
+        evaluate: Evaluate,
+        fewest_at_once: int,
     ) -> None:
         """Evaluate and store whichever of these users have anything left to ask."""
         plan = self._run.plan
@@ -271,17 +285,22 @@ class Runner:
 
         async def evaluate_user(user_id: str) -> None:
             job = self._tasting.equipped(pending[user_id])
-            saved = False
-            while not saved:  # twice only if another process maps one of the same names meanwhile
-                known = await self._in_store_thread(
-                    known_categories, self._db, self.board_id, user_id
-                )
-                evaluated = await evaluate(replace(job, known_categories=known))
+            known = await self._in_store_thread(
+                known_categories, self._db, self.board_id, user_id, self._outdating.renewal
+            )
+            outcome = await evaluate(replace(job, known_categories=known))
+            await store(await self._probation.screen(pipeline, outcome))
+
+        async def store(outcomes: Iterable[UserOutcome]) -> None:
+            for evaluated in outcomes:
                 outcome, held_back = self._refusals.screen(evaluated)
                 for one in (*held_back, outcome):
                     saved = await self._in_store_thread(self._save, one, *self._engine_state())
-            self._count(outcome)
-            self._refusals.check(at_end=False)
+                if saved:
+                    self._count(outcome)
+                else:  # another process has mapped one of the same names meanwhile
+                    await evaluate_user(outcome.user_id)
+                self._refusals.check(at_end=False)
 
         def memory_share(user_id: str) -> float:
             return plan.dataset.history_length(user_id) * len(pending[user_id].parts) / most_rows
@@ -289,6 +308,7 @@ class Runner:
         await run_jobs(
             self._engine, pending, evaluate_user, memory_share, fewest_at_once, jobs_are_users=True
         )
+        await store(await self._probation.screen(pipeline, None))
 
     def _count(self, outcome: UserOutcome) -> None:
         results = outcome.results.values()
@@ -348,10 +368,13 @@ class Runner:
         finished = [label for label, result in outcome.results.items() if result.finished]
         history = plan.dataset.history(outcome.user_id)
         with self._db.transaction():
-            self._begin([*finished, *outcome.tastes])
             self._record(runs.RUNNING, observations, spent)
+            self._begin([*finished, *outcome.tastes])
+            self._outdating.if_the_judge_changed(self._details)
             self._tasting.save(self._run_id, outcome)
-            return save_outcome(self._db, self.board_id, self._run_id, history, outcome)
+            return save_outcome(
+                self._db, self.board_id, self._run_id, history, outcome, self._outdating.renewal
+            )
 
     def _begin(self, labels: Iterable[str]) -> None:
         """Change what the store must, now that these entries have worked.
@@ -366,17 +389,13 @@ class Runner:
                 set_board_oracle(db, self.board_id, run.oracle)
                 self._details.set_oracle = True
             self._begun.add(label)
-            for test in (EVIDENCE, TASTE):
-                outdated = outdated_users(run.settings, run.plan, label, test, db, self.board_id)
-                mark_stale(db, self.board_id, label, test, outdated)
+            self._outdating.of_entry(label, run.current_since(label))
             self._tasting.begin(label)
             if run.settings.engine.fresh:
                 self._details.renewed.append(label)
 
     def _record(self, status: str, observations: Observations, spent: Ledger) -> None:
         self._details.observations = observations
-        with collecting(self._events):  # on the store's thread, and after the run, too
-            self._warn_if_judge_changed()
         with self._db.transaction():
             runs.update_run(self._db, self._run_id, status, self._details, spent)
             self._store_new_events()
@@ -390,18 +409,6 @@ class Runner:
         attributed = (one for event in new for one in by_entry(event, models, judges))
         add_events(self._db, self._run_id, attributed)
 
-    def _warn_if_judge_changed(self) -> None:
-        """Warn, once, if the judge's server names another model than it did in earlier runs."""
-        judge, earlier = self._run.plan.board.judge, self._judge_was_served_as
-        if earlier and (new := sorted(self._details.served_as(judge) - earlier)):
-            message = (
-                f"The judge {judge} is now served as {', '.join(new)}, but was "
-                f"{', '.join(sorted(earlier))}. If it has changed, this board's models are no "
-                "longer judged alike."
-            )
-            warn(Event(Kind.JUDGE_CHANGED, message))
-            earlier.update(new)
-
 
 def _describe(run: PreparedRun) -> runs.RunDetails:
     plan, settings, dataset = run.plan, run.settings, run.plan.dataset
@@ -409,10 +416,10 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         entry.label: url
         for entry in plan.entries
         if plan.is_prompted(entry)
-        and (url := url_of(run.model(entry.label).connection, entry.model))
+        and (url := place_of(run.model(entry.label).connection, entry.model))
     }
     called = [one for one in (settings.judge, settings.mapper) if one and one.makes_calls]
-    judge_urls = [url_of(one.connection, one.name) for one in called]
+    judge_urls = [place_of(one.connection, one.name) for one in called]
     return runs.RunDetails(
         dataset=dataset.name,
         source=dataset.source,
@@ -425,19 +432,21 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         fresh_since=settings.engine.fresh_since,
         model_urls=urls,
         options=options_to_repeat(run),
+        same_model=settings.engine.same_model,
     )
 
 
 def _announce(run: PreparedRun) -> None:
     plan, board = run.plan, run.plan.board
     counts = {EVIDENCE: len(run.user_ids), TASTE: len(run.taste_user_ids)}
+    tests = (f"the {test} test on {plural(counts[test], 'user')}" for test in plan.tests)
     log.info(
-        "Running %s on %s of %s%s, judged by %s.",
+        "Running %s on %s%s, judged by %s: %s.",
         listing(plan.labels),
-        " and ".join(f"{plural(counts[test], 'user')} ({test})" for test in plan.tests),
         plan.dataset.name,
         "" if board.seed == Board.seed else f" (seed {board.seed})",
         board.judge_label,
+        " and ".join(tests),
     )
     own = [entry.label for entry in plan.entries if board.judge in (SELF_JUDGE, entry.model)]
     if board.use_judge and own:

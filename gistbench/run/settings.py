@@ -32,6 +32,11 @@ from gistbench.records.engagement import History
 from gistbench.run.connections import Connection, Endpoint
 
 _KEY_COMMAND = "command:"
+_REQUEST_FIELDS = {
+    "temperature": ["temperature"],
+    "max_tokens": ["max_tokens", "max_completion_tokens"],
+    "reasoning_effort": ["reasoning_effort"],
+}
 
 ProfileFunction = Callable[[Iterable[History], int], dict[str, ReadyProfile]]
 """Makes a profile of each of so many histories, and gives them by user."""
@@ -116,11 +121,6 @@ class RunSettings(SharedOptions):
     keep_oracle: bool = True
     data: Mapping[str, Any] = {}
 
-    @property
-    def connections(self) -> list[Connection]:
-        judges = [self.judge, self.mapper] if self.mapper else [self.judge]
-        return [*(model.connection for model in self.models), *(one.connection for one in judges)]
-
 
 def run_settings(names: Sequence[str], options: RunOptions, **more: Any) -> RunSettings:
     """The settings of models that share one endpoint and its options. `more` replaces any."""
@@ -168,6 +168,15 @@ def judge_settings(options: JudgeCallOptions, models: Endpoint | None = None) ->
 def sampling_of(options: SamplingOptions) -> Sampling:
     """Any key in the extra body is sent, and never stored."""
     body = hide_secrets(options.extra_body)
+    for name, fields in _REQUEST_FIELDS.items():
+        given = options.given.get(name)
+        if given is not None and (
+            other := next((f for f in fields if body.get(f, given) != given), None)
+        ):
+            raise InputError(
+                f"--{name.replace('_', '-')} is {given}, but the extra body sets {other} to "
+                f"{body[other]}, which is what would be sent. Give only one of them."
+            )
     return Sampling(**options.shared_with(Sampling) | {"extra_body": body})
 
 
@@ -194,6 +203,7 @@ def engine_settings(
         budget=Budget(options.max_calls, options.max_cost),
         prices=prices,
         fresh_since=time.time() if options.fresh else 0.0,
+        same_model=options.same_model,
         batch=batch,
         stream=options.stream,
         models_address=models.address if models and "" in prices else None,

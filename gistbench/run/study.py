@@ -2,24 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from gistbench.client.calls import CallFailedError, ContextOverflowError
 from gistbench.client.engine import EngineSettings
 from gistbench.client.limiter import Limits
 from gistbench.data import Layout
 from gistbench.download import open_dataset
 from gistbench.errors import InputError
-from gistbench.judges.exam import ExamResult, examine
 from gistbench.options.base import given_in
 from gistbench.options.calls import EngineOptions, LimitOptions
 from gistbench.options.runs import ModelOptions
-from gistbench.records.events import Event, Kind, warn
-from gistbench.records.outcome import EVIDENCE, TASTE
-from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.connections import Endpoint
 from gistbench.run.jobs import ShowProgress
-from gistbench.run.plan import Plan
 from gistbench.run.prepare import PreparedRun, prepare_run
 from gistbench.run.reproduction import data_options
 from gistbench.run.runner import RunOutcome, execute_all
@@ -33,7 +26,6 @@ from gistbench.run.settings import (
     sampling_of,
 )
 from gistbench.run.study_file import DatasetTable, EndpointTable, ModelTable, StudyFile
-from gistbench.steps.stages import Pipeline
 from gistbench.store.database import Database, existing_store
 
 
@@ -86,6 +78,7 @@ def _runs_on(
         judge=judge,
         mapper=JudgeSettings(mapper, connection=judge.connection) if mapper else None,
         engine=engine,
+        skip_exam=study.judge.skip_exam or study.run.skip_exam,
         data=data_options(table.path, layout),
     )
     return [prepare_run(RunSettings.of(settings, seed=seed), dataset, db) for seed in study.seeds]
@@ -142,30 +135,4 @@ async def execute_study(
     """Execute a study's runs. Unless all are finished, their judge first takes the exam."""
     with existing_store(store) as db:
         has_work = any(run.pending(db) for run in runs)
-    settings = runs[0].settings
-    asks_an_llm = any(one and one.makes_calls for one in (settings.judge, settings.mapper))
-    exam = partial(_examine_judge, runs) if has_work and asks_an_llm else None
-    return await execute_all(runs, store, show_progress, before_first_user=exam)
-
-
-async def _examine_judge(runs: Sequence[PreparedRun], pipeline: Pipeline) -> None:
-    """Warn of each kind of question that the judge fails, and that some run asks."""
-    board = runs[0].plan.board
-    _, _, judge, mapper = next(iter(pipeline.models.values()))
-    if not judge:
-        return
-    try:
-        result = await examine(judge, mapper)
-    except (CallFailedError, ContextOverflowError) as error:
-        warn(Event(Kind.FAILED_EXAM, f"{board.judge_label} could not finish the exam. {error}"))
-        return
-    grades = [one for one in result.grades if any(_asks(run.plan, one.stage) for run in runs)]
-    for failure in ExamResult(grades).failures(board.judge_label, board.mapper):
-        warn(Event(Kind.FAILED_EXAM, failure))
-
-
-def _asks(plan: Plan, stage: str) -> bool:
-    if stage == "holdout":
-        return TASTE in plan.tests
-    is_used = plan.board.taxonomy != NO_TAXONOMY if stage == "categorize" else plan.board.use_judge
-    return is_used and EVIDENCE in plan.tests
+    return await execute_all(runs, store, show_progress, exam_first=has_work)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StrictStr
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, StrictStr
 
 from gistbench.data.catalogue import CATALOGUE
 from gistbench.download import HUB_PREFIX
@@ -76,6 +76,7 @@ class EndpointTable(_AtEndpoint):
 
 class JudgeTable(EndpointTable, SamplingOptions):
     mapper: str | None = None
+    skip_exam: StrictBool = False
 
 
 class ModelTable(EndpointTable, ModelOptions):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from gistbench.errors import InputError
 from gistbench.records.board import NO_JUDGE, Board, Entry
 from gistbench.records.engagement import Item
 from gistbench.records.oracle import GivenOracle
+from gistbench.records.places import replicas_of
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.serialising import json_shape
 from gistbench.store.database import Database
@@ -36,6 +38,23 @@ class StoredBoard:
     @property
     def labels(self) -> list[str]:
         return list(self.entries)
+
+    def places_of(self, label: str) -> set[str]:
+        """The replicas at which the entry's model has been asked."""
+        places = (run.details.model_urls.get(label) for run in self.runs)
+        return {replica for place in places for replica in replicas_of(place)}
+
+    @cached_property
+    def models(self) -> dict[str, str]:
+        """By label, the first entry of the same model. One name at two endpoints is two models."""
+        places = {label: self.places_of(label) for label in self.entries}
+
+        def is_same(one: str, other: str) -> bool:
+            are_apart = places[one] and places[other] and places[one].isdisjoint(places[other])
+            has_same_name = self.entries[one].model == self.entries[other].model
+            return has_same_name and (self.board.is_older or not are_apart)
+
+        return {one: next(other for other in places if is_same(one, other)) for one in places}
 
     def has(self, model: str) -> bool:
         """Whether some entry has this label, or is of this model."""

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.records.board import Entry
 from gistbench.records.oracle import GivenOracle
 from gistbench.store.database import Database
-from gistbench.store.origins import entry_origins, origin_difference
+from gistbench.store.origins import entry_origins, judge_difference, origin_difference
 from gistbench.store.runs import RUNNING
 from gistbench.store.taste import add_groups, board_groups
 from gistbench.text import name_key
@@ -193,7 +194,12 @@ class _Copier:
         self._copied.unfinished = self._db.value(query)
 
     def _check_origins(self) -> None:
-        """Leave out an entry whose results here were made by something else under its label."""
+        """Leave out an entry whose results here were made, or judged, by something else."""
+
+        @cache
+        def between_judges(our_board: int, their_board: int) -> str | None:
+            return judge_difference(self._db, our_board, their_board)
+
         query = """
             SELECT s.board_id, s.settings, t.id, t.board_id, t.settings, signature
             FROM source.entries s JOIN entries_ids ON old = s.id JOIN main.entries t ON t.id = new
@@ -205,6 +211,7 @@ class _Copier:
             held = entry_origins(self._db, our_board, entry)
             arriving = entry_origins(self._db, their_board, other, schema="source")
             difference = origin_difference(entry, held, arriving)
+            difference = difference or between_judges(our_board, their_board)
             if not entry.is_like(other):
                 difference = f"one is {entry.default_label} and the other {other.default_label}"
             if difference:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gistbench.records.board import Entry
+from gistbench.records.board import Board, Entry, is_llm
+from gistbench.records.evidence import NO_ANSWER
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName
 from gistbench.store.database import Database, stored_time
 from gistbench.store.runs import RunDetails
@@ -21,7 +22,6 @@ class Origin(NamedTuple):
     from_file: bool
     object_name: str
     served_as: set[str]
-    url: str | None
 
 
 def entry_origins(
@@ -37,9 +37,38 @@ def entry_origins(
     origins = []
     for from_file, text in db.rows(query, board_id, entry.label, stored_time(since)):
         run = RunDetails.from_json(text)
-        url = run.model_urls.get(entry.label, run.model_url)
-        origins.append(Origin(bool(from_file), run.object_name, run.served_as(entry.model), url))
+        served_as = run.served_as(entry.model, run.model_urls.get(entry.label))
+        origins.append(Origin(bool(from_file), run.object_name, served_as))
     return origins
+
+
+def runs_with_results(
+    db: Database, label: str | None = None, since: float = 0.0, schema: str = "main"
+) -> set[int]:
+    """The ids of the runs `since` that time that made a current result, of this entry if given."""
+    query = f"""
+        SELECT DISTINCT run_id FROM {schema}.all_results
+        JOIN {schema}.entries ON entries.id = entry_id JOIN {schema}.runs ON runs.id = run_id
+        WHERE label = IFNULL(?, label) AND NOT stale AND started >= ?
+    """
+    return {run_id for (run_id,) in db.rows(query, label, stored_time(since))}
+
+
+def judge_difference(db: Database, our_id: int, their_id: int) -> str | None:
+    """What shows that the attached `source` had another judge or mapper on this board, if any."""
+
+    def names(model: str, schema: str, board_id: int) -> set[str]:
+        current = runs_with_results(db, schema=schema)
+        rows = db.rows(f"SELECT id, details FROM {schema}.runs WHERE board_id = ?", board_id)
+        runs = [RunDetails.from_json(details) for id_, details in rows if id_ in current]
+        return {name for run in runs for name in run.served_as(model, run.judge_url)}
+
+    board = board_settings(db, our_id)
+    for model in filter(is_llm, filter(None, (board.judge, board.mapper))):
+        ours, theirs = names(model, "main", our_id), names(model, "source", their_id)
+        if ours and theirs and ours.isdisjoint(theirs):
+            return f"{model} judged one as {min(ours)} and the other as {min(theirs)}"
+    return None
 
 
 def origin_difference(entry: Entry, ours: Sequence[Origin], theirs: Sequence[Origin]) -> str | None:
@@ -104,13 +133,20 @@ def count_stale(db: Database, board_id: int, label: str, test: TestName) -> int:
     return int(db.value(query, board_id, label))
 
 
-def has_answered(db: Database, board_id: int, label: str, refusal: str) -> bool:
-    """Whether any call behind the entry's current results did not fail for the reason `refusal`."""
+def has_answered(db: Database, board_id: int, label: str) -> bool:
+    """Whether any call behind the entry's current results was neither refused nor empty."""
     queries = [
         f"""
-        SELECT 1 FROM results WHERE {_OF_ENTRY} AND NOT stale
-        AND chunks > (SELECT COUNT(*) FROM failures WHERE result_id = results.id AND reason = ?)
+        SELECT 1 FROM results WHERE {_OF_ENTRY} AND NOT stale AND chunks
+        > (SELECT COUNT(*) FROM failures WHERE result_id = results.id AND reason IN (?, ?))
         """,
-        f"SELECT 1 FROM taste_results WHERE {_OF_ENTRY} AND NOT stale AND failure IS NOT ?",
+        f"""
+        SELECT 1 FROM taste_results WHERE {_OF_ENTRY} AND NOT stale
+        AND IFNULL(failure, '') NOT IN (?, ?)
+        """,
     ]
-    return any(db.value(f"{query} LIMIT 1", board_id, label, refusal) for query in queries)
+    return any(db.value(f"{query} LIMIT 1", board_id, label, *NO_ANSWER) for query in queries)
+
+
+def board_settings(db: Database, board_id: int) -> Board:
+    return Board.from_json(db.value("SELECT settings FROM main.boards WHERE id = ?", board_id))

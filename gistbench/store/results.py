@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, fields
+from typing import NamedTuple
 
 import orjson
 
@@ -24,8 +25,25 @@ COUNTER_COLUMNS = ", ".join(field.name for field in fields(Counters))
 HOLDOUT_COUNTS = ", ".join(f"{group}, {group}_selected" for group in GROUPS)
 
 
-def known_categories(db: Database, board_id: int, user_id: str) -> dict[str, int]:
-    """The names already mapped for this user, by `name_key`."""
+class Renewal(NamedTuple):
+    """The entries whose results from before `since` a --fresh run replaces."""
+
+    labels: Collection[str] = ()
+    since: float = 0.0
+
+
+_NO_RENEWAL = Renewal()
+
+
+def known_categories(db: Database, board_id: int, user_id: str, renewal: Renewal) -> dict[str, int]:
+    """The names already mapped for this user, by `name_key`, while any result still uses them."""
+    query = """
+        SELECT label, started >= ? FROM entries CROSS JOIN results ON entry_id = entries.id
+        JOIN runs ON runs.id = run_id WHERE entries.board_id = ? AND user_id = ? AND NOT stale
+    """
+    current = db.rows(query, stored_time(renewal.since), board_id, user_id)
+    if not any(is_new or label not in renewal.labels for label, is_new in current):
+        return {}
     query = "SELECT name_key, category_id FROM mappings WHERE board_id = ? AND user_id = ?"
     return dict(db.rows(query, board_id, user_id))
 
@@ -51,7 +69,12 @@ def unjudged_questions(db: Database, board_id: int, labels: Collection[str]) -> 
 
 
 def save_outcome(
-    db: Database, board_id: int, run_id: int, history: History, outcome: UserOutcome
+    db: Database,
+    board_id: int,
+    run_id: int,
+    history: History,
+    outcome: UserOutcome,
+    renewal: Renewal = _NO_RENEWAL,
 ) -> bool:
     """Store a user's evidence in one transaction, replacing those of the same entries.
 
@@ -60,7 +83,9 @@ def save_outcome(
     """
     user_id = outcome.user_id
     with db.transaction():
-        known = known_categories(db, board_id, user_id)
+        known = known_categories(db, board_id, user_id, renewal)
+        if outcome.categories and not known:
+            db.execute("DELETE FROM mappings WHERE board_id = ? AND user_id = ?", board_id, user_id)
         if any(known.get(name, new) != new for name, new in outcome.categories.items()):
             return False
         mappings = ((board_id, user_id, *mapping) for mapping in outcome.categories.items())

@@ -20,7 +20,8 @@ LISTED = f"(runs.status != '{FAILED}' OR runs.id IN (SELECT run_id FROM all_resu
 class RunDetails:
     """What a run was asked for, and what it noticed.
 
-    `observations` is the engine's, by model. `shard` is (I, N). URLs hold no secrets.
+    `observations` is the engine's, by model. `shard` is (I, N). Each URL is a place, as in
+    `records.places`. A run with `same_model` vouched that its places were the earlier ones' models.
 
     A fresh run asked again whatever was older than `fresh_since`, and put the older results of the
     `renewed` entries out of date. `model_urls` is by label. `options` has what it takes to make the
@@ -49,10 +50,12 @@ class RunDetails:
     set_oracle: bool = False
     due: dict[str, int] | None = None
     stopped: Literal["budget", "error", "interrupt"] | None = None
+    same_model: bool = False
 
-    def served_as(self, model: str) -> set[str]:
-        """The names that the model's server gave it."""
-        return set(self.observations.get(model, {}).get("served_as", ()))
+    def served_as(self, model: str, place: str | None = None) -> set[str]:
+        """The names that the model was served under: at this place, if the run had several."""
+        seen = self.observations.get(model, {})
+        return set(seen.get("served_at", {}).get(place, seen.get("served_as", ())))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -119,10 +122,7 @@ def unfinished_fresh_since(
         details = run.details
         is_same = set(details.entries) == set(entries) and details.shard == shard
         if run.board_id == board_id and is_same and details.fresh_since:
-            had_cut_prompts = any(
-                seen["suspected_truncations"] for seen in details.observations.values()
-            )
-            return None if details.reached_end or had_cut_prompts else details.fresh_since
+            return None if details.reached_end else details.fresh_since
     return None
 
 

@@ -17,6 +17,9 @@ from pathlib import Path
 
 from aiohttp import web
 
+from gistbench.files import ASSETS
+
+EXAM = json.loads((ASSETS / "exam.json").read_text(encoding="utf-8"))
 TOPICS = ["chess", "surfing", "baking", "jazz", "tennis", "pottery", "camping", "anime", "poker"]
 
 
@@ -82,8 +85,22 @@ def taste(call):
     return {"likes": likes[:most], "dislikes": dislikes[:most]}
 
 
+def exam_answer(call):
+    """The right answer to a question of the exam, and None to any other."""
+    if call.stage == "categorize":
+        names = [json.loads(quoted) for _, quoted in call.items]
+        right = [EXAM["categories"].get(name) for name in names]
+        pairs = [{"interest": n, "category": category} for n, category in enumerate(right)]
+        return json.dumps({"mappings": pairs}) if right and all(right) else None
+    right = [text for name in call.interests for text in EXAM["topics"].get(name, ())]
+    picks = [int(n) for n, text in call.items if text in right]
+    return json.dumps({"items": picks}) if picks else None
+
+
 def answer(call):
     """The text of a good reply to this call."""
+    if right := exam_answer(call):
+        return right
     if call.stage == "extract":
         return json.dumps(profile(call))
     if call.stage == "taste":
@@ -107,6 +124,14 @@ def completion(call, text, *, finish="stop", **fields):
         "usage": {"prompt_tokens": prompt // 4, "completion_tokens": len(text or "") // 4},
         **fields,
     }
+
+
+def cut_off(call, text):
+    """A reply that has used up its output cap."""
+    reply = completion(call, text, finish="length")
+    cap = call.body.get("max_tokens") or call.body.get("max_completion_tokens")
+    reply["usage"]["completion_tokens"] = cap or 2**15
+    return reply
 
 
 def error(status, message, headers=None, **fields):

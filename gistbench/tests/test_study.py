@@ -357,23 +357,21 @@ def test_a_dataset_with_its_own_taxonomy_stays_in_the_one_table(cli, study):
     assert "+default@" in summary["signature"]
 
 
-def test_a_judge_that_fails_the_exam_is_warned_of_before_the_first_extraction(cli, study, server):
+def test_a_judge_that_fails_the_exam_stops_the_study_before_the_first_extraction(
+    cli, study, server
+):
     def pick_everything(call):
         if call.stage == "relevance":
             return json.dumps({"items": list(range(len(call.items)))})
         return None
 
     server.behave = pick_everything
-    shown = cli("study", study(edit=("[1, 2]", "[1]"))).stderr
+    shown = cli("study", study(edit=("[1, 2]", "[1]")), exit_code=1).stderr
     assert "judge failed the exam's relevance questions" in shown
-    stages = [call.stage for call in server.calls]
-    assert set(stages[: min(map(stages.index, ("extract", "taste")))]) == {
-        "relevance",
-        "categorize",
-        "shortlist",
-        "retrieve",
-        "holdout",
-    }
+    assert "skip_exam" in shown
+    assert len(server.calls) == 9
+    cli("study", study(edit=("[judge]", "[judge]\nskip_exam = true")))
+    assert server.stages("extract")
 
 
 def test_a_stores_study_has_the_users_of_its_largest_run(run, cli):

@@ -17,6 +17,7 @@ from gistbench.profilers.llm import chunk_requests
 from gistbench.records.board import NO_JUDGE, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserResult
+from gistbench.records.places import urls_of
 from gistbench.run.reproduction import Table
 from gistbench.run.users_file import users_file_text
 from gistbench.sampling import draw
@@ -122,13 +123,13 @@ def _options_to_join(db: Database, stored: StoredBoard) -> Table:
     sampling = {f"judge_{name}": value for name, value in asdict(board.judge_sampling).items()}
     if body := board.judge_sampling.extra_body:
         sampling["judge_extra_body"] = json.dumps(body)
-    urls = [run.details.judge_url for run in stored.runs if run.details.judge_url]
+    urls = [urls_of(run.details.judge_url) for run in stored.runs if run.details.judge_url]
     return {
         "num_users": None,
         "precision": None,
         "seed": board.seed,
         "judge": None if board.judge == NO_JUDGE else board.judge,
-        "judge_base_url": urls[-1].split() if urls else None,
+        "judge_base_url": urls[-1] if urls else None,
         **sampling,
         "results_db": db.path,
     }

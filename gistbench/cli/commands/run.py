@@ -57,7 +57,7 @@ log = logging.getLogger(__name__)
 )
 @judge_option(
     "With `self`, each model judges itself. By default the judge of this dataset's latest run, "
-    "else the first model."
+    "else the only language model."
 )
 @results_db_option
 @dry_run_option

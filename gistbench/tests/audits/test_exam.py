@@ -7,12 +7,11 @@ import re
 import pytest
 
 from gistbench.errors import DownloadError
-from gistbench.files import ASSETS
 from gistbench.judges.base import MINILM
 from gistbench.judges.registry import built_in_judge
-from gistbench.tests.standin import error
+from gistbench.tests.standin import EXAM, error
+from gistbench.tests.standin import exam_answer as able
 
-EXAM = json.loads((ASSETS / "exam.json").read_text(encoding="utf-8"))
 STAGES = ["relevance", "categorize", "shortlist", "retrieve", "holdout"]
 
 
@@ -20,15 +19,6 @@ def mappings(call, category_of):
     names = ((int(n), json.loads(quoted)) for n, quoted in call.items)
     pairs = [{"interest": n, "category": category_of(name)} for n, name in names]
     return json.dumps({"mappings": pairs})
-
-
-def able(call):
-    """The right answer to a question of the exam, and None to any other."""
-    if call.stage == "categorize" and json.loads(call.items[0][1]) in EXAM["categories"]:
-        return mappings(call, EXAM["categories"].get)
-    right = [text for name in call.interests for text in EXAM["topics"].get(name, ())]
-    picks = [int(n) for n, text in call.items if text in right]
-    return json.dumps({"items": picks}) if right else None
 
 
 def maps_at_random(call):
@@ -68,6 +58,11 @@ def test_an_able_judge_passes_in_nine_calls_which_are_paid_once(exam, server):
 def test_a_judge_that_maps_at_random_fails(exam):
     result = exam(maps_at_random, exit_code=4)
     assert (result["passed"], failed(result)) == (False, ["categorize"])
+
+
+def test_a_mended_judge_sits_the_exam_again(exam):
+    exam(picks_everything, exit_code=4)
+    exam(able, exit_code=0)
 
 
 def test_a_judge_that_picks_everything_fails(exam):

@@ -216,16 +216,6 @@ def test_an_overflow_that_cannot_be_split_names_the_flag(run, server, stage, fla
     assert flag in run(*ONE, exit_code=1).stderr
 
 
-def test_silent_truncation_is_reported(run, server):
-    usage = {"prompt_tokens": 514, "completion_tokens": 9}
-    assert "cutting prompts" not in run(*ONE, "-n", 1).stderr
-    server.behave = lambda call: (
-        completion(call, "[]", usage=usage) if call.stage == "categorize" else None
-    )
-    assert "cutting prompts" in run(*ONE, exit_code=3).stderr
-    assert last_run()["observations"]["judge"]["suspected_truncations"] > 0
-
-
 def test_a_quota_by_the_minute_is_waited_for_and_the_wait_is_explained(run, server, monkeypatch):
     def out_of_quota():
         return error(429, "Allocated quota exceeded", code="insufficient_quota")

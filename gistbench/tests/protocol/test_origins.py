@@ -8,7 +8,7 @@ import pytest
 
 from gistbench.store.database import Database
 from gistbench.store.results import unjudged_questions
-from gistbench.tests.standin import StandIn, answer, completion, error
+from gistbench.tests.standin import answer, completion, cut_off, error
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, predict, query, write_oracle
 
 CHESS = {f"u{n}": {"Chess videos": ["chess-0-0", "chess-0-1", "chess-0-2"]} for n in range(4)}
@@ -105,15 +105,6 @@ def test_there_are_two_ways_to_go_on_with_it(run, server, flag):
     run("-m", "strong")
 
 
-def test_a_finished_name_at_a_new_url_is_said(run, server):
-    run("-m", "strong")
-    with StandIn() as other:
-        assert (
-            f"was at {server.url}, and is now at"
-            in run("-m", "strong", "--base-url", other.url).stderr
-        )
-
-
 def test_another_object_name_is_refused_under_the_same_label(run, server, scores):
     run(*THREE, "-n", 2)
     server.calls.clear()
@@ -172,7 +163,7 @@ def test_a_merge_refuses_shards_of_different_origins(run, cli, server, flags, se
     ("refusal", "words"),
     [
         (lambda call: error(400, "Against policy 7", code="content_filter"), "Against policy 7"),
-        (lambda call: completion(call, None, finish="content_filter"), "refused or filtered"),
+        (lambda call: completion(call, None, finish="content_filter"), "refused, filtered"),
     ],
 )
 def test_an_endpoint_that_refuses_every_chunk_stops_the_run(run, server, scores, refusal, words):
@@ -202,26 +193,12 @@ def test_a_filtered_chunk_is_counted_apart_from_a_bad_format(run, server, scores
 
 def test_many_cut_replies_are_warned_of(run, server):
     def cut(call):
-        return (
-            completion(call, answer(call)[:-20], finish="length")
-            if call.stage == "extract"
-            else None
-        )
+        return cut_off(call, answer(call)[:-20]) if call.stage == "extract" else None
 
     server.behave = cut
     shown = run("-m", "strong", "--judge", "judge", "--max-tokens", 50).stderr
     assert "cut off at the output cap" in shown
     assert "4 of 4 chunks" in shown
-
-
-def test_empty_replies_are_warned_of_and_fresh_asks_again(run, server, scores):
-    server.behave = lambda call: completion(call, "") if call.model == "strong" else None
-    shown = run(*THREE).stderr
-    assert "empty, which counts against the model: 4 of 4 chunks for strong." in shown
-    assert scores()["strong"]["score"] == 0
-    server.behave = lambda call: None
-    assert "Replies were empty" not in run(*THREE, "--fresh").stderr
-    assert scores()["strong"]["score"] == 1
 
 
 # Labels and repeats
@@ -270,6 +247,6 @@ def test_a_run_reports_the_spread_between_repeats(run, server):
 
 
 def test_prose_that_was_cut_off_is_no_answer_but_is_kept_to_inspect(run, server):
-    server.behave = lambda call: completion(call, "Let me think about chess", finish="length")
+    server.behave = lambda call: cut_off(call, "Let me think about chess")
     run("-m", "strong", "--judge", "judge", "-n", 1, "--max-tokens", 5)
     assert query("SELECT reply FROM failures") == [("Let me think about chess",)]

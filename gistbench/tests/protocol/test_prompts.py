@@ -111,7 +111,7 @@ def test_every_choice_of_category_is_read_as_itself():
     taxonomy = Taxonomy(dict(enumerate(names)))
     given = [*category_schema(names)["enum"], "board games", "[1] Board Games", 2, "Boards"]
     reply = json.dumps([{"interest": n, "category": one} for n, one in enumerate(given)])
-    read = read_mappings(reply, 7, taxonomy.id_to_name, category_spellings(taxonomy))
+    read = read_mappings(reply, list("abcdefg"), taxonomy.id_to_name, category_spellings(taxonomy))
     assert read == {0: 0, 1: 1, 2: 2, 3: 1, 4: 1, 5: 2}
 
 

@@ -113,7 +113,7 @@ def test_a_truncated_array_keeps_exactly_its_whole_interests(profile, opening, d
 def test_no_text_crashes_a_reader(text):
     read_interests(text)
     assert set(read_items(text, 2) or ()) <= {0, 1}
-    assert set(read_mappings(text, 2, {1}, {}).values()) <= {1}
+    assert set(read_mappings(text, ["a", "b"], {1}, {}).values()) <= {1}
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,14 @@ def test_no_text_crashes_a_reader(text):
         ("None.", []),
         ("[]", []),
         ('{"items": []}', []),
-        ('{"items": [0, 99]}', [0]),
+        ('{"items": [0, 99]}', None),
+        ('{"items": [1, 2, 5]}', None),
+        ('{"items": [1, 0, 0, 1, 1]}', None),
+        ("[0, 0, 0, 0, 0]", None),
+        ('{"items": [1, 0]}', [1, 0]),
+        ('{"Items": [3]}', [3]),
+        ('{"irrelevant_items": [3]}', None),
+        ('{"items": [1], "irrelevant_items": [3]}', [1]),
         ('{"items": [99]}', None),
         ('{"items": [0, 1', None),
         ('{"items": [true]}', None),
@@ -155,10 +162,28 @@ def test_a_judges_picks(text, picks):
 
 
 def test_only_valid_mappings_are_kept():
-    pairs = [(0, 31), ("1", "7"), (2, 999), (9, 31), (None, 7)]
+    pairs = [(0, 31), ("1", "7"), (2, 999), (None, 7)]
     text = json.dumps({"mappings": [{"interest": n, "category": id_} for n, id_ in pairs]})
-    assert read_mappings(text, 3, {7, 31}, {}) == {0: 31, 1: 7}
-    assert read_mappings('{"mappings": [{"interest": 0, "category": 3', 1, {3, 31}, {}) == {}
+    assert read_mappings(text, ["a", "b", "c"], {7, 31}, {}) == {0: 31, 1: 7}
+    assert read_mappings('{"mappings": [{"interest": 0, "category": 3', ["a"], {3, 31}, {}) == {}
+
+
+@pytest.mark.parametrize(
+    ("given", "read"),
+    [
+        ([(1, "Chess"), (2, "Jazz music")], {0: 1, 1: 2}),  # numbered from 1
+        ([(0, "Jazz music"), (1, "Chess")], {1: 1, 0: 2}),
+        ([(0, '"chess"'), (1, "Jazz musics")], {0: 1, 1: 2}),
+        ([(0, "Opera"), (1, "Jazz music")], {1: 2}),
+        ([(1, None), (2, None)], {}),
+    ],
+)
+def test_the_echoed_name_says_which_interest_is_mapped(given, read):
+    mappings = [
+        {"interest": number, "category": category, **({"name": name} if name else {})}
+        for category, (number, name) in enumerate(given, 1)
+    ]
+    assert read_mappings(json.dumps(mappings), ["Chess", "Jazz music"], {1, 2}, {}) == read
 
 
 scalars = (
@@ -214,7 +239,7 @@ def test_damaged_replies_crash_no_reader():
         for interest in extraction.interests if extraction else ():
             "".join([interest.name, *interest.item_ids]).encode()
         assert set(read_items(text, 2) or ()) <= {0, 1}
-        assert set(read_mappings(text, 2, {1}, {}).values()) <= {1}
+        assert set(read_mappings(text, ["a", "b"], {1}, {}).values()) <= {1}
 
 
 FIELDS = (

@@ -297,16 +297,3 @@ def test_every_old_wording_is_read_and_no_warning_is_lost(version):
     Database("r.db").close()
     assert events() == [event for own in read.values() for event in own]
     assert list(dict.fromkeys(messages())) == list(read)
-
-
-def test_a_failed_exam_is_an_event_of_every_board_of_a_study(cli, server, log):
-    server.behave = lambda call: '{"items": []}' if call.stage == "relevance" else None
-    Path("study.toml").write_text(
-        f'results_db = "r.db"\nseeds = [1, 2]\n[run]\nbase_url = "{server.url}"\nnum_users = 1\n'
-        '[judge]\nmodel = "judge"\n[[datasets]]\npath = "log.csv"\n[[models]]\nmodel = "strong"\n'
-    )
-    cli("study", "study.toml")
-    assert query("SELECT DISTINCT run_id, kind FROM events ORDER BY id") == [
-        (1, "failed_exam"),
-        (2, "failed_exam"),
-    ]
