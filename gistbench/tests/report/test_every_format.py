@@ -120,5 +120,5 @@ def test_a_recorded_doubt_is_a_caveat_of_every_format(run, server, cli, report):
     run(*THREE)
     server.behave = lambda call: error(500, "down") if "clip 2." in call.work else None
     run("-m", "weak-2", "--retries", 0, exit_code=3)
-    assert_shown_everywhere(cli, report, "Calls failed for 1 user of weak-2.", "weak")
-    assert "Calls failed for 1 user of weak-2." in words(report("--no-evidence"))
+    assert_shown_everywhere(cli, report, "calls or the judge failed for 1.", "weak")
+    assert "calls or the judge failed for 1." in words(report("--no-evidence"))
