@@ -61,7 +61,7 @@ def official_file(name: str) -> Path:
         raise DownloadError(f"Cannot fetch {url} ({reason}). {fix}") from None
     if not _is_sound(name, content):
         raise DownloadError(f"What {url} sent has the wrong checksum, and was not kept. {fix}")
-    with replacing(path) as scratch:
+    with replacing(path, private=False) as scratch:
         scratch.write_bytes(content)
     return path
 

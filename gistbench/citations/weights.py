@@ -65,7 +65,7 @@ def refit_weights(labels: str, output: str) -> Fit:
     """Fit weights to a file of labels, and write them where `read_weights` can read them."""
     check_writable(output, [labels])
     fit = _fit(read_labels(labels), labels)
-    write_text(output, json.dumps(fit.weights, indent=2) + "\n")
+    write_text(output, json.dumps(fit.weights, indent=2) + "\n", private=False)
     log.info("Wrote %s. Use it with --weights.", output)
     return fit
 

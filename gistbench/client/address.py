@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from gistbench.client.keys import KeyProvider, checked_key
+from gistbench.client.keys import KeyProvider, checked_key, is_from_openai
 from gistbench.errors import InputError
 
 OPENAI_URL = "https://api.openai.com/v1"
 _DEPLOYMENTS = "/openai/deployments/"
 _ENTRA_TOKEN = "eyJ"
+_AZURE_KEYS = ("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY")
 
 Key = str | KeyProvider | Callable[[], str] | None
 
@@ -28,11 +29,17 @@ def ambient_headers() -> dict[str, str]:
     return {name: value for name, value in headers.items() if value}
 
 
+def _server(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.rpartition("@")[2].lower()
+
+
 @dataclass(frozen=True)
 class Address:
     """A base URL, any further replicas' URLs, and their key or its provider.
 
-    `ambient` lets the `OPENAI_*` header variables go there too.
+    `ambient` lets the `OPENAI_*` header variables go there too. `withheld` says why it lacks a key
+    that the environment has.
     """
 
     url: str = field(repr=False)
@@ -40,6 +47,7 @@ class Address:
     ambient: bool = False
     more_urls: tuple[str, ...] = field(default=(), repr=False)
     key_provider: KeyProvider | None = field(default=None, repr=False)
+    withheld: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         try:
@@ -69,9 +77,28 @@ class Address:
     def of_models(cls, urls: Sequence[str], key: Key) -> "Address":
         """The models' endpoint, with the environment filling in for what was not given."""
         urls = urls or [os.environ.get("OPENAI_BASE_URL") or OPENAI_URL]
-        if not key and cls.of(urls, None).is_azure:
-            key = os.environ.get("AZURE_OPENAI_AD_TOKEN") or os.environ.get("AZURE_OPENAI_API_KEY")
-        return cls.of(urls, key or os.environ.get("OPENAI_API_KEY"), ambient=True)
+        address = cls.of(urls, key, ambient=True)
+        if key:
+            return address
+        variables = [*(_AZURE_KEYS if address.is_azure else ()), "OPENAI_API_KEY"]
+        return address.with_key_from(variables, "--api-key")
+
+    def with_key_from(self, variables: Sequence[str], flag: str) -> "Address":
+        """With the first key that is set, unless OpenAI issued it and this is somebody else."""
+        for variable in variables:
+            if key := os.getenv(variable, "").strip():
+                if is_from_openai(key) and not all(one._stands_for_openai for one in self.replicas):
+                    why = f"{variable} holds a key of OpenAI's, which goes elsewhere only by {flag}"
+                    return replace(self, withheld=why)
+                return replace(self, key=key)
+        return self
+
+    @property
+    def _stands_for_openai(self) -> bool:
+        if self._parts.scheme == "https" and f".{self.host}".endswith(".api.openai.com"):
+            return True
+        homes = (OPENAI_URL, os.getenv("OPENAI_BASE_URL", "").strip())
+        return _server(self.url) in map(_server, homes)
 
     def __str__(self) -> str:
         """The URLs without anything secret, fit to be stored, compared and shown."""
@@ -95,7 +122,7 @@ class Address:
 
     @property
     def _origin(self) -> str:
-        return f"{self._parts.scheme}://{self._parts.netloc.rpartition('@')[2].lower()}"
+        return "://".join(_server(self.url))
 
     @property
     def _path(self) -> str:

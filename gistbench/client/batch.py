@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Final, TypeVar
 
@@ -57,6 +58,11 @@ class BatchApi:
             return made.id
 
         return await self._request(send)
+
+    async def delete(self, file_id: str) -> None:
+        """Take users' histories off the service, if it lets us. The replies matter more."""
+        with suppress(RequestFailedError):
+            await self._request(lambda sent: self._sdk.files.delete(file_id, extra_headers=sent))
 
     async def create(self, file_id: str) -> str:
         """The id of a new batch."""
@@ -304,6 +310,7 @@ class BatchLink:
             }
         )
         self._cache.close_batch(batch)
+        await self._api.delete(batch.file_id)
         if outcomes:
             self._most_queued_bytes *= 2  # the quota may have been taken up by others
         self._settle(batch.keys, outcomes, self._allowing_for_quota(self._api.why_missing(state)))

@@ -20,6 +20,7 @@ from gistbench.client.calls import Messages, Reply
 from gistbench.client.dialect import Dialect, ServerQuirks
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files.database import BUSY_SECONDS, erasing, explaining, on_local_disk
+from gistbench.files.writing import create_private
 from gistbench.records.board import Sampling
 from gistbench.text import encodable
 
@@ -110,7 +111,8 @@ class CallCache:
         self._has_warned = False
         with explaining(self._name):
             if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                create_private(path)
+                create_private(Path(f"{path}.lock"))
             self._lock_file = Path(f"{path}.lock").open("a+b") if path else None  # noqa: SIM115
             if self._lock_file and sys.platform != "win32":
                 fcntl.lockf(self._lock_file, fcntl.LOCK_SH, 1, _IN_USE_OFFSET)

@@ -117,7 +117,10 @@ class SdkClient:
         outcome = read_response(status, headers, text, sent["messages"] if sent else [])
         if isinstance(outcome, Reply):
             return outcome
-        return replace(outcome, message=self._redact(outcome.message))
+        message = self._redact(outcome.message)
+        if status in (401, 403) and self.address.withheld:
+            message = f"{message.rstrip('.')}. {self.address.withheld}"
+        return replace(outcome, message=message)
 
     async def close(self) -> None:
         logging.getLogger("httpx2").removeFilter(self._redact_record)

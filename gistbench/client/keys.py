@@ -17,6 +17,7 @@ _SECRET_FIELD = re.compile(
     re.IGNORECASE,
 )
 _SECRET_VALUE = re.compile(r"Bearer \S|sk-\S{8}")
+_FROM_OPENAI = re.compile(r"sk-(proj-|svcacct-|admin-|.*T3BlbkFJ)")  # the last is in older keys
 _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")  # a proxy's, which no address knows of
 
 
@@ -24,6 +25,10 @@ def checked_key(key: str) -> str:
     if not (key.isascii() and key.isprintable()):
         raise InputError("The API key holds a character that no key has. Copy it again.")
     return key
+
+
+def is_from_openai(key: str) -> bool:
+    return bool(_FROM_OPENAI.match(key))
 
 
 class KeyProvider:

@@ -23,6 +23,7 @@ from gistbench.embeddings.words import is_foreign, plain_english, plain_lower_ca
 from gistbench.embeddings.worker import stop_if_abandoned
 from gistbench.errors import DownloadError
 from gistbench.files import cache_folder
+from gistbench.files.writing import create_private
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +178,7 @@ class VectorCache:
             connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
 
     def _connect(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        create_private(self.path)
         connection = sqlite3.connect(self.path)
         connection.execute("PRAGMA synchronous = OFF")
         connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")

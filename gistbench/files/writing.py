@@ -1,6 +1,7 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, for its owner alone, and never in the place of an input."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,14 +10,23 @@ from gistbench.errors import GistbenchError, InputError
 from gistbench.files.locations import StrPath
 from gistbench.files.sources import SQLITE_HEADER, matching_paths
 
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+
+
+def is_same_file(one: StrPath, other: StrPath) -> bool:
+    """Whether two paths lead to one file, by any kind of link, or will once it is written."""
+    with suppress(OSError):
+        return Path(one).samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
 
 def check_writable(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or would destroy something."""
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the name of a file to write.")
-    named = (one for source in inputs if source for one in (Path(source), *matching_paths(source)))
-    if any(one.resolve() == target.resolve() for one in named):
+    named = (one for source in inputs if source for one in (source, *matching_paths(source)))
+    if any(is_same_file(one, target) for one in named):
         raise InputError(f"{target} is already in use by this command. Write to another file.")
     if target.is_file():
         with target.open("rb") as file:
@@ -27,9 +37,22 @@ def check_writable(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None
         raise InputError(f"Cannot write {target}: {folder} is not a writable folder.")
 
 
+def create_private(path: Path) -> None:
+    """Make an empty file that only its owner can read, unless there is one.
+
+    SQLite gives a database's mode to its -journal, -wal and -shm files.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        path.resolve().touch(PRIVATE_FILE, exist_ok=False)
+
+
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` if the block succeeds."""
+def replacing(path: StrPath, *, private: bool = True) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` if the block succeeds.
+
+    A file that was there keeps its mode. A new one is for its owner alone if it is `private`.
+    """
     target = Path(path)
     try:
         if target.exists() and not target.is_file():
@@ -41,7 +64,11 @@ def replacing(path: StrPath) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch = target.with_name(f".{os.getpid()}.{target.name}")
         try:
+            scratch.unlink(missing_ok=True)
+            scratch.touch(PRIVATE_FILE if private else 0o666, exist_ok=False)
             yield scratch
+            if target.exists():
+                _copy_permissions(target, scratch)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
@@ -51,7 +78,15 @@ def replacing(path: StrPath) -> Iterator[Path]:
         raise GistbenchError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_text(path: StrPath, text: str) -> None:
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Where the old group cannot be kept, its rights do not pass to another."""
+    with suppress(PermissionError):
+        if (group := old.stat().st_gid) != new.stat().st_gid:
+            shutil.chown(new, group=group)
+        shutil.copymode(old, new)
+
+
+def write_text(path: StrPath, text: str, *, private: bool = True) -> None:
     """Write UTF-8 text, with its line ends as they are."""
-    with replacing(path) as scratch:
+    with replacing(path, private=private) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")

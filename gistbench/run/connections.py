@@ -78,7 +78,9 @@ class Endpoint:
         if not self.base_urls:
             urls = [shared.url, *shared.more_urls]
             return Address.of(urls, self.api_key, ambient=True) if self.api_key else shared
-        own = Address.of(self.base_urls, self.api_key or os.getenv(JUDGE_KEY_VARIABLE))
+        own = Address.of(self.base_urls, self.api_key)
+        if not self.api_key:
+            own = own.with_key_from([JUDGE_KEY_VARIABLE], "--judge-api-key")
         if own.key or own.key_provider or not set(own.urls) <= set(shared.urls):
             return own
         return replace(own, key=shared.key, key_provider=shared.key_provider, ambient=True)

@@ -65,7 +65,8 @@ def options_to_repeat(run: PreparedRun) -> Table:
         models[label] = _key_variable(model.connection)
         if isinstance(model.predictions, str):
             models[label]["predictions"] = _absolute(model.predictions)
-    return {"dataset": dataset, "models": models, "judge": _key_variable(settings.judge.connection)}
+    judge, inputs = _key_variable(settings.judge.connection), [*map(_absolute, settings.inputs)]
+    return {"dataset": dataset, "models": models, "judge": judge, "inputs": inputs}
 
 
 def study_of_store(db: Database) -> str:

@@ -109,8 +109,8 @@ class RunSettings(SharedOptions):
     """Everything about a run but its dataset and its store.
 
     `user_ids` replaces the sample of users. With `keep_oracle`, the board goes on being scored
-    against this run's oracle. `data` says how the dataset was named and read, only so that the
-    run's record can.
+    against this run's oracle. `data` says how the dataset was named and read, and `inputs` which
+    other files were, only so that the run's record can.
     """
 
     models: Sequence[InstanceOf[ModelSettings]]
@@ -120,6 +120,7 @@ class RunSettings(SharedOptions):
     user_ids: Sequence[str] | None = None
     keep_oracle: bool = True
     data: Mapping[str, Any] = {}
+    inputs: Sequence[str] = ()
 
 
 def run_settings(names: Sequence[str], options: RunOptions, **more: Any) -> RunSettings:
@@ -139,6 +140,7 @@ def run_settings(names: Sequence[str], options: RunOptions, **more: Any) -> RunS
         if has_mapper
         else None,
         "engine": engine_settings(options, endpoint, batch=options.batch),
+        "inputs": list(options.paths.values()),
     }
     return RunSettings.of(options, **resolved | more)
 

@@ -69,6 +69,7 @@ def _runs_on(
     dataset.name = table.name or dataset.name
     judge = JudgeSettings(study.judge.model, sampling_of(study.judge), _judge_endpoint(study))
     mapper = table.mapper or study.run.mapper or study.judge.mapper
+    tables = (study.run, table, *study.models.values())
     settings = RunSettings.of(
         study.run,
         table,
@@ -80,6 +81,7 @@ def _runs_on(
         engine=engine,
         skip_exam=study.judge.skip_exam or study.run.skip_exam,
         data=data_options(table.path, layout),
+        inputs=[str(study.path), *(path for one in tables for path in one.paths.values())],
     )
     return [prepare_run(RunSettings.of(settings, seed=seed), dataset, db) for seed in study.seeds]
 

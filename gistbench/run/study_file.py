@@ -107,6 +107,7 @@ class _Document(Options):
 class StudyFile(NamedTuple):
     """Its paths no longer depend on its folder. Datasets and models are by their place in it."""
 
+    path: Path
     results_db: str
     seeds: list[int]
     run: RunTable
@@ -128,6 +129,7 @@ def read_study_file(path: Path) -> StudyFile:
     if document.seeds and "seed" in run.given:
         raise InputError(f"{path}: give seeds at the top, or seed in [run], not both.")
     return StudyFile(
+        path=path,
         results_db=str(path.parent / Path(document.results_db).expanduser()),
         seeds=document.seeds or [run.seed],
         run=run,

@@ -12,6 +12,7 @@ from typing import Any
 from gistbench.errors import InputError, MissingFileError
 from gistbench.files import StrPath, check_writable
 from gistbench.files.database import BUSY_SECONDS, ReadOnlyError, connect_read_only, explaining
+from gistbench.files.writing import create_private
 from gistbench.store.old_warnings import move_warnings
 
 APPLICATION_ID = 0x47495354  # "GIST"
@@ -46,7 +47,8 @@ class Database:
                 f"There is no store {path}. Check the path, or make one with `gistbench run`."
             )
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if not self.in_memory:
+                create_private(self.path)
             # SQLite would take a relative name that starts with `file:` for a URI.
             self.connection = _connect(path if self.in_memory else self.path.absolute())
         except (OSError, sqlite3.OperationalError) as error:

@@ -45,7 +45,8 @@ def import_results(
             for dataset, profiles in sorted(results.datasets.items()):
                 categorized = _categorized(profiles, categories if use_taxonomy else None)
                 board = _board(dataset, categorized, taxonomy)
-                _save_board(db, board, taxonomy, RunDetails(dataset, results.source), categorized)
+                details = RunDetails(dataset, results.source, options={"inputs": results.files})
+                _save_board(db, board, taxonomy, details, categorized)
         return merge_stores({results.source: path}, target, keep_first=keep_first)
 
 

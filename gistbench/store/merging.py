@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from gistbench.errors import IncompleteError, InputError
 from gistbench.files import shown
 from gistbench.files.database import explaining
+from gistbench.files.writing import is_same_file
 from gistbench.serialising import json_shape
 from gistbench.store import taste
 from gistbench.store.boards import StoredBoard, list_boards
@@ -117,16 +118,12 @@ class Merged:
 def other_stores(names: Iterable[str], target: str) -> dict[str, Path]:
     """The stores by name, without the target, which a pattern such as `*.db` also matches."""
     sources = {name: Path(name).expanduser() for name in names}
-    for name in [name for name, path in sources.items() if _is_same(path, Path(target))]:
+    for name in [name for name, path in sources.items() if is_same_file(path, target)]:
         if len(sources) == 1 or not Path(target).exists():
             raise InputError(f"{name} cannot be merged into itself. Give another --results-db.")
         log.info("Skipping %s, which is the store to merge into.", name)
         del sources[name]
     return sources
-
-
-def _is_same(a: Path, b: Path) -> bool:
-    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
 def merge_stores(sources: Mapping[str, Path], target: str, *, keep_first: bool = False) -> Merged:

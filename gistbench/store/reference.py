@@ -44,6 +44,7 @@ class ReferenceResults:
     """Profiles by dataset, and the one map from names to categories that they all share."""
 
     source: str
+    files: list[str] = field(default_factory=list)
     datasets: dict[str, ImportedProfiles] = field(default_factory=dict)
     categories: dict[str, int] = field(default_factory=dict)
 
@@ -79,7 +80,8 @@ def read_reference(paths: Sequence[Path], *, with_map: bool = True) -> Reference
         paths = [first / METRICS_FILE]
         if with_map:
             paths.append(first / MAP_FILE)
-    elif first.is_file() and is_database(first):
+    results.files = [str(path.absolute()) for path in paths]
+    if first.is_file() and is_database(first):
         if len(paths) > 1:
             raise InputError(f"{first} is a whole store. Import it by itself.")
         with read_only(first) as connection:

@@ -59,11 +59,11 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def cli():
-    """Run a command line in this process, and check its exit code."""
+    """Run a command line in this process, and check its exit code unless that is None."""
 
     def invoke(*arguments, exit_code=0):
         result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
-        assert result.exit_code == exit_code, result.output
+        assert exit_code in (None, result.exit_code), result.output
         return result
 
     return invoke

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gistbench.client.calls import Messages
 from gistbench.data import Dataset, Layout
 from gistbench.errors import InputError
-from gistbench.files import check_writable, replacing
+from gistbench.files import replacing
 from gistbench.profilers.llm import chunk_requests
 from gistbench.records.board import NO_JUDGE, Entry, is_llm
 from gistbench.records.engagement import History
@@ -26,6 +26,7 @@ from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.store.origins import entry_origins
+from gistbench.store.outputs import check_output_of
 from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
 from gistbench.store.taste import board_groups
@@ -95,8 +96,14 @@ def export_examples(
     held_out = held_out_users(db, stored, split) if split else []
     data, options = find_log(db, stored, dataset, layout)
     beside = SplitFiles.beside(path)
-    for target in (path, *(beside if split else ())):
-        check_writable(target, [db.path, options["path"], options.get("items")])
+    if not split and beside.users.exists():
+        raise InputError(
+            f"{beside.users} is from an earlier --split, and {path} would now train on those "
+            "users. Give --split again, or another file."
+        )
+    texts = _new_texts(beside, held_out, student) if split else {}
+    for target in (path, *([beside.examples] if split else ()), *texts):
+        check_output_of(db.path, target, [options["path"], options.get("items")])
 
     export = TrainingExport(db, stored, data, teachers, student, keep_empty)
     files = export.write(path, held_out)
@@ -106,8 +113,6 @@ def export_examples(
             "This board's taste groups mix held-out users with the others. For lift on the "
             "held-out ones, run every model on them into a new --results-db, with --only taste."
         )
-    if not split and beside.users.exists():
-        log.warning("%s is from an earlier --split. This file holds nobody out.", beside.users)
 
     options |= {"users": beside.users, "chunk_size": student.entry.chunk_size}
     if student.entry.prompt:
@@ -115,6 +120,16 @@ def export_examples(
     if student.object_name != data.config.object_name:
         options["object_name"] = student.object_name
     return Exported(files, held_out, options | _options_to_join(db, stored))
+
+
+def _new_texts(beside: SplitFiles, held_out: Sequence[str], student: "Student") -> dict[Path, bytes]:
+    """The files for `run --users` and `--prompt`, but for those that are there as they should be."""
+    texts = {beside.users: users_file_text(held_out).encode()}
+    if prompt := student.entry.prompt:
+        texts[beside.prompt] = prompt.encode()
+    return {
+        path: text for path, text in texts.items() if not path.is_file() or path.read_bytes() != text
+    }
 
 
 def _options_to_join(db: Database, stored: StoredBoard) -> Table:
@@ -219,11 +234,8 @@ class TrainingExport:
             if held_out:  # first, so that a prompt which both sides have is not trained on
                 scratch = files.enter_context(replacing(beside.examples))
                 written.append(self._write(beside.examples, scratch, held_out))
-                texts = {beside.users: users_file_text(held_out)}
-                if prompt := self.student.entry.prompt:
-                    texts[beside.prompt] = prompt
-                for target, text in texts.items():
-                    files.enter_context(replacing(target)).write_bytes(text.encode())
+                for target, text in _new_texts(beside, held_out, self.student).items():
+                    files.enter_context(replacing(target)).write_bytes(text)
             users = sorted(set(board_users(self.db, self.stored.id)) - set(held_out))
             training = self._write(path, files.enter_context(replacing(path)), users)
             if training.examples == training.empty:

@@ -18,6 +18,7 @@ from jinja2 import TemplateError
 from gistbench.client.calls import Messages
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable
+from gistbench.files.writing import PRIVATE_FILE, PRIVATE_FOLDER
 from gistbench.local.checkpoint import RECORD, Checkpoint, read_record, write_record
 from gistbench.local.model import LocalModel
 from gistbench.local.segments import Batch, ChatEncoder, Tokens
@@ -69,7 +70,9 @@ def train(base: Checkpoint, chats: Sequence[Messages], recipe: Recipe, folder: P
         recipe.attention,
         model.network.device.type.upper(),
     )
+    folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)  # a model can repeat its examples
     write_record(folder, record)
+    (folder / _CHECKPOINTS).mkdir(PRIVATE_FOLDER, exist_ok=True)
     trainer = _trainer(model, base, examples, recipe, folder / _CHECKPOINTS)
     trainer.add_callback(_Supervisor(record))
     if last := _last_checkpoint(folder):
@@ -201,6 +204,7 @@ def _publish(tuned: Any, folder: Path) -> None:
     scratch = folder / _CHECKPOINTS / "final"
     tuned.save_pretrained(scratch, save_embedding_layers=False)
     for name in ("adapter_config.json", "adapter_model.safetensors"):
+        (scratch / name).chmod(PRIVATE_FILE)
         (scratch / name).replace(folder / name)
 
 

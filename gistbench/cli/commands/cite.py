@@ -21,6 +21,7 @@ from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show, write_rows
 from gistbench.errors import InputError
 from gistbench.files import check_writable
+from gistbench.files.writing import is_same_file
 from gistbench.options.calls import JudgeCallOptions
 from gistbench.records.citation_rating import CITED, FULL
 
@@ -103,6 +104,7 @@ def command(
     from gistbench.run.settings import engine_settings, judge_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
+    from gistbench.store.outputs import check_output_of
 
     check_dry_run(dry_run, as_json)
     judge, engine = judge_settings(asking), engine_settings(asking)
@@ -121,7 +123,9 @@ def command(
     judge.require_one()
     inputs = [*files, results_db, labels, weights]
     cache = _own_cache(cache_file, inputs) if cache_file else call_cache("cite", results_db)
-    if output:
+    if output and results_db:
+        check_output_of(results_db, output, [*inputs, cache])
+    elif output:
         check_writable(output, [*inputs, cache])
     edit_weights = read_weights(weights) if weights else PAPER
     settings = RatingSettings(judge, CITED if cited else FULL, edit_weights, engine, cache)
@@ -163,6 +167,6 @@ def _check_sources(
 def _own_cache(path: str, inputs: Sequence[str | None]) -> Path:
     if not Path(path).exists():
         check_writable(path)
-    elif any(one and Path(one).resolve() == Path(path).resolve() for one in inputs):
+    elif any(one and is_same_file(one, path) for one in inputs):
         raise InputError(f"{path} is an input. Give --call-cache a file of its own.")
     return Path(path)

@@ -7,7 +7,6 @@ import click
 
 from gistbench.cli.help import Command, option
 from gistbench.cli.terminal import show
-from gistbench.files import check_writable
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.records.board import PROTOCOL_VERSION
 from gistbench.records.outcome import EVIDENCE, TASTE
@@ -54,9 +53,10 @@ def command(results_db: str, judge: str | None) -> None:
     from gistbench.run.settings import RunSettings, run_settings
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database, existing_store
+    from gistbench.store.outputs import check_output_of
 
     report = Path(results_db).with_name("report.html")
-    check_writable(report, [results_db])
+    check_output_of(results_db, report)
     with existing_store(results_db) as db:
         options = RunOptions(judge=judge or available_embedded_judge(), protocol=PROTOCOL_VERSION)
         settings, dataset = run_settings([*BASELINES, CONTROL], options), open_dataset("demo")

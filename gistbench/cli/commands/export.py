@@ -19,7 +19,6 @@ from gistbench.cli.options import (
 from gistbench.cli.run_commands import run_flags
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
-from gistbench.files import check_writable
 from gistbench.records.outcome import EVIDENCE, TASTE
 from gistbench.text import listing, plural
 
@@ -99,6 +98,7 @@ def command(
     from gistbench.scoring import require_evidence_test
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
+    from gistbench.store.outputs import check_output_of
     from gistbench.store.exporting import export_predictions, export_tables, held_out_note
     from gistbench.store.queries import tests_taken
     from gistbench.store.reference import MAP_FILE, METRICS_FILE
@@ -131,9 +131,9 @@ def command(
         raise InputError(f"-o takes a folder, for {METRICS_FILE} and {MAP_FILE}, not {output}.")
     tables = [Path(output, name) for name in (METRICS_FILE, MAP_FILE)] if output else []
     for table in tables:
-        check_writable(table, [results_db, predictions])
+        check_output_of(results_db, table, [predictions])
     if predictions:
-        check_writable(predictions, [results_db])
+        check_output_of(results_db, predictions)
     with Database(results_db) as db:
         has_moved = training and is_moved_log(db, dataset)
         stored = find_board(db, None if has_moved else dataset, board_id, models)

@@ -9,7 +9,6 @@ from gistbench.cli.help import Command, option
 from gistbench.cli.options import board_options, results_db_option
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import InputError
-from gistbench.files import check_writable
 from gistbench.records.oracle import Oracle, check_mergeable, need_models
 from gistbench.text import listing, plural
 
@@ -44,8 +43,9 @@ def command(
     from gistbench.scoring import require_evidence_test
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
+    from gistbench.store.outputs import check_output_of
 
-    check_writable(output, [results_db, *choice.files])
+    check_output_of(results_db, output, choice.files)
     other = Oracle.from_file(merge) if merge else Oracle()
     with Database(results_db) as db:
         stored = find_board(db, dataset, board_id)

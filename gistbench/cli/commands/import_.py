@@ -15,6 +15,7 @@ from gistbench.cli.options import (
 )
 from gistbench.cli.terminal import show, show_json
 from gistbench.errors import InputError
+from gistbench.files.writing import is_same_file
 
 
 @click.command(
@@ -52,7 +53,7 @@ def command(
     if taxonomy and no_taxonomy:
         raise InputError("Give --taxonomy or --no-taxonomy, not both.")
     paths = [Path(source).expanduser() for source in sources]
-    if Path(results_db).resolve() in [path.resolve() for path in paths]:
+    if any(is_same_file(results_db, path) for path in paths):
         raise InputError(f"{results_db} is what is being imported. Give a new --results-db.")
     results = read_reference(paths, with_map=not no_taxonomy)
     merged = import_results(

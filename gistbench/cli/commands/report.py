@@ -67,7 +67,7 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
     "--no-evidence",
     is_flag=True,
     group="Evidence",
-    help="For private logs: leave out items, interests, replies, ids, paths and URLs.",
+    help="For private logs: leave out items, interests, replies, ids and paths.",
 )
 @scoring_options
 def command(
@@ -97,13 +97,14 @@ def command(
     from gistbench.report.html import board_page, write_front_page, write_report
     from gistbench.store.boards import describe_boards
     from gistbench.store.database import Database
+    from gistbench.store.outputs import check_output_of
 
     if no_evidence and (user_ids or evidence_users is not None):
         raise InputError("--no-evidence leaves out every user. Drop --user and --evidence-users.")
     if summary and user_ids:
         raise InputError("--user names a user of one board. Give --board N in place of --summary.")
-    inputs, selection = [results_db, *choice.files], Selection(metric)
-    check_writable(output, inputs)
+    selection = Selection(metric)
+    check_output_of(results_db, output, choice.files)
     if plots:
         check_writable(Path(plots) / "spread.svg")
 
@@ -117,7 +118,7 @@ def command(
             del boards[1:]
         pages = [str(board_page(output, stored.id)) if summary else output for stored in boards]
         for page in pages:
-            check_writable(page, inputs)
+            check_output_of(results_db, page, choice.files)
         leaderboards = [
             rank_entries(db, selection.apply(choice.score(db, stored)), median=median)
             for stored in boards
@@ -135,7 +136,7 @@ def command(
                 taxonomy=choice.taxonomy_of(db, stored),
                 front_page=Path(output).name if summary else None,
             )
-            notice(f"Wrote {page}. {report.statement}")
+            notice(" ".join(filter(None, [f"Wrote {page}.", report.privacy, report.statement])))
             subfolder = f"board-{stored.id}" if summary else ""
             saved = _save_plots(report.plots, Path(plots, subfolder)) if plots else []
             held = report.evidence_users
@@ -152,6 +153,6 @@ def command(
 def _save_plots(plots: dict[str, str], folder: Path) -> list[str]:
     saved = {str(folder / f"{name}.svg"): svg for name, svg in plots.items()}
     for path, svg in saved.items():
-        write_text(path, svg)
+        write_text(path, svg, private=False)
     notice(f"Wrote {plural(len(saved), 'plot')} to {folder}.")
     return list(saved)

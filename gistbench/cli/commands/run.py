@@ -24,7 +24,7 @@ from gistbench.cli.options import (
 from gistbench.cli.run_commands import advise_on_self_judging
 from gistbench.cli.terminal import notice, show, show_json, write_user_scores
 from gistbench.errors import EndpointError, IncompleteError
-from gistbench.files import check_writable, write_text
+from gistbench.files import write_text
 from gistbench.options.runs import RunOptions
 
 if TYPE_CHECKING:
@@ -103,17 +103,18 @@ def command(
     from gistbench.run.runner import execute
     from gistbench.run.settings import run_settings
     from gistbench.store.database import Database, existing_store
+    from gistbench.store.outputs import check_output_of
 
     check_dry_run(dry_run, as_json)
     dataset = "mock" if mock else dataset
     layout = Layout.of(options)
     settings = run_settings(models, options, data=data_options(dataset, layout))
     report_file = report_path(report, report_dir, "gistbench")
-    inputs = [results_db, dataset, *options.paths.values()]
+    inputs = [dataset, *options.paths.values()]
     if output:
-        check_writable(output, [*inputs, report_file])
+        check_output_of(results_db, output, [*inputs, report_file])
     if report_file:
-        check_writable(report_file, [*inputs, output])
+        check_output_of(results_db, report_file, [*inputs, output])
     if taxonomy_cache:
         notice("--taxonomy-cache has no effect: the store keeps every mapping.")
 
@@ -186,7 +187,7 @@ def _present(
         if is_html(report):
             from gistbench.report.html import write_report
 
-            write_report(db, leaderboard, report)
+            notice(f"Wrote {report}. {write_report(db, leaderboard, report).privacy}")
         else:
-            write_text(report, leaderboard_markdown(leaderboard))
-        notice(f"Wrote {report}.")
+            write_text(report, leaderboard_markdown(leaderboard), private=False)
+            notice(f"Wrote {report}.")

@@ -17,7 +17,6 @@ from gistbench.cli.options import (
 from gistbench.cli.run_commands import advise_on_self_judging
 from gistbench.cli.terminal import notice, show_as, write_user_scores
 from gistbench.errors import InputError
-from gistbench.files import check_writable
 from gistbench.serialising import as_json
 
 if TYPE_CHECKING:
@@ -61,11 +60,12 @@ def command(
     from gistbench.analysis.leaderboard import rank_entries
     from gistbench.analysis.selection import Selection
     from gistbench.store.database import Database
+    from gistbench.store.outputs import check_output_of
 
     if summary and failures:
         raise InputError("--failures is shown board by board. Leave out --summary.")
     if output:
-        check_writable(output, [results_db, *choice.files])
+        check_output_of(results_db, output, choice.files)
     selection = Selection(metric, models, shared_users, repeats=summary)
     with Database(results_db) as db:
         leaderboards = [

@@ -48,10 +48,11 @@ def write_front_page(
     ]
     context = {
         "title": title,
+        "evidence": evidence,
         "opening": opening_sentence(summaries[0]),
         "sections": sections,
         "controls": control_meanings(
             {label: e for own in leaderboards for label, e in own.scores.stored.entries.items()}
         ),
     }
-    write_text(path, render_page("summary.html", context))
+    write_text(path, render_page("summary.html", context), private=evidence)

@@ -65,17 +65,23 @@ _MISSED_SHOWN = 5
 
 PRIVATE_DATASET = "a private log"
 STATEMENT = "This report holds no item text, interests or user ids. Users are numbered instead."
+HOLDS_HISTORIES = "This file holds users' ids and histories. `report --no-evidence` does not."
+HOLDS_IDS = "This file holds users' ids, and may quote their histories. `report --no-evidence` does not."
 
 _PUBLIC_NAMES = {*DATASET_CONFIGS, "demo", "mock"}
 
 
 @dataclass(frozen=True)
 class Report:
-    """What was written: each plot's SVG by name, and whose evidence the file holds."""
+    """What was written: each plot's SVG by name, and whose evidence the file holds.
+
+    `privacy` says that it holds users' data, and is empty where it holds none.
+    """
 
     plots: dict[str, str]
     evidence_users: list[str]
     statement: str
+    privacy: str
 
 
 def write_report(
@@ -93,7 +99,7 @@ def write_report(
     """Write the board's report, with the evidence of `user_ids` and of `evidence_users` more.
 
     Given neither, it holds as many users as keep the file small. Without `evidence`, it holds no
-    text from the data or from a model, and no id, path or URL. `taxonomy` names the categories of
+    text from the data or from a model, and no id or path. `taxonomy` names the categories of
     an imported board. `front_page` is the name of a file beside it, to link back to.
     """
     scores = leaderboard.scores
@@ -111,10 +117,11 @@ def write_report(
     failures = failure_modes(db, scores, taxonomy)
     context = _context(db, leaderboard, failures, users, held, private=not evidence)
     context |= {"title": title, "other_boards": others, "front_page": front_page}
-    context["warnings"] = warnings
-    write_text(path, render_page("report.html", context))
+    privacy = (HOLDS_HISTORIES if held.packed else HOLDS_IDS) if evidence else ""
+    context |= {"warnings": warnings, "privacy": privacy}
+    write_text(path, render_page("report.html", context), private=evidence)
     plots = {plot.chart.slug: plot.standalone for plot in context["plots"]}
-    return Report(plots, sorted(held.packed), held.statement)
+    return Report(plots, sorted(held.packed), held.statement, privacy)
 
 
 def _context(

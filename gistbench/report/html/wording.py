@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PurePath
+from urllib.parse import urlsplit
 
 from gistbench.analysis.health import current_warnings, unended_runs
 from gistbench.analysis.leaderboard import Leaderboard, oracle_contributors
@@ -46,6 +47,8 @@ MOST_EVIDENCE = (
     "The taste test stands on the users with most evidence, who are not a random sample: its "
     "figures may not hold for users with short histories."
 )
+
+_URL = r"\b[a-z][a-z0-9+]*://\S*[^\s.,:;)'\"]"
 
 
 def p_clause(p: float) -> str:
@@ -343,8 +346,6 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         "Taste test": f"Hides {_held_out_share(board)}" if scores.taste.entries else "",
         "Judge": board.judge_label + ("" if board.use_judge else " (only to map categories)"),
         "Mapper": board.mapper or "",
-        "Judge's endpoint": _distinct(run.judge_url for run in details),
-        "Models' endpoint": _distinct(run.model_url for run in details),
         "Taxonomy": board.taxonomy + (f", {len(taxonomy):,} categories" if taxonomy else ""),
         "Evidence rule": signal_name(board.rule.describe()).capitalize() if ours else "",
         "Specificity": (test if ours else "") if board.use_judge else "Not measured",
@@ -367,11 +368,21 @@ def unfinished_warnings(unfinished: Mapping[str, Collection[str]]) -> list[str]:
 
 def run_warnings(db: Database, stored: StoredBoard, *, private: bool) -> list[str]:
     """The warnings that still hold. A private report only counts them."""
-    warnings = current_warnings(db, stored)
+    warnings = _without_addresses(current_warnings(db, stored), stored)
     if private and warnings:
         count = plural(len(warnings), "warning")
         warnings = [f"The runs gave {count}, left out here since warnings can quote the data."]
     return [*unended_runs(stored), *warnings]
+
+
+def _without_addresses(messages: Iterable[str], stored: StoredBoard) -> list[str]:
+    """Without any URL, nor an endpoint's host by itself, as a failed connection gives it."""
+    runs = [run.details for run in stored.runs]
+    urls = [url for run in runs for url in (run.model_url, run.judge_url, *run.model_urls.values())]
+    hosts = {urlsplit(url).hostname or "" for url in " ".join(filter(None, urls)).split()}
+    by_host = (rf"(?<![\w.-]){re.escape(host)}(?!\.?[\w-])(:\d+)?" for host in sorted(hosts))
+    address = re.compile("|".join([_URL, *by_host]), re.IGNORECASE)
+    return list(dict.fromkeys(address.sub("(an endpoint)", message) for message in messages))
 
 
 def _size(db: Database, stored: StoredBoard) -> str:

@@ -19,6 +19,7 @@ class BatchStandIn(StandIn):
     def __init__(self):
         super().__init__()
         self.files, self.batches, self.billed = {}, {}, []
+        self.deleted = set()
         self.on_hold = False  # while set, no batch ends
         self.expire = lambda call: False
         self.reject = lambda call: None  # an error's JSON, for a request's line
@@ -31,6 +32,7 @@ class BatchStandIn(StandIn):
             *super().routes(),
             web.post("/{root:v1|openai}/files", self._upload),
             web.get("/{root:v1|openai}/files/{id}/content", self._download),
+            web.delete("/{root:v1|openai}/files/{id}", self._delete),
             web.post("/{root:v1|openai}/batches", self._create),
             web.get("/{root:v1|openai}/batches", self._list),
             web.get("/{root:v1|openai}/batches/{id}", self._describe),
@@ -48,6 +50,10 @@ class BatchStandIn(StandIn):
         assert form["purpose"] == "batch"
         with form["file"].file as file:
             return web.json_response({"id": self._keep(file.read().decode())})
+
+    async def _delete(self, request):
+        self.deleted.add(id_ := request.match_info["id"])
+        return web.json_response({"id": id_, "object": "file", "deleted": True})
 
     async def _download(self, request):
         if request.match_info["id"] not in self.files:
