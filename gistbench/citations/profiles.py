@@ -177,8 +177,9 @@ class StoredProfiles:
         """Rate and store whichever profiles have anything left to ask."""
         subject = f"{listing(self.names)} on {self._stored.dataset}"
         log.info("Rating the citations of %s, judged by %s.", subject, self._rater.judge)
-        async with self._settings.open_judge(self._progress, show_progress) as (engine, judge):
-            await self._rate_pending(engine, judge)
+        with self._db.in_use():
+            async with self._settings.open_judge(self._progress, show_progress) as (engine, judge):
+                await self._rate_pending(engine, judge)
         if earlier := self._progress.earlier:
             log.info("%s had been rated already (--fresh asks again).", plural(earlier, "profile"))
 

@@ -193,7 +193,9 @@ class CallCache:
                     f"Another process is using {self._name}. Run again when it has ended."
                 ) from None
 
-    def calls_to_erase(self, user_id: str, quotable: Collection[str] = ()) -> CallsToErase:
+    def calls_to_erase(
+        self, user_id: str, quotable: Collection[str] = (), *, keep_ownerless: bool = False
+    ) -> CallsToErase:
         """Sort the calls by whose they are. No reply that stays may hold a `quotable` text."""
         held = {key for (key,) in self._read("SELECT key FROM replies")}
         for (keys,) in self._read("SELECT keys FROM batches"):
@@ -201,11 +203,12 @@ class CallCache:
         user = _short_hash(user_id)
         theirs = {key for (key,) in self._read("SELECT key FROM owners WHERE user = ?", user)}
         others = {key for (key,) in self._read("SELECT key FROM owners WHERE user != ?", user)}
-        quoting = self._quoting(quotable) & others
+        ownerless = set() if keep_ownerless else held - theirs - others
+        quoting = self._quoting(quotable) - ownerless - (theirs - others)
         return CallsToErase(
             own=(held & theirs) - others,
             shared=(held & theirs & others) - quoting,
-            ownerless=held - theirs - others,
+            ownerless=ownerless,
             quoting=quoting,
         )
 

@@ -17,6 +17,7 @@ from gistbench.errors import InputError
 from gistbench.records.board import Sampling, is_llm
 from gistbench.run.connections import Endpoint
 from gistbench.run.engines import call_cache, open_engine
+from gistbench.run.forgotten import leave_out_forgotten
 from gistbench.run.jobs import Estimate, Progress, ShowProgress
 from gistbench.serialising import json_shape
 from gistbench.store.contamination import save_exposure
@@ -78,6 +79,13 @@ class ContaminationAudit:
                 if db:
                     with db.transaction():  # refuses a store that cannot be written
                         pass
+
+    def permitted(self, dataset: Dataset) -> Dataset:
+        """The dataset without the users whom the store has forgotten."""
+        if self.results_db is None:
+            return dataset
+        with existing_store(self.results_db) as db:
+            return leave_out_forgotten(dataset, dataset.user_ids, db)[0]
 
     def estimate(self, subject: Subject) -> Estimate:
         prices = {model: self.settings.price(model, self.endpoint.address) for model in self.models}

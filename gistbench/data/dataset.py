@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -178,10 +178,26 @@ class Dataset:
         users = [user_id] * len(at)
         return History(user_id, list(map(Engagement, users, objects, texts, signals, times)))
 
-    def shared_objects(self, user_id: str) -> set[str]:
-        """The ids of the user's objects that some other user has too."""
-        objects, own = self.rows[OBJECT], self.history(user_id).objects
-        return set(objects[objects.isin(own) & (self.rows[USER] != user_id)])
+    def shared_objects(self, user_id: str, ignoring: Collection[str] = ()) -> dict[str, str]:
+        """The user's objects that others have too, each with the first of their texts for it."""
+        rows, own = self.rows, self.history(user_id).objects
+        is_others = ~rows[USER].isin([user_id, *ignoring])
+        others = rows.loc[rows[OBJECT].isin(own) & is_others, [OBJECT, TEXT]]
+        return dict(sorted(others.drop_duplicates().itertuples(index=False), reverse=True))
+
+    def without(self, user_ids: Collection[str]) -> "Dataset":
+        """The other users' rows. They keep this dataset's digest, and so its boards."""
+        rest = Dataset(
+            Log(self.rows[~self.rows[USER].isin(user_ids)]),
+            self.name,
+            self.config,
+            source=self.source,
+            revision=self.revision,
+            official=self.official,
+            direction=self.direction,
+        )
+        rest.digest, rest.stored_digests = self.digest, self.stored_digests
+        return rest
 
     def sample_users(self, n: int = 1000, seed: int = 42) -> list[str]:
         """`n` user ids, sorted as text. All of them if there are no more, or if `n` <= 0."""

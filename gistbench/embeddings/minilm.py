@@ -23,6 +23,7 @@ from gistbench.embeddings.words import is_foreign, plain_english, plain_lower_ca
 from gistbench.embeddings.worker import stop_if_abandoned
 from gistbench.errors import DownloadError
 from gistbench.files import cache_folder
+from gistbench.files.database import explaining
 from gistbench.files.writing import create_private
 
 log = logging.getLogger(__name__)
@@ -240,6 +241,13 @@ class MiniLMEncoder:
         while len(self._recent) > _TEXTS_IN_MEMORY:
             self._recent.popitem(last=False)
         return vectors
+
+
+def erase_vectors() -> None:
+    """Delete this machine's vectors. They say much of their texts, and not whose those are."""
+    for path in cache_folder().glob("embeddings-*.sqlite*"):
+        with explaining(path):
+            path.unlink(missing_ok=True)
 
 
 def load_minilm() -> MiniLMEncoder:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from gistbench.profilers.base import Profiler, ProfilerContext
@@ -79,7 +80,9 @@ class Shuffled(Keywords):
         stream = seeded("control:shuffled taste", self.context.seed, history.user_id)
         drawn = stream.sample(dataset.user_ids, min(2, len(dataset.user_ids)))
         others = [user for user in drawn if user != history.user_id]
-        return super().likes_and_dislikes(dataset.history(others[0])) if others else TasteProfile()
+        if not others:
+            return TasteProfile()
+        return replace(super().likes_and_dislikes(dataset.history(others[0])), lender=others[0])
 
 
 class Popular(LocalProfiler):

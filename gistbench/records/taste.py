@@ -58,7 +58,7 @@ class TasteProfile:
     """What a profiler says that a user likes and dislikes.
 
     `failure` says why its answer was unusable, and `reply` then holds it. `row_limit` is the most
-    rows that a language model could be shown.
+    rows that a language model could be shown. `lender` is the user whose lists these really are.
     """
 
     likes: tuple[str, ...] = ()
@@ -67,6 +67,7 @@ class TasteProfile:
     reply: str = ""
     truncated: bool = False
     row_limit: int | None = None
+    lender: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, likes: Iterable[str], dislikes: Iterable[str] = ()) -> "TasteProfile":

@@ -95,7 +95,7 @@ def describe_removal(plan: RemovalPlan) -> str:
 
 
 def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str:
-    rows = traces.rows
+    rows, borrowed = traces.rows, traces.borrowed
     counted = [
         (rows["results"], "profile", ", with all their evidence and ratings"),
         (rows["taste_results"], "profile", " of their likes and dislikes"),
@@ -103,6 +103,8 @@ def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str
         (rows["holdout_items"] + rows["taste_items"], "hidden item", " that they were tested on"),
         (rows["mappings"], "mapping", " of their interests to categories"),
         (traces.distractors, "item", " known to be theirs alone, in the pool or others' tests"),
+        (len(traces.reworded), "shared item", " there, whose text is theirs"),
+        (len(borrowed.results) + len(borrowed.tastes), "result", " of a control, in their words"),
         (len(traces.oracles), "line", " of a board's oracle"),
         (traces.warnings, "warning", " with their id or items"),
         (len(calls.own), "call", " of theirs in the call cache"),
@@ -128,4 +130,5 @@ def describe_erasure(user_id: str, traces: Traces, calls: "CallsToErase") -> str
             "as an older gistbench or a contamination audit wrote. No stored result is lost, but "
             "a run that needs one of them pays for it again."
         )
+    lines.append("This machine's cached embeddings go too, and are computed again when needed.")
     return "\n".join([*lines, "What was spent stays in the totals."])

@@ -40,6 +40,7 @@ from gistbench.records.taxonomy import (
     load_default_taxonomy,
 )
 from gistbench.run.connections import ClientConnection, place_of
+from gistbench.run.forgotten import leave_out_forgotten
 from gistbench.run.groups import choose_groups
 from gistbench.run.language import require_english
 from gistbench.run.origins import Continuations, check_origins
@@ -155,6 +156,7 @@ def _prepare(
     tests = _tests(settings)
     listed = _listed_users(settings, dataset)
     users = _evidence_users(settings, dataset, listed)
+    dataset, users = leave_out_forgotten(dataset, users, db)  # last, so the sample stays the same
     entries = [_entry(model) for model in settings.models]
     taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
     judge, mapper = JudgeSettings(NO_JUDGE), settings.mapper

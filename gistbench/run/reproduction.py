@@ -134,7 +134,7 @@ def dataset_table(db: Database, stored: StoredBoard) -> Table:
         if "path" in own:  # an earlier run may have read the same rows from another kind of file
             recorded = {name: value for name, value in recorded.items() if name not in layout_names}
         recorded |= own
-    table = {"path": _source(run), "name": stored.dataset, **recorded}
+    table = {"path": source_of(run), "name": stored.dataset, **recorded}
     table.pop("holdout", None)
     if board.use_judge and board.holdout != DEFAULT_HOLDOUT:
         table["holdout"] = board.holdout or 0
@@ -195,7 +195,7 @@ def _added_users_notes(db: Database, stored: StoredBoard, table: Table) -> list[
     ]
 
 
-def _source(run: RunDetails) -> str:
+def source_of(run: RunDetails) -> str:
     """The dataset of a run that did not record how it was named."""
     if run.source == OFFICIAL_REPOSITORY:
         return OFFICIAL

@@ -23,6 +23,7 @@ from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import place_of
 from gistbench.run.engines import open_engine
+from gistbench.run.forgotten import check_nobody_was_forgotten
 from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
 from gistbench.run.monitor import Refusals, ResultWarnings
 from gistbench.run.origins import Continuation
@@ -112,6 +113,9 @@ async def execute_all(
         stack.push_async_callback(probation.forget_if_failed)
         if not isinstance(store, Database):
             store = stack.enter_context(Database(store, create=True))
+        stack.enter_context(store.in_use())
+        for run in prepared:
+            check_nobody_was_forgotten(run.plan.dataset, store)
 
         outcomes: list[RunOutcome] = []
         spent_before = new_ledger()

@@ -1,6 +1,7 @@
 """The boards of a store: adding one, and finding the one that a user means."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from gistbench.records.places import replicas_of
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.serialising import json_shape
 from gistbench.store.database import Database
+from gistbench.store.forgotten import Forgotten
 from gistbench.store.runs import Run, RunDetails, list_runs
 from gistbench.text import listing, suggestion
 
@@ -83,6 +85,8 @@ def add_board(
     """The board's id, new or not. `size` is the dataset's users, objects and engagements."""
     with db.transaction():
         if board_id := board_id_of(db, board):
+            if Forgotten(db):  # other objects are drawn in place of a forgotten user's
+                db.insert("pool", ((board_id, *item) for item in pool), verb="INSERT OR IGNORE")
             return board_id
         db.insert("datasets", [(None, board.data, *size)], verb="INSERT OR IGNORE")
         dataset_id = db.value("SELECT id FROM datasets WHERE digest = ?", board.data)
@@ -218,4 +222,8 @@ def board_oracle(db: Database, board_id: int) -> GivenOracle | None:
 
 
 def set_board_oracle(db: Database, board_id: int, given: GivenOracle | None) -> None:
+    if given and (gone := Forgotten(db).among(given.oracle.category_ids)):
+        given = deepcopy(given)
+        for user_id in gone:
+            del given.oracle.category_ids[user_id]
     db.execute("UPDATE boards SET oracle = ? WHERE id = ?", given and given.to_json(), board_id)

@@ -106,6 +106,7 @@ class _Copier:
         self._recategorize()
         for table in ("categories", "pool", "mappings", "holdout_items", "spending", "events"):
             self._insert(table, f"source.{table} s", verb="INSERT OR IGNORE")
+        self._insert("forgotten", "source.forgotten s", verb="INSERT OR IGNORE")
         self._compare_results()
         self._add_results()
         self._add_tastes()

@@ -1,6 +1,7 @@
 """Open a store, and bring it up to date."""
 
 import sqlite3
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,11 +10,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gistbench.errors import InputError, MissingFileError
+from gistbench.errors import IncompleteError, InputError, MissingFileError
 from gistbench.files import StrPath, check_writable
 from gistbench.files.database import BUSY_SECONDS, ReadOnlyError, connect_read_only, explaining
 from gistbench.files.writing import create_private
 from gistbench.store.old_warnings import move_warnings
+
+if sys.platform != "win32":
+    import fcntl
 
 APPLICATION_ID = 0x47495354  # "GIST"
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
@@ -23,8 +27,11 @@ _AFTER_MIGRATION = {"005_events": move_warnings}  # what SQL cannot do
 
 
 def cache_path_of(store: StrPath) -> Path | None:
-    """The call cache that goes with a store."""
-    return None if str(store) == IN_MEMORY else Path(f"{store}.cache").absolute()
+    """The call cache that goes with a store. A link to the store shares it, unless it has one."""
+    if str(store) == IN_MEMORY:
+        return None
+    beside = Path(f"{store}.cache").absolute()
+    return beside if beside.exists() else Path(f"{Path(store).resolve()}.cache")
 
 
 class Database:
@@ -113,6 +120,25 @@ class Database:
             self.execute("COMMIT")
         finally:
             self.connection.rollback()
+
+    @contextmanager
+    def in_use(self, *, alone: bool = False) -> Iterator[None]:
+        """Runs share a store. Whatever erases from it must be `alone`, and a run waits for that."""
+        if self.in_memory or sys.platform == "win32":
+            yield
+            return
+        path = Path(f"{self.path.resolve()}.lock")
+        with explaining(path):
+            create_private(path)
+            lock = path.open("a+b")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+            except BlockingIOError:
+                raise IncompleteError(
+                    f"Another process is using {self.path}. Run again when it has ended."
+                ) from None
+            yield
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -26,10 +26,12 @@ from gistbench.store.copying import (
     Copied,
     copy_store,
 )
-from gistbench.store.database import Database, existing_store
-from gistbench.store.read_only import unreadable, up_to_date
+from gistbench.store.database import Database, existing_store, table_names
+from gistbench.store.forgetting import forget_again, stored_users
+from gistbench.store.forgotten import Forgotten
+from gistbench.store.read_only import is_database, read_only, unreadable, up_to_date
 from gistbench.store.runs import DONE
-from gistbench.text import plural
+from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
@@ -132,6 +134,7 @@ def merge_stores(sources: Mapping[str, Path], target: str, *, keep_first: bool =
     A conflict is an error that changes nothing, unless `keep_first` lets the earlier store win.
     """
     with _draft_of(target) as (draft, scratch):
+        _gather_forgotten(draft, sources.values(), target)
         inputs = [_copy(draft, path, name, scratch) for name, path in sources.items()]
         if conflicts := _describe_conflicts(inputs):
             if not keep_first:
@@ -162,8 +165,39 @@ def _warn_of_mixed_protocols(boards: list[StoredBoard]) -> None:
             )
 
 
+def _gather_forgotten(draft: Database, sources: Iterable[Path], target: str) -> None:
+    """Whom any of the stores has forgotten comes in from none, whatever their order."""
+    for path in filter(is_database, sources):
+        if path.suffix != ".cache":  # which `up_to_date` refuses unopened
+            with read_only(path) as connection:
+                if "forgotten" in table_names(connection):
+                    rows = connection.execute("SELECT hash, salt FROM forgotten ORDER BY rowid")
+                    draft.insert("forgotten", rows, verb="INSERT OR IGNORE")
+    if (after := Forgotten(draft)) and (held := after.among(stored_users(draft))):
+        raise InputError(
+            f"An input has forgotten {listing(sorted(held), 5)}, whom {target} still holds. Erase "
+            f"them with `gistbench store forget --results-db {target} --user ID`, and merge again."
+        )
+
+
+@contextmanager
+def _without_forgotten(path: Path, draft: Database, scratch: Path) -> Iterator[Path]:
+    """The store, or a copy from which those whom the draft has forgotten are erased."""
+    if not (hashes := draft.rows("SELECT hash, salt FROM forgotten ORDER BY rowid")):
+        yield path
+        return
+    with TemporaryDirectory(dir=scratch) as folder:
+        with Database(Path(folder, "erased.db"), create=True) as copy:
+            with read_only(path) as original:
+                original.backup(copy.connection)
+            copy.execute("DELETE FROM forgotten")
+            copy.insert("forgotten", hashes)
+            forget_again(copy)
+        yield copy.path
+
+
 def _copy(draft: Database, path: Path, name: str, scratch: Path) -> Copied:
-    with up_to_date(path, scratch) as readable:
+    with up_to_date(path, scratch) as whole, _without_forgotten(whole, draft, scratch) as readable:
         try:
             return copy_store(draft, readable, name)
         except InputError as error:  # the draft is sound, so the damage is the input's

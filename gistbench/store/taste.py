@@ -165,6 +165,7 @@ def save_result(
         *map(_to_json, (sorted(result.about_likes), sorted(result.about_dislikes))),
         *(result.questions, result.unjudged),
         _to_json([[*line, *astuple(usage)] for line, usage in sorted(result.usage.items())]),
+        profile.lender,
     )
     db.insert("taste_results", [row], verb="REPLACE")
 

@@ -122,13 +122,17 @@ def export_examples(
     return Exported(files, held_out, options | _options_to_join(db, stored))
 
 
-def _new_texts(beside: SplitFiles, held_out: Sequence[str], student: "Student") -> dict[Path, bytes]:
-    """The files for `run --users` and `--prompt`, but for those that are there as they should be."""
+def _new_texts(
+    beside: SplitFiles, held_out: Sequence[str], student: "Student"
+) -> dict[Path, bytes]:
+    """The files for `run --users` and `--prompt`, unless they are there as they should be."""
     texts = {beside.users: users_file_text(held_out).encode()}
     if prompt := student.entry.prompt:
         texts[beside.prompt] = prompt.encode()
     return {
-        path: text for path, text in texts.items() if not path.is_file() or path.read_bytes() != text
+        path: text
+        for path, text in texts.items()
+        if not path.is_file() or path.read_bytes() != text
     }
 
 

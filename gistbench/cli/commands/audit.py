@@ -264,7 +264,7 @@ def contamination(
     audit = ContaminationAudit(
         distinct, stages or PROBES, corpus, results_db, endpoint, sampling, engine
     )
-    data = open_dataset(dataset, layout)
+    data = audit.permitted(open_dataset(dataset, layout))
     subject = Subject(data, dataset_name or published_name(data), questions, seed)
     if dry_run:
         show(estimate_table(audit.estimate(subject)))

@@ -98,8 +98,8 @@ def command(
     from gistbench.scoring import require_evidence_test
     from gistbench.store.boards import find_board
     from gistbench.store.database import Database
-    from gistbench.store.outputs import check_output_of
     from gistbench.store.exporting import export_predictions, export_tables, held_out_note
+    from gistbench.store.outputs import check_output_of
     from gistbench.store.queries import tests_taken
     from gistbench.store.reference import MAP_FILE, METRICS_FILE
     from gistbench.tuning.board_log import is_moved_log

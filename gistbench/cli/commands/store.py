@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -18,14 +19,12 @@ from gistbench.cli.options import (
     user_option,
 )
 from gistbench.cli.terminal import notice, show, show_json
-from gistbench.errors import GistbenchError, InputError
-from gistbench.text import plural, suggestion
+from gistbench.errors import GistbenchError, IncompleteError, InputError
+from gistbench.text import listing, plural, suggestion
 
 if TYPE_CHECKING:
     from gistbench.client.cache import CallCache
     from gistbench.data import Layout
-    from gistbench.store.database import Database
-    from gistbench.store.forgetting import LoggedItems
 
 _yes_option = option("--yes", is_flag=True, help="Go ahead without asking.")
 
@@ -83,13 +82,13 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
     """
     from gistbench.report.inventory import describe_removal
     from gistbench.store import removing
-    from gistbench.store.database import Database
+    from gistbench.store.database import Database, cache_path_of
 
     if not models and board_id is None:
         raise InputError("Say what to remove: -m LABEL or --board N. `store list` shows both.")
-    with Database(results_db) as db, _call_cache_alone(db):
+    with Database(results_db) as db, db.in_use(alone=True), _alone(cache_path_of(db.path)):
         plan = removing.plan_removal(db, models, board_id)
-        _confirm(db, describe_removal(plan), yes)
+        _confirm(describe_removal(plan), yes)
         removing.remove(db, plan)
     removed = plural(sum(e.results for removal in plan.removals for e in removal.entries), "result")
     if plan.exposures:
@@ -106,8 +105,7 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
     "-d",
     "--dataset",
     metavar="NAME|PATH",
-    help="The log, while it still has the user. It tells which items are theirs alone, even if "
-    "they were never evaluated.",
+    help="The log, if it is no longer where it was run. It tells which items are theirs alone.",
 )
 @_yes_option
 @layout_options
@@ -115,72 +113,67 @@ def forget(results_db: str, user_id: str, dataset: str | None, yes: bool, layout
     """Erase a user from a store and its call cache.
 
     Their id, rows, profiles and calls go, and so does any item that only they had. Their group of
-    the taste test is dissolved. It says what will go, and asks first. What was spent stays in the
-    totals.
+    the taste test is dissolved, and later runs and merges leave them out. It says what will go, and
+    asks first. What was spent stays in the totals.
     """
+    from gistbench.download import open_dataset
+    from gistbench.embeddings.minilm import erase_vectors
     from gistbench.files.database import erasing
     from gistbench.report.inventory import describe_erasure
-    from gistbench.store.database import Database
+    from gistbench.run.engines import call_cache
+    from gistbench.run.recorded_logs import find_in_logs
+    from gistbench.store.database import Database, cache_path_of
     from gistbench.store.forgetting import find_traces, forget_user, stored_users
+    from gistbench.store.forgotten import Forgotten
 
-    with Database(results_db) as db, _call_cache_alone(db) as cache:
-        logged = _logged_items(dataset, layout, user_id) if dataset else None
-        traces = find_traces(db, user_id, logged)
+    with (
+        Database(results_db) as db,
+        db.in_use(alone=True),
+        _alone(cache_path_of(db.path)) as cache,
+        _alone(call_cache("audit")) as audit_cache,
+    ):
+        logs, unread = find_in_logs(db, user_id, open_dataset(dataset, layout) if dataset else None)
+        traces = find_traces(db, user_id, logs)
         calls = cache.calls_to_erase(user_id, traces.quotable)
-        if not (traces or calls.own or calls.shared):
-            advice = "" if dataset else " If they were never evaluated, give their log with -d."
+        audit_calls = audit_cache.calls_to_erase(
+            user_id, traces.wholly_quotable, keep_ownerless=True
+        )
+        advice = f"Give -d the log that was {listing(unread)}, as it was, to find their items."
+        if not (traces or logs or calls.own or calls.shared or user_id in Forgotten(db)):
+            advice = f" {advice}" if unread else ""
             if calls.ownerless:
                 advice += f" To be sure of the calls of unknown users, delete {results_db}.cache."
             raise InputError(
                 f"{results_db} holds nothing of the user {user_id!r}."
-                f"{suggestion(user_id, stored_users(db))}{advice}"
+                f"{suggestion(user_id, sorted(stored_users(db)))}{advice}"
             )
-        plan = describe_erasure(user_id, traces, calls)
-        if not dataset and not traces.rows["histories"]:
-            plan += "\nTheir history is not stored. Give the log with -d to find all their items."
-        elif not dataset and traces.distractors:
-            plan += "\nGive the log with -d to keep items that users outside this store share."
-        _confirm(db, plan, yes)
+        _confirm(describe_erasure(user_id, traces, calls), yes)
         with erasing(db.execute):
             cache.erase(user_id, calls)
-            forget_user(db, user_id, logged)
+            audit_cache.erase(user_id, audit_calls)
+            erase_vectors()
+            forget_user(db, user_id, logs)
+    if unread:
+        raise IncompleteError(
+            f"All that is known to be of the user {user_id!r} was erased, but some of their items "
+            f"may remain among other users' distractors. {advice}"
+        )
     show(f"Erased the user {user_id!r} from {results_db} and its call cache.")
-    notice(
-        "Take them out of the log too, or a later run stores them again. Reports, exports, other "
-        "stores and what the endpoints keep are not touched."
-    )
-
-
-def _logged_items(name: str, layout: "Layout", user_id: str) -> "LoggedItems":
-    from gistbench.download import open_dataset
-    from gistbench.records.engagement import Item
-    from gistbench.store.forgetting import LoggedItems
-
-    dataset = open_dataset(name, layout)
-    items = [Item(id_, row.object_text) for id_, row in dataset.history(user_id).objects.items()]
-    return LoggedItems(dataset.digest, items, dataset.shared_objects(user_id))
+    notice("The log, reports, exports, other stores and what the endpoints keep are not touched.")
 
 
 @contextmanager
-def _call_cache_alone(db: "Database") -> Iterator["CallCache"]:
-    """The store's call cache, or an empty one, which no other process may use meanwhile."""
+def _alone(path: Path | None) -> Iterator["CallCache"]:
+    """The call cache, or an empty one, which no other process may use meanwhile."""
     from gistbench.client.cache import CallCache
-    from gistbench.store.database import cache_path_of
 
-    path = cache_path_of(db.path)
     with closing(CallCache(path if path and path.exists() else None)) as cache:
         cache.shut_others_out()
         yield cache
 
 
-def _confirm(db: "Database", plan: str, yes: bool) -> None:
-    from gistbench.store.inventory import take_inventory
-    from gistbench.store.runs import RUNNING
-
+def _confirm(plan: str, yes: bool) -> None:
     notice(plan)
-    for board in take_inventory(db).boards:
-        if board.runs and board.runs[-1].status == RUNNING:
-            notice(f"Warning: The last run of board {board.id} was killed, or is still going.")
     if yes:
         return
     if not (sys.stdin and sys.stdin.isatty()):

@@ -66,7 +66,9 @@ _MISSED_SHOWN = 5
 PRIVATE_DATASET = "a private log"
 STATEMENT = "This report holds no item text, interests or user ids. Users are numbered instead."
 HOLDS_HISTORIES = "This file holds users' ids and histories. `report --no-evidence` does not."
-HOLDS_IDS = "This file holds users' ids, and may quote their histories. `report --no-evidence` does not."
+HOLDS_IDS = (
+    "This file holds users' ids, and may quote their histories. `report --no-evidence` does not."
+)
 
 _PUBLIC_NAMES = {*DATASET_CONFIGS, "demo", "mock"}
 

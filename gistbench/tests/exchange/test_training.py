@@ -168,7 +168,7 @@ def test_the_printed_command_evaluates_the_held_out_users_on_the_same_board(
     assert query("SELECT COUNT(*) FROM boards") == [(1,)]
     assert prompts("t.heldout.jsonl") == sent(server, "tuned")
     assert sorted(prompts() + prompts("t.heldout.jsonl")) == sent(server, "strong")
-    assert "from an earlier --split" in export().stderr
+    assert "from an earlier --split" in export(exit_code=2).stderr
 
 
 @pytest.mark.parametrize("options", [(), ("--holdout", 0), ("--no-judge",), ("--only", "evidence")])

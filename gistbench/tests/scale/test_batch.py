@@ -38,6 +38,7 @@ def test_unordered_and_expired_lines_give_a_plain_runs_results_at_half_price(run
 
     server.expire = expire_every_third_once
     run(*THREE, "--batch", "--price", "2,2")
+    assert server.deleted == {batch["input_file_id"] for batch in server.batches.values()}
     assert (found(), paid(server)) == plain
     assert len(seen) > len(server.billed)
     assert sorted(call.model for call in server.calls) == ["judge", "middling", "strong", "weak"]

@@ -10,8 +10,13 @@ from pathlib import Path
 
 import pytest
 
+import gistbench
 from gistbench.client.cache import CallCache, OpenBatch
 from gistbench.client.calls import Reply
+from gistbench.embeddings.minilm import VectorCache
+from gistbench.errors import IncompleteError
+from gistbench.files import cache_folder
+from gistbench.judges.embedded import EmbeddedJudge
 from gistbench.tests.standin import answer, error, write_rows
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE, query, write_oracle
 
@@ -134,8 +139,9 @@ def test_a_call_that_two_users_made_goes_with_the_second(run, forget):
 def test_the_log_tells_the_items_of_a_user_who_was_never_evaluated(run, forget):
     run(*THREE, "-n", 1)
     assert query("SELECT 1 FROM results WHERE user_id = ?", USER) == []
-    assert "give their log with -d" in forget(exit_code=2).stderr
-    assert "8 items known to be theirs alone" in forget("-d", "log.csv").stderr
+    Path("log.csv").rename("moved.csv")
+    assert "Give -d the log" in forget(exit_code=2).stderr
+    assert "8 items known to be theirs alone" in forget("-d", "moved.csv").stderr
     assert files_with_traces() == []
     assert query("SELECT COUNT(*) FROM pool WHERE object_id = 'hit'") == [(1,)]
 
@@ -197,13 +203,140 @@ def test_calls_keep_their_user_across_ray(run, server, log):
     assert query(owners, store="ray.db.cache") == query(owners, store="r.db.cache") != []
 
 
-def test_a_later_run_on_the_same_log_can_still_be_explained(run, server, cli, forget):
+def test_later_runs_leave_them_out(run, server, cli, forget):
     server.behave = picking_everything
+    run(*THREE, "--pool-size", 20)
+    forget()
+    server.behave = lambda call: None
+    server.calls.clear()
+    run(*THREE, "--pool-size", 20)
+    assert not server.calls
+    stored = ("--results-db", "r.db", "--user", "ann")
+    assert "a forgotten user" in cli("explain", *stored, "-m", "strong").stdout
+    run("-m", "later", "-m", "control:popular", "-m", "control:shuffled", "--pool-size", 20)
+    assert "a forgotten user" not in cli("explain", *stored, "-m", "later").stdout
+    run(*THREE, "--seed", 7, *write_oracle({USER: [1], "ann": [2]}))
+    probing = ("-d", "log.csv", "-m", "strong", "--results-db", "r.db", "--base-url", server.url)
+    cli("audit", "contamination", *probing)
+    assert server.calls
+    assert not [call for call in server.calls if "zqxj" in call.key.lower()]
+    assert files_with_traces() == []
+    assert query("SELECT COUNT(*) FROM datasets") == [(1,)]
+    Path("users.txt").write_text(USER)
+    assert "has forgotten" in run(*THREE, "--users", "users.txt", exit_code=2).stderr
+
+
+def test_the_log_is_read_where_and_as_it_was_run(run, forget, log):
+    log.write_text(log.read_text().replace("user_id", "member"))
+    run(*THREE, "-n", 1, *EVIDENCE_ONLY, "--column", "user_id=member")
+    assert query("SELECT 1 FROM histories WHERE user_id = ?", USER) == []
+    log.write_text(log.read_text() + "di,new,#new clip,explicit_positive,5\n")
+    forget()
+    assert files_with_traces() == []
+
+
+def test_without_the_log_the_rest_is_erased_and_it_says_so(run, forget, log):
+    run(
+        *THREE,
+        "-n",
+        1,
+        *EVIDENCE_ONLY,
+        *write_oracle({USER: [1], "ann": [2], "bob": [2], "cy": [2]}),
+    )
+    shutil.copy(log, "backup.csv")
+    log.write_text(re.sub(f"{USER}.*\n", "", log.read_text()))
+    assert "may remain" in " ".join(forget(exit_code=3).stderr.split())
+    assert USER.encode() not in Path("r.db").read_bytes()
+    forget("-d", "backup.csv")
+    assert files_with_traces() == []
+
+
+def test_their_own_text_of_a_shared_item_goes(run, forget, log):
+    log.write_text(log.read_text().replace("#baking for everybody", "#baking at zqxj's", 1))
     run(*THREE)
     forget()
+    assert files_with_traces() == []
+    assert query("SELECT text FROM pool WHERE object_id = 'hit'") == [("#baking for everybody",)]
+
+
+def test_what_a_control_took_from_them_goes(run, forget):
+    run("-m", "control:popular", "-m", "strong", "--judge", "judge")
+    named = "SELECT 1 FROM interests JOIN results ON id = result_id WHERE name LIKE '%zqxj%'"
+    assert query(f"{named} AND user_id = 'ann'")
+    forget()
+    assert files_with_traces() == []
+
+
+def test_the_machines_caches_lose_them_too(run, forget, cli, server):
     run(*THREE)
-    said = cli("explain", "--results-db", "r.db", "-m", "strong", "--user", "ann").stdout
-    assert "a forgotten user" in said
-    run("-m", "later")
-    said = cli("explain", "--results-db", "r.db", "-m", "later", "--user", "ann").stdout
-    assert "a forgotten user" in said
+    cache = CallCache(cache_folder() / "audit.cache")
+    cache.note_owner(b"theirs", USER)
+    cache.put(
+        {b"theirs": Reply("zqxj"), b"probe": Reply("#zqxjing clip 3"), b"exam": Reply("kept")}
+    )
+    cache.close()
+    vectors = VectorCache(cache_folder() / "embeddings-0.sqlite")
+    vectors.put({"zqxjing clip 3": b"zqxj"})
+    forget()
+    assert not [path for path in cache_folder().iterdir() if MARK.search(path.read_bytes())]
+    assert len(query("SELECT 1 FROM replies", store=cache_folder() / "audit.cache")) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fcntl")
+def test_a_run_that_makes_no_call_locks_the_store_too(run, monkeypatch):
+    endings, relevant = [], EmbeddedJudge.relevant
+
+    def forget_meanwhile(*arguments):
+        if not endings:
+            line = ["store", "forget", "--results-db", "r.db", "--user", USER, "--yes"]
+            endings.append(subprocess.run([sys.executable, "-m", "gistbench", *line], check=False))
+        return relevant(*arguments)
+
+    monkeypatch.setattr(EmbeddedJudge, "relevant", forget_meanwhile)
+    run("-m", "baseline:keywords", "--judge", "builtin:lexical")
+    assert endings[0].returncode == 3
+
+
+def test_a_run_that_was_prepared_before_stores_nothing(run, forget, log):
+    run(*THREE)
+
+    def forgetful(rows):
+        if files_with_traces():
+            forget()
+        return []
+
+    with pytest.raises(IncompleteError, match="just forgotten"):
+        gistbench.evaluate(log, {"f": forgetful}, results_db="r.db", judge="builtin:lexical")
+    assert files_with_traces() == []
+
+
+@pytest.mark.parametrize("first", ["forgot.db", "old.db"])
+def test_no_merge_or_import_brings_them_back(run, cli, forget, server, first):
+    server.behave = picking_everything
+    run(*THREE, *write_oracle({USER: [1], "ann": [2]}))
+    cli("export", "--results-db", "r.db", "-o", "tables")
+    shutil.copy("r.db", "old.db")
+    Path("ann.txt").write_text("ann")
+    run("-m", "later", "--judge", "judge", "--users", "ann.txt", "--results-db", "shard.db")
+    forget()
+    before, old = others_scores(cli), Path("old.db").read_bytes()
+    Path("r.db").rename("forgot.db")
+    cli("merge", first, *({"forgot.db", "old.db"} - {first}), "--results-db", "r.db")
+    assert others_scores(cli) == before
+    cli("merge", "shard.db", "--results-db", "r.db")
+    cli("import", "tables", "--no-taxonomy", "--results-db", "r.db")
+    assert query("SELECT COUNT(*) FROM results") == [(3 * 3 + 1 + 3 * 3,)]
+    assert files_with_traces() == []
+    assert "store forget" in cli("merge", "r.db", "--results-db", "old.db", exit_code=2).stderr
+    assert Path("old.db").read_bytes() == old
+
+
+def test_an_item_that_two_forgotten_users_shared_goes_with_the_second(run, forget, log):
+    log.write_text(
+        log.read_text() + "".join(f"{u},p,#zqxj pair,explicit_positive,2\n" for u in (USER, "ann"))
+    )
+    run(*THREE)
+    forget()
+    assert query("SELECT text FROM pool WHERE object_id = 'p'")
+    forget(user="ann")
+    assert query("SELECT text FROM pool WHERE object_id = 'p'") == []

@@ -9,7 +9,7 @@ import pytest
 
 from gistbench.tests.known_tastes import KnownTastes
 from gistbench.tests.standin import answer, error, write_rows
-from gistbench.tests.stores import events, evidence, groups, tastes
+from gistbench.tests.stores import events, evidence, groups, query, tastes
 
 USER = "zqxj-person"
 
@@ -82,14 +82,27 @@ def test_no_byte_is_left_of_a_user_who_took_only_the_taste_test(run, forget, ser
     run("--only", "taste", "--pool-size", pool_size, "--retries", 0, exit_code=3)
     mates = set(their_group()) - {USER}
     assert files_with_traces() == ["r.db", "r.db.cache"]
-    assert "history is not stored" not in forget("--yes").stderr
+    Path("log.csv").unlink()
+    forget("--yes")
     assert files_with_traces() == []
     assert {user for _, _, user in events()} == mates
 
 
-def test_a_user_whom_the_run_did_not_reach_needs_the_log(run, forget, server):
+def test_a_user_whom_the_run_did_not_reach_is_found_in_the_log(run, forget, server):
     server.behave = lambda call: error(500, "Down") if "[zqxj" in call.work else None
     run("--only", "taste", "--retries", 0, exit_code=3)
-    assert "Give the log with -d to find all" in forget(exit_code=2).stderr
-    forget("-d", "log.csv", "--yes")
+    forget("--yes")
     assert files_with_traces() == []
+
+
+def test_the_lists_that_a_control_lent_to_another_user_go(run, forget, cli):
+    run("-m", "control:shuffled", "--only", "taste")
+    lent = query("SELECT user_id, lender FROM taste_results WHERE lender IS NOT NULL")
+    group_of = {user: members for members in groups() for user in members}
+    borrower, lender = next(pair for pair in lent if group_of[pair[0]] != group_of[pair[1]])
+    cli("store", "forget", "--results-db", "r.db", "--user", lender, "--yes")
+    assert ("control:shuffled", borrower) not in tastes()
+    assert ("strong", borrower) in tastes()
+    run("-m", "control:shuffled", "--only", "taste")
+    assert ("control:shuffled", borrower) in tastes()
+    assert query("SELECT 1 FROM taste_results WHERE ? IN (user_id, lender)", lender) == []

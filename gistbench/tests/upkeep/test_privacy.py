@@ -40,7 +40,9 @@ def readable_by_others(folder="."):
 def test_whatever_holds_users_data_is_for_its_owner_alone(run, server, cli, log):
     log.chmod(0o600)
     meanwhile = {}
-    server.behave = lambda call: meanwhile.update({p.name: mode(p) for p in Path().glob("*.cache*")})
+    server.behave = lambda call: meanwhile.update(
+        {p.name: mode(p) for p in Path().glob("*.cache*")}
+    )
     run(*THREE, "-o", "scores.json", "--report", "report.html")
     assert set(meanwhile.values()) == {0o600}
     cli("export", *STORE, "-o", "tables", "-m", "strong", "--predictions", "p.jsonl")
@@ -137,6 +139,8 @@ def test_nor_from_any_other_command(cli, server, log, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("GISTBENCH_JUDGE_API_KEY", KEY)
     url = ("--base-url", server.url)
+    known = ("extract", "taste", "categorize", "relevance", "shortlist", "retrieve", "holdout")
+    server.behave = lambda call: None if call.stage in known else "Pardon?"
     Path("s.toml").write_text(
         f'results_db = "r.db"\n[run]\nbase_url = "{server.url}"\n[judge]\nmodel = "judge"\n'
         f'[[datasets]]\npath = "{log}"\nnum_users = 1\n[[models]]\nmodel = "strong"\n'
@@ -146,9 +150,9 @@ def test_nor_from_any_other_command(cli, server, log, monkeypatch):
         for line in (
             ("study", "s.toml"),
             ("smoke-test", "--models", "strong", "--datasets", log, "-n", 1, *url),
-            ("cite", *STORE, "--judge", "rater", "--judge-base-url", server.url),
+            ("cite", *STORE, "--judge", "rater", "-n", 1, "--judge-base-url", server.url),
             ("audit", "evidence", *STORE, "--judge", "auditor", *url),
-            ("audit", "contamination", "-d", log, "-m", "strong", *url),
+            ("audit", "contamination", "-d", log, "-m", "strong", "-n", 20, *url),
             ("run", "-d", log, "--results-db", "two.db", *ONE, "--base-url", home.url, *url),
         ):
             server.calls.clear()
@@ -197,6 +201,6 @@ def test_a_report_has_no_url_and_says_that_it_holds_histories(run, server, cli):
     page = Path("report.html").read_text()
     assert "No route from (an endpoint) or (an endpoint)" in page
     assert "127.0.0.1" not in page
-    assert re.search(r'</h1>\s*<p [^>]*>This file holds users&#39; ids and histories', page)
+    assert re.search(r"</h1>\s*<p [^>]*>This file holds users&#39; ids and histories", page)
     assert "histories" not in cli("report", *STORE, "--no-evidence").stderr
     assert 'id="privacy"' not in Path("report.html").read_text()
