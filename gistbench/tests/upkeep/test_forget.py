@@ -217,7 +217,7 @@ def test_later_runs_leave_them_out(run, server, cli, forget):
     assert "a forgotten user" not in cli("explain", *stored, "-m", "later").stdout
     run(*THREE, "--seed", 7, *write_oracle({USER: [1], "ann": [2]}))
     probing = ("-d", "log.csv", "-m", "strong", "--results-db", "r.db", "--base-url", server.url)
-    cli("audit", "contamination", *probing)
+    assert "Leaving out 1 user" in cli("audit", "contamination", *probing).stderr
     assert server.calls
     assert not [call for call in server.calls if "zqxj" in call.key.lower()]
     assert files_with_traces() == []

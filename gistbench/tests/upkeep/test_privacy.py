@@ -135,14 +135,15 @@ def test_a_key_of_openais_goes_to_no_stranger(run, server, monkeypatch, key):
     assert keys_seen(server) == {None}
 
 
-def test_nor_from_any_other_command(cli, server, log, monkeypatch):
+def test_nor_from_any_other_command(run, cli, server, log, monkeypatch):
+    run(*ONE)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("GISTBENCH_JUDGE_API_KEY", KEY)
     url = ("--base-url", server.url)
     known = ("extract", "taste", "categorize", "relevance", "shortlist", "retrieve", "holdout")
     server.behave = lambda call: None if call.stage in known else "Pardon?"
     Path("s.toml").write_text(
-        f'results_db = "r.db"\n[run]\nbase_url = "{server.url}"\n[judge]\nmodel = "judge"\n'
+        f'results_db = "s.db"\n[run]\nbase_url = "{server.url}"\n[judge]\nmodel = "judge"\n'
         f'[[datasets]]\npath = "{log}"\nnum_users = 1\n[[models]]\nmodel = "strong"\n'
     )
     with StandIn() as home:
@@ -152,7 +153,7 @@ def test_nor_from_any_other_command(cli, server, log, monkeypatch):
             ("smoke-test", "--models", "strong", "--datasets", log, "-n", 1, *url),
             ("cite", *STORE, "--judge", "rater", "-n", 1, "--judge-base-url", server.url),
             ("audit", "evidence", *STORE, "--judge", "auditor", *url),
-            ("audit", "contamination", "-d", log, "-m", "strong", "-n", 20, *url),
+            ("audit", "contamination", "-d", "demo", "-m", "strong", "-n", 10, *url),
             ("run", "-d", log, "--results-db", "two.db", *ONE, "--base-url", home.url, *url),
         ):
             server.calls.clear()
