@@ -127,13 +127,10 @@ def check_labels(labels: Labels, responses: Sequence[Response], path: str) -> No
             if label.citations is not None and set(label.citations) != set(cited):
                 differing.append(f"{number} of {shown(response.id)}")
     if differing:
-        log.warning(
-            "%s has other citations than the responses in %s (%s), so it may label other "
-            "sentences. %s",
-            path,
-            plural(len(differing), "statement"),
-            listing(differing, 3),
-            fix,
+        raise InputError(
+            f"{path} has other citations than the responses in "
+            f"{plural(len(differing), 'statement')} ({listing(differing, 3)}), so it may label "
+            f"other sentences. {fix}"
         )
 
 

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _PATH_METAVARS = {"FILE", "DIR", "DB", "PATH"}
+_NEVER_JOINED = {"predictions", "items", "users"}  # whoever repeats one expects both to be read
 
 
 class GroupedOption(click.Option):
@@ -99,6 +100,8 @@ class Command(click.Command):
             )
             if takes_one and not ctx.resilient_parsing:
                 flag = "/".join(parameter.opts)
+                if parameter.name in _NEVER_JOINED:
+                    raise click.UsageError(f"{flag} takes one file. Join them into one.", ctx)
                 log.warning("%s was given %d times, and only the last counts.", flag, times)
         return super().parse_args(ctx, args)
 

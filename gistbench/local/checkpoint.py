@@ -1,7 +1,6 @@
 """A Hugging Face model or an adapter on disk: where it is, what identifies it, and its mask."""
 
 import json
-import logging
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,8 +10,6 @@ import xxhash
 from gistbench.errors import DownloadError, InputError
 from gistbench.files import read_json, write_text
 from gistbench.seeds import digest
-
-log = logging.getLogger(__name__)
 
 CAUSAL, SEGMENT = ATTENTIONS = ("causal", "segment")
 
@@ -73,6 +70,15 @@ class Checkpoint:
                 f"{folder / RECORD} names the mask {attention!r}. It must be causal or segment."
             )
         return cls(name, folder, identity, revision, base, str(attention))
+
+    def require_its_own_base(self) -> None:
+        """An adapter on other weights than it was trained on is no model that anybody made."""
+        trained_on = read_record(self.folder).get("base")
+        if self.base and trained_on not in (None, self.base.identity):
+            raise InputError(
+                f"The adapter {self.name} was trained on other weights than {self.base.name} now "
+                "has. Restore them, or give --same-model if only their place has changed."
+            )
 
 
 def read_record(folder: Path) -> dict[str, object]:
@@ -137,8 +143,6 @@ def _base_of(given: str, adapter: Path) -> Checkpoint:
             f"The base of the adapter {given} is missing. {error} If it has moved, set "
             f"base_model_name_or_path in the adapter's {_ADAPTER_CONFIG}."
         ) from None
-    if read_record(adapter).get("base", base.identity) != base.identity:
-        log.warning("The adapter %s was trained on other weights than %s now has.", given, name)
     return base
 
 

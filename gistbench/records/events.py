@@ -2,7 +2,7 @@
 
 Where a warning should be kept with the run, raise it as an event instead of logging it:
 
-    warn(Event(Kind.FAILED_EXAM, "The judge failed the exam."))
+    warn(Event(Kind.BATCH_LOST, "A batch was lost."))
 
 That logs the message, and adds the event to the list of the enclosing `collecting` block. `record`
 does the second alone. `execute` collects from `Plan.build_pipeline` to the run's end, also in the
@@ -34,9 +34,7 @@ class Kind(Enum):
     # Of calls
     FAILED_CALL = "failed_call"  # of the evidence test, with its entry and user
     FAILED_TASTE_CALL = "failed_taste_call"  # likewise, of the taste test
-    CUT_PROMPTS = "cut_prompts"
     UNFINISHED_THINKING = "unfinished_thinking"
-    MIXED_MODELS = "mixed_models"
     REPLICA_SET_ASIDE = "replica_set_aside"
     BATCH_LOST = "batch_lost"
     WORKER_LOST = "worker_lost"
@@ -54,9 +52,7 @@ class Kind(Enum):
 
     # Of the judge or the mapper
     SELF_JUDGED = "self_judged"
-    JUDGE_CHANGED = "judge_changed"
     JUDGE_CANNOT_READ = "judge_cannot_read"
-    FAILED_EXAM = "failed_exam"  # or could not finish it
 
     # Of the oracle file
     ORACLE_OF_OTHER_JUDGE = "oracle_of_other_judge"
@@ -64,7 +60,13 @@ class Kind(Enum):
     ORACLE_WITHOUT_TAXONOMY = "oracle_without_taxonomy"
 
     PRECISION_MISSED = "precision_missed"
-    OTHER = "other"  # a warning in an upgraded store that is of none of these kinds
+
+    # Only in upgraded stores: a run now stops instead
+    CUT_PROMPTS = "cut_prompts"
+    MIXED_MODELS = "mixed_models"
+    JUDGE_CHANGED = "judge_changed"
+    FAILED_EXAM = "failed_exam"
+    OTHER = "other"  # a warning that is of none of these kinds
 
 
 OF_THE_ORACLE = (

@@ -108,6 +108,8 @@ def find_local(model: str) -> Checkpoint:
 
 def _connect_local(engine: Engine, model: str, sampling: Sampling) -> CachedChat:
     checkpoint = find_local(model)
+    if not engine.settings.same_model:
+        checkpoint.require_its_own_base()
     from gistbench.local.link import LocalLink
 
     # A folder may hold other weights tomorrow, and they must not get today's cached replies.

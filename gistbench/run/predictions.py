@@ -16,6 +16,8 @@ from gistbench.text import listing, plural
 
 log = logging.getLogger(__name__)
 
+_MANY_USERS = 10
+
 StoredUsers = Callable[[str, TestName], Collection[str]]
 """The users for whom the board has a result of this entry, in this test."""
 
@@ -140,6 +142,13 @@ def _check_users(
                 f"has {respelled[0]!r}, who would score 0. Write its ids as text, as the log does."
             )
         log.warning("These predicted users are not in %s: %s.", dataset.name, listing(unknown, 5))
+    for test, own in users.items():
+        absent = sum(not profiler.has(test, user) for user in own)
+        if absent >= _MANY_USERS and 2 * absent > len(own):
+            raise InputError(
+                f"{name} lacks {absent:,} of the {test} test's {len(own):,} users, who would score "
+                "0. Give the -n or --users that it was made for, or give those users `[]`."
+            )
     if missing := [user for user in wanted if user in lacking]:
         count = plural(len(missing), "user")
         log.warning("%s lacks %s, who will score 0: %s.", name, count, listing(missing, 5))

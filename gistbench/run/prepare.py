@@ -104,8 +104,9 @@ class PreparedRun:
         That is all of them where a client has no name, since they may be another client's.
         """
         settings = self.settings
-        involved = filter(None, (self.model(label), settings.judge, settings.mapper))
-        is_named = all(one.connection.is_named for one in involved)
+        judges = filter(None, (settings.judge, settings.mapper))
+        connections = [self.model(label).connection, *(judge.connection for judge in judges)]
+        is_named = all(connection.is_named for connection in connections)
         return settings.engine.fresh_since if is_named else self.prepared_at
 
     def pending(

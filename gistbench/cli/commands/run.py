@@ -1,6 +1,5 @@
 """`gistbench run`: evaluate models on a dataset."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,12 +28,9 @@ from gistbench.options.runs import RunOptions
 
 if TYPE_CHECKING:
     from gistbench.run.runner import RunOutcome
-    from gistbench.run.settings import RunSettings
     from gistbench.store.database import Database
 
 DEFAULT_MODEL = "gpt-4o-mini"
-
-log = logging.getLogger(__name__)
 
 
 @click.command(
@@ -51,9 +47,9 @@ log = logging.getLogger(__name__)
     help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
 )
 @models_option(
-    default=[DEFAULT_MODEL],
     help="A model at the endpoint, baseline:keywords|clusters|categories or "
-    "control:random|shuffled|popular|everything|opposite. Repeatable.",
+    "control:random|shuffled|popular|everything|opposite. Repeatable. "
+    f"By default {DEFAULT_MODEL}, or the name of a --predictions file.",
 )
 @judge_option(
     "With `self`, each model judges itself. By default the judge of this dataset's latest run, "
@@ -108,7 +104,8 @@ def command(
     check_dry_run(dry_run, as_json)
     dataset = "mock" if mock else dataset
     layout = Layout.of(options)
-    settings = run_settings(models, options, data=data_options(dataset, layout))
+    default_name = Path(options.predictions).stem if options.predictions else DEFAULT_MODEL
+    settings = run_settings(models or [default_name], options, data=data_options(dataset, layout))
     report_file = report_path(report, report_dir, "gistbench")
     inputs = [dataset, *options.paths.values()]
     if output:
@@ -123,7 +120,7 @@ def command(
         if dry_run:
             show(estimate_table(estimate_run(run, db)))
             return
-    with _explaining_the_default_model(settings):
+    with _explaining_the_default_model(not models and not options.predictions):
         outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
         _present(db, outcome, as_json, output, report_file)
@@ -132,19 +129,12 @@ def command(
 
 
 @contextmanager
-def _explaining_the_default_model(settings: "RunSettings") -> Iterator[None]:
+def _explaining_the_default_model(is_default: bool) -> Iterator[None]:
     """Without -m, say which model is meant, and what to give if the endpoint does not have it."""
-    source = click.get_current_context().get_parameter_source("models")
-    if source is not click.core.ParameterSource.DEFAULT:
+    if not is_default:
         yield
         return
-    if settings.models[0].predictions:
-        log.warning(
-            "With no -m, the predictions go by the name %s. Give -m a name of your own.",
-            DEFAULT_MODEL,
-        )
-    else:
-        notice(f"No -m was given, so the model is {DEFAULT_MODEL}, which OpenAI is retiring.")
+    notice(f"No -m was given, so the model is {DEFAULT_MODEL}, which OpenAI is retiring.")
     try:
         yield
     except EndpointError as error:

@@ -90,8 +90,9 @@ def test_wrong_labels_are_refused_before_any_call(cite, server, samples, message
     assert not server.calls
 
 
-def test_labels_of_other_citations_are_warned_of(cite):
-    result = cite(write_answers("Chess [1]."), "--labels", write_labels(q1=[label([2], [1])]))
+def test_labels_of_other_citations_are_refused(cite):
+    labels = write_labels(q1=[label([2], [1])])
+    result = cite(write_answers("Chess [1]."), "--labels", labels, exit_code=2)
     assert "other citations than the responses in 1 statement (1 of 'q1')" in result.stderr
 
 

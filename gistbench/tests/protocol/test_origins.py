@@ -35,7 +35,8 @@ def test_a_file_never_replaces_paid_results_nor_calls_a_files(run, flags):
 
 def test_without_a_model_the_default_is_said(run, server):
     predict(CHESS)
-    assert "go by the name gpt-4o-mini" in run("--predictions", "mine.jsonl", "--judge", "j").stderr
+    run("--predictions", "mine.jsonl", "--judge", "j")
+    assert query("SELECT label FROM entries") == [("mine",)]
     server.behave = lambda call: error(404, "The model does not exist", code="model_not_found")
     shown = run("--results-db", "other.db", exit_code=1).stderr
     assert "No -m was given" in shown
@@ -250,3 +251,11 @@ def test_prose_that_was_cut_off_is_no_answer_but_is_kept_to_inspect(run, server)
     server.behave = lambda call: cut_off(call, "Let me think about chess")
     run("-m", "strong", "--judge", "judge", "-n", 1, "--max-tokens", 5)
     assert query("SELECT reply FROM failures") == [("Let me think about chess",)]
+
+
+def test_predictions_that_lack_most_users_are_refused(run, server):
+    write_log(users=30)
+    predict(CHESS)
+    refusal = run("-m", "mine", "--predictions", "mine.jsonl", "--judge", "j", exit_code=2).stderr
+    assert "of the evidence test's 30 users" in refusal
+    assert not server.calls
