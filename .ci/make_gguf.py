@@ -15,6 +15,8 @@ import safetensors
 from huggingface_hub import snapshot_download
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
 QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 
 
@@ -65,7 +67,7 @@ def add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict) -> None:
 
 
 def main(output: str) -> None:
-    folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    folder = Path(snapshot_download(MODEL, revision=REVISION, allow_patterns=FILES))
     config = json.loads((folder / "config.json").read_bytes())
     writer = gguf.GGUFWriter(output, "llama")
     describe(writer, config)

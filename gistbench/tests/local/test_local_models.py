@@ -221,6 +221,7 @@ def test_an_example_that_is_too_long_is_left_out_and_never_cut(train):
 def test_an_adapter_whose_base_has_changed_or_gone_says_so(train, run):
     train("-o", "tuned")
     save_model("base", seed=1)
-    assert "trained on other weights" in run("-m", "local:tuned", *QUICK, "-n", 1).stderr
+    assert "trained on other weights" in run("-m", "local:tuned", *QUICK, exit_code=2).stderr
+    run("-m", "local:tuned", *QUICK, "-n", 1, "--same-model")
     shutil.rmtree("base")
     assert "base_model_name_or_path" in run("-m", "local:tuned", *QUICK, exit_code=2).stderr

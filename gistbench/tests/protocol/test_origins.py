@@ -8,7 +8,7 @@ import pytest
 
 from gistbench.store.database import Database
 from gistbench.store.results import unjudged_questions
-from gistbench.tests.standin import answer, completion, cut_off, error
+from gistbench.tests.standin import answer, completion, cut_off, error, write_log
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE, evidence, predict, query, write_oracle
 
 CHESS = {f"u{n}": {"Chess videos": ["chess-0-0", "chess-0-1", "chess-0-2"]} for n in range(4)}
