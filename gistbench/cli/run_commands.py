@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gistbench.cli.terminal import notice
+from gistbench.options.base import as_texts
+from gistbench.options.runs import RunOptions
 from gistbench.text import listing
 
 if TYPE_CHECKING:
@@ -38,16 +40,16 @@ def advise_on_self_judging(db: "Database", stored: "StoredBoard") -> None:
 
 
 def run_flags(options: Mapping[str, Any]) -> Iterator[str]:
-    """Options by name, as the flags that `run` declares for them."""
-    from gistbench.cli.commands.run import command as run_command
-
-    for declared in run_command.params:
-        if (value := options.get(declared.name or "")) is None or value == declared.default:
+    """Those of these options that `run` has, and that are not at their defaults, as its flags."""
+    for name in ("dataset", "judge", "results_db"):  # which the command declares itself
+        if value := options.get(name):
+            yield from (f"--{name.replace('_', '-')}", str(value))
+    for name, flag in RunOptions.flags().items():
+        value = options.get(name)
+        if value is None or value == RunOptions.model_fields[name].default:
             continue
+        spelled = f"--{flag.name or name}".replace("_", "-")
         if isinstance(value, bool):
-            yield from declared.opts if value else declared.secondary_opts
-            continue
-        if isinstance(value, Mapping):
-            value = [f"{name}={member}" for name, member in value.items()]
-        for member in value if isinstance(value, list | tuple) else [value]:
-            yield from (declared.opts[-1], str(member))
+            yield spelled if value else str(flag.opposite)
+        else:
+            yield from (word for member in as_texts(value) for word in (spelled, member))

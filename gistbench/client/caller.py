@@ -20,6 +20,7 @@ from gistbench.client.calls import (
     Link,
     Reply,
     Request,
+    is_local,
 )
 from gistbench.client.dialect import Dialect, Form, ServerQuirks
 from gistbench.client.limiter import Limiter
@@ -128,7 +129,7 @@ class Caller:
         retries = self._limiter.limits.retries
         negotiation = Negotiation(request, self.dialect, self._trials, send, retries=retries)
         outcome = await negotiation.outcome()
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, Failure) or is_local(self.model):  # which has no server to suspect
             return outcome
         return await self._reply_checks.failure(request, negotiation.form, outcome, send) or outcome
 

@@ -8,6 +8,7 @@ concurrency nor a resume changes a reply.
 """
 
 import asyncio
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -22,8 +23,13 @@ from gistbench.records.events import Kind
 LOWEST_CAP = 512
 HIGHEST_CAP = 32_768
 CAP_GROWTH = 4
+SMALLEST_WINDOW = 500
+PROBE_CAP = 16
+REJECTIONS = (Fault.OVERFLOW, Fault.REJECTED, Fault.FILTERED)
 _LOWEST_CAP_FOR_THINKING = 8192
 _NEAR_THE_CAP = 0.9
+_SPARE_TOKENS = 64
+_FILLER = " the"  # one token in any vocabulary
 _CLIPPED_CHARACTERS = 1000
 
 _ABOUT_THE_SCHEMA = "response_format|schema|grammar|structured output|json_validate"
@@ -66,10 +72,12 @@ class SharedTrials:
     """What one model's calls share. They take turns at the trials that may be billed.
 
     `overflows` has the shortest prompt proved too long, by stage and by the error's wording.
+    `longest_accepted` is in the server's own tokens.
     """
 
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     overflows: dict[tuple[str, str], int] = field(default_factory=dict)
+    longest_accepted: int = SMALLEST_WINDOW
 
 
 class _FailedError(Exception):
@@ -126,11 +134,8 @@ class Negotiation:
                 if not (longer := await self._first_accepted(forms)):
                     break
                 reply = longer
-        if reply.truncated and self._lacked_room(reply):
-            words = (
-                f"the prompt leaves room for only {_output_tokens(reply):,} tokens of reply (if "
-                "that is all that the service ever writes, give it as --max-tokens)"
-            )
+        if reply.truncated and self._lacked_room(reply) and await self._filled_the_window(reply):
+            words = f"the prompt leaves room for only {_output_tokens(reply):,} tokens of reply"
             raise _FailedError(Failure(Fault.OVERFLOW, words))
         if reply.truncated and reply.thought:
             self._dialect.report(
@@ -142,7 +147,7 @@ class Negotiation:
         return reply
 
     def _lacked_room(self, reply: Reply) -> bool:
-        """Whether the server's window ended a cut reply, and not the cap that the model is due."""
+        """Whether a cut reply ended short of the cap that the model is due."""
         due = self._dialect.sampling.max_tokens or self._request.default_max_tokens
         if reply.thought:
             due = max(due, self.form.cap or 0)
@@ -150,11 +155,28 @@ class Negotiation:
             return spent < due * _NEAR_THE_CAP
         return _output_tokens(reply) < min(due, LOWEST_CAP)
 
+    async def _filled_the_window(self, reply: Reply) -> bool:
+        """A server may shrink the cap unasked. If so, a longer prompt gets no room at all."""
+        given, written = reply.input_tokens, reply.output_tokens
+        if not (given and written) or written >= (self.form.cap or math.inf) * _NEAR_THE_CAP:
+            return True
+        async with self._trials.turn:
+            if given + written >= self._trials.longest_accepted:
+                longer = padded(self._request, 2 * written + _SPARE_TOKENS)
+                form = self.form.capped(PROBE_CAP)
+                _, outcome = await self._send(longer, form, trial=True, retry=True)
+                if isinstance(outcome, Failure):
+                    if outcome.fault not in REJECTIONS:
+                        raise _FailedError(outcome)
+                elif not outcome.truncated or _output_tokens(outcome) >= min(PROBE_CAP, written):
+                    self._trials.longest_accepted = outcome.input_tokens or 0
+            return given + written >= self._trials.longest_accepted
+
     def _roomier_forms(self, reply: Reply, plain_ceiling: int) -> list[Form]:
         """The next cap, then those to try if it is rejected, and last of all no cap."""
         spent, ceiling = self.form.cap, HIGHEST_CAP if reply.thought else plain_ceiling
-        if spent is None or (reply.output_tokens or spent) < spent * _NEAR_THE_CAP:
-            return []  # the server stopped short of this cap, and would of a higher one
+        if spent is None:
+            return []
         spent = max(spent, reply.output_tokens or 0)  # an earlier run's batch may have had more
         if spent >= ceiling:
             return []
@@ -371,6 +393,13 @@ class Negotiation:
         return bool(pattern.search(failure.parameter)) or says(
             pattern, words, self._request.messages
         )
+
+
+def padded(request: Request, tokens: int) -> Request:
+    """A longer prompt. It opens differently, for a server that counts only uncached tokens."""
+    *shared, last = request.messages
+    longer = {**last, "content": f"{_FILLER * tokens}\n{last['content']}"}
+    return replace(request, messages=[*shared, longer])
 
 
 def harmless(request: Request) -> Request:

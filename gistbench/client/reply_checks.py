@@ -5,19 +5,22 @@ A suspicion is confirmed by another call before it stops a run. Neither reply is
 
 import asyncio
 import math
-from dataclasses import replace
 
 from gistbench.client.calls import Failure, Fault, Reply, Request
 from gistbench.client.dialect import Form
-from gistbench.client.negotiation import Send, harmless
+from gistbench.client.negotiation import (
+    PROBE_CAP,
+    REJECTIONS,
+    SMALLEST_WINDOW,
+    Send,
+    harmless,
+    padded,
+)
 
-_SHORTEST_SUSPECT = 600  # estimated tokens: no server's window is smaller
 _FEWEST_TOKENS_PER_ESTIMATED = 0.85
 _WINDOW_COUNTS = {2**n + spare for n in range(9, 21) for spare in range(-2, 3)}
 _PADDING = 0.25
 _SAME_COUNT = 0.02
-_PROBE_CAP = 16
-_REJECTIONS = (Fault.OVERFLOW, Fault.REJECTED, Fault.FILTERED)
 
 _EMPTY = (
     "its replies are empty, even to a one-line prompt. Mend the server: if it returns the answer "
@@ -34,7 +37,7 @@ class ReplyChecks:
 
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
-        self._longest_whole_prompt: float = _SHORTEST_SUSPECT
+        self._longest_whole_prompt: float = SMALLEST_WINDOW
 
     async def failure(
         self, request: Request, form: Form, reply: Reply, send: Send
@@ -47,12 +50,13 @@ class ReplyChecks:
         if self._looks_cut(request, reply):
             async with self._turn:
                 if self._looks_cut(request, reply):
-                    longer = await probe(_padded(request), _PROBE_CAP)
+                    padding = int(request.estimated_tokens * _PADDING)
+                    longer = await probe(padded(request, padding), PROBE_CAP)
                     if _same_count(reply, longer):
-                        if not _same_count(reply, await probe(harmless(request), _PROBE_CAP)):
+                        if not _same_count(reply, await probe(harmless(request), PROBE_CAP)):
                             return Failure(Fault.UNSOUND, _CUT.format(reply.input_tokens))
                         self._longest_whole_prompt = math.inf  # its counts mean nothing
-                    elif isinstance(longer, Failure) and longer.fault not in _REJECTIONS:
+                    elif isinstance(longer, Failure) and longer.fault not in REJECTIONS:
                         return longer
                     self._note_whole(request, reply, longer)
         if reply.is_empty:
@@ -68,7 +72,9 @@ class ReplyChecks:
         estimated, counted = request.estimated_tokens, reply.input_tokens
         if counted is None or estimated <= self._longest_whole_prompt:
             return False
-        return counted < estimated * _FEWEST_TOKENS_PER_ESTIMATED or counted in _WINDOW_COUNTS
+        is_as_expected = math.isclose(counted, estimated, rel_tol=_SAME_COUNT)
+        fills_a_window = counted in _WINDOW_COUNTS and not is_as_expected
+        return counted < estimated * _FEWEST_TOKENS_PER_ESTIMATED or fills_a_window
 
     def _note_whole(self, request: Request, reply: Reply, longer: Reply | Failure) -> None:
         """Prompts as long as this one are not cut, nor as the padded one if all of it counted."""
@@ -77,15 +83,6 @@ class ReplyChecks:
             growth = min(max(longer.input_tokens / reply.input_tokens, 1), 1 + _PADDING)
         proved = request.estimated_tokens * growth
         self._longest_whole_prompt = max(self._longest_whole_prompt, proved)
-
-
-def _padded(request: Request) -> Request:
-    """A longer prompt. It opens differently, for a server that counts only uncached tokens."""
-    *shared, last = request.messages
-    whole = "\n".join(message["content"] for message in request.messages)
-    padding = whole[-int(len(whole) * _PADDING) :]
-    padded = {**last, "content": f"{padding}\n{last['content']}"}
-    return replace(request, messages=[*shared, padded])
 
 
 def _same_count(reply: Reply, other: Reply | Failure) -> bool:

@@ -175,9 +175,10 @@ def both_tests_table(leaderboard: Leaderboard) -> Table:
     def users_of(test: str) -> str:
         fewest, most = min(counts[test]), max(counts[test])
         due = scores.users_due(of_taste if test == "taste" else scores.evidence_metric)
-        return count_range(fewest, most) + (f" of {due:,}" if most < due else "")
+        of_all = f" of {due:,}" if most < due else ""
+        return f"{count_range(fewest, most)}{of_all} {'users' if max(most, due) > 1 else 'user'}"
 
-    over = [f"{users_of(test)} users for {test}" for test in counts if counts[test]]
+    over = [f"{users_of(test)} for {test}" for test in counts if counts[test]]
     title = board_title(scores)
     title += f": {leaderboard.statistic}s over {', and '.join(over)}" if over else ""
     notes = [_WHO_IS_TESTED] if scores.taste.has_groups else []

@@ -17,7 +17,7 @@ from gistbench.run.connections import Connection, find_local, place_of
 from gistbench.run.plan import Plan, Role
 from gistbench.run.settings import RunSettings
 from gistbench.store import origins
-from gistbench.store.boards import board_id_of, stored_board
+from gistbench.store.boards import board_id_of, boards_by_id, stored_board
 from gistbench.store.database import Database
 from gistbench.store.runs import FAILED, Run, RunDetails, list_runs
 from gistbench.text import listing
@@ -65,7 +65,9 @@ class _History:
     def __init__(self, settings: RunSettings, db: Database, board_id: int | None) -> None:
         self._settings, self._db, self.board_id = settings, db, board_id
         self._engine = settings.engine
-        self._runs = list_runs(db, even_failed=True)
+        self._boards = boards_by_id(db)  # nothing of an older one can be mixed with this run
+        runs = list_runs(db, even_failed=True)
+        self._runs = [run for run in runs if not self._boards[run.board_id].is_older]
 
     def of_entry(self, entry: Entry, connection: Connection) -> Continuation:
         label, place = entry.label, place_of(connection, entry.model)
@@ -93,8 +95,7 @@ class _History:
         return self._continuation(who, name, connection, lambda run: run.judge_url, own, None)
 
     def _judges_of(self, board_id: int) -> set[str | None]:
-        board = origins.board_settings(self._db, board_id)
-        return set() if board.is_older else {board.judge, board.mapper}
+        return {self._boards[board_id].judge, self._boards[board_id].mapper}
 
     def _continuation(
         self,

@@ -13,7 +13,7 @@ from gistbench.client.calls import CallFailedError, Chat, ContextOverflowError, 
 from gistbench.errors import EndpointError, IncompleteError
 from gistbench.judges.exam import ExamResult, RetractableChat, examine
 from gistbench.prompts.picking import items_in
-from gistbench.prompts.replies import read_picks
+from gistbench.prompts.replies import read_items, read_picks
 from gistbench.records.outcome import EVIDENCE, TASTE, UserOutcome
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.run.plan import Plan
@@ -34,11 +34,11 @@ class Probation:
 
     def __init__(self, plans: Sequence[Plan], *, is_over: bool) -> None:
         self.is_over = is_over
-        self.has_failed = False
+        self._failure: EndpointError | None = None
         self._plans = plans
         self._chats: list[RetractableChat] = []
         self._held: list[UserOutcome] = []
-        self._verdicts = self._with_picks = self._past_the_end = 0
+        self._verdicts = self._unusable = self._with_picks = self._past_the_end = 0
         self._exam = asyncio.Lock()
 
     def watching(self, chat: Chat) -> Chat:
@@ -46,20 +46,23 @@ class Probation:
         return watched
 
     def note_reply(self, request: Request, reply: Reply) -> None:
-        if self.is_over or self._exam.locked() or request.stage not in _WATCHED_STAGES:
+        is_settled = self.is_over or self._looks_unfit or self._exam.locked()
+        if is_settled or request.stage not in _WATCHED_STAGES:
             return
         picks = read_picks(reply.text) or []
-        self._verdicts += request.schema is not None  # which a second asking has not
+        if request.schema:  # which a second asking has not
+            self._verdicts += 1
+            self._unusable += read_items(reply.text, items_in(request)) is None
         self._with_picks += bool(picks)
         self._past_the_end += items_in(request) in picks
-        has_seen_enough = self._verdicts >= FIRST_VERDICTS and not self._looks_unfit
-        if (0 in picks and not self._looks_unfit) or has_seen_enough:
-            self.is_over = True
+        counts_from_0 = 0 in picks and not self._unusable  # the mask of one item can be [0]
+        self.is_over = (counts_from_0 or self._verdicts >= FIRST_VERDICTS) and not self._looks_unfit
 
     @property
     def _looks_unfit(self) -> bool:
-        picks_nothing = self._verdicts >= FIRST_VERDICTS and not self._with_picks
-        return picks_nothing or self._past_the_end >= _PICKS_PAST_THE_END
+        is_of_no_use = not self._with_picks or 2 * self._unusable > self._verdicts
+        has_seen_enough = self._verdicts >= FIRST_VERDICTS
+        return (is_of_no_use and has_seen_enough) or self._past_the_end >= _PICKS_PAST_THE_END
 
     async def screen(self, pipeline: Pipeline, outcome: UserOutcome | None) -> list[UserOutcome]:
         """The outcomes that may be stored now. None says that no more are coming."""
@@ -75,6 +78,8 @@ class Probation:
         """Stop the run if the judge fails a kind of question that it would be asked."""
         async with self._exam:
             _, _, judge, mapper = next(iter(pipeline.models.values()))
+            if self._failure:
+                raise self._failure
             if self.is_over or not judge:
                 return
             board = pipeline.board
@@ -86,15 +91,15 @@ class Probation:
                 raise IncompleteError(f"{problem} Run again, or give --skip-exam.") from None
             grades = [one for one in result.grades if any(_asks(p, one.stage) for p in self._plans)]
             if failures := ExamResult(grades).failures(board.judge_label, board.mapper):
-                self.has_failed = True
-                raise EndpointError(
+                self._failure = EndpointError(
                     f"{failures[0]} None of its verdicts were kept. To use it all the same, give "
                     "--skip-exam (in a study, skip_exam = true under [judge])."
                 )
+                raise self._failure
             self.is_over = True
 
     async def forget_if_failed(self) -> None:
-        if self.has_failed:
+        if self._failure:
             for chat in self._chats:
                 await chat.retract()
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from gistbench.data import Dataset, Layout
 from gistbench.download import open_dataset
 from gistbench.errors import GistbenchError
-from gistbench.records.board import Board
 from gistbench.records.engagement import Item
 from gistbench.run.reproduction import source_of
+from gistbench.store.boards import boards_by_id
 from gistbench.store.database import Database
 from gistbench.store.forgetting import LoggedItems, datasets_in_doubt
 from gistbench.store.forgotten import Forgotten
@@ -30,8 +30,7 @@ class UserInLogs(NamedTuple):
 
 def find_in_logs(db: Database, user_id: str, given: Dataset | None) -> UserInLogs:
     """Read each log where a run found it, unless it is the `given` one."""
-    rows = db.rows("SELECT id, settings FROM boards")
-    boards = {id_: Board.from_json(settings) for id_, settings in rows}
+    boards = boards_by_id(db)
     runs_on = defaultdict(list)
     for run in reversed(list_runs(db, even_failed=True)):
         if run.details.dataset and not boards[run.board_id].imported:

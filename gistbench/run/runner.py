@@ -302,6 +302,7 @@ class Runner:
                     saved = await self._in_store_thread(self._save, one, *self._engine_state())
                 if saved:
                     self._count(outcome)
+                    self._warnings.note(evaluated)
                 else:  # another process has mapped one of the same names meanwhile
                     await evaluate_user(outcome.user_id)
                 self._refusals.check(at_end=False)
@@ -321,7 +322,6 @@ class Runner:
             self._progress.unfinished += 1
         if any(result.counters.unjudged for result in results):
             self._left_unjudged = True
-        self._warnings.note(outcome)
         for (test, label), error in outcome.errors.items():
             kind = Kind.FAILED_CALL if test == EVIDENCE else Kind.FAILED_TASTE_CALL
             unfinished = f"User {outcome.user_id} is unfinished for {label}."

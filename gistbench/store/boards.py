@@ -143,10 +143,14 @@ def stored_board(db: Database, board_id: int) -> StoredBoard | None:
     return next((stored for stored in list_boards(db) if stored.id == board_id), None)
 
 
+def boards_by_id(db: Database) -> dict[int, Board]:
+    """Every board's settings, also of those that hold no results."""
+    return {id_: Board.from_json(text) for id_, text in db.rows("SELECT id, settings FROM boards")}
+
+
 def latest_judged_run(db: Database, digests: set[str]) -> tuple[Board, RunDetails] | None:
     """The latest run on this dataset that had a judge, with its board."""
-    rows = db.rows("SELECT id, settings FROM boards")
-    boards = {id_: Board.from_json(settings) for id_, settings in rows}
+    boards = boards_by_id(db)
     for run in reversed(list_runs(db)):
         board = boards.get(run.board_id)
         if board and board.data in digests and board.judge != NO_JUDGE:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gistbench.records.board import Board, Entry, is_llm
+from gistbench.records.board import Entry, is_llm
 from gistbench.records.evidence import NO_ANSWER
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName
+from gistbench.store.boards import boards_by_id
 from gistbench.store.database import Database, stored_time
 from gistbench.store.runs import RunDetails
 
@@ -63,7 +64,7 @@ def judge_difference(db: Database, our_id: int, their_id: int) -> str | None:
         runs = [RunDetails.from_json(details) for id_, details in rows if id_ in current]
         return {name for run in runs for name in run.served_as(model, run.judge_url)}
 
-    board = board_settings(db, our_id)
+    board = boards_by_id(db)[our_id]
     for model in filter(is_llm, filter(None, (board.judge, board.mapper))):
         ours, theirs = names(model, "main", our_id), names(model, "source", their_id)
         if ours and theirs and ours.isdisjoint(theirs):
@@ -146,7 +147,3 @@ def has_answered(db: Database, board_id: int, label: str) -> bool:
         """,
     ]
     return any(db.value(f"{query} LIMIT 1", board_id, label, *NO_ANSWER) for query in queries)
-
-
-def board_settings(db: Database, board_id: int) -> Board:
-    return Board.from_json(db.value("SELECT settings FROM main.boards WHERE id = ?", board_id))

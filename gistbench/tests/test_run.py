@@ -130,7 +130,7 @@ def test_without_a_key_or_url_the_fix_is_named(cli, log):
 
 def test_a_models_name_stays_text(run):
     name = "[red]strong\x1b[2J"
-    result = run("-m", name, "-m", "middling", "-m", "weak")
+    result = run("-m", name, "-m", "middling", "-m", "weak", "--judge", "judge")
     assert "\x1b" not in result.output
     assert "[red]strong" in result.stdout
 

@@ -86,7 +86,7 @@ def test_an_unfinished_result_does_not_replace_a_finished_one(run, server):
     run(*THREE)
     before = evidence()
     server.behave = lambda call: "Pardon?" if call.stage == "relevance" else None
-    run(*THREE, "--fresh", exit_code=3)
+    run(*THREE, "--fresh", "--skip-exam", exit_code=3)
     assert evidence() == before
 
 

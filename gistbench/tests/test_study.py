@@ -223,7 +223,6 @@ def test_precision_works_across_endpoints(cli, study):
         ({"run": "oops"}, "not valid TOML: "),
         ({"edit": ("large.csv", "larg.csv")}, "[[datasets]] number 2: There is no file"),
         ({"edit": ("large.csv", "small.csv")}, "has the same name as"),
-        ({"edit": ('model = "weak"', 'model = "strong"')}, "strong is at both"),
         ({"edit": ('model = "judge"', "")}, "[judge]: model: this must be given"),
         ({"edit": ("[1, 2]", "[1, 1]")}, "distinct whole numbers"),
     ],

@@ -89,7 +89,8 @@ def test_every_single_valued_flag_given_twice_is_warned_of(caplog):
                     twice = [option.opts[0], "1", f"{option.opts[-1]}=2"]
                     context.command.make_context("gistbench", twice)
                 warning = f"{'/'.join(option.opts)} was given 2 times, and only the last counts."
-                assert caplog.messages == ([] if option.multiple else [warning])
+                is_refused = option.name in ("predictions", "items", "users")
+                assert caplog.messages == ([] if option.multiple or is_refused else [warning])
 
 
 def test_the_last_of_a_repeated_flag_counts_and_no_value_is_shown(run, server):
@@ -105,3 +106,8 @@ def test_a_key_for_each_of_two_urls_goes_to_neither(run, server):
     second = ("--base-url", f"{server.root}/other/v1", "--api-key", "second-key")
     assert "Give one key" in run("-m", "strong", *first, *second, exit_code=2).stderr
     assert not server.calls
+
+
+def test_a_second_file_is_refused_where_both_would_seem_to_count(run, server):
+    twice = ("--predictions", "a.jsonl", "--predictions", "b.jsonl")
+    assert "takes one file" in run("-m", "mine", *twice, exit_code=2).stderr

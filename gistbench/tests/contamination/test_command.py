@@ -8,7 +8,7 @@ import pytest
 from gistbench.records.contamination import PROBES
 from gistbench.tests.contamination.standins import StandIns, dataset_of, seeded_rows
 from gistbench.tests.report.pages import table_rows, words
-from gistbench.tests.standin import completion, error, write_rows
+from gistbench.tests.standin import completion, cut_off, error, write_rows
 from gistbench.tests.stores import query
 
 ROWS = seeded_rows(0, users=10, objects=120)
@@ -108,7 +108,7 @@ def test_a_failed_call_is_never_none_found_and_is_not_stored(probe, server, beha
     [
         (lambda call: "I’m sorry, but I can’t help with that.", "refused"),
         (lambda call: completion(call, "", finish="content_filter"), "refused"),
-        (lambda call: completion(call, "<think>Hmm", finish="length"), "empty"),
+        (lambda call: cut_off(call, "<think>Hmm"), "empty"),
     ],
 )
 def test_refusals_are_counted_apart(probe, server, behave, reply, count):
@@ -172,7 +172,7 @@ def test_score_shows_the_finding_beside_each_entry_of_the_model(board, cli, scor
 
 def test_the_report_shows_the_finding_and_names_no_private_model_or_file(run, probe, cli):
     probe(*KNOWS, *GUESSES, *ITEMS, *STORE, "--dataset-name", "Secret")
-    settings = ("--judge", "judge", "--no-taxonomy", "-n", 2)
+    settings = ("--judge", "judge", "--no-taxonomy", "-n", 2, "--only", "evidence")
     run(*KNOWS, "--label", "Ours", *settings)
 
     def report():

@@ -64,18 +64,24 @@ def test_a_taxonomy_as_people_save_it():
 
 def test_predictions():
     profiler = pickle.loads(pickle.dumps(predictions(PREDICTED)))
-    assert profiler.user_ids == {"7", "NA"}
+    assert profiler.for_evidence.keys() == {"7", "NA"}
     assert profile(profiler, "7").interests == [Interest("Jazz piano", ["007", "12", "13"])]
-    assert (profile(profiler, "NA").interests, profile(profiler, "NA").failure) == ([], None)
+    assert (profile(profiler, "NA").interests, profile(profiler, "NA").failure) == ((), None)
     assert profile(profiler, "8").failure == "not in the predictions file"
 
 
 def test_a_fingerprint_follows_one_users_predictions():
     before = predictions(PREDICTED)
     after = predictions([PREDICTED[1], PREDICTED[0] | {"interests": []}])
-    assert before.fingerprint("NA") == after.fingerprint("NA") != after.fingerprint("absent")
-    assert before.fingerprint("7") != after.fingerprint("7")
-    assert predictions(PREDICTED[:1]).fingerprint("7") == before.fingerprint("7")
+    assert (
+        before.fingerprint("evidence", "NA")
+        == after.fingerprint("evidence", "NA")
+        != after.fingerprint("evidence", "absent")
+    )
+    assert before.fingerprint("evidence", "7") != after.fingerprint("evidence", "7")
+    assert predictions(PREDICTED[:1]).fingerprint("evidence", "7") == before.fingerprint(
+        "evidence", "7"
+    )
 
 
 TOP = "category_id,category_name\n"

@@ -8,7 +8,7 @@ from gistbench.client.address import Address
 from gistbench.client.calls import Request
 from gistbench.client.dialect import Dialect, Form
 from gistbench.records.board import Sampling
-from gistbench.tests.standin import answer, completion, error
+from gistbench.tests.standin import answer, completion, cut_off, error
 from gistbench.tests.stores import EVIDENCE_ONLY, evidence, last_run, result_of
 
 ONE = ("-m", "strong", "--judge", "judge")
@@ -106,7 +106,7 @@ def test_the_judge_gets_a_strict_schema(run, server):
 
 
 def test_a_cap_that_the_user_set_is_kept_and_named(run, server):
-    server.behave = lambda call: completion(call, "<think>Well", finish="length")
+    server.behave = lambda call: cut_off(call, "<think>Well")
     assert "Raise --max-tokens" in run(*ONE, "-n", 1, "--max-tokens", 50).stderr
     assert [call.body["max_tokens"] for call in server.calls] == [50, 50]
 

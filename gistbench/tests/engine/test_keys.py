@@ -58,7 +58,7 @@ def test_no_key_is_stored_or_shown(cli, server, log):
     result = cli(
         *("-v", "run", "-d", log, "-m", "strong", "-m", "middling", "-m", "weak", "--retries", 1),
         *("--base-url", server.url, "--api-key", "SECRET-key", "--judge-base-url", judge_url),
-        *("--results-db", "r.db", "--report", "report.md", "-o", "out.json"),
+        *("--judge", "judge", "--results-db", "r.db", "--report", "report.md", "-o", "out.json"),
         exit_code=3,
     )
     assert "Sorry, Bearer [key]" in result.stderr

@@ -86,7 +86,7 @@ def test_fresh_asks_again_and_replaces(run, server):
     run(*THREE)
     calls = len(server.calls)
     run(*THREE, "--fresh")
-    assert len(server.calls) == 2 * calls - len(server.stages("categorize"))  # categories stay
+    assert len(server.calls) == 2 * calls
     assert query("SELECT DISTINCT run_id FROM results") == [(2,)]
 
 

@@ -166,7 +166,11 @@ def test_one_overflow_halves_everybodys_rows_also_across_a_resume(run, server):
 
 
 def test_empty_taste_replies_are_not_hidden_by_many_good_chunks(run, server):
-    server.behave = lambda call: completion(call, "") if call.stage == "taste" else None
+    def behave(call):
+        usage = {"completion_tokens": 1}
+        return completion(call, "", usage=usage) if call.stage == "taste" and call.items else None
+
+    server.behave = behave
     said = run("-n", 1, "--chunk-size", 2).stderr
     assert "against the model: 1 of 1 taste prompt for strong" in said
 

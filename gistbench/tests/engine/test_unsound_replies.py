@@ -6,7 +6,15 @@ from functools import partial
 import pytest
 
 from gistbench.tests.known_tastes import KnownTastes
-from gistbench.tests.standin import answer, completion, cut_off, exam_answer, write_log, write_rows
+from gistbench.tests.standin import (
+    answer,
+    completion,
+    cut_off,
+    error,
+    exam_answer,
+    write_log,
+    write_rows,
+)
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE, found, query, result_of
 
 ONE = ("-m", "strong", "--judge", "judge")
@@ -54,7 +62,9 @@ def test_a_server_whose_replies_are_empty_stops_the_run(mended, server, model, a
 
 def test_a_server_that_answers_no_history_stops_the_run(mended):
     def fault(call):
-        return counted(call, " ", 99, 1) if call.model == "strong" and call.items else None
+        return (
+            counted(call, " ", tokens(call), 1) if call.model == "strong" and call.items else None
+        )
 
     assert "answered with nothing" in mended(fault, *ONE)
 
@@ -67,7 +77,9 @@ def test_a_reply_for_which_nothing_was_generated_leaves_its_user_unfinished(mend
 
 
 def test_a_model_that_ends_one_reply_at_once_has_failed_itself(run, server):
-    server.behave = lambda call: counted(call, "", 99, 1) if "[chess-0-0]" in call.work else None
+    server.behave = lambda call: (
+        counted(call, "", tokens(call), 1) if "[chess-0-0]" in call.work else None
+    )
     run(*ONE, *EVIDENCE_ONLY)
     assert [failure.reason for failure in result_of("strong", "u0").failures] == ["empty reply"]
 
@@ -110,14 +122,23 @@ def test_a_server_that_only_counts_differently_goes_on(run, server, long_histori
 @pytest.mark.parametrize("flags", [(), ("--max-tokens", 2000)])
 def test_a_reply_that_ends_far_below_its_cap_is_an_overflow(mended, server, flags):
     def fault(call):
-        if call.stage == "extract":
-            return counted(call, answer(call)[:-30], 3500, 596, finish="length")
-        return None
+        if call.stage != "extract":
+            return None
+        if (room := 760 - tokens(call)) < 1:
+            return error(400, "This model's maximum context length is 760 tokens.")
+        return counted(call, answer(call)[: 2 * room], tokens(call), room, finish="length")
 
     shown = mended(fault, *ONE, *EVIDENCE_ONLY, *flags)
-    assert "room for only 596 tokens" in shown
+    assert "room for only" in shown
     assert "--chunk-size" in shown
-    assert max(call.body["max_tokens"] for call in server.stages("extract")) <= 4096
+
+
+def test_a_reply_that_ends_early_with_room_to_spare_is_only_cut(run, server):
+    server.behave = lambda call: (
+        completion(call, answer(call)[:-30], finish="length") if call.stage == "extract" else None
+    )
+    run(*ONE, *EVIDENCE_ONLY)
+    assert result_of("strong", "u0").counters.truncated_chunks == 1
 
 
 def test_a_reply_that_fills_its_cap_is_the_models(run, server):

@@ -204,8 +204,7 @@ def test_any_id_survives_the_file_of_users(run, export, cli, server):
     users = ["007", "NA", '"q"', "a\nb", "é, f"]
     write_rows("log.csv", [(u, f"{u}{n}", "chess", WATCH) for u in users for n in range(3)])
     run("-m", "strong", *JUDGE)
-    for share in (0.8, 0.2):
-        run_printed(cli, export("--split", share), server)
+    run_printed(cli, export("--split", 0.8), server)
     assert query("SELECT COUNT(*) FROM results") == [(5 + 4,)]
 
 

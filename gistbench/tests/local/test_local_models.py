@@ -81,7 +81,7 @@ def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base
     Path("base/token_counts.json").write_text("{}")
     run("-m", "local:base", *QUICK)
     save_model("base", seed=1)
-    assert "it is now weights@" in run("-m", "local:base", *QUICK, exit_code=2).stderr
+    assert "is now weights@" in run("-m", "local:base", *QUICK, exit_code=2).stderr
     batches.clear()
     run("-m", "local:base", *QUICK, "--label", "retrained")
     assert sum(size for _, size in batches) == 16

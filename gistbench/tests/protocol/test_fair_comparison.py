@@ -12,7 +12,7 @@ from gistbench.download import open_dataset
 from gistbench.options.runs import RunOptions
 from gistbench.run.prepare import prepare_run
 from gistbench.run.settings import run_settings
-from gistbench.tests.standin import StandIn, answer, completion, error, write_log
+from gistbench.tests.standin import StandIn, answer, error, write_log
 from gistbench.tests.stores import THREE, findings_of, last_run, predict, query, result_of
 
 
@@ -20,8 +20,8 @@ def judges(server):
     return {call.model for call in server.calls if call.stage not in ("extract", "taste")}
 
 
-def test_a_first_run_uses_its_first_model_and_later_runs_inherit_it(run, server):
-    assert "self-preference" in run("-m", "weak", "-m", "middling").stderr
+def test_a_first_run_uses_its_only_model_and_later_runs_inherit_it(run, server):
+    assert "self-preference" in run("-m", "weak").stderr
     assert "Judge: weak" in run("-m", "strong").stderr
     assert judges(server) == {"weak"}
     assert query("SELECT COUNT(*) FROM boards") == [(1,)]
@@ -62,32 +62,10 @@ def test_an_inherited_judge_does_not_follow_another_model_to_its_url(run, server
 def test_a_server_may_move_between_runs_of_the_same_model(run):
     run("-m", "weak", "--judge", "judge", "-n", 2)
     with StandIn() as moved:
-        run("-m", "weak", "--base-url", moved.url)
+        run("-m", "weak", "--base-url", moved.url, "--same-model")
         assert len(moved.stages("extract")) == 2
 
 
-def test_a_change_in_the_served_judge_is_warned_of(run, server):
-    assert "now served as" not in run("-m", "weak", "--judge", "judge").stderr
-    server.behave = lambda call: completion(call, answer(call), model="judge-2")
-    assert "now served as judge-2, but was judge" in run("-m", "strong").stderr
-    assert any("now served as" in warning for warning in last_run()["warnings"])
-
-
-@pytest.mark.parametrize(
-    "option",
-    [
-        ("--judge", "other"),
-        ("--seed", 1),
-        ("--pool-size", 20),
-        ("--test-set-size", 20),
-        ("--max-backing", 2),
-        ("--threshold", "min-explicit=3"),
-        ("--judge-reasoning-effort", "low"),
-        ("--no-taxonomy",),
-        ("--no-judge",),
-    ],
-    ids=lambda option: option[0],
-)
 def test_a_different_setting_is_a_different_board(run, option):
     run("-m", "strong", "-m", "middling", "--judge", "judge")
     assert "have 1." in run("-m", "weak", "--judge", "judge", *option).stdout

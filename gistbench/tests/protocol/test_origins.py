@@ -111,7 +111,7 @@ def test_another_object_name_is_refused_under_the_same_label(run, server, scores
     server.calls.clear()
     assert "--object-name" in run("-m", "weak", "--object-name", "film", exit_code=2).stderr
     assert not server.calls
-    run("-m", "weak", "--object-name", "film", "--label", "weak on films", "-n", 2)
+    run("-m", "weak", "--object-name", "film", "--label", "weak on films", "--same-model", "-n", 2)
     assert "weak on films" in scores()
 
 

@@ -48,7 +48,7 @@ def test_the_prompts_of_protocol_3():
         categorize_request(TEXTS, Taxonomy({1: "Games", 2: "Arts"})),
         narrowed_request(["Chess"], ["Game"], Taxonomy({1: "Games", 2: "Arts"})),
     ]
-    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "2ff618838435dd83"
+    assert digest([(r.stage, r.messages, r.schema) for r in requests])[:16] == "9be5dd9fa37a2846"
 
 
 @pytest.mark.parametrize(

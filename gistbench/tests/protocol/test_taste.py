@@ -271,7 +271,7 @@ def test_the_estimate_counts_the_calls_that_are_made(taste, server, tastes):
     )
     lines = [line.split() for line in taste("-m", "weak", "--dry-run").stdout.splitlines()]
     estimated = {line[0]: int(line[2]) for line in lines if line[:1] in (["taste"], ["holdout"])}
-    taste("-m", "weak")
+    taste("-m", "weak", "--skip-exam")
     assert estimated == {stage: len(server.stages(stage)) for stage in ("taste", "holdout")}
 
 
@@ -355,7 +355,7 @@ def test_a_judge_that_reads_nothing_gives_no_standing_and_is_not_asked_about_eac
     taste, server, scores
 ):
     server.behave = lambda call: "Hm." if call.stage == "holdout" else None
-    assert "unjudged" in taste("-m", "weak", "-n", 5, exit_code=3).stderr
+    assert "unjudged" in taste("-m", "weak", "-n", 5, "--skip-exam", exit_code=3).stderr
     assert scores()["weak"]["lift"] is None
     blocks, lists_judged, asks = 4, 10, 3
     assert len(server.stages("holdout")) <= blocks * lists_judged * asks * 8
@@ -380,7 +380,7 @@ def test_a_log_of_one_signal_measures_recognising_a_feed(cli, server, scores):
     ]
     fixed = ("-d", write_rows("log.csv", rows), "--results-db", "r.db", "--base-url", server.url)
     shown = cli("run", *fixed, "-m", "weak", "--judge", "judge", "--only", "taste").stdout
-    assert "recognising a user's feed" in " ".join(shown.split())
+    assert "recognises a user's feed" in " ".join(shown.split())
     found = scores()["weak"]
     assert (found["lift"], found["taste_auc"], found["identity_auc"]) == (None, None, 1)
 
@@ -427,7 +427,7 @@ def test_a_user_with_likes_alone_is_missing_from_the_evidence_test(run, tastes):
 def test_listed_users_who_are_grouped_with_others_are_told_why_there_is_no_lift(run, taste):
     taste("-m", "strong")
     Path("users.txt").write_text("u1\nu2\n")
-    assert "in groups with others" in run("-m", "weak", "--users", "users.txt").stderr
+    assert "no whole group" in run("-m", "weak", "--users", "users.txt").stderr
     taste("-m", "weak", "--users", "users.txt", exit_code=2)
 
 

@@ -77,12 +77,13 @@ def _write_main_board(server):
     server.behave = _with_faults
     run(server, *LOG, *FLAKY, exit_code=3)
     run(server, *LOG, "-m", "terse", *JUDGE, "--max-tokens", 50)
-    run(server, *LOG, "-m", "judge", *JUDGE, "--precision", 0.001)
+    run(server, *LOG, "-m", "judge", *JUDGE, "--precision", 0.001, "--same-model")
     server.behave = judge_citations
 
     # The file changes for everybody, and is then run on all but one user, whose result is stale.
     for teacher, users in (("weak", 4), ("middling", 3)):
-        gistbench("export", *STORE, "-m", teacher, "--predictions", "mine.jsonl")
+        gistbench("export", *STORE, "-m", teacher, "--predictions", "new.jsonl")
+        Path("new.jsonl").replace("mine.jsonl")
         run(server, *LOG, *MINE, "-n", users)
 
     # Unless the file knows more than the store, no score shows whether it was used.

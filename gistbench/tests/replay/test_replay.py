@@ -1,10 +1,12 @@
 """A real model's recorded replies, through the whole pipeline. `recording.py` records them."""
 
+import json
+
 import pytest
 
 from gistbench.records.taxonomy import Taxonomy
 from gistbench.tests.replay.recording import DOMAINS, MODEL, command, replaying
-from gistbench.tests.stores import findings_of, query
+from gistbench.tests.stores import findings_of, query, tastes
 
 
 @pytest.fixture
@@ -18,19 +20,19 @@ def replay(cli, server):
 
 def test_a_real_profiler(replay):
     replay("profiler")
+    label = f"{MODEL}[max_tokens=512]"
     assert query("SELECT finished, failed_chunks FROM results") == [(1, 0)] * 3
-    found = findings_of(f"{MODEL}[max_tokens=512]", "user_1")
-    assert list(found) == ["Dog Training", "Astronomy", "BreadBaking"]
-    # It cited two dog videos, one on sourdough and one on Ethereum.
+    found = findings_of(label, "user_1")
+    assert list(found) == ["Hiking", "Sourdough", "Dog Training", "Astronomy", "BreadBaking"]
+    # It cited two dog videos, and two on other subjects.
     kept = {cited.object_id for cited in found["Dog Training"].citations if cited.relevant}
     assert kept == {"v016", "v029"}
     assert found["Astronomy"].verified
-    assert found["BreadBaking"].invented_ids == ["v033"]  # another user's video
+    assert found["BreadBaking"].invented_ids == ["v031"]  # another user's video
     assert not found["BreadBaking"].verified
-    assert [list(findings_of(f"{MODEL}[max_tokens=512]", f"user_{n}")) for n in (2, 3)] == [
-        ["Basketball", "Mexican Food", "Strength Training", "Hip Hop"],
-        ["Chess", "Watercolor", "Cats", "Houseplants"],
-    ]
+    # It named the first of these three times.
+    likes = json.loads(tastes()[label, "user_2"][0])
+    assert likes == ["salsa verde", "birria tacos", "pick and roll"]
 
 
 def test_a_real_judge_takes_a_user_through_every_stage(replay, server):
@@ -38,11 +40,9 @@ def test_a_real_judge_takes_a_user_through_every_stage(replay, server):
     stages = {call.stage for call in server.calls}
     assert stages == {"relevance", "categorize", "shortlist", "retrieve", "holdout"}
     assert query("SELECT finished, unjudged FROM results") == [(1, 0)]
-    found = findings_of("baseline:keywords", "user_3").values()
-    assert [finding.verified for finding in found] == [True] * 4
-    # It answered with names: Animals, Games, Home and Garden, and Arts and Crafts.
+    *verified, cats = findings_of("baseline:keywords", "user_3").values()
+    assert [finding.verified for finding in verified] == [True] * 3
+    assert cats.verified is False  # it picked none of four videos of cats
     names = Taxonomy.from_csv(DOMAINS).id_to_name
-    categories = {finding.name: names[finding.category] for finding in found}
-    assert (categories["Cats Videos"], categories["Chess Videos"]) == ("Animals", "Games")
-    shares = [finding.specificity.correct / finding.specificity.backing for finding in found]
-    assert sum(shares) / 4 == pytest.approx(0.546, abs=0.001)
+    assert (names[cats.category], names[verified[0].category]) == ("Animals", "Games")
+    assert [finding.specificity.correct for finding in verified] == [2, 3, 3]

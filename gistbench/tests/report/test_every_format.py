@@ -71,8 +71,8 @@ def test_a_new_metric_reaches_every_format(run, cli, report, explain, monkeypatc
     results = load_results("r.db")
     assert set(results.users()["eighth"]) == {0.125}
     assert results.leaderboard("eighth")["eighth"][0] == 0.125
-    # One group allows any mean.
-    assert results.leaderboard("eighth")["ci"][0] == ([0, 1] if held_out else [0.125, 0.125])
+    low, high = results.leaderboard("eighth")["ci"][0]
+    assert low < 0.125 < high
     assert held_out or "0.125" in repr(results)
 
 

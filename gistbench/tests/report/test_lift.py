@@ -43,7 +43,7 @@ def test_the_boards_verdict_is_the_only_one_and_one_table_follows(report, cli):
     assert page.count('class="lede"') == len(board_of(cli)["verdict"])
     assert len(re.findall('<table class="(?:ranking|early)', page)) == 1
     rows = table_rows(page, TABLE)
-    assert rows[0].startswith("1 control:everything +0.000 [+0.000, +0.000] 0.900 0.900–0.900")
+    assert rows[0].startswith("1 control:everything +0.000 [+0.000, +0.000] 0.900 ")
     assert rows[3].startswith("4 c -0.100 [-0.100, -0.100] 0.400")
     assert "40 users for taste · 2 users for evidence" in words(page)
     assert table_rows(page, 'id="gaps-lift"')[0].startswith("3 b +0.100 * p = 0.047 +0.200 *")

@@ -157,10 +157,10 @@ def test_no_evidence_leaves_out_all_private_text(run, report, server, taxonomy):
     run(*where, *server_only, *THREE, *taxonomy, "--oracle", "secret-oracle.json", exit_code=3)
 
     shared = everything_in(report()).lower()
-    for part in ("user0", "id0a0", "text", "reply", "error", "log", "url", "oracle"):
+    for part in ("user0", "id0a0", "text", "reply", "error", "log", "oracle"):
         assert f"secret-{part}" in shared
     assert "secreta videos" in shared
-    assert "secret-folder" not in shared
+    assert "secret-folder" not in shared and "secret-url" not in shared
 
     page = report("--no-evidence")
     assert "secret" not in everything_in(page).lower()
@@ -181,7 +181,7 @@ def test_a_store_with_several_boards(three, run, cli, report):
     page = Path("report.html").read_text(encoding="utf-8")
     assert "--board 1 log, 3 models" in words(page)
     assert "groundedness-specificity" not in saved_plots(page)
-    assert table_rows(page, 'class="ranking"')[0].endswith("0.889–0.889 1.000 0.800 4")
+    assert table_rows(page, 'class="ranking"')[0].endswith("0.889 0.353–0.956 1.000 0.800 4")
     assert data_of(page)["ranked_by"] == "ig_f1"
     assert data_of(report("--board", 1))["ranked_by"] == "score"
 

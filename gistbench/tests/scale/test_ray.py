@@ -89,7 +89,7 @@ def test_lift_is_that_of_a_plain_run_also_where_the_rows_are_halved(start, run, 
 
 def test_a_workers_event_is_shown_once_and_stored(start):
     profiles = {f"u{n}": {"Шахматы": ["chess-0-0"]} for n in range(4)}
-    process = start(*predict(profiles), "--judge", "builtin:lexical")
+    process = start(*predict(profiles), "--judge", "builtin:lexical", "--only", "evidence")
     assert process.communicate()[1].count("reads English") == 1
     assert events() == [("judge_cannot_read", None, None)]
 

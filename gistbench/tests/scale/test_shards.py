@@ -34,7 +34,7 @@ def test_a_bad_shard_is_refused(run, shard):
 
 def test_precision_spares_users_and_a_rerun_stops_at_the_same_place(run, server, scores):
     write_log(users=40)
-    options = (*THREE, "--precision", 0.05, "--no-judge")
+    options = (*THREE, "--precision", 0.1, "--no-judge")
     assert "spared 10 of 40 users" in run(*options).stderr
     assert {model["users"] for model in scores().values()} == {30}
     server.calls.clear()

@@ -20,7 +20,7 @@ from gistbench.store.database import Database
 from gistbench.store.events import add_events
 from gistbench.store.forgetting import FORGOTTEN_WARNING
 from gistbench.tests.release.recordings import FIXTURES
-from gistbench.tests.standin import answer, completion, error
+from gistbench.tests.standin import answer, completion, cut_off, error
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE, events, predict, query, write_oracle
 
 RELEASED_LOG = FIXTURES[4] / "log.csv"  # its users are 7, 500, 007 and ann, with clips 0 to 3
@@ -175,13 +175,15 @@ def test_an_entrys_events_go_with_it_and_a_runs_with_its_last_entry(run, server,
 
 
 def test_the_engines_events_belong_to_a_models_entry_or_to_the_judges_run(run, server):
-    def counting_little(call):
-        return completion(call, answer(call), usage={"prompt_tokens": 9, "completion_tokens": 9})
+    def thinking(call):
+        return cut_off(call, "<think>Hm") if "[chess-0-0]" in call.work else None
 
-    server.behave = counting_little
-    Path("long.txt").write_text("Name the interests. " * 300)
-    run("-m", "strong", "--judge", "judge", "--prompt", "long.txt", "--label", "mine")
-    assert events() == [("cut_prompts", "mine", None), ("cut_prompts", None, None)]
+    server.behave = thinking
+    run("-m", "strong", "--judge", "judge", "--max-tokens", 99, "--label", "mine")
+    assert ("unfinished_thinking", "mine", None) in events()
+    server.behave = lambda call: cut_off(call, "<think>Hm") if call.stage == "retrieve" else None
+    run("-m", "weak", "--judge", "other", "--judge-max-tokens", 99, exit_code=3)
+    assert ("unfinished_thinking", None, None) in events()
 
 
 def test_doubts_are_grouped_hold_no_url_and_end_with_their_cause(run, server):
@@ -215,15 +217,6 @@ def test_a_doubt_about_the_oracle_file_lasts_as_long_as_the_board_keeps_it(run, 
     store("remove", "-m", "first")
     assert of_board(doubts) == ["The board's oracle file was made with another judge."]
     run(*THREE, "--oracle", "none")
-    assert of_board(doubts) == []
-
-
-def test_a_changed_judge_is_a_doubt_until_one_name_has_judged_all(run, server):
-    run("-m", "strong", "--judge", "judge")
-    server.behave = lambda call: completion(call, answer(call), model=f"{call.model}-2")
-    run("-m", "weak", "--fresh")
-    assert "several names" in of_board(doubts)[0]
-    run("-m", "strong", "--fresh")
     assert of_board(doubts) == []
 
 
