@@ -6,11 +6,15 @@ from functools import cached_property
 
 from gistbench.lift import TasteScores, contrasts, mean_lift, mean_scores, score_taste
 from gistbench.records.evidence import MOST_UNJUDGED
+from gistbench.records.outcome import TASTE
 from gistbench.records.taste import GROUP_SIZE, Group, GroupTest, TasteResult
+from gistbench.records.usage import total
 from gistbench.store import taste
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
 from gistbench.text import plural
+
+USERS_PRICED = 1000
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,15 @@ class EntryTaste:
         if self.unjudged > MOST_UNJUDGED * self.questions:
             return f"the judge left {self.unjudged / self.questions:.0%} of its items unjudged"
         return None
+
+    @property
+    def profiling_cost(self) -> float | None:
+        """What its own calls would cost for `USERS_PRICED` such users, if that is known."""
+        results = self.results.values()
+        own = total(usage for one in results for (s, _), usage in one.usage.items() if s == TASTE)
+        if not results or own.cost is None or any(one.fingerprint for one in results):
+            return None
+        return own.cost * USERS_PRICED / len(results)
 
     @property
     def row_limit(self) -> int | None:

@@ -10,8 +10,10 @@ from gistbench.analysis.conclusion import how_to_finish
 from gistbench.analysis.estimates import interval_of
 from gistbench.analysis.gate import obstacle_to_gate, unpredicted_units
 from gistbench.analysis.leaderboard import board_json, waiting_for, why_unmeasured
+from gistbench.analysis.topics import TopicGap, topic_gaps
 from gistbench.errors import GateError, GistbenchError, IncompleteError, InputError
 from gistbench.metrics import METRICS
+from gistbench.records.taxonomy import Taxonomy
 from gistbench.scoring import BoardScores
 from gistbench.serialising import json_shape
 from gistbench.stats import (
@@ -62,6 +64,7 @@ class Contrast:
     by_metric: dict[str, float | None]
     largest: list[UserGap]
     too_few_users: bool = False
+    topics: Sequence[TopicGap] = ()
 
     @property
     def distinct(self) -> bool:
@@ -109,10 +112,20 @@ class Comparison:
 
 
 def compare(
-    scores: BoardScores, labels: Sequence[str], top: int = 5, *, margin: float | None = None
+    scores: BoardScores,
+    labels: Sequence[str],
+    top: int = 5,
+    *,
+    margin: float | None = None,
+    taxonomy: Taxonomy | None = None,
 ) -> Comparison:
-    """Contrast two or more entries, keeping the `top` users of each pair. `margin` sets a gate."""
+    """Contrast entries, keeping the `top` users and topics of each pair. `margin` sets a gate.
+
+    Until there is a score they are compared by lift, but a gate never changes its metric unasked.
+    """
     gated = margin is not None
+    if scores.taste.has_groups and not (gated or scores.chosen_metric or scores.oracle):
+        scores = scores.ranked_by(scores.taste_metric)
     if gated and len(labels) != 2:
         raise InputError("--no-worse-than takes two models: the new one, then the one to match.")
     if gated and labels[0] == labels[1]:
@@ -126,8 +139,13 @@ def compare(
     p_values = holm([contrast.p_uncorrected for contrast in uncorrected])
     too_few = too_few_users([one.wins + one.ties + one.losses for one in uncorrected])
     contrasts = [
-        replace(contrast, p_value=p_value, too_few_users=few)
-        for contrast, p_value, few in zip(uncorrected, p_values, too_few, strict=True)
+        replace(
+            pair,
+            p_value=p_value,
+            too_few_users=few,
+            topics=topic_gaps(scores, pair.a, pair.b, taxonomy, top),
+        )
+        for pair, p_value, few in zip(uncorrected, p_values, too_few, strict=True)
     ]
     gate = None if margin is None else Gate.of(contrasts[0], margin, obstacle)
     saw_future = {label: users for label, users in scores.saw_future.items() if label in labels}
@@ -247,11 +265,10 @@ def shared_board(
 
 
 def _differences(a: StoredBoard, b: StoredBoard) -> list[str]:
-    ours, theirs = a.board.settings, b.board.settings
-    differing = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
-    ours["data"], theirs["data"] = f"{a.dataset}@{ours['data']}", f"{b.dataset}@{theirs['data']}"
+    differing = a.board.differences(b.board)
+    if digests := differing.get("data"):
+        differing["data"] = f"{a.dataset}@{digests[0]}", f"{b.dataset}@{digests[1]}"
     return [
-        f"{'IS settings' if name == 'is' else name} "
-        f"({ours.get(name, 'off')} vs {theirs.get(name, 'off')})"
-        for name in differing
+        f"{'IS settings' if name == 'IS' else name} ({ours} vs {theirs})"
+        for name, (ours, theirs) in differing.items()
     ]

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from gistbench.analysis.estimates import Estimate, Pair
 from gistbench.analysis.shortfall import out_of
 from gistbench.metrics import LIFT, METRICS, TASTE_AUC
+from gistbench.records.board import is_llm
 from gistbench.records.taste import GROUP_SIZE
 from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, SAME, fewest_users
+from gistbench.taste_scoring import USERS_PRICED
 from gistbench.text import listing, plural
 
 _IDENTITY_AUC = "identity_auc"
@@ -39,7 +41,7 @@ def conclude(
     """`estimates` has, by metric, the entries with a standing. `waiting` says what scores lack."""
     best, of_taste = _of_taste(scores, estimates)
     of_evidence = _of_evidence(scores, estimates[scores.evidence_metric], waiting)
-    parts = ([*of_taste, *_without_standing(scores)], of_evidence)
+    parts = ([*of_taste, *_without_standing(scores), *_costs(scores)], of_evidence)
     paragraphs = [" ".join(sentences) for sentences in parts if sentences]
     return Verdict(best, [*paragraphs, _WHICH_TO_USE] if estimates.get(LIFT) else paragraphs)
 
@@ -59,6 +61,26 @@ def _without_standing(scores: BoardScores) -> list[str]:
         elif not taste.counted_groups(label):
             sentences.append(f"{label} has no lift, for want of a group of {GROUP_SIZE} users.")
     return sentences
+
+
+def _costs(scores: BoardScores) -> list[str]:
+    """What `profile` would cost with each entry, unless none of them makes calls."""
+    costs = {
+        label: taste.profiling_cost
+        for label, taste in scores.taste.entries.items()
+        if not scores.stored.entries[label].is_control
+        if any(not result.fingerprint for result in taste.results.values())
+    }
+    if not any(is_llm(scores.stored.entries[label].model) for label in costs):
+        return []
+    each = (f"{_dollars(cost)} with {label}" for label, cost in costs.items())
+    return [f"Profiling {USERS_PRICED:,} such users would cost {listing(each, len(costs))}."]
+
+
+def _dollars(cost: float | None) -> str:
+    if not cost:
+        return "an unknown sum" if cost is None else "nothing"
+    return f"${cost:,.2f}" if cost >= 0.005 else "under $0.01"
 
 
 def _of_taste(

@@ -27,7 +27,7 @@ _DOUBTS = {
     Kind.MISSING_PREDICTION: "Predictions are missing{}. Such users score 0.",
     Kind.UNSURE_WHAT_WAS_SEEN: "No lift is measured{}, as ready profiles may have seen the hidden "
     "rows. Make them from what `convert log --holdout` writes, and give `run` that --holdout.",
-    Kind.SAW_HIDDEN_ROWS: "No lift is measured{}, as the profiles cite hidden objects. Make them "
+    Kind.SAW_HIDDEN_ROWS: "No lift is measured{}, as the profiles saw hidden objects. Make them "
     "from what `convert log --holdout` writes.",
     Kind.CUT_PROMPTS: "A server may have cut prompts silently{}.",
     Kind.CUT_REPLIES: "Replies were often cut off at the output cap{}, which loses interests.",

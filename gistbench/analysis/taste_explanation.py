@@ -109,8 +109,7 @@ def explain_taste(scores: BoardScores, label: str, user_id: str) -> ExplainedTas
         return None
     group, result = scores.taste.group_of[user_id], entry.results[user_id]
     test, profile = scores.taste.tests[group], result.profile
-    graded = len({item.signal for items in test.values() for item in items}) > 1
-    tried = {one: _tried(one, test[one], user_id, result, graded=graded) for one in group.members}
+    tried = {one: tried_on(one, test, user_id, result) for one in group.members}
     own, mates = tried.pop(user_id), list(tried.values())
     has_lift = entry.by_user[user_id].lift is not None
     found = _contrasts(user_id, test, result) if has_lift else []
@@ -122,7 +121,7 @@ def explain_taste(scores: BoardScores, label: str, user_id: str) -> ExplainedTas
         profile.failure,
         profile.reply,
         _notes(result, entry.why_no_standing),
-        _BY_GRADE if graded else _BY_SIGN,
+        _BY_GRADE if _is_graded(test) else _BY_SIGN,
         own,
         mates,
         found,
@@ -143,13 +142,17 @@ def why_no_taste(scores: BoardScores, label: str, user_id: str) -> str | None:
     )
 
 
-def _tried(
-    owner: str, items: Sequence[HiddenItem], user_id: str, result: TasteResult, *, graded: bool
-) -> TriedUser:
-    """An item was received better than usual if its grade beats more items than beat it.
+def _is_graded(test: GroupTest) -> bool:
+    return len({item.signal for items in test.values() for item in items}) > 1
 
-    So a right item is one that wins more pairs than it loses against items with no stance.
+
+def tried_on(owner: str, test: GroupTest, user_id: str, result: TasteResult) -> TriedUser:
+    """The profile of `user_id` on the items of `owner`.
+
+    An item was received better than usual if its grade beats more items than beat it. So a right
+    item is one that wins more pairs than it loses against items with no stance.
     """
+    items, graded = test[owner], _is_graded(test)
     signals = Counter(item.signal for item in items if user_id not in item.seen_by)
     reception = {
         signal: sum(n * _sign(GRADES[signal] - GRADES[other]) for other, n in signals.items())

@@ -28,6 +28,7 @@ _OWN_STAGES = ("extract", "taste")
         "filtered_rate",
         "taste_failure_rate",
         "taste_unjudged_rate",
+        "cost_per_1000_profiles",
     ],
     rename={"judge_usage.cost": "judge_cost", "judge_usage.tokens": "judge_tokens"},
 )
@@ -48,6 +49,7 @@ class Totals:
     filtered_chunks: int = 0
     taste_failure_rate: float | None = None
     taste_unjudged_rate: float | None = None
+    cost_per_1000_profiles: float | None = None
 
     @property
     def format_failure_rate(self) -> float | None:
@@ -103,4 +105,5 @@ def entry_totals(db: Database, scores: BoardScores, label: str) -> Totals:
         filtered_chunks=sum(count for user, count in refused.items() if user in scored),
         taste_failure_rate=share(sum(bool(one.profile.failure) for one in tastes), len(tastes)),
         taste_unjudged_rate=share(taste.unjudged, taste.questions) if taste else None,
+        cost_per_1000_profiles=taste.profiling_cost if taste else None,
     )

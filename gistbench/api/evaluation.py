@@ -34,6 +34,7 @@ from gistbench.run.prepare import prepare_run
 from gistbench.run.reproduction import data_options
 from gistbench.run.runner import execute
 from gistbench.run.settings import (
+    JudgeSettings,
     ModelSettings,
     ProfileFunction,
     RunSettings,
@@ -79,20 +80,14 @@ def evaluate(
         raise InputError('Give the models by label, as in {"keywords": "baseline:keywords"}.')
     if misplaced := sorted({"label", "predictions"} & options.keys()):
         raise InputError(f"evaluate takes no {misplaced[0]}: give it in the models, by label.")
-    clients = {
-        role: options.pop(role)
-        for role in ("judge", "mapper")
-        if isinstance(options.get(role), LLMClient)
-    }
-    with given_in("evaluate"):
-        checked = RunOptions(**options)
-    layout = Layout.of(checked)
-    settings = _settings(models, checked, clients)
-    if isinstance(data, pd.DataFrame):
-        dataset = Dataset.from_frame(data, "dataframe", layout=layout)
-    else:
-        dataset = open_dataset(os.fspath(data), layout)
-        settings = RunSettings.of(settings, data=data_options(os.fspath(data), layout))
+    checked, judges = checked_options("evaluate", options)
+    endpoint = model_endpoint(checked)
+    each = (_model(str(label), model, checked, endpoint) for label, model in models.items())
+    repeated = [one for own in each for one in own.repeated(checked.repeats)]
+    settings = run_settings([], checked, models=repeated, **judges)
+    dataset = dataset_of(data, checked)
+    if not isinstance(data, pd.DataFrame):
+        settings = RunSettings.of(settings, data=data_options(os.fspath(data), Layout.of(checked)))
 
     with existing_store(results_db) if results_db else nullcontext() as earlier:
         run = prepare_run(settings, dataset, earlier)
@@ -108,16 +103,21 @@ def evaluate(
     return Results(db, stored)
 
 
-def _settings(
-    models: Mapping[str, Model], options: RunOptions, clients: Mapping[str, LLMClient]
-) -> RunSettings:
-    """`clients` has the judge and the mapper, where they were given as objects and not by name."""
+def checked_options(
+    caller: str, given: Mapping[str, Any]
+) -> tuple[RunOptions, dict[str, JudgeSettings]]:
+    """The options, and by role the judge and the mapper that were given as clients."""
+    roles = [role for role in ("judge", "mapper") if isinstance(given.get(role), LLMClient)]
+    with given_in(caller):
+        options = RunOptions(**{name: value for name, value in given.items() if name not in roles})
     samplings = {"judge": sampling_of(options.judge_sampling)}
-    judges = {role: judge_of(one, sampling=samplings.get(role)) for role, one in clients.items()}
-    endpoint = model_endpoint(options)
-    each = (_model(str(label), model, options, endpoint) for label, model in models.items())
-    repeated = [one for own in each for one in own.repeated(options.repeats)]
-    return run_settings([], options, models=repeated, **judges)
+    return options, {role: judge_of(given[role], sampling=samplings.get(role)) for role in roles}
+
+
+def dataset_of(data: pd.DataFrame | StrPath, options: RunOptions) -> Dataset:
+    if isinstance(data, pd.DataFrame):
+        return Dataset.from_frame(data, "dataframe", layout=Layout.of(options))
+    return open_dataset(os.fspath(data), Layout.of(options))
 
 
 def _model(label: str, model: Model, shared: ModelOptions, endpoint: Endpoint) -> ModelSettings:

@@ -105,7 +105,9 @@ class Results:
             raise InputError("no_worse_than must be a margin from 0 to below 1, such as 0.02.")
         scores = self._ranked_by(metric)
         labels = [scores.stored.label_of(model) for model in (a, b, *more)]
-        result = compare(scores, labels, margin=no_worse_than)
+        taxonomy = board_taxonomy(self._db, scores.stored.id)
+        result = compare(scores, labels, margin=no_worse_than, taxonomy=taxonomy)
+        scores = result.scores
         if result.gate and not result.gate.passed:
             raise GateError(gate_verdict(result.gate, result))
         shared = {"metric": scores.metric, "users_due": scores.users_due(scores.metric)}

@@ -22,7 +22,7 @@ from gistbench.records.usage import Usage
 from gistbench.report.usage import money
 from gistbench.run.connections import Endpoint, place_of
 from gistbench.run.jobs import Estimate, Progress, ShowProgress, priced_usage
-from gistbench.run.prepare import misplaced_judge
+from gistbench.run.judge_choice import misplaced_judge
 from gistbench.run.settings import JudgeSettings
 from gistbench.scoring import require_evidence_test
 from gistbench.serialising import json_shape

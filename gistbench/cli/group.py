@@ -13,7 +13,7 @@ from gistbench.files import read_text
 from gistbench.version import __version__
 
 SECTIONS = {
-    "Measure": ["demo", "run", "study", "smoke-test", "prompt", "cite"],
+    "Measure": ["demo", "run", "profile", "study", "smoke-test", "prompt", "cite"],
     "Read the results": ["score", "compare", "explain", "report", "audit", "correlate"],
     "Prepare data": ["datasets", "download", "convert", "inspect", "synthesize"],
     "Tune a local model": ["train", "commonsense"],

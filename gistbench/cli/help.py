@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+ALL_HELP = "gistbench.all_help"
 
 _PATH_METAVARS = {"FILE", "DIR", "DB", "PATH"}
 _NEVER_JOINED = {"predictions", "items", "users"}  # whoever repeats one expects both to be read
@@ -76,12 +78,33 @@ def bundled(name: str, make: Callable[..., Any], **members: Decorator) -> Decora
     return decorate
 
 
-class Command(click.Command):
-    """A command whose help groups its options and ends with `example`."""
+def _show_all_help(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        ctx.meta[ALL_HELP] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
-    def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
+
+class Command(click.Command):
+    """A command whose help groups its options and ends with `example`.
+
+    If some are `common`, by name, --help shows those alone, in that order, and --help-all the rest.
+    """
+
+    def __init__(self, *args: Any, example: str, common: Sequence[str] = (), **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.example = example
+        self.example, self.common = example, common
+        if common:
+            self.params.append(
+                click.Option(
+                    ["--help-all"],
+                    is_flag=True,
+                    is_eager=True,
+                    expose_value=False,
+                    callback=_show_all_help,
+                    help="Show every option, and exit.",
+                )
+            )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Warn of a single-valued flag that is repeated. No value is shown, as it may be a key."""
@@ -107,9 +130,14 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
-        for parameter in self.get_params(ctx):
+        parameters = self.get_params(ctx)
+        if is_short := self.common and not ctx.meta.get(ALL_HELP):
+            by_name = {parameter.name: parameter for parameter in parameters}
+            parameters = [by_name[name] for name in (*self.common, "help_all")]
+        for parameter in parameters:
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                groups.setdefault(getattr(parameter, "group", "Options"), []).append(record)
+                title = "Options" if is_short else getattr(parameter, "group", "Options")
+                groups.setdefault(title, []).append(record)
         for title, records in groups.items():
             with formatter.section(title):
                 formatter.write_dl(records)

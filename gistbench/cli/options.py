@@ -10,6 +10,7 @@ import click
 
 from gistbench.cli.help import Decorator, bundled, option, options
 from gistbench.errors import InputError
+from gistbench.files.locations import DEFAULT_STORE, STORE_VARIABLE, default_store
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.metrics import METRICS
 from gistbench.options.base import MOST
@@ -45,7 +46,11 @@ POSITIVE_INTEGER = click.IntRange(1, MOST)
 POSITIVE_NUMBER = Finite(min=0, min_open=True)
 
 results_db_option: Decorator = option(
-    "--results-db", metavar="DB", required=True, help="The SQLite store of results."
+    "--results-db",
+    metavar="DB",
+    default=default_store,
+    show_default=False,
+    help=f"The SQLite store of results; by default {STORE_VARIABLE}, else {DEFAULT_STORE}.",
 )
 board_options: Decorator = options(
     option(
@@ -100,6 +105,13 @@ keep_first_option: Decorator = option(
 
 # A command calls these with its own help and group.
 models_option = partial(option, "-m", "--model", "models", metavar="NAME", multiple=True)
+log_option = partial(
+    option,
+    "-d",
+    "--dataset",
+    metavar="NAME|PATH",
+    help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
+)
 model_option = partial(option, "-m", "--model", metavar="NAME", multiple=True, callback=only_one)
 num_users_option = partial(
     option,

@@ -158,7 +158,12 @@ class CallCache:
         self._write("DELETE FROM replies WHERE key = ?", *((key,) for key in keys))
 
     def source(
-        self, model: str, places: Collection[str], moved_from: Collection[str] | None = ()
+        self,
+        model: str,
+        places: Collection[str],
+        moved_from: Collection[str] | None = (),
+        *,
+        remember: bool = True,
     ) -> str:
         """What keeps the replies of this model, at these places, apart from its namesakes'.
 
@@ -176,7 +181,7 @@ class CallCache:
                 before = list(known)
             new = here[0].hex() if known else ""
             source = next((known[place] for place in (*here, *before) if place in known), new)
-            rows = [(encodable(model), place, source) for place in here]
+            rows = [(encodable(model), place, source) for place in here if remember]
             self._db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?, ?)", rows)
         return source
 

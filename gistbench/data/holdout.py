@@ -30,7 +30,7 @@ class Holdout:
     """
 
     def __init__(self, whole: Dataset, share: float) -> None:
-        self._whole, self.share = whole, share
+        self._whole, self.share, self.user_ids = whole, share, whole.user_ids
         objects, object_of_row = _distinct_objects(whole)
         is_hidden = _hidden(objects, share)
         self._is_hidden_row = is_hidden[object_of_row]

@@ -21,7 +21,14 @@ from gistbench.options.base import (
     Switch,
     as_texts,
 )
-from gistbench.options.calls import JudgeCallOptions, SamplingOptions, entry_flag, spending_flag
+from gistbench.options.calls import (
+    EndpointOptions,
+    EngineOptions,
+    JudgeCallOptions,
+    SamplingOptions,
+    entry_flag,
+    spending_flag,
+)
 from gistbench.options.logs import LogOptions
 from gistbench.records.board import PROTOCOL_VERSION, Board, Entry
 from gistbench.records.oracle import NO_ORACLE, Oracle
@@ -80,15 +87,14 @@ def _thresholds(value: object) -> dict[str, int]:
     return thresholds
 
 
-class EntryOptions(SamplingOptions):
-    """Settings that several models can share. One that `Entry` has too makes a labelled entry."""
+UsersFile = Annotated[InputFile, Flag("FILE", "Take only these users: one id a line.")]
+Batch = Annotated[Switch, spending_flag(None, "Use the Batch API: half price, but slow.")]
+ShardOrNone = Annotated[Shard | None, PlainValidator(_shard)]
 
-    repeats: Annotated[
-        int,
-        Field(ge=1, le=1000),
-        NumbersOnly,
-        entry_flag("N", "Sample each model this often, as separate entries."),
-    ] = 1
+
+class PromptOptions(SamplingOptions):
+    """How a model is asked about a history. One that `Entry` has too makes a labelled entry."""
+
     max_history: Annotated[
         PositiveCount | None, entry_flag("N", "Show only the newest N engagements.")
     ] = None
@@ -116,6 +122,17 @@ class EntryOptions(SamplingOptions):
         NumbersOnly,
         entry_flag("T", "For the model, not the judge."),
     ] = 0.0
+
+
+class EntryOptions(PromptOptions):
+    """Settings that several models can share."""
+
+    repeats: Annotated[
+        int,
+        Field(ge=1, le=1000),
+        NumbersOnly,
+        entry_flag("N", "Sample each model this often, as separate entries."),
+    ] = 1
 
 
 class ModelOptions(EntryOptions):
@@ -211,7 +228,7 @@ class SharedOptions(OracleOptions, BoardOptions):
     num_users: Annotated[
         Count, Flag("N", "How many users each test takes. 0 is all, or 200 for taste.", short="-n")
     ] = 0
-    users: Annotated[InputFile, Flag("FILE", "Take only these users: one id a line.")] = None
+    users: UsersFile = None
     only: Annotated[
         TestName | None, Flag("evidence|taste", "Make one of the two tests, and not both.")
     ] = None
@@ -232,8 +249,7 @@ class SharedOptions(OracleOptions, BoardOptions):
         Flag(None, "Give the judge no exam, whatever it answers.", group="An LLM judge's settings"),
     ] = False
     shard: Annotated[
-        Shard | None,
-        PlainValidator(_shard),
+        ShardOrNone,
         _beyond("I/N", "Take share I of N (from 1) of the users; `merge` joins the stores."),
     ] = None
     ray: Annotated[
@@ -252,6 +268,14 @@ class RunOptions(LogOptions, SharedOptions, ModelOptions, JudgeCallOptions):
             "a model at the judge's endpoint.",
         ),
     ] = None
-    batch: Annotated[Switch, spending_flag(None, "Use the Batch API: half price, but slow.")] = (
-        False
-    )
+    batch: Batch = False
+
+
+class ProfileOptions(LogOptions, PromptOptions, EngineOptions, EndpointOptions):
+    """The options of `profile`, but for its dataset, its model's name, its store and its output."""
+
+    num_users: Annotated[Count, Flag("N", "How many users to sample; 0 is all.", short="-n")] = 0
+    users: UsersFile = None
+    seed: Annotated[Integer, Flag("N", "For the sample of users.")] = Board.seed
+    shard: Annotated[ShardOrNone, Flag("I/N", "Take share I of N (from 1) of the users.")] = None
+    batch: Batch = False

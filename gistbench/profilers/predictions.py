@@ -23,6 +23,8 @@ _SHAPE = (
 _PARTS = ("interests", "likes", "dislikes")
 _LONGEST_LIST = 1_000_000
 NOT_PREDICTED = "not in the predictions file"
+WHOLE_HISTORY = "saw_whole_history"
+"""The key by which a record says that it was made from hidden rows too."""
 
 
 class ReadyProfile(NamedTuple):
@@ -38,13 +40,15 @@ class PredictionsProfiler:
 
     for_evidence: Mapping[str, ReadyProfile]
     for_taste: Mapping[str, ReadyProfile]
+    saw_whole_history: bool = False
 
     @classmethod
     def from_file(cls, path: StrPath) -> "PredictionsProfiler":
         """Read and check JSON Lines of `{"user_id", "interests", "likes", "dislikes"}`."""
         profiles: dict[str, ReadyProfile] = {}
         places: dict[str, str] = {}
-        for place, values, _ in read_records(path, ["user_id"], _PARTS):
+        records = read_records(path, ["user_id"], [*_PARTS, WHOLE_HISTORY])
+        for place, values, _ in records:
             user = id_text(values["user_id"], "user_id", place)
             if user in places:
                 raise InputError(
@@ -53,7 +57,7 @@ class PredictionsProfiler:
                 )
             places[user] = place
             profiles[user] = checked_profile({part: values.get(part) for part in _PARTS}, place)
-        return cls(profiles, profiles)
+        return cls(profiles, profiles, any(one.values.get(WHOLE_HISTORY) for one in records))
 
     def profiles(self, test: TestName) -> Mapping[str, ReadyProfile]:
         return self.for_evidence if test == EVIDENCE else self.for_taste

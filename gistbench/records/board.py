@@ -269,6 +269,15 @@ class Board:
         """One line to print beside every score."""
         return "|".join(f"{name}:{value}" for name, value in self.settings.items())
 
+    def differences(self, other: "Board") -> dict[str, tuple[str, str]]:
+        """The parts of the two signatures that differ, each with ours and theirs."""
+        ours, theirs = self.settings, other.settings
+        return {
+            "IS" if name == "is" else name: (ours.get(name, "off"), theirs.get(name, "off"))
+            for name in {**ours, **theirs}
+            if ours.get(name) != theirs.get(name)
+        }
+
     @property
     def approximate(self) -> bool:
         return self.judge.startswith(EMBEDDED_PREFIX)

@@ -1,9 +1,12 @@
 """What `compare` and `correlate` print: entries against each other, or an outside measure."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from gistbench.analysis.comparison import Comparison, Contrast, Gate, UserGap
 from gistbench.analysis.correlation import MIN_POINTS, Correlation, MeasureCorrelations
+from gistbench.analysis.topics import RECALL, TopicGap
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, count, figure, p_value, signed_figure, signed_interval
 from gistbench.report.provenance import (
@@ -28,6 +31,17 @@ _TEST: list[Column[Contrast]] = [
     Column("p", lambda pair: pair.p_value, p_value),
     Column("W/T/L", lambda pair: f"{pair.wins}/{pair.ties}/{pair.losses}"),
 ]
+_TOPICS: list[Column[TopicGap]] = [
+    Column("Topic", lambda gap: gap.topic, kind="text"),
+    Column("A - B", lambda gap: gap.difference, "{:+.4f}".format),
+    Column("Only A", lambda gap: gap.only_a, count),
+    Column("Only B", lambda gap: gap.only_b, count),
+]
+_CATEGORIES = "Only A: the users for whom A verified more of this category than B did."
+_NAMES = (
+    "Only A: the users for whom A alone said this. A can also gain by leaving out what B said. The "
+    "judge rules on whole lists, so a list's gain is shared equally among the names that differ."
+)
 _CORRELATIONS: list[Column[Correlation]] = [
     Column("Across", lambda one: f"users of {one.model}" if one.model else "models", kind="text"),
     Column("n", lambda one: one.n, count),
@@ -61,7 +75,17 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
             for pair in contrasts
             if pair.largest
         ),
+        *(table for pair in contrasts for table in _topic_tables(pair)),
     ]
+
+
+def _topic_tables(pair: Contrast) -> Iterator[Table]:
+    for metric, gaps in groupby(pair.topics, key=lambda gap: gap.metric):
+        title = (
+            f"Where {pair.a} (A) gains and loses most {metric_name(metric)} against {pair.b} (B)"
+        )
+        note = _CATEGORIES if metric == RECALL else _NAMES
+        yield Table.of(title, list(gaps), _TOPICS, [note])
 
 
 def _unit_size(scores: BoardScores) -> int:
@@ -100,7 +124,7 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
     """A CSV row for each pair."""
     records = as_json(comparison.contrasts)
     for record in records:
-        del record["largest"]
+        del record["largest"], record["topics"]
         record |= {f"{key}_difference": value for key, value in record.pop("by_metric").items()}
         record |= {f"gate_{key}": value for key, value in (as_json(comparison.gate) or {}).items()}
     return with_provenance(comparison.scores, records)

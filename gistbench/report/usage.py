@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from gistbench.records.usage import Ledger, Usage, total
 from gistbench.report.numbers import UNKNOWN
 from gistbench.report.tables import Table
+from gistbench.text import plural
 
 if TYPE_CHECKING:
     from gistbench.client.prices import Price
@@ -59,10 +60,32 @@ def estimate_table(estimate: "Estimate") -> Table:
     """What every `--dry-run` prints."""
     title = f"Estimate for {estimate.subject}; nothing was called"
     if not estimate.usage:
-        return Table(title, notes=["This takes no calls, and costs nothing."])
+        return Table(
+            title, notes=["This takes no calls, and costs nothing.", *_cache_note(estimate)]
+        )
     prices = [_price_note(model, estimate.prices[model]) for model in sorted(estimate.prices)]
-    notes = [*estimate.notes, *prices, f"Assumptions: {estimate.assumptions}"]
+    notes = [
+        *_cache_note(estimate),
+        *estimate.notes,
+        *prices,
+        f"Assumptions: {estimate.assumptions}",
+    ]
     return replace(usage_table(estimate.usage, title), notes=notes)
+
+
+def estimate_sentence(estimate: "Estimate") -> str:
+    """What a command says before its first call."""
+    whole = total(estimate.usage.values())
+    amounts = (
+        f"{plural(whole.calls, 'call')} and {whole.input_tokens + whole.output_tokens:,} tokens"
+    )
+    sentence = f"Estimate for {estimate.subject}: about {amounts}. Cost: {money(whole)}."
+    return " ".join([sentence, *_cache_note(estimate)])
+
+
+def _cache_note(estimate: "Estimate") -> list[str]:
+    cached = plural(estimate.cached, "reply", "replies")
+    return [f"The call cache spares about {cached}."] if estimate.cached else []
 
 
 def _price_note(model: str, price: "Price | None") -> str:

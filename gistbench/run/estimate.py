@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
-from gistbench.client.calls import CHARACTERS_PER_TOKEN
-from gistbench.client.prices import BATCH_SHARE
+from gistbench.client.calls import CHARACTERS_PER_TOKEN, Chat
+from gistbench.client.prices import BATCH_SHARE, Price
+from gistbench.client.tasks import run_sync
+from gistbench.data import Dataset
 from gistbench.profilers.llm import FreshIds, chunk_requests, taste_question
 from gistbench.prompts.mapping import categorize_request
 from gistbench.prompts.picking import (
@@ -23,13 +26,17 @@ from gistbench.records.outcome import UserJob
 from gistbench.records.taste import MOST_NAMES
 from gistbench.records.usage import Usage, total
 from gistbench.run.jobs import Estimate, priced_usage
-from gistbench.run.plan import Plan
+from gistbench.run.plan import ChatKey, Plan, Role
 from gistbench.run.precision import MIN_USERS
 from gistbench.run.prepare import PreparedRun
+from gistbench.run.rehearsal import Rehearsal, RehearsedChat, rehearsing
 from gistbench.steps.specificity import SHORTLIST_CHARACTERS, shortlist_blocks
 from gistbench.steps.taste import taste_blocks
 from gistbench.steps.taxonomy import NAMES_PER_CALL
+from gistbench.store.boards import board_id_of
 from gistbench.store.database import Database
+from gistbench.store.results import Renewal, known_categories
+from gistbench.store.taste import row_limit
 from gistbench.text import plural
 
 ROWS_PER_INTEREST = 19
@@ -52,11 +59,24 @@ ASSUMPTIONS = (
     f"long with {CITATIONS_PER_INTEREST} citations; {SHARE_CHECKED:.0%} of them checked for "
     f"relevance and {SHARE_TESTED:.0%} tested, {INTERESTS_PER_CATEGORY:g} to a category; "
     f"{MOST_NAMES} likes and {MOST_NAMES} dislikes; and no re-asks, reasoning tokens or prefix "
-    "caching. Finished users are left out, but replies in the call cache are not."
+    "caching. Finished users are left out, and so are the replies that the call cache has for a "
+    "sample of the others."
 )
 
 _TOKENS_PER_MAPPING = 33
+_TOKENS_PER_VERDICT = 20
+_OUTPUT_TOKENS = {  # for each call, and for each item that it lists
+    "extract": (0, TOKENS_PER_INTEREST / ROWS_PER_INTEREST),
+    "taste": (TOKENS_PER_TASTE, 0),
+    "categorize": (0, _TOKENS_PER_MAPPING),
+    "relevance": (_TOKENS_PER_VERDICT, 0),
+    "retrieve": (_TOKENS_PER_VERDICT, 0),
+    "shortlist": (0, 1),
+    "holdout": (0, 1),
+}
+_MOST_ROWS_REHEARSED, _FEWEST_USERS_REHEARSED = 100_000, 20
 _NAME = "An interest of some words"
+_FREE = "a judge that is not paid for"
 
 
 class _Line(NamedTuple):
@@ -68,22 +88,27 @@ class _Line(NamedTuple):
     output_tokens: float
 
 
-def estimate_run(run: PreparedRun, db: Database | None) -> Estimate:
+def estimate_run(
+    run: PreparedRun, db: Database | None, cache: Path | None, *, with_savings: bool = True
+) -> Estimate:
     """The cost of what is left to do. `db` is the store, if it exists already."""
     pending = run.pending(db)
-    estimate = _estimate(run, run.plan.board, pending)
-    if estimate.usage:
+    estimate = _less_the_cache(run, db, cache, pending)
+    if estimate.usage and with_savings:
         estimate.notes += _savings(run, pending, total(estimate.usage.values()))
     return estimate
 
 
-def estimate_study(runs: Sequence[PreparedRun], db: Database | None) -> Estimate:
+def estimate_study(
+    runs: Sequence[PreparedRun], db: Database | None, cache: Path | None
+) -> Estimate:
     """The cost of what is left of several runs."""
     pending = [run.pending(db) for run in runs]
     users, boards = plural(sum(map(len, pending)), "user"), plural(len(runs), "board")
     estimate = Estimate(f"{users} on {boards}", ASSUMPTIONS)
     for run, own in zip(runs, pending, strict=True):
-        part = _estimate(run, run.plan.board, own)
+        part = _less_the_cache(run, db, cache, own)
+        estimate.cached += part.cached
         for (stage, model), usage in part.usage.items():
             estimate.add(stage, model, part.prices[model], usage)
     if len({run.plan.board.seed for run in runs}) > 1:
@@ -93,8 +118,102 @@ def estimate_study(runs: Sequence[PreparedRun], db: Database | None) -> Estimate
     return estimate
 
 
-def _estimate(run: PreparedRun, board: Board, pending: Mapping[str, UserJob]) -> Estimate:
-    """The usage of the `pending` jobs, under this board's settings."""
+def _less_the_cache(
+    run: PreparedRun, db: Database | None, cache: Path | None, pending: Mapping[str, UserJob]
+) -> Estimate:
+    """What a sample of the jobs would ask for, scaled up. Where nothing is cached, the guess."""
+    guess = _estimate(run, run.plan.board, pending)
+    if not (guess.usage and cache and cache.exists()):
+        return guess
+    users = sample_of(list(pending), run.plan.dataset)
+    with rehearsing(run.settings.engine, cache) as rehearsal:
+        chats = run_sync(_rehearse(run, db, [pending[user] for user in users], rehearsal))
+    if not rehearsal.reused:
+        return guess
+
+    def share_unknown(entry: Entry) -> float:
+        """The share of the entry's rows for which it has yet to name interests."""
+        lacking = chats[entry.label].lacking.get("extract") if entry.label in chats else None
+        own = (user for user in users if entry.label in pending[user].evidence)
+        return lacking.items / sum(_rows(run.plan, entry, user) for user in own) if lacking else 0
+
+    estimate = _estimate(run, run.plan.board, pending, share_unknown)
+    add_lacking(estimate, rehearsal, len(pending) / len(users), guess.prices)
+    return estimate
+
+
+async def _rehearse(
+    run: PreparedRun, db: Database | None, jobs: Sequence[UserJob], rehearsal: Rehearsal
+) -> dict[str, RehearsedChat]:
+    """Take the jobs through the stages. Returns the prompted entries' models, by label."""
+    plan = run.plan
+    chats: dict[str, RehearsedChat] = {}
+    category_ids = list(plan.taxonomy.id_to_name) if plan.taxonomy else []
+    board_id = board_id_of(db, plan.board) if db else None
+    judges = filter(None, (run.settings.judge, run.settings.mapper))
+    if plan.board.judge != SELF_JUDGE and not any(one.makes_calls for one in judges):
+        # An embedded judge would take as long as in the run, and only the models are paid for.
+        prompted = [entry for entry in plan.entries if plan.is_prompted(entry)]
+        plan = replace(plan, entries=prompted, board=replace(plan.board, judge=_FREE, mapper=None))
+
+    def connect(key: ChatKey) -> Chat:
+        name, connection, earlier = run.find(key)
+        chat = rehearsal.chat(name, connection, key.sampling, earlier, category_ids)
+        if key.role is Role.MODEL:
+            chats.setdefault(key.name, chat)
+        return chat
+
+    pipeline = plan.build_pipeline(connect)
+    members = {user: group.members for group in run.groups for user in group.members}
+    since = run.settings.engine.fresh_since
+    limits = {one: row_limit(db, board_id, one, since) for one in plan.labels if db and board_id}
+    for job in jobs:
+        user = job.user_id
+        evidence, taste = (
+            [one for one in own if one in plan.labels] for own in (job.evidence, job.taste)
+        )
+        known = {}
+        if db and board_id:
+            known = known_categories(db, board_id, user, Renewal(plan.labels, since))
+        test = plan.holdout.test(members[user]) if plan.holdout and taste else {}
+        await pipeline.evaluate(UserJob(user, evidence, taste, known, test, limits))
+    return chats
+
+
+def sample_of(users: Sequence[str], dataset: Dataset, most: int = USERS_MEASURED) -> Sequence[str]:
+    """Users who are evenly spread, and fewer where their histories are long."""
+    rows_each = dataset.engagement_count / len(dataset.user_ids)
+    count = min(most, max(_MOST_ROWS_REHEARSED / rows_each, _FEWEST_USERS_REHEARSED))
+    return users[:: math.ceil(len(users) / count) or 1]
+
+
+def add_lacking(
+    estimate: Estimate, rehearsal: Rehearsal, scale: float, prices: Mapping[str, Price | None]
+) -> None:
+    """Add the calls that a rehearsal's models lacked, `scale` times."""
+    estimate.cached = round(rehearsal.reused * scale)
+    for chat in (chat for chat in rehearsal.chats if chat.name in prices):
+        for stage, lacking in chat.lacking.items():
+            per_call, per_item = _OUTPUT_TOKENS[stage]
+            written = per_call * lacking.calls + per_item * lacking.items
+            calls, given, written = (
+                round(scale * n) for n in (lacking.calls, lacking.input_tokens, written)
+            )
+            price = prices[chat.name]
+            usage = priced_usage(calls, given, written, price, batch=rehearsal.settings.batch)
+            estimate.add(stage, chat.name, price, usage)
+
+
+def _estimate(
+    run: PreparedRun,
+    board: Board,
+    pending: Mapping[str, UserJob],
+    share_unknown: Callable[[Entry], float] | None = None,
+) -> Estimate:
+    """A guess at the usage of the `pending` jobs, under this board's settings.
+
+    With `share_unknown`, it has only the judging of that share of each entry's interests.
+    """
     settings, engine = run.settings, run.settings.engine
     estimate = Estimate(plural(len(pending), "user"), ASSUMPTIONS)
     for entry in run.plan.entries:
@@ -107,6 +226,13 @@ def _estimate(run: PreparedRun, board: Board, pending: Mapping[str, UserJob]) ->
             *_evidence_lines(run.plan, board, entry, sampled),
             *_taste_lines(run, entry, tested),
         ]
+        if share_unknown:
+            share = share_unknown(entry)
+            lines = [
+                _Line(stage, *(share * amount for amount in amounts))
+                for stage, *amounts in lines
+                if share and stage not in ("extract", "taste", "holdout")
+            ]
         for line in lines:
             asked = called.get(line.stage, judge)
             if asked.name and is_llm(asked.name):
@@ -120,6 +246,7 @@ def _estimate(run: PreparedRun, board: Board, pending: Mapping[str, UserJob]) ->
 def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> Iterator[str]:
     """What each of the options that lower the bill would save, unless it is in use."""
     board, settings = run.plan.board, run.settings
+    guess = total(_estimate(run, board, pending).usage.values())
 
     def amount(share: float) -> str:
         if whole.cost:
@@ -128,7 +255,7 @@ def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> 
 
     def saved(other_board: Board, jobs: Mapping[str, UserJob]) -> float:
         rest = total(_estimate(run, other_board, jobs).usage.values())
-        return 1 - (rest.dollars / whole.cost if whole.cost else _tokens(rest) / _tokens(whole))
+        return 1 - (rest.dollars / guess.cost if guess.cost else _tokens(rest) / _tokens(guess))
 
     sampled_users = sum(bool(job.evidence) for job in pending.values())
     if sampled_users and board.use_judge and not board.is_sample:
@@ -172,10 +299,13 @@ def _evidence_lines(plan: Plan, board: Board, entry: Entry, users: list[str]) ->
     def lines_of(user: str) -> Iterator[_Line]:
         return _user_lines(plan, board, entry, plan.dataset.history(user).newest(entry.max_history))
 
-    rows = (min(plan.dataset.history_length(u), entry.max_history or math.inf) for u in users)
-    chunks = sum(math.ceil(count / entry.chunk_size) for count in rows)  # which can be counted
+    chunks = sum(math.ceil(_rows(plan, entry, user) / entry.chunk_size) for user in users)
     for line in _scaled(users, lines_of):
         yield line._replace(calls=chunks) if line.stage == "extract" else line
+
+
+def _rows(plan: Plan, entry: Entry, user: str) -> float:
+    return min(plan.dataset.history_length(user), entry.max_history or math.inf)
 
 
 def _taste_lines(run: PreparedRun, entry: Entry, users: list[str]) -> Iterator[_Line]:
@@ -222,7 +352,9 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
     cited = [row.object_text for row in history.engagements[:CITATIONS_PER_INTEREST]]
     checked, verified = interests * SHARE_CHECKED, interests * SHARE_TESTED
     request = relevance_request(_NAME, cited)
-    yield _Line("relevance", checked, checked * request.estimated_tokens, checked * 20)
+    yield _Line(
+        "relevance", checked, checked * request.estimated_tokens, checked * _TOKENS_PER_VERDICT
+    )
 
     blocks = shortlist_blocks(plan.pool, board)
     texts = ([item.text[:SHORTLIST_CHARACTERS] for item in block] for block in blocks)
@@ -232,4 +364,4 @@ def _user_lines(plan: Plan, board: Board, entry: Entry, history: History) -> Ite
     tested = min(verified, (board.is_sample or math.inf) * INTERESTS_PER_CATEGORY)
     test = [item.text for item in plan.pool[: board.test_set_size]]
     request = retrieve_request(_NAME, test, board.max_backing)
-    yield _Line("retrieve", tested, tested * request.estimated_tokens, tested * 20)
+    yield _Line("retrieve", tested, tested * request.estimated_tokens, tested * _TOKENS_PER_VERDICT)

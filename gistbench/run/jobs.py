@@ -18,7 +18,14 @@ log = logging.getLogger(__name__)
 ROWS_IN_MEMORY = 100_000
 """About how many rows of history the jobs under way may hold between them."""
 
+_ROWS_IN_BATCHES = (
+    5_000_000  # a batch can take a day, so far more users go through a stage together
+)
 _FAILURES_SHOWN = 3
+
+
+def rows_at_once(batch: bool) -> int:
+    return _ROWS_IN_BATCHES if batch else ROWS_IN_MEMORY
 
 
 class Unjudged(NamedTuple):
@@ -113,13 +120,17 @@ def show_nothing(progress: Progress, meter: Meter) -> AbstractAsyncContextManage
 
 @dataclass
 class Estimate:
-    """What `--dry-run` finds. `subject` is what it covers, such as `100 users`."""
+    """What `--dry-run` finds. `subject` is what it covers, such as `100 users`.
+
+    `usage` leaves out the replies that are `cached`.
+    """
 
     subject: str
     assumptions: str
     usage: Ledger = field(default_factory=new_ledger)
     prices: dict[str, Price | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    cached: int = 0
 
     def add(self, stage: str, model: str, price: Price | None, usage: Usage) -> None:
         self.prices[model] = price

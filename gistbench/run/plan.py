@@ -126,22 +126,21 @@ class Plan:
 
     def build_pipeline(self, connect: Connect) -> Pipeline:
         """Load or connect every profiler and judge. No call is made yet."""
-        shared_judge = self._shared_judge(connect)
+        shared_judge = self.shared_judge(connect)
         mapper = None
         if name := self.board.mapper:
             key = ChatKey(Role.MAPPER, name, Sampling())
             mapper = make_judge(name, lambda: connect(key))
-        models = {}
-        contexts = cache(self._profiler_context)
+        models, contexts = {}, cache(self.profiler_context)
         for entry in self.entries:
-            profilers, judge = self._profilers(entry, connect, contexts), shared_judge
+            profilers, judge = self.profilers(entry, connect, contexts), shared_judge
             if self.board.judge == SELF_JUDGE:
                 chat = connect(ChatKey(Role.MODEL, entry.label, self.board.judge_sampling))
                 judge = LLMJudge(chat)
             models[entry.label] = ModelRun(entry, profilers, judge, mapper or judge)
         return Pipeline(self.dataset, self.holdout, self.board, self.taxonomy, self.pool, models)
 
-    def _shared_judge(self, connect: Connect) -> Judge | None:
+    def shared_judge(self, connect: Connect) -> Judge | None:
         name = self.board.judge
         if name in (SELF_JUDGE, NO_JUDGE):
             return None
@@ -151,7 +150,7 @@ class Plan:
             judge.warn_if_unreadable([item.text for item in self.pool])
         return judge
 
-    def _profilers(
+    def profilers(
         self, entry: Entry, connect: Connect, contexts: Callable[[TestName], ProfilerContext]
     ) -> Mapping[TestName, Profiler]:
         board, tests = self.board, self.tests_of(entry.label)
@@ -173,7 +172,7 @@ class Plan:
             )
             warn(Event(Kind.BASELINE_CANNOT_READ, message, entry.label))
 
-    def _profiler_context(self, test: TestName) -> ProfilerContext:
+    def profiler_context(self, test: TestName) -> ProfilerContext:
         """For the taste test, not even a word's frequency comes from anybody's hidden rows."""
         dataset = self.holdout.visible if self.holdout and test != EVIDENCE else self.dataset
         return ProfilerContext(

@@ -48,7 +48,7 @@ def gather_predictions(
             profiler = source if isinstance(source, PredictionsProfiler) else made[label]
         tests = [EVIDENCE] if EVIDENCE in users and profiler.has_interests else []
         if holdout and TASTE in users:
-            saw_only_visible = label in functions or "holdout" in settings.given
+            saw_only_visible = label in functions or settings.vouches_for_holdout
             if obstacle := _why_no_lift(label, profiler, dataset, holdout, saw_only_visible):
                 if not tests:
                     raise InputError(obstacle.message)
@@ -102,6 +102,12 @@ def _why_no_lift(
     """Profiles that were made from hidden rows would have lift for nothing."""
     flag = f"--holdout {holdout.share}"
     remedy = f"Make its profiles from what `gistbench convert log {flag}` writes, and give {flag}."
+    if profiler.saw_whole_history:
+        message = (
+            f"{label} has no lift, since `gistbench profile` made it from the hidden rows too. For "
+            "lift, run its model."
+        )
+        return Event(Kind.SAW_HIDDEN_ROWS, message, label)
     if not saw_only_visible:
         message = f"{label} has no lift, since its profiles may have seen the hidden rows. {remedy}"
         return Event(Kind.UNSURE_WHAT_WAS_SEEN, message, label)

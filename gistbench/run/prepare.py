@@ -6,53 +6,44 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
-from gistbench.client.calls import is_local
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
 from gistbench.data.dataset import sample_ids
 from gistbench.data.holdout import Holdout, hold_out
-from gistbench.errors import DownloadError, InputError
-from gistbench.judges.base import LEXICAL, MINILM
-from gistbench.judges.registry import built_in_judge
-from gistbench.official import load_bundled_oracle, named_taxonomy
+from gistbench.errors import InputError
 from gistbench.options.runs import BoardOptions
 from gistbench.records.board import (
     NO_JUDGE,
     PROTOCOL_VERSION,
-    SELF_JUDGE,
     Board,
     Entry,
-    Sampling,
     check_runnable,
     is_llm,
 )
 from gistbench.records.events import Event, Kind, collecting, warn
-from gistbench.records.oracle import NO_ORACLE, GivenOracle, Oracle
+from gistbench.records.oracle import GivenOracle
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserJob
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taste import Group
 from gistbench.records.taxonomy import (
     NO_TAXONOMY,
-    OFFICIAL_SIGNATURE,
-    Taxonomy,
-    load_default_taxonomy,
 )
-from gistbench.run.connections import ClientConnection, place_of
+from gistbench.run.connections import Connection
 from gistbench.run.forgotten import leave_out_forgotten
 from gistbench.run.groups import choose_groups
-from gistbench.run.language import require_english
-from gistbench.run.origins import Continuations, check_origins
-from gistbench.run.plan import Plan, Role
+from gistbench.run.judge_choice import judge_and_mapper
+from gistbench.run.oracles import taxonomy_and_oracle
+from gistbench.run.origins import Continuation, Continuations, check_origins
+from gistbench.run.plan import ChatKey, Plan, Role
 from gistbench.run.predictions import StoredUsers, gather_predictions
 from gistbench.run.settings import JudgeSettings, ModelSettings, RunSettings
 from gistbench.run.users_file import read_users_file
 from gistbench.store import results, taste
-from gistbench.store.boards import board_id_of, latest_judged_run, list_boards
+from gistbench.store.boards import board_id_of, list_boards
 from gistbench.store.database import Database
 from gistbench.store.origins import stored_fingerprints
-from gistbench.store.runs import RunDetails, unfinished_fresh_since
+from gistbench.store.runs import unfinished_fresh_since
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +75,15 @@ class PreparedRun:
     def model(self, label: str) -> ModelSettings:
         """The settings that the entry with this label was made from."""
         return self.settings.models[self.plan.labels.index(label)]
+
+    def find(self, key: ChatKey) -> tuple[str, Connection, Continuation]:
+        """The name of a model that the plan needs, the way to it, and what it must agree with."""
+        earlier = self.continuations.get((key.role, key.name), Continuation())
+        if key.role is Role.MODEL:
+            model = self.model(key.name)
+            return model.name, model.connection, earlier
+        mapper = self.settings.mapper if key.role is Role.MAPPER else None
+        return key.name, (mapper or self.settings.judge).connection, earlier
 
     @property
     def taste_user_ids(self) -> list[str]:
@@ -159,10 +159,10 @@ def _prepare(
     users = _evidence_users(settings, dataset, listed)
     dataset, users = leave_out_forgotten(dataset, users, db)  # last, so the sample stays the same
     entries = [_entry(model) for model in settings.models]
-    taxonomy, oracle = _taxonomy_and_oracle(settings, dataset, users)
+    taxonomy, oracle = taxonomy_and_oracle(settings, dataset, users)
     judge, mapper = JudgeSettings(NO_JUDGE), settings.mapper
     if not settings.no_judge or (taxonomy and not mapper):
-        judge, mapper = _judge_and_mapper(settings, dataset, entries, db)
+        judge, mapper = judge_and_mapper(settings, dataset, entries, db)
     same_names = BoardOptions.of(settings).shared_with(Board)
     same_names["holdout"] = settings.hidden_share
     board = Board(
@@ -288,145 +288,6 @@ def _entry(model: ModelSettings) -> Entry:
             "%s makes no LLM call, so prompt and sampling options are ignored for it.", model.name
         )
     return plain
-
-
-# The taxonomy and the oracle, each of which can imply the other
-
-
-def _taxonomy_and_oracle(
-    settings: RunSettings, dataset: Dataset, users: list[str]
-) -> tuple[Taxonomy | None, GivenOracle | None]:
-    oracle, name, path = None, "official", None
-    if isinstance(settings.oracle, Oracle):
-        oracle, name = settings.oracle, "given"
-    elif settings.oracle and settings.oracle != NO_ORACLE:
-        path = Path(settings.oracle)
-        oracle, name = Oracle.from_file(settings.oracle), path.name
-
-    taxonomy = _taxonomy(settings, dataset, oracle, path)
-    if dataset.official and settings.oracle is None:
-        if taxonomy and taxonomy.signature != OFFICIAL_SIGNATURE:
-            log.info("The official oracle needs the official taxonomy, so it is not used.")
-        else:
-            oracle = load_bundled_oracle()
-    if not oracle:
-        if settings.freeze_oracle:
-            raise InputError("--freeze-oracle needs the file to freeze. Give it with --oracle.")
-        return taxonomy, None
-    return taxonomy, GivenOracle.checked(
-        oracle,
-        name,
-        taxonomy=taxonomy,
-        taxonomy_was_named=bool(settings.taxonomy),
-        user_ids=users,
-        frozen=settings.freeze_oracle,
-        data_digest=None if settings.same_users else dataset.digest,
-    )
-
-
-def _taxonomy(
-    settings: RunSettings, dataset: Dataset, oracle: Oracle | None, oracle_path: Path | None
-) -> Taxonomy | None:
-    """The one that was named; else the official one for the official oracle or split; else ours."""
-    if settings.no_taxonomy:
-        if settings.taxonomy:
-            raise InputError("Give --taxonomy or --no-taxonomy, not both.")
-        return None
-    if given := settings.taxonomy:
-        return given if isinstance(given, Taxonomy) else named_taxonomy(given)
-    implied = oracle.taxonomy if oracle else None
-    if implied != OFFICIAL_SIGNATURE and (implied or not dataset.official):
-        return load_default_taxonomy()
-    beside = oracle_path.with_name("categories.csv") if oracle_path else None
-    if beside and beside.is_file():  # as in the reference's checkout, which spares a download
-        try:
-            if (found := Taxonomy.from_csv(beside)).signature == OFFICIAL_SIGNATURE:
-                return found
-        except InputError:
-            log.debug("%s is not a taxonomy", beside)
-    return named_taxonomy("official")
-
-
-# The judge
-
-
-def available_embedded_judge() -> str:
-    """MiniLM if it is here or can be downloaded, else the judge that needs no download."""
-    try:
-        built_in_judge(MINILM)
-    except DownloadError:
-        log.warning("MiniLM could not be downloaded, so the cruder %s is the judge.", LEXICAL)
-        return LEXICAL
-    return MINILM
-
-
-def _judge_and_mapper(
-    settings: RunSettings, dataset: Dataset, entries: list[Entry], db: Database | None
-) -> tuple[JudgeSettings, JudgeSettings | None]:
-    """Those that were named; else those of this dataset's latest run; else the default."""
-    judge, mapper = settings.judge, settings.mapper
-    if judge.name is None:
-        if latest := latest_judged_run(db, dataset.stored_digests) if db else None:
-            board, run = latest
-            judge = _at_its_models_client(judge.or_that_of(board), settings.models)
-            _check_inherited_judge(judge, run, settings.models, entries)
-            log.info("Judge: %s, as in this dataset's latest run.", board.judge_label)
-            if board.mapper and not mapper and not settings.no_taxonomy:
-                mapper = JudgeSettings(board.mapper, connection=judge.connection)
-                _check_inherited_judge(mapper, run, settings.models, entries)
-                log.info("Mapper: %s, likewise.", board.mapper)
-        else:
-            judge = replace(judge, name=_default_judge(settings, dataset))
-            judge = _at_its_models_client(judge, settings.models)
-    if not judge.makes_calls and judge.name != SELF_JUDGE:
-        judge = replace(judge, sampling=Sampling())
-    return judge, None if mapper and mapper.label == judge.label != SELF_JUDGE else mapper
-
-
-def _default_judge(settings: RunSettings, dataset: Dataset) -> str:
-    """The first model, if it is the only language model; or MiniLM, if it is none."""
-    prompted = [one for one in settings.models if is_llm(one.name) and not one.predictions]
-    models = {(one.name, place_of(one.connection, one.name)) for one in prompted}
-    if len(models) > 1 and not settings.no_judge:
-        raise InputError(
-            "Several language models need a --judge, since each may favour its own answers. Give "
-            f"one from outside the ranking, or {MINILM}, which needs no key."
-        )
-    if prompted and prompted[0] is settings.models[0]:
-        return prompted[0].name
-    require_english(dataset)
-    return MINILM
-
-
-def _at_its_models_client(judge: JudgeSettings, models: Sequence[ModelSettings]) -> JudgeSettings:
-    """A default judge that is one of a Python caller's clients is reached through that client."""
-    for model in models:
-        if model.name == judge.name and isinstance(model.connection, ClientConnection):
-            return replace(judge, connection=model.connection)
-    return judge
-
-
-def _check_inherited_judge(
-    judge: JudgeSettings, latest: RunDetails, models: Sequence[ModelSettings], entries: list[Entry]
-) -> None:
-    """A judge may follow its own model to a new URL, but not somebody else's."""
-    if not judge.makes_calls or judge.url_was_given or is_local(judge.name):
-        return
-    if latest.judge_url == place_of(judge.connection, judge.name):
-        return
-    is_a_model = any(model.name == judge.name and not model.predictions for model in models)
-    same_models = {entry.label for entry in entries} <= set(latest.entries)
-    if not is_a_model and not (same_models and latest.judge_url == latest.model_url):
-        raise misplaced_judge(judge, latest, "This dataset's judge", "this run")
-
-
-def misplaced_judge(judge: JudgeSettings, last: RunDetails, whose: str, what: str) -> InputError:
-    """The refusal to look for a stored judge at a URL that nobody has said it is at."""
-    return InputError(
-        f"{whose} is {judge.name}, last reached at {last.judge_url or 'a client in Python'}, but "
-        f"{what} would look for it at {place_of(judge.connection, judge.name)}. Say where it is "
-        "with --judge-base-url, or choose another --judge."
-    )
 
 
 # Resuming

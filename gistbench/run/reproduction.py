@@ -55,7 +55,7 @@ def options_to_repeat(run: PreparedRun) -> Table:
     """What it takes to make the run again that neither its board nor its entries hold."""
     settings, labels = run.settings, run.plan.labels
     dataset = {**settings.data, "num_users": settings.num_users, "precision": settings.precision}
-    if "holdout" in settings.given:  # which is also the user's word for what predictions saw
+    if settings.vouches_for_holdout:
         dataset["holdout"] = settings.holdout
     if settings.same_users:
         dataset["same_users"] = True
@@ -146,11 +146,11 @@ def dataset_table(db: Database, stored: StoredBoard) -> Table:
         if table["path"] not in CATALOGUE and run.object_name != "item":
             table["object_name"] = run.object_name
     defaults = Board(board.data, board.judge, board.taxonomy)
-    table |= {k: v for k, v in _departures(board, defaults).items() if k not in _NOT_OPTIONS}
+    table |= {k: v for k, v in departures(board, defaults).items() if k not in _NOT_OPTIONS}
     table["protocol"] = board.protocol
     if len(taken := tests_taken(db, stored.id)) == 1 and board.tests_taste:
         [table["only"]] = taken
-    table["threshold"] = _departures(board.rule, EvidenceRule(board.rule.signals))
+    table["threshold"] = departures(board.rule, EvidenceRule(board.rule.signals))
     table["no_judge"] = not board.use_judge
     kind = board.taxonomy.partition("@")[0]
     if kind == NO_TAXONOMY:
@@ -207,7 +207,7 @@ def source_of(run: RunDetails) -> str:
 def _judge_table(stored: StoredBoard) -> Table:
     board, run = stored.board, stored.runs[-1].details
     table = {"model": board.judge, **_url(run.judge_url), **run.options.get("judge", {})}
-    return _flat(table | _departures(board.judge_sampling, Sampling()))
+    return _flat(table | departures(board.judge_sampling, Sampling()))
 
 
 def model_tables(db: Database, boards: Sequence[StoredBoard], notes: list[str]) -> list[Table]:
@@ -254,13 +254,13 @@ def _common_pattern(paths: Mapping[str, str]) -> str | None:
 
 def _entry_options(entry: Entry) -> Table:
     renamed = {"prompt": "prompt_text", "taste_prompt": "taste_prompt_text", "given_label": "label"}
-    own = _departures(entry, Entry(entry.model))
+    own = departures(entry, Entry(entry.model))
     own.pop("sampling", None)
     options = {renamed.get(name, name): value for name, value in own.items()}
-    return {"model": entry.model, **options, **_departures(entry.sampling, Sampling())}
+    return {"model": entry.model, **options, **departures(entry.sampling, Sampling())}
 
 
-def _departures(record: Any, default: Any) -> Table:
+def departures(record: Any, default: Any) -> Table:
     """The fields of a dataclass that differ from those of `default`."""
     values = {one.name: getattr(record, one.name) for one in fields(record)}
     return {name: value for name, value in values.items() if value != getattr(default, name)}

@@ -24,9 +24,8 @@ from gistbench.run.cluster import ray_cluster
 from gistbench.run.connections import place_of
 from gistbench.run.engines import open_engine
 from gistbench.run.forgotten import check_nobody_was_forgotten
-from gistbench.run.jobs import ROWS_IN_MEMORY, Progress, ShowProgress, Unjudged, show_nothing
+from gistbench.run.jobs import Progress, ShowProgress, Unjudged, rows_at_once, show_nothing
 from gistbench.run.monitor import Refusals, ResultWarnings
-from gistbench.run.origins import Continuation
 from gistbench.run.outdating import Outdating
 from gistbench.run.plan import ChatKey, Role
 from gistbench.run.precision import waves
@@ -52,8 +51,6 @@ from gistbench.text import listing, plural
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-ROWS_IN_BATCHES = 5_000_000  # a batch can take a day, so far more users go through a stage together
 
 Evaluate = Callable[[UserJob], Awaitable[UserOutcome]]
 """`Pipeline.evaluate`, in this process or on Ray."""
@@ -130,19 +127,17 @@ async def execute_all(
         return outcomes
 
 
-def _connect(run: PreparedRun, engine: Engine, probation: Probation, key: ChatKey) -> Chat:
-    if key.role is Role.MODEL:
-        model = run.model(key.name)
-        name, connection = model.name, model.connection
-    else:
-        judge = run.settings.mapper if key.role is Role.MAPPER else run.settings.judge
-        assert judge
-        name, connection = key.name, judge.connection
-    earlier = run.continuations.get((key.role, key.name), Continuation())
+def connect_model(run: PreparedRun, engine: Engine, key: ChatKey) -> Chat:
+    name, connection, earlier = run.find(key)
     if connection.is_named and (place := place_of(connection, name)):
         engine.locate(name, place, earlier.moved_from)
     chat = connection.connect(engine, name, key.sampling)
     chat.continue_from(earlier.served_as, earlier.since)
+    return chat
+
+
+def _connect(run: PreparedRun, engine: Engine, probation: Probation, key: ChatKey) -> Chat:
+    chat = connect_model(run, engine, key)
     return chat if key.role is Role.MODEL else probation.watching(chat)
 
 
@@ -285,7 +280,7 @@ class Runner:
             self._note_due(users[EVIDENCE])
         self._progress.add_jobs(len(set().union(*users.values())), len(pending))
         self._evidence_users += len(users.get(EVIDENCE, ()))
-        most_rows = ROWS_IN_BATCHES if self._engine.settings.batch else ROWS_IN_MEMORY
+        most_rows = rows_at_once(self._engine.settings.batch)
 
         async def evaluate_user(user_id: str) -> None:
             job = self._tasting.equipped(pending[user_id])

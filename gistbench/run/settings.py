@@ -110,7 +110,9 @@ class RunSettings(SharedOptions):
 
     `user_ids` replaces the sample of users. With `keep_oracle`, the board goes on being scored
     against this run's oracle. `data` says how the dataset was named and read, and `inputs` which
-    other files were, only so that the run's record can.
+    other files were, only so that the run's record can. `judge_from` has the digests of the data
+    whose latest judge is the default, if not the run's own. `inherited` names the options that were
+    taken from a board.
     """
 
     models: Sequence[InstanceOf[ModelSettings]]
@@ -121,6 +123,13 @@ class RunSettings(SharedOptions):
     keep_oracle: bool = True
     data: Mapping[str, Any] = {}
     inputs: Sequence[str] = ()
+    judge_from: set[str] | None = None
+    inherited: Sequence[str] = ()
+
+    @property
+    def vouches_for_holdout(self) -> bool:
+        """Whether the user gave `holdout`, which is their word for what ready profiles saw."""
+        return "holdout" in self.given and "holdout" not in self.inherited
 
 
 def run_settings(names: Sequence[str], options: RunOptions, **more: Any) -> RunSettings:
@@ -149,14 +158,17 @@ def model_settings(name: str, options: ModelOptions, connection: Connection) -> 
     settings = options.shared_with(Entry)
     for kind, path in (("prompt", options.prompt), ("taste_prompt", options.taste_prompt)):
         if path:
-            settings |= {kind: _read_prompt(path), f"{kind}_name": Path(path).stem}
+            settings |= {
+                kind: checked_prompt(read_text(path), path),
+                f"{kind}_name": Path(path).stem,
+            }
     entry = Entry(name, sampling=sampling_of(options), given_label=options.label, **settings)
     return ModelSettings(entry, connection, options.predictions)
 
 
-def _read_prompt(path: str) -> str:
-    if not (prompt := read_text(path).replace("\r\n", "\n").strip()):
-        raise InputError(f"The prompt {path} is empty. Write the model's instructions in it.")
+def checked_prompt(text: str, name: str) -> str:
+    if not (prompt := text.replace("\r\n", "\n").strip()):
+        raise InputError(f"The prompt {name} is empty. Write the model's instructions in it.")
     return prompt
 
 

@@ -11,6 +11,7 @@ from gistbench.data.catalogue import CATALOGUE
 from gistbench.download import HUB_PREFIX
 from gistbench.errors import InputError
 from gistbench.files import read_text
+from gistbench.files.locations import default_store
 from gistbench.options.base import Options, Switch, given_in
 from gistbench.options.calls import EngineOptions, LimitOptions, Prices, SamplingOptions, Urls
 from gistbench.options.logs import LogOptions
@@ -96,7 +97,7 @@ _TITLES: dict[type[Options], str] = {
 
 
 class _Document(Options):
-    results_db: _Text
+    results_db: _Text | None = None
     seeds: list[StrictInt] | None = Field(default=None, min_length=1, max_length=1000)
     run: Any = {}
     judge: Any = {}
@@ -128,9 +129,10 @@ def read_study_file(path: Path) -> StudyFile:
     run = _table(RunTable, document.run, path)
     if document.seeds and "seed" in run.given:
         raise InputError(f"{path}: give seeds at the top, or seed in [run], not both.")
+    named = document.results_db
     return StudyFile(
         path=path,
-        results_db=str(path.parent / Path(document.results_db).expanduser()),
+        results_db=str(path.parent / Path(named).expanduser()) if named else default_store(),
         seeds=document.seeds or [run.seed],
         run=run,
         judge=_table(JudgeTable, document.judge, path),

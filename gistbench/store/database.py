@@ -1,5 +1,6 @@
 """Open a store, and bring it up to date."""
 
+import json
 import sqlite3
 import sys
 import time
@@ -72,8 +73,10 @@ class Database:
     def __enter__(self) -> "Database":
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self.close()
+        if isinstance(error, json.JSONDecodeError):  # SQLite does not check the JSON that it holds
+            raise self._damaged(error) from error
 
     def close(self) -> None:
         self.connection.close()
@@ -148,10 +151,13 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise  # a fault of this program, and not of the file
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{self.path} is not a gistbench store, or is damaged ({str(error)[:100]}). "
-                "Restore it from a copy, or give another --results-db."
-            ) from error
+            raise self._damaged(error) from error
+
+    def _damaged(self, cause: Exception) -> InputError:
+        return InputError(
+            f"{self.path} is not a gistbench store, or is damaged ({str(cause)[:100]}). Restore it "
+            "from a copy, or give another --results-db."
+        )
 
     def _prepare_copy(self) -> None:
         self.close()

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from gistbench.cli import main
+from gistbench.cli.help import ALL_HELP
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "commands.md"
@@ -33,6 +34,7 @@ def contexts(command=main, name="gistbench", parent=None):
     context = click.Context(
         command, parent, name, terminal_width=100, help_option_names=["-h", "--help"]
     )
+    context.meta[ALL_HELP] = True
     yield context
     if isinstance(command, click.Group):
         for child in command.list_commands(context):

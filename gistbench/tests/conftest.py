@@ -43,7 +43,9 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     environment = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("OPENAI_", "AZURE_OPENAI_", "GISTBENCH_JUDGE_"))
+        if not name.startswith(
+            ("OPENAI_", "AZURE_OPENAI_", "GISTBENCH_JUDGE_", "GISTBENCH_RESULTS_DB")
+        )
     }
     saved = dict(os.environ)
     os.environ.clear()

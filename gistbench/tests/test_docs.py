@@ -14,6 +14,7 @@ from gistbench.judges.registry import built_in_judge
 from gistbench.tests import command_reference
 from gistbench.tests.command_reference import ROOT
 from gistbench.tests.exchange.test_import import write_store
+from gistbench.tests.known_tastes import KnownTastes
 from gistbench.tests.standin import TOPICS
 from gistbench.tests.stores import THREE, query
 
@@ -39,6 +40,9 @@ def commands_in(script):
 def readers_files(log, server, monkeypatch):
     """What the README and the guide suppose that their reader has."""
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    KnownTastes(users=10, rows_each=30).write(log)
+    Path("tuned.txt").write_text("{items}\nWhat does this person like and dislike?")
+    Path("test-users.txt").write_text("".join(f"u{n}\n" for n in range(5)))
     genres = ["Horror", "Western", "Musical", "War", "Animation", "Documentary"]
     films = [f"{n},Title {n} (1999),{genres[n % 6]}\n" for n in range(120)]
     ratings = [f"{u},{n},5,{n + 1}\n" for u in range(6) for n in range(40) if (n + u) % 6 < 3]
@@ -67,9 +71,9 @@ def readers_files(log, server, monkeypatch):
 
 
 def test_the_readmes_recipe(cli, readers_files):
-    [recipe] = commands("README.md")
-    assert "gpt-5.4-nano" in cli(*recipe).stdout
-    assert Path("report.html").exists()
+    _, ranked, _ = (cli(*words).stdout for words in commands("README.md"))
+    assert "gpt-5.4-mini" in ranked
+    assert len(Path("profiles.jsonl").read_text().splitlines()) == 6
 
 
 @pytest.mark.minilm
@@ -90,7 +94,8 @@ def test_the_guide(cli, readers_files, capsys):
         [output] = [text for command, text in printed.items() if words in command]
         return output
 
-    assert "gpt-5.4-mini[history=200]" in output_of("[history=200]")
+    assert "mean lift of A - B" in output_of("compare tuned")
+    assert len(Path("shipped.jsonl").read_text().splitlines()) == 10
     assert list(Path("figures").glob("*.svg"))
     assert r"\# & Model & movielens & log & Mean" in output_of("--format latex")
     assert "Qwen3 32B" in output_of("--from-store")

@@ -146,3 +146,9 @@ def test_a_record_of_a_newer_gistbench_says_to_upgrade(run, cli, newer):
     query(newer)
     said = cli("report", "--results-db", "r.db", "-o", "r.html", exit_code=2).stderr
     assert "mood" in said and "upgrade gistbench" in said.lower()
+
+
+def test_broken_json_in_a_store_is_damage(run, cli):
+    run(*THREE)
+    query("UPDATE boards SET settings = '{x'")
+    assert "is damaged" in cli("score", "--results-db", "r.db", exit_code=2).stderr

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gistbench.client.calls import Messages
 from gistbench.data import Dataset, Layout
+from gistbench.data.holdout import hold_out
 from gistbench.errors import InputError
 from gistbench.files import replacing
 from gistbench.profilers.llm import chunk_requests
@@ -18,9 +19,10 @@ from gistbench.records.board import NO_JUDGE, Entry, is_llm
 from gistbench.records.engagement import History
 from gistbench.records.evidence import UserResult
 from gistbench.records.places import urls_of
+from gistbench.records.taste import DEFAULT_HOLDOUT
 from gistbench.run.reproduction import Table
+from gistbench.run.split import users_for_testing
 from gistbench.run.users_file import users_file_text
-from gistbench.sampling import draw
 from gistbench.scoring import require_evidence_test
 from gistbench.seeds import digest
 from gistbench.store.boards import StoredBoard
@@ -93,8 +95,8 @@ def export_examples(
     student = student_of(db, stored, teachers, chunk_size)
     if layout.object_name:
         student = student._replace(object_name=layout.object_name)
-    held_out = held_out_users(db, stored, split) if split else []
     data, options = find_log(db, stored, dataset, layout)
+    held_out = held_out_users(db, stored, data, split) if split else []
     beside = SplitFiles.beside(path)
     if not split and beside.users.exists():
         raise InputError(
@@ -108,11 +110,6 @@ def export_examples(
     export = TrainingExport(db, stored, data, teachers, student, keep_empty)
     files = export.write(path, held_out)
     export.log_notes()
-    if split and board_groups(db, stored.id):
-        log.info(
-            "This board's taste groups mix held-out users with the others. For lift on the "
-            "held-out ones, run every model on them into a new --results-db, with --only taste."
-        )
 
     options |= {"users": beside.users, "chunk_size": student.entry.chunk_size}
     if student.entry.prompt:
@@ -199,13 +196,18 @@ def student_of(
     return Student(entry, object_names[0] if prompted else stored.runs[-1].details.object_name)
 
 
-def held_out_users(db: Database, stored: StoredBoard, share: float) -> list[str]:
-    """That share of the board's users, whoever teaches. Each side gets at least one."""
-    users = board_users(db, stored.id)
-    if len(users) < 2:
-        raise InputError(f"--split needs two users, and board {stored.id} has one. Run more.")
-    count = min(max(round(share * len(users)), 1), len(users) - 1)
-    return sorted(draw(users, count, "split", stored.board.seed))
+def held_out_users(db: Database, stored: StoredBoard, data: Dataset, share: float) -> list[str]:
+    """The board's users who are for testing, whoever teaches. Each side gets at least one."""
+    board, groups = stored.board, board_groups(db, stored.id)
+    users = {*board_users(db, stored.id), *(user for group in groups for user in group.members)}
+    testing = users_for_testing(hold_out(data, board.holdout or DEFAULT_HOLDOUT), board.seed, share)
+    held_out = users & testing or {min(users, key=lambda user: digest("split", board.seed, user))}
+    if held_out == users:
+        raise InputError(
+            f"--split {share:g} leaves none of the {plural(len(users), 'user')} of board "
+            f"{stored.id} to train on. Run more users, or lower it."
+        )
+    return sorted(held_out)
 
 
 def _is_complete(result: UserResult) -> bool:

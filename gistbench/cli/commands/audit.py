@@ -1,6 +1,7 @@
 """`gistbench audit`: can the oracle, the judge, the evidence and the data be trusted?"""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -13,6 +14,7 @@ from gistbench.cli.options import (
     dry_run_option,
     json_option,
     judge_option,
+    log_option,
     models_option,
     protocol_option,
     results_db_option,
@@ -24,6 +26,7 @@ from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show
 from gistbench.contamination import DEFAULT_QUESTIONS, FEWEST_QUESTIONS, MOST_QUESTIONS
 from gistbench.errors import GateError, InputError
+from gistbench.files.locations import default_store
 from gistbench.options.calls import JudgeCallOptions, ModelCallOptions
 from gistbench.records.contamination import PROBES
 
@@ -35,12 +38,12 @@ _PROBES = "The probes"
 _probing = partial(option, group=_PROBES)
 
 
-@click.group("audit", cls=Group, example="gistbench audit oracle --results-db results.db")
+@click.group("audit", cls=Group, example="gistbench audit oracle")
 def command() -> None:
     """Check the oracle, the judge, the evidence, or a model's exposure."""
 
 
-@command.command("oracle", cls=Command, example="gistbench audit oracle --results-db results.db")
+@command.command("oracle", cls=Command, example="gistbench audit oracle")
 @results_db_option
 @board_options
 @json_option
@@ -62,7 +65,7 @@ def oracle(results_db: str, dataset: str | None, board_id: int | None, as_json: 
 @command.command(
     "judge",
     cls=Command,
-    example="gistbench audit judge --results-db results.db --board 1 --against 2\n"
+    example="gistbench audit judge --board 1 --against 2\n"
     "gistbench audit judge --judge builtin:minilm --exam\n"
     "gistbench audit judge --judge builtin:minilm --labels pairs.csv",
 )
@@ -100,7 +103,7 @@ def judge(
 ) -> None:
     """Compare two judges, or check one with an exam or a file of labels.
 
-    With --results-db, two boards' judges are compared on the predictions that both have seen,
+    By default two boards' judges are compared on the predictions that both have seen,
     without a call. With --judge and either --exam or --labels, the judge is asked, which makes
     calls unless it is an embedded one.
     """
@@ -124,8 +127,8 @@ def judge(
     elif labels and names_no_board and not exam:
         audit = run_sync(audit_by_labels(labels, taxonomy, judge, engine, showing_progress))
         show_result(audit, label_tables(audit), as_json, audit.why_incomplete)
-    elif results_db and not (exam or labels or judge.name or taxonomy):
-        with Database(results_db) as db:
+    elif not (exam or labels or judge.name or taxonomy):
+        with Database(results_db or default_store()) as db:
             comparison = compare_judges(db, *find_judged_pair(db, dataset, board_id, against))
         show_result(comparison, judge_tables(comparison), as_json)
     else:
@@ -135,9 +138,7 @@ def judge(
         )
 
 
-@command.command(
-    "evidence", cls=Command, example="gistbench audit evidence --results-db results.db -n 20"
-)
+@command.command("evidence", cls=Command, example="gistbench audit evidence -n 20")
 @results_db_option
 @board_options
 @sample_options()
@@ -185,16 +186,10 @@ def evidence(
 @command.command(
     "contamination",
     cls=Command,
-    example="gistbench audit contamination -d log.csv -m gpt-5.4 --results-db results.db\n"
+    example="gistbench audit contamination -d log.csv -m gpt-5.4\n"
     "gistbench audit contamination -d log.csv --corpus training-data/",
 )
-@option(
-    "-d",
-    "--dataset",
-    metavar="NAME|PATH",
-    required=True,
-    help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
-)
+@log_option(required=True)
 @models_option(help="A language model to probe. Repeatable.")
 @option(
     "--corpus",
@@ -202,7 +197,12 @@ def evidence(
     multiple=True,
     help="Search these training files for the log's texts, with no call. Repeatable.",
 )
-@option("--results-db", metavar="DB", help="Keep each model's finding here, for `score` to show.")
+@option(
+    "--results-db",
+    metavar="DB",
+    help="Keep each model's finding here, for `score` to show; by default in the default store, if "
+    "that exists.",
+)
 @json_option
 @dry_run_option
 @_probing(
@@ -261,6 +261,8 @@ def contamination(
     endpoint, sampling = model_endpoint(options), sampling_of(options)
     engine = engine_settings(options, endpoint)
     distinct = list(dict.fromkeys(models))
+    if results_db is None and models and Path(default_store()).is_file():
+        results_db = default_store()
     audit = ContaminationAudit(
         distinct, stages or PROBES, corpus, results_db, endpoint, sampling, engine
     )

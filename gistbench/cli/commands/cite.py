@@ -21,6 +21,7 @@ from gistbench.cli.results import show_result
 from gistbench.cli.terminal import show, write_rows
 from gistbench.errors import InputError
 from gistbench.files import check_writable
+from gistbench.files.locations import default_store
 from gistbench.files.writing import is_same_file
 from gistbench.options.calls import JudgeCallOptions
 from gistbench.records.citation_rating import CITED, FULL
@@ -33,7 +34,7 @@ _PROFILES, _PEOPLE = "Stored profiles", "Agreement with people"
     cls=Command,
     example="gistbench cite answers.json --judge gpt-5.5 -o statements.json\n"
     "gistbench cite old.json new.json --judge builtin:minilm\n"
-    "gistbench cite --results-db results.db --judge gpt-5.5 -n 50",
+    "gistbench cite --judge gpt-5.5 -n 50",
 )
 @path_argument("files", metavar="[FILE]...", nargs=-1)
 @judge_option()
@@ -87,8 +88,8 @@ def command(
 ) -> None:
     """Rate whether the right evidence was cited, by CiteEval.
 
-    Each FILE is a RAG system's output, and several are compared. With --results-db, each interest
-    of the stored profiles is rated, which never changes the GISTBench score. The same command
+    Each FILE is a RAG system's output, and several are compared. Without one, each interest
+    of the store's profiles is rated, which never changes the GISTBench score. The same command
     resumes one that stopped, and pays for no call twice.
     """
     from gistbench.citations.judging import RatingSettings
@@ -118,6 +119,7 @@ def command(
         show_result(fit, [fit_table(fit)], as_json)
         return
 
+    results_db = results_db or (None if files else default_store())
     chooses_profiles = any((dataset, board_id, models, num_users, seed is not None))
     _check_sources(files, results_db, labels, chooses_profiles)
     judge.require_one()
@@ -152,7 +154,7 @@ def command(
 def _check_sources(
     files: Sequence[str], results_db: str | None, labels: str | None, chooses_profiles: bool
 ) -> None:
-    if bool(files) == bool(results_db):
+    if files and results_db:
         raise InputError("Give either a FILE of a RAG system's output, or --results-db DB.")
     if files and chooses_profiles:
         raise InputError(

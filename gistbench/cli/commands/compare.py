@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.command(
     "compare",
     cls=Command,
-    example="gistbench compare gpt-5.4 gpt-5.4-mini --results-db results.db",
+    example="gistbench compare gpt-5.4 gpt-5.4-mini",
 )
 @click.argument("models", metavar="A B [C ...]", nargs=-1)
 @results_db_option
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     metavar="N",
     type=COUNT,
     default=5,
-    help="How many of the users who differ most to list.",
+    help="How many users, and topics each way, to list.",
 )
 @scoring_options
 def command(
@@ -63,7 +63,8 @@ def command(
     """Test whether the gap between models is real.
 
     Each pair is compared on the users that both have: the mean difference with its interval, a
-    paired randomisation test, and wins, ties and losses. No call is made.
+    paired randomisation test, and wins, ties and losses. Then come the topics that A gains and
+    loses most by. No call is made.
     """
     from gistbench.analysis.comparison import compare, shared_board
     from gistbench.report.comparison import comparison_records, comparison_tables, gate_verdict
@@ -75,10 +76,11 @@ def command(
         stored = shared_board(db, dataset, board_id, models)
         labels = [stored.label_of(model) for model in models]
         scores = choice.score(db, stored).ranked_by(metric)
+        taxonomy = choice.taxonomy_of(db, stored)
         advise_on_self_judging(db, stored)
     if margin is None and len(set(labels)) < len(labels):
         notice("An entry is named twice, so it is compared with itself.")
-    result = compare(scores, labels, top, margin=margin)
+    result = compare(scores, labels, top, margin=margin, taxonomy=taxonomy)
     show_as(output_format, as_json(result), comparison_records(result), comparison_tables(result))
     if result.gate and not result.gate.passed:
         raise GateError(gate_verdict(result.gate, result))

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
 
 
-@click.command(
-    "correlate", cls=Command, example="gistbench correlate arena.csv --results-db results.db"
-)
+@click.command("correlate", cls=Command, example="gistbench correlate arena.csv")
 @path_argument("file")
 @results_db_option
 @board_options

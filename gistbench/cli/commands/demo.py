@@ -21,7 +21,7 @@ Next:
   See the evidence behind one user's lift and score:
     gistbench explain --results-db {db} --board {board} -m {model} --user {user}
   Rank language models on your own log:
-    gistbench run -d log.csv -m A -m B -m C --judge JUDGE --results-db results.db"""
+    gistbench run -d log.csv -m A -m B --judge JUDGE"""
 
 
 @click.command("demo", cls=Command, example="gistbench demo")
@@ -48,7 +48,8 @@ def command(results_db: str, judge: str | None) -> None:
     from gistbench.profilers.baselines import BASELINES
     from gistbench.report.html import write_report
     from gistbench.report.leaderboard import leaderboard_terminal
-    from gistbench.run.prepare import available_embedded_judge, prepare_run
+    from gistbench.run.judge_choice import available_embedded_judge
+    from gistbench.run.prepare import prepare_run
     from gistbench.run.runner import execute_all
     from gistbench.run.settings import RunSettings, run_settings
     from gistbench.store.boards import find_board

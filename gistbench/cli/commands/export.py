@@ -32,9 +32,9 @@ _TRAINING = "Training examples"
 @click.command(
     "export",
     cls=Command,
-    example="gistbench export --results-db results.db -o tables/\n"
-    "gistbench export --results-db results.db -m gpt-5.4 --predictions gpt-5.4.jsonl\n"
-    "gistbench export --results-db results.db -m gpt-5.4 --training train.jsonl --split 0.2",
+    example="gistbench export -o tables/\n"
+    "gistbench export -m gpt-5.4 --predictions gpt-5.4.jsonl\n"
+    "gistbench export -m gpt-5.4 --training train.jsonl --split 0.2",
 )
 @results_db_option
 @board_options

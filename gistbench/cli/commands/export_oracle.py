@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.command(
     "export-oracle",
     cls=Command,
-    example="gistbench export-oracle --results-db results.db -o oracle.json",
+    example="gistbench export-oracle -o oracle.json",
 )
 @results_db_option
 @board_options

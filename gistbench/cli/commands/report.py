@@ -32,9 +32,7 @@ def _user_count(ctx: click.Context, param: click.Parameter, text: str | None) ->
     raise click.BadParameter(f"{text!r} is neither a whole number nor 'all'.")
 
 
-@click.command(
-    "report", cls=Command, example="gistbench report --results-db results.db -o report.html"
-)
+@click.command("report", cls=Command, example="gistbench report -o report.html")
 @results_db_option
 @option("-o", "--output", metavar="FILE", default="report.html", help="The HTML file to write.")
 @board_options

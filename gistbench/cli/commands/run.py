@@ -15,18 +15,21 @@ from gistbench.cli.options import (
     dry_run_option,
     is_html,
     judge_option,
+    log_option,
     models_option,
     report_options,
     report_path,
     results_db_option,
 )
-from gistbench.cli.run_commands import advise_on_self_judging
+from gistbench.cli.run_commands import advise_what_next
+from gistbench.cli.spending import confirm_spending, yes_option
 from gistbench.cli.terminal import notice, show, show_json, write_user_scores
 from gistbench.errors import EndpointError, IncompleteError
 from gistbench.files import write_text
 from gistbench.options.runs import RunOptions
 
 if TYPE_CHECKING:
+    from gistbench.analysis.leaderboard import Leaderboard
     from gistbench.run.runner import RunOutcome
     from gistbench.store.database import Database
 
@@ -36,16 +39,13 @@ DEFAULT_MODEL = "gpt-4o-mini"
 @click.command(
     "run",
     cls=Command,
-    example="gistbench run -d log.csv -m gpt-5.4 -m gpt-5.4-mini -m gpt-5.4-nano \\\n"
-    "    --judge gpt-5.5 -n 100 --results-db results.db",
+    example="gistbench run -d log.csv -m gpt-5.4 -m gpt-5.4-mini --judge gpt-5.5 -n 100",
+    common=[
+        *("dataset", "models", "judge", "num_users", "only", "base_url", "api_key"),
+        *("dry_run", "max_cost", "predictions", "results_db", "report"),
+    ],
 )
-@option(
-    "-d",
-    "--dataset",
-    metavar="NAME|PATH",
-    default="synthetic",
-    help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
-)
+@log_option(default="synthetic")
 @models_option(
     help="A model at the endpoint, baseline:keywords|clusters|categories or "
     "control:random|shuffled|popular|everything|opposite. Repeatable. "
@@ -57,6 +57,12 @@ DEFAULT_MODEL = "gpt-4o-mini"
 )
 @results_db_option
 @dry_run_option
+@yes_option
+@option(
+    "--new-board",
+    is_flag=True,
+    help="Take the defaults for flags that are left out, and not those of the dataset's last run.",
+)
 @option("--mock", is_flag=True, help="Use the bundled three-user dataset, whatever -d says.")
 @option("-o", "--output", metavar="FILE", group="Output", help="Write each user's scores as JSON.")
 @option(
@@ -75,6 +81,8 @@ def command(
     models: tuple[str, ...],
     results_db: str,
     dry_run: bool,
+    yes: bool,
+    new_board: bool,
     mock: bool,
     as_json: bool,
     output: str | None,
@@ -85,27 +93,27 @@ def command(
 ) -> None:
     """Evaluate models on a dataset, and rank them.
 
-    Users are scored once three models have finished them, or at once against an --oracle. The same
-    command resumes a run that stopped, and pays for no call twice.
+    One model gets its lift, IG_P and IS. The paper's score takes three models, or an --oracle. The
+    same command resumes a run that stopped, and pays for no call twice.
     """
     from gistbench.cli.progress import showing_progress
     from gistbench.client.tasks import run_sync
     from gistbench.data import Layout
-    from gistbench.download import open_dataset
     from gistbench.report.usage import estimate_table
     from gistbench.run.estimate import estimate_run
+    from gistbench.run.inheriting import announce_if_new, open_as_before, with_forgotten_flags
     from gistbench.run.prepare import prepare_run
     from gistbench.run.reproduction import data_options
     from gistbench.run.runner import execute
-    from gistbench.run.settings import run_settings
-    from gistbench.store.database import Database, existing_store
+    from gistbench.run.settings import RunSettings, run_settings
+    from gistbench.store.database import Database, cache_path_of, existing_store
     from gistbench.store.outputs import check_output_of
 
     check_dry_run(dry_run, as_json)
     dataset = "mock" if mock else dataset
     layout = Layout.of(options)
     default_name = Path(options.predictions).stem if options.predictions else DEFAULT_MODEL
-    settings = run_settings(models or [default_name], options, data=data_options(dataset, layout))
+    settings = run_settings(models or [default_name], options)
     report_file = report_path(report, report_dir, "gistbench")
     inputs = [dataset, *options.paths.values()]
     if output:
@@ -116,14 +124,25 @@ def command(
         notice("--taxonomy-cache has no effect: the store keeps every mapping.")
 
     with existing_store(results_db) as db:  # only read, so that a refused run makes no store
-        run = prepare_run(settings, open_dataset(dataset, layout), db)
-        if dry_run:
-            show(estimate_table(estimate_run(run, db)))
-            return
+        log, layout = open_as_before(dataset, layout, None if new_board else db)
+        settings = RunSettings.of(settings, data=data_options(dataset, layout))
+        if new_board:
+            settings = RunSettings.of(settings, judge_from=set())
+        else:
+            settings = with_forgotten_flags(settings, log, db)
+        run = prepare_run(settings, log, db)
+        announce_if_new(run.plan.board, log, db)
+        estimate = estimate_run(run, db, cache_path_of(results_db), with_savings=dry_run)
+    if dry_run:
+        show(estimate_table(estimate))
+        return
+    confirm_spending(estimate, settings.engine, yes)
     with _explaining_the_default_model(not models and not options.predictions):
         outcome = run_sync(execute(run, results_db, showing_progress))
     with Database(results_db) as db:
-        _present(db, outcome, as_json, output, report_file)
+        leaderboard = _present(db, outcome, as_json, output, report_file)
+        if leaderboard and not outcome.why_incomplete:
+            advise_what_next(db, leaderboard, dataset, options)
     if outcome.why_incomplete:
         raise IncompleteError(outcome.why_incomplete)
 
@@ -146,7 +165,7 @@ def _explaining_the_default_model(is_default: bool) -> Iterator[None]:
 
 def _present(
     db: "Database", outcome: "RunOutcome", as_json: bool, output: str | None, report: Path | None
-) -> None:
+) -> "Leaderboard | None":
     """Print the ranking, or else the early figures, and write the files asked for."""
     from gistbench.analysis.leaderboard import build_leaderboard
     from gistbench.analysis.summary import summarise
@@ -164,13 +183,11 @@ def _present(
         if spread := repeats_table(summarise(db, [leaderboard])[0]):
             show("")
             show(spread)
-    if stored:
-        advise_on_self_judging(db, stored)
     user_scores = leaderboard.scores.user_scores() if leaderboard else []
     if not leaderboard or not user_scores:
         if output or report:
             notice("No user is scored yet, so no output file or report was written.")
-        return
+        return leaderboard
     if output:
         write_user_scores(output, user_scores)
     if report:
@@ -181,3 +198,4 @@ def _present(
         else:
             write_text(report, leaderboard_markdown(leaderboard), private=False)
             notice(f"Wrote {report}.")
+    return leaderboard

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gistbench.store.database import Database
 
 
-@click.command("score", cls=Command, example="gistbench score --results-db results.db --failures")
+@click.command("score", cls=Command, example="gistbench score --failures")
 @results_db_option
 @board_options
 @format_options

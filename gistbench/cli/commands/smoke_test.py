@@ -64,7 +64,7 @@ def command(
     """
     from gistbench.cli.progress import showing_progress
     from gistbench.report.tables import html_page
-    from gistbench.run.prepare import available_embedded_judge
+    from gistbench.run.judge_choice import available_embedded_judge
     from gistbench.run.settings import engine_settings, model_endpoint, run_settings
     from gistbench.smoke.rendering import health_table
     from gistbench.smoke.trials import smoke_test

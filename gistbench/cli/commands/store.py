@@ -29,12 +29,12 @@ if TYPE_CHECKING:
 _yes_option = option("--yes", is_flag=True, help="Go ahead without asking.")
 
 
-@click.group("store", cls=Group, example="gistbench store list --results-db results.db")
+@click.group("store", cls=Group, example="gistbench store list")
 def command() -> None:
     """List what a store holds, remove results, or erase a user."""
 
 
-@command.command("list", cls=Command, example="gistbench store list --results-db results.db")
+@command.command("list", cls=Command, example="gistbench store list")
 @results_db_option
 @json_option
 def list_(results_db: str, as_json: bool) -> None:
@@ -60,8 +60,7 @@ def list_(results_db: str, as_json: bool) -> None:
 @command.command(
     "remove",
     cls=Command,
-    example="gistbench store remove --results-db results.db -m gpt-5.4-nano\n"
-    "gistbench store remove --results-db results.db --board 2 --yes",
+    example="gistbench store remove -m gpt-5.4-nano\ngistbench store remove --board 2 --yes",
 )
 @results_db_option
 @models_option(help="An entry's label, to remove from every board, or from --board. Repeatable.")
@@ -96,9 +95,7 @@ def remove(results_db: str, models: tuple[str, ...], board_id: int | None, yes: 
     show(f"Removed {removed} from {results_db}.")
 
 
-@command.command(
-    "forget", cls=Command, example="gistbench store forget --results-db results.db --user 1234"
-)
+@command.command("forget", cls=Command, example="gistbench store forget --user 1234")
 @results_db_option
 @user_option
 @option(

@@ -6,6 +6,7 @@ import click
 
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import Finite, dry_run_option
+from gistbench.cli.spending import confirm_spending, yes_option
 from gistbench.cli.terminal import notice, show
 from gistbench.errors import IncompleteError, InputError
 
@@ -25,9 +26,10 @@ from gistbench.errors import IncompleteError, InputError
     type=Finite(min=0),
     help="Stop at this cost for the whole study, with exit 3.",
 )
+@yes_option
 @option("--from-store", metavar="DB", help="Print the study file that makes this store's results.")
 def command(
-    file: str | None, dry_run: bool, max_cost: float | None, from_store: str | None
+    file: str | None, dry_run: bool, max_cost: float | None, yes: bool, from_store: str | None
 ) -> None:
     """Run a whole study from one TOML file.
 
@@ -46,7 +48,7 @@ def command(
     from gistbench.run.study import execute_study, prepare_study
     from gistbench.run.study_file import read_study_file
     from gistbench.store.boards import stored_board
-    from gistbench.store.database import Database, existing_store
+    from gistbench.store.database import Database, cache_path_of, existing_store
 
     if from_store and not (file or dry_run or max_cost is not None):
         with Database(from_store) as db:
@@ -57,12 +59,13 @@ def command(
     study = read_study_file(Path(file).expanduser())
     with existing_store(study.results_db) as db:
         runs = prepare_study(study, db, max_cost)
+        estimate = estimate_study(runs, db, cache_path_of(study.results_db))
         if dry_run:
-            estimate = estimate_study(runs, db)
             show(estimate_table(estimate))
             if None in estimate.prices.values():
                 notice("""A study file has no --price: put price = "IN,OUT" in a model's table.""")
             return
+    confirm_spending(estimate, runs[0].settings.engine, yes)
     outcomes = run_sync(execute_study(runs, study.results_db, showing_progress))
     with Database(study.results_db) as db:
         boards = filter(None, (stored_board(db, outcome.board_id) for outcome in outcomes))
