@@ -27,6 +27,7 @@ class Request:
     A question that no other waits for can let `yields_to` later jobs go first. It then fills the
     slots that those jobs leave idle between their stages. Where the reply need not be JSON, prose
     that was cut off is kept as the answer, though a long stretch of it still raises the cap.
+    Other calls open with the same system message, and the last message's `shared_characters`.
     """
 
     stage: str
@@ -35,6 +36,7 @@ class Request:
     default_max_tokens: int = 4096
     yields_to: int = 0
     expects_json: bool = True
+    shared_characters: int = 0
 
     @property
     def estimated_tokens(self) -> int:

@@ -8,6 +8,7 @@ from gistbench.client.cache import CallCache, call_key
 from gistbench.client.caller import Caller
 from gistbench.client.calls import Failure, Reply, Request
 from gistbench.client.meter import Meter, account, usage_of
+from gistbench.client.services import VIA
 from gistbench.errors import EndpointError, GistbenchError
 from gistbench.text import listing
 
@@ -35,11 +36,14 @@ class CachedChat:
         self._expected_names: set[str] = set()
         self._takes_any_name = same_model
         self._since = 0.0
+        self._first_call = asyncio.Lock()
 
     def continue_from(self, served_as: Collection[str], since: float) -> None:
         """Use no cached reply from before `since`, and expect the names of stored results."""
         self._since = max(self._since, since)
         self._expected_names.update(served_as)
+        if served_as and not self._takes_any_name:
+            self._keep_to_the_provider_of(min(served_as))
 
     async def ask(self, request: Request) -> Reply:
         key = call_key(self.name, request.messages, self.sampling)
@@ -69,14 +73,25 @@ class CachedChat:
             if reply and self._is_same_model(reply.served_model):
                 self._meter.reused += 1
                 return reply
-            outcome = await self.caller.call(request)
-            if isinstance(outcome, Reply):
-                if not self._is_same_model(outcome.served_model):  # so it must not be cached
-                    raise self._meter.stop(self._another_model(outcome.served_model))
-                await self._keep(key, outcome)
-            return outcome
+            if self.caller.dialect.is_routed:
+                async with self._first_call:  # whose provider every other call keeps to
+                    if not self._expected_names:
+                        return await self._pay(key, request)
+            return await self._pay(key, request)
         finally:
             self._cache.release(key)
+
+    async def _pay(self, key: bytes, request: Request) -> Reply | Failure:
+        outcome = await self.caller.call(request)
+        if isinstance(outcome, Reply):
+            if not self._is_same_model(outcome.served_model):  # so it must not be cached
+                raise self._meter.stop(self._another_model(outcome.served_model))
+            await self._keep(key, outcome)
+        return outcome
+
+    def _keep_to_the_provider_of(self, served: str) -> None:
+        dialect = self.caller.dialect
+        dialect.provider = dialect.provider or served.partition(VIA)[2] or None
 
     def _is_same_model(self, served: str) -> bool:
         """Whether a reply came from the model that the others did. The first says which that is."""
@@ -86,6 +101,7 @@ class CachedChat:
             return False
         self._expected_names.add(served)
         self.served_as.add(served)
+        self._keep_to_the_provider_of(served)
         return True
 
     def _another_model(self, served: str) -> EndpointError:

@@ -7,6 +7,14 @@ from typing import Any
 
 from gistbench.client.calls import Body, Messages, Request
 from gistbench.client.keys import reveal_secrets
+from gistbench.client.services import (
+    OPENROUTER,
+    bills_cache_writes,
+    explicit_caching,
+    is_openai,
+    refuse_ignored_settings,
+    routing,
+)
 from gistbench.records.board import Sampling
 from gistbench.records.events import Event, Kind, record
 
@@ -16,6 +24,8 @@ CHANGES = {
     "schema_bounds": "rejects the bounds in a JSON schema, so they are left out",
     "schema": "does not answer under a JSON schema, so plain replies are parsed",
     "stream_options": "rejects stream_options, so its usage may be unknown",
+    "store": "rejects `store`, so its own setting decides whether calls are logged",
+    "prompt_cache": "rejects explicit prompt caching, so it caches as it likes",
     "cap_parameter": "takes max_completion_tokens in place of max_tokens",
     "system": "rejects a system message, so its text opens the user's message",
     "top_p": "takes temperature 0 only with top_p 1, so that is sent",
@@ -78,7 +88,10 @@ class Dialect:
         self.sampling = sampling
         self.quirks = ServerQuirks(dropped=[] if host else ["schema"])
         self._extra_body: Body = reveal_secrets(sampling.extra_body)
-        self._is_openrouter = host == "openrouter.ai"
+        self.provider: str | None = None
+        self.is_routed = host == OPENROUTER
+        self._is_openai = host is not None and is_openai(host, model)
+        refuse_ignored_settings(host or "", model, sampling)
         self._stream = stream and not batch
         self._batch = batch
         self._schema_failures: Counter[str] = Counter()
@@ -96,7 +109,7 @@ class Dialect:
 
     def body(self, request: Request, form: Form) -> Body:
         sampling, changes = self.sampling, form.changes
-        messages = _folded(request.messages) if "system" in changes else request.messages
+        messages = folded(request.messages) if "system" in changes else request.messages
         # Some gateways stream unless they are told not to.
         body: Body = {"model": self.model, "messages": messages, "stream": self._stream}
         if self._stream and "stream_options" not in changes:
@@ -111,9 +124,16 @@ class Dialect:
             schema = _unbounded(request.schema) if "schema_bounds" in changes else request.schema
             shape = {"name": request.stage, "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
-        if self._is_openrouter:  # which would otherwise drop the middle of a long prompt
+        if self._is_openai and "store" not in changes:  # or a project's logging may keep histories
+            body["store"] = False
+        may_cache = self._is_openai and changes.isdisjoint(("prompt_cache", "system"))
+        if may_cache and bills_cache_writes(self.model):
+            body |= explicit_caching(request)
+        if self.is_routed:  # which would otherwise drop the middle of a long prompt
             body["plugins"] = [{"id": "context-compression", "enabled": False}]
         body |= self._extra_body
+        if (self.is_routed or self.provider) and isinstance(own := body.get("provider", {}), dict):
+            body["provider"] = routing(self.provider, own)
         if "top_p" in changes and body.get("temperature") == 0:  # where top_p has no effect
             body["top_p"] = 1
         return body
@@ -195,7 +215,7 @@ def _add(names: list[str], name: str) -> None:
         names.append(name)
 
 
-def _folded(messages: Messages) -> Messages:
+def folded(messages: Messages) -> Messages:
     """The messages with the system's text at the start of the user's."""
     if len(messages) < 2 or messages[0]["role"] != "system":
         return messages

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN, Body, Reply, Request
-from gistbench.client.prices import BATCH_SHARE, Price
+from gistbench.client.prices import BATCH, Call, Price
 from gistbench.errors import GistbenchError, IncompleteError
 from gistbench.records.usage import Ledger, Usage, new_ledger
 
@@ -63,8 +63,10 @@ def usage_of(reply: Reply, price: Price | None) -> Usage:
     if given is None or written is None:
         return Usage(1, unmetered=1, dollars=dollars or 0.0, unpriced=int(dollars is None))
     if price and (dollars is None or price.source == Price.source):
-        share = BATCH_SHARE if reply.batched else price.share_in(reply.service_tier)
-        dollars = share * price.of(given, written, reply.cached_tokens, reply.cache_write_tokens)
+        tier = BATCH if reply.batched else reply.service_tier
+        dollars = price.of(
+            Call(given, written, reply.cached_tokens, reply.cache_write_tokens, tier)
+        )
     return Usage(1, given, reply.cached_tokens, written, 0, dollars or 0.0, int(dollars is None))
 
 
@@ -76,8 +78,8 @@ def most_cost(request: Request, body: Body, price: Price, *, batched: bool) -> f
 
     cap = max(count("max_tokens"), count("max_completion_tokens")) or _CAP_WHERE_NONE_IS_SENT
     size = sum(len(one["content"].encode(errors="replace")) for one in request.messages)
-    share = BATCH_SHARE if batched else price.share_in(str(body.get("service_tier")))
-    return share * price.of(size / _FEWEST_BYTES_PER_TOKEN, cap * max(count("n"), 1))
+    tier = BATCH if batched else str(body.get("service_tier", ""))
+    return price.of(Call(size / _FEWEST_BYTES_PER_TOKEN, cap * max(count("n"), 1), tier=tier))
 
 
 class Meter:
@@ -139,7 +141,7 @@ class Meter:
         dollars = usage.dollars
         if usage.unpriced and price:  # a server that reports no usage must not defeat the budget
             written = len(reply.text) / CHARACTERS_PER_TOKEN or request.default_max_tokens
-            dollars = price.of(request.estimated_tokens, written)
+            dollars = price.of(Call(request.estimated_tokens, written))
         self.spent[line] += usage
         self._budget.calls += 1
         self._budget.dollars += dollars
@@ -154,7 +156,9 @@ class Meter:
     def _cost_alone(self, request: Request, model: str, price: Price, most: float) -> float:
         """The last of a budget goes one call at a time, each taken as its stage's dearest yet."""
         dearest = self._dearest.get((request.stage, model))
-        return most if dearest is None else max(dearest, price.of(request.estimated_tokens, 0))
+        return (
+            most if dearest is None else max(dearest, price.of(Call(request.estimated_tokens, 0)))
+        )
 
     def _over_budget(self, most_dollars: float, needed: float) -> BudgetError:
         held = f", and open batches up to ${self._reserved:.3g}" if self._in_flight else ""

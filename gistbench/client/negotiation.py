@@ -39,6 +39,8 @@ _HINTS = {
         "schema_bounds": _ABOUT_THE_SCHEMA,
         "schema": _ABOUT_THE_SCHEMA,
         "stream_options": "stream_options",
+        "store": r"\bstore\b",
+        "prompt_cache": "prompt_cache",
         "cap_parameter": "(unsupported|not supported).*max_tokens|max_tokens.*(un|not )supported",
         "system": "(system|developer).{0,3}(role|message|prompt|instruction)|roles must alternate",
         "top_p": "top_p",

@@ -1,51 +1,53 @@
 """What a model's tokens cost."""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from gistbench.errors import InputError
 
-BATCH_SHARE = 0.5
-"""What a call through the Batch API costs, as a share of the price."""
+BATCH = "batch"
+"""The tier of a call through the Batch API."""
 
 _MILLION = 1_000_000
 _CACHE_WRITE_SHARE = 1.25  # of the input price, at Anthropic and at OpenAI
+_TIER_SHARES = {BATCH: 0.5, "flex": 0.5, "priority": 2.0, "fast": 2.0, "ultrafast": 3.0}
+
+
+class Call(NamedTuple):
+    """One call's tokens. Those read from the server's cache, or written to it, are input too."""
+
+    input_tokens: float
+    output_tokens: float
+    cached_tokens: float = 0
+    cache_write_tokens: float = 0
+    tier: str = ""
 
 
 @dataclass(frozen=True)
 class Price:
     """US dollars per million tokens. `source` says whose figures these are.
 
-    `flex` and `priority` are what a call in that service tier costs, as a share of the price.
+    A price with a `listing` is looked up again for each call, since it may depend on the hour, the
+    tier and the prompt's length.
     """
 
     input: float
     output: float
     cached: float
     source: str = "--price"
-    cache_write: float | None = None
-    flex: float = 0.5
-    priority: float = 2.0
+    listing: dict[str, str] = field(default_factory=dict, hash=False)
 
-    def of(
-        self,
-        input_tokens: float,
-        output_tokens: float,
-        cached_tokens: float = 0,
-        cache_write_tokens: float = 0,
-    ) -> float:
-        """Dollars. Tokens read from the server's cache, or written to it, are part of the input."""
-        read = min(cached_tokens, input_tokens)
-        written = min(cache_write_tokens, input_tokens - read)
-        write_rate = (
-            self.input * _CACHE_WRITE_SHARE if self.cache_write is None else self.cache_write
-        )
-        given = (input_tokens - read - written) * self.input + read * self.cached
-        return (given + written * write_rate + output_tokens * self.output) / _MILLION
-
-    def share_in(self, service_tier: str) -> float:
-        return {"flex": self.flex, "priority": self.priority}.get(service_tier, 1.0)
+    def of(self, call: Call) -> float:
+        """Dollars."""
+        read = min(call.cached_tokens, call.input_tokens)
+        written = min(call.cache_write_tokens, call.input_tokens - read)
+        if self.listing:
+            call = call._replace(cached_tokens=read, cache_write_tokens=written)
+            return float(_quote(call, **self.listing).total_price)
+        fresh = call.input_tokens - read + written * (_CACHE_WRITE_SHARE - 1)
+        whole = fresh * self.input + read * self.cached + call.output_tokens * self.output
+        return whole * _TIER_SHARES.get(call.tier, 1.0) / _MILLION
 
 
 def parse_price(text: str) -> tuple[str, Price]:
@@ -63,29 +65,26 @@ def parse_price(text: str) -> tuple[str, Price]:
 
 def list_price(model: str, url: str) -> Price | None:
     """The price that genai-prices lists at this URL, else at the model's maker, else None."""
+    for listing in ({"model": model, "provider_api_url": url}, {"model": model}):
+        with suppress(LookupError):
+            # A thousand tokens stay below every long-context tier.
+            calls = (Call(1000, 0), Call(0, 1000), Call(1000, 0, cached_tokens=1000))
+            quotes = [_quote(call, **listing) for call in calls]
+            given, written, cached = (float(quote.total_price * 1000) for quote in quotes)
+            return Price(given, written, cached, f"{quotes[0].provider.name}'s list price", listing)
+    return None
+
+
+def _quote(call: Call, model: str, **provider: Any) -> Any:
     from genai_prices import Usage, calc_price
 
-    def quote(provider: dict[str, Any], tier: str = "default", **tokens: Any) -> Any:
-        return calc_price(Usage(**tokens), model, price_context={"service_tier": tier}, **provider)
-
-    def rate(provider: dict[str, Any], tier: str = "default", **tokens: int) -> float:
-        return float(quote(provider, tier, **tokens).total_price * 1000)
-
-    # A thousand tokens stay below every long-context tier, as our prompts do.
-    for provider in ({"provider_api_url": url}, {}):
-        with suppress(LookupError):
-            fresh = rate(provider, input_tokens=1000)
-            flex, priority = (
-                rate(provider, tier, input_tokens=1000) / fresh if fresh else 1.0
-                for tier in ("flex", "priority")
-            )
-            return Price(
-                input=fresh,
-                output=rate(provider, output_tokens=1000),
-                cached=rate(provider, input_tokens=1000, cache_read_tokens=1000),
-                source=f"{quote(provider, input_tokens=1000).provider.name}'s list price",
-                cache_write=rate(provider, input_tokens=1000, cache_write_tokens=1000),
-                flex=flex,
-                priority=priority,
-            )
-    return None
+    usage = Usage(
+        input_tokens=round(call.input_tokens),
+        output_tokens=round(call.output_tokens),
+        cache_read_tokens=round(call.cached_tokens),
+        cache_write_tokens=round(call.cache_write_tokens),
+    )
+    context = (
+        {"processing": BATCH} if call.tier == BATCH else {"service_tier": call.tier or "default"}
+    )
+    return calc_price(usage, model, price_context=context, **provider)

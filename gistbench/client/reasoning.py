@@ -6,9 +6,12 @@ from itertools import islice
 
 _TAG = r"(?:\w+:)?(?:think(?:ing)?|thought|reasoning)"
 _START = re.compile(
-    rf"\s*(<{_TAG}>|\[THINK\]|◁think▷|(<\|start\|>assistant)?<\|channel\|>analysis|analysis[A-Z])"
+    rf"\s*(<{_TAG}>|\[THINK\]|◁think▷|(<\|start\|>assistant)?<\|channel\|>analysis|analysis[A-Z]"
+    r"|<\|channel>thought)"
 )
-_END = re.compile(rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|assistantfinal")
+_END = re.compile(
+    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|assistantfinal|<channel\|>"
+)
 
 _IN_STRING = r'(?:[^"\\\n]|\\.)*'
 _STRING_OPENED = re.compile(rf'[\[,:]\s*"{_IN_STRING}\Z')

@@ -11,6 +11,7 @@ from typing import Any
 
 from gistbench.client.calls import Failure, Fault, Messages, Reply
 from gistbench.client.reasoning import final_answer, opens_with_reasoning
+from gistbench.client.services import VIA
 from gistbench.text import encodable, one_line
 
 UNKNOWN_USAGE = Reply("")
@@ -91,6 +92,8 @@ def read_response(
             prompt_was_read = _mapping(body.get("usage")).get("prompt_tokens") != 0
             if prompt_was_read or not reply.is_empty:
                 return reply
+            if choice.get("finish_reason") is None:  # as when Ollama aborts a model's loop
+                return replace(reply, output_tokens=None)
             error = "an empty reply, to a prompt that was never read"
         billed = reply if reply.input_tokens or reply.text else None
     said = error or body or text.strip() or "an empty response"
@@ -100,7 +103,7 @@ def read_response(
 def says(pattern: re.Pattern[str], words: str, sent: Messages) -> bool:
     """Whether an error's words match, other than where they may be quoting the prompt."""
     matches = {match[0] for match in pattern.finditer(words)}
-    return any(all(match not in message["content"] for message in sent) for match in matches)
+    return any(all(match not in str(message["content"]) for message in sent) for match in matches)
 
 
 def _reply(body: dict[str, Any], choice: dict[str, Any]) -> Reply:
@@ -118,12 +121,13 @@ def _reply(body: dict[str, Any], choice: dict[str, Any]) -> Reply:
         or (metered.output_tokens or 0) > visible_bytes + _UNSEEN_TOKENS
         or opens_with_reasoning(content)
     )
+    served = [name for key in ("model", "provider") if isinstance(name := body.get(key), str)]
     return replace(
         metered,
         text="" if refused else encodable(final_answer(content)),
         truncated=not refused and bool(_CUT.search(finish)),
         refused=refused,
-        served_model=encodable(str(body.get("model") or ""))[:200],
+        served_model=encodable(VIA.join(filter(None, served)))[:200],
         thought=bool(thought),
     )
 
@@ -163,7 +167,7 @@ def _metered(body: dict[str, Any], usage: dict[str, Any]) -> Reply:
         cache_write_tokens=_count(cache_write) or 0,
         output_tokens=written,
         dollars=dollars,
-        service_tier=tier if tier in ("flex", "priority") else "",
+        service_tier=encodable(tier)[:20] if isinstance(tier, str) and tier != "default" else "",
     )
 
 

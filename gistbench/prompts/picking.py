@@ -40,8 +40,10 @@ def relevance_request(interest: str, texts: Sequence[str]) -> Request:
 
 
 def shortlist_request(interests: Sequence[str], texts: Sequence[str]) -> Request:
-    lines = [*numbered(texts), *map(interest_line, interests), "", _ANY_INTEREST]
-    return _picking("shortlist", lines, len(texts), most=len(texts))
+    items = numbered(texts)
+    lines = [*items, *map(interest_line, interests), "", _ANY_INTEREST]
+    request = _picking("shortlist", lines, len(texts), most=len(texts))
+    return replace(request, shared_characters=sum(len(line) + 1 for line in items))
 
 
 def holdout_request(interests: Sequence[str], texts: Sequence[str]) -> Request:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gistbench.client.calls import CHARACTERS_PER_TOKEN, Chat
-from gistbench.client.prices import BATCH_SHARE, Price
+from gistbench.client.prices import Price
 from gistbench.client.tasks import run_sync
 from gistbench.data import Dataset
 from gistbench.profilers.llm import FreshIds, chunk_requests, taste_question
@@ -30,6 +30,7 @@ from gistbench.run.plan import ChatKey, Plan, Role
 from gistbench.run.precision import MIN_USERS
 from gistbench.run.prepare import PreparedRun
 from gistbench.run.rehearsal import Rehearsal, RehearsedChat, rehearsing
+from gistbench.run.settings import RunSettings
 from gistbench.steps.specificity import SHORTLIST_CHARACTERS, shortlist_blocks
 from gistbench.steps.taste import taste_blocks
 from gistbench.steps.taxonomy import NAMES_PER_CALL
@@ -253,8 +254,8 @@ def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> 
             return f"about ${share * whole.cost:,.2f} ({share:.0%})"
         return f"about {share:.0%} of the tokens"
 
-    def saved(other_board: Board, jobs: Mapping[str, UserJob]) -> float:
-        rest = total(_estimate(run, other_board, jobs).usage.values())
+    def saved(other_board: Board, jobs: Mapping[str, UserJob], other: PreparedRun = run) -> float:
+        rest = total(_estimate(other, other_board, jobs).usage.values())
         return 1 - (rest.dollars / guess.cost if guess.cost else _tokens(rest) / _tokens(guess))
 
     sampled_users = sum(bool(job.evidence) for job in pending.values())
@@ -275,8 +276,10 @@ def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> 
             f"{needed:,} users if scores have a standard deviation of {SCORE_DEVIATION:g}."
         )
     if not settings.engine.batch:
-        half = amount(1 - BATCH_SHARE) if whole.cost else f"{1 - BATCH_SHARE:.0%} of the cost"
-        yield f"--batch would save {half}, where the endpoint has the Batch API."
+        in_batches = RunSettings.of(settings, engine=replace(settings.engine, batch=True))
+        share = saved(board, pending, replace(run, settings=in_batches))
+        saving = amount(share) if whole.cost else "about half of the cost"
+        yield f"--batch would save {saving}, where the endpoint has the Batch API."
 
 
 def _tokens(usage: Usage) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gistbench.client.calls import CallFailedError
 from gistbench.client.meter import Meter
-from gistbench.client.prices import BATCH_SHARE, Price
+from gistbench.client.prices import BATCH, Call, Price
 from gistbench.records.evidence import MOST_UNJUDGED
 from gistbench.records.usage import Ledger, Usage, new_ledger
 from gistbench.text import plural
@@ -143,5 +143,7 @@ def priced_usage(
     """The usage of calls that are yet to be made, with no discount for cached tokens."""
     if not price:
         return Usage(calls, input_tokens, output_tokens=output_tokens, unpriced=calls)
-    dollars = price.of(input_tokens, output_tokens) * (BATCH_SHARE if batch else 1)
+    count = max(calls, 1)
+    each = Call(input_tokens / count, output_tokens / count, tier=BATCH if batch else "")
+    dollars = count * price.of(each)
     return Usage(calls, input_tokens, output_tokens=output_tokens, dollars=dollars)

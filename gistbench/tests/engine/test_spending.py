@@ -1,16 +1,18 @@
 """Counting, estimating and capping what a run costs."""
 
 import asyncio
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 
+import genai_prices
 import pytest
 
 import gistbench
 from gistbench.cli.progress import status_line
 from gistbench.client.calls import Reply, Request
 from gistbench.client.meter import Budget, Meter
-from gistbench.client.prices import list_price, parse_price
+from gistbench.client.prices import Call, list_price, parse_price
 from gistbench.client.responses import read_response
 from gistbench.errors import InputError
 from gistbench.run.jobs import Progress
@@ -146,10 +148,33 @@ def test_every_billed_token_is_priced(run, server, fields, price, dollars):
     assert query(EXTRACT)[0][5] == pytest.approx(dollars)
 
 
-def test_a_list_price_has_its_own_tiers_and_cache_writes():
-    assert list_price("claude-sonnet-4-5", "http://127.0.0.1:8000/v1").cache_write == 3.75
-    price = list_price("gpt-5.5", "https://api.openai.com/v1")
-    assert (price.flex, price.priority) == (0.5, 2.5)
+@pytest.mark.parametrize(
+    ("model", "call", "share"),
+    [
+        ("claude-sonnet-4-5", Call(1000, 0, cache_write_tokens=1000), 1.25),
+        ("gpt-5.5", Call(1000, 0, tier="flex"), 0.5),
+        ("gpt-5.5", Call(1000, 0, tier="priority"), 2.5),
+        ("gpt-5.5", Call(1000, 0, tier="batch"), 0.5),
+        ("grok-4.3", Call(1000, 0, tier="batch"), 0.8),
+    ],
+)
+def test_a_list_price_has_its_own_tiers_and_cache_writes(model, call, share):
+    price = list_price(model, "http://127.0.0.1:8000/v1")
+    assert price.of(call) == pytest.approx(share * price.of(Call(1000, 0)))
+
+
+def test_a_list_price_is_looked_up_at_each_call(monkeypatch):
+    price, quote = (
+        list_price("deepseek-v4-flash", "https://api.deepseek.com"),
+        genai_prices.calc_price,
+    )
+
+    def at(hour):
+        when = datetime(2026, 12, 30, hour, tzinfo=timezone.utc)
+        monkeypatch.setattr("genai_prices.calc_price", partial(quote, genai_request_timestamp=when))
+        return price.of(Call(1000, 0))
+
+    assert at(2) == pytest.approx(2 * at(12))
 
 
 @pytest.mark.parametrize("figure", [float("nan"), float("inf"), 2**64 - 1, -1, True, "9"])
