@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Observations = dict[str, dict[str, Any]]
 
 _NO_LIMIT = 10**9
-_LOCAL_SLOTS = 64
+_LOCAL_SLOTS = 256
 
 
 @dataclass(frozen=True)

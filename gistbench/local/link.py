@@ -3,33 +3,31 @@
 import asyncio
 import logging
 import threading
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
-import torch
 from jinja2 import TemplateError
 
 from gistbench.client.calls import Body, Failure, Fault, Reply, Request
 from gistbench.client.reasoning import final_answer
-from gistbench.errors import GistbenchError, InputError
+from gistbench.errors import InputError
+from gistbench.local.batching import Batcher
+from gistbench.local.chats import ChatEncoder
 from gistbench.local.checkpoint import Checkpoint
-from gistbench.local.model import Completion, Decoding, LocalModel, Prompt
-from gistbench.local.segments import ChatEncoder
+from gistbench.local.decoding import Completion, Decoding, Job, Prompt
+from gistbench.local.model import LocalModel
+from gistbench.local.paged import PagedBatcher, suits_paging
 from gistbench.records.board import Sampling
 from gistbench.seeds import seeded
 from gistbench.text import encodable, listing
 
 log = logging.getLogger(__name__)
 
-_BATCH_TOKENS = 16_384
-"""The most prompt tokens in a batch, padding included, unless one prompt is longer."""
-
-_MOST_PADDING = 0.25  # of a batch's longest prompt
 _LEAST_ROOM = 256  # tokens that a prompt must leave for its reply, unless the cap is lower
 _GATHER_SECONDS = 0.05
-_THINK, _HEADER_TOKENS = "<think>", 16
 _TEMPLATE_OPTIONS = "chat_template_kwargs"
 
 _loaded: "WeakValueDictionary[str, LocalModel]" = WeakValueDictionary()
@@ -39,27 +37,21 @@ _worker = ThreadPoolExecutor(1)
 """One batch runs at a time, whichever model's it is, since each takes the whole device."""
 
 
-class _Waiting(NamedTuple):
-    prompt: Prompt
-    outcome: "asyncio.Future[Completion]"
-
-    @property
-    def length(self) -> int:
-        return len(self.prompt.tokens.ids)
-
-
 class LocalLink:
     """Answers calls with a checkpoint. Replies are not constrained to a schema."""
 
     def __init__(self, checkpoint: Checkpoint, sampling: Sampling) -> None:
         self._identity, self._draw = checkpoint.identity, sampling.draw
-        self._decoding, template_options = _read_sampling(sampling)
+        decoding, template_options = _read_sampling(sampling)
         if not (model := _loaded.get(checkpoint.identity)):
             log.info("Loading %s, under the %s mask.", checkpoint.name, checkpoint.attention)
             model = _loaded[checkpoint.identity] = LocalModel(checkpoint)
         self._model = model
         self._encoder = ChatEncoder(model.tokenizer, template_options)
-        self._waiting: list[_Waiting] = []
+        self._batcher = (
+            PagedBatcher(model) if suits_paging(model, decoding) else Batcher(model, decoding)
+        )
+        self._waiting: deque[Job] = deque()
         self._serving: asyncio.Task[None] | None = None
         self._closed = threading.Event()
 
@@ -79,9 +71,7 @@ class LocalLink:
             )
         seed = seeded("local", body["messages"], self._draw).getrandbits(63)
         completion = await self._complete(Prompt(tokens, min(cap, room), seed))
-        text = model.text_of(completion)
-        if model.tokenizer.decode(tokens.ids[-_HEADER_TOKENS:]).rstrip().endswith(_THINK):
-            text = _THINK + text  # the chat template opened the reasoning
+        text = self._encoder.reply(tokens, completion.ids[: None if completion.truncated else -1])
         answer = final_answer(text)
         return Reply(
             encodable(answer),
@@ -98,54 +88,33 @@ class LocalLink:
             self._serving.cancel()
 
     async def _complete(self, prompt: Prompt) -> Completion:
-        waiting = _Waiting(prompt, asyncio.get_running_loop().create_future())
-        self._waiting.append(waiting)
-        if not self._serving or self._serving.done():
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[Completion] = loop.create_future()
+
+        def settle(completion: Completion) -> None:
+            if not outcome.done():
+                outcome.set_result(completion)
+
+        def finish(completion: Completion) -> None:
+            if not self._closed.is_set():
+                loop.call_soon_threadsafe(settle, completion)
+
+        self._waiting.append(Job(prompt, finish))
+        if not self._serving or (self._serving.done() and not self._serving.exception()):
             self._serving = asyncio.create_task(self._serve())
-        return await waiting.outcome
+        serving = self._serving
+        either: list[asyncio.Future[Any]] = [outcome, serving]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not outcome.done():
+            serving.result()  # raises what stopped it
+        return outcome.result()
 
     async def _serve(self) -> None:
-        loop = asyncio.get_running_loop()
-        while batch := await self._next_batch():
-            try:
-                completions = await loop.run_in_executor(_worker, self._generate, batch)
-            except Exception as error:
-                for one in batch:
-                    if not one.outcome.done():
-                        one.outcome.set_exception(error)
-                continue
-            for one, completion in zip(batch, completions, strict=True):
-                if not one.outcome.done():
-                    one.outcome.set_result(completion)
-
-    async def _next_batch(self) -> list[_Waiting]:
-        """The call that has waited longest, with others of about its length."""
-        seen = 0
-        while len(self._waiting) > seen:  # calls are still arriving
-            seen = len(self._waiting)
-            await asyncio.sleep(_GATHER_SECONDS)
-        waiting = [one for one in self._waiting if not one.outcome.done()]
-        batch: list[_Waiting] = []
-        for one in sorted(waiting, key=lambda one: abs(one.length - waiting[0].length)):
-            if not batch or _fit_together([*batch, one]):
-                batch.append(one)
-        taken = {one.outcome for one in batch}
-        self._waiting = [one for one in waiting if one.outcome not in taken]
-        return batch
-
-    def _generate(self, batch: list[_Waiting]) -> list[Completion]:
-        try:
-            return self._model.generate([one.prompt for one in batch], self._decoding, self._closed)
-        except torch.OutOfMemoryError:
-            raise GistbenchError(
-                f"{self._model.name} ran out of memory on a batch of {len(batch)}. Lower "
-                "--concurrency (or, for `run`, --chunk-size), and run again to go on."
-            ) from None
-
-
-def _fit_together(batch: list[_Waiting]) -> bool:
-    longest, shortest = max(one.length for one in batch), min(one.length for one in batch)
-    return longest * len(batch) <= _BATCH_TOKENS and longest - shortest <= _MOST_PADDING * longest
+        await asyncio.sleep(_GATHER_SECONDS)
+        while self._waiting and not self._closed.is_set():
+            await asyncio.wrap_future(
+                _worker.submit(self._batcher.serve, self._waiting, self._closed)
+            )
 
 
 def _read_sampling(sampling: Sampling) -> tuple[Decoding, dict[str, Any]]:

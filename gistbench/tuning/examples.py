@@ -11,6 +11,7 @@ from gistbench.files.sources import Source
 from gistbench.seeds import seeded
 from gistbench.text import encodable
 
+_COLUMNS = ("prompt", "completion")
 _ROLES = ("system", "user", "assistant")
 
 
@@ -32,6 +33,8 @@ def _read(path: str) -> list[Messages]:
 def _chat(record: Any, place: str) -> Messages:
     if isinstance(record, dict) and "messages" in record:
         messages = record["messages"]
+    elif isinstance(record, dict) and all(isinstance(record.get(c), list) for c in _COLUMNS):
+        messages = [message for column in _COLUMNS for message in record[column]]
     elif isinstance(record, dict) and record.get("instruction") and "output" in record:
         messages = [
             {"role": "user", "content": question_text(record)},

@@ -1,23 +1,19 @@
-"""Training examples from a board: each chunk's real prompt, answered with verified evidence."""
+"""Training examples from a board: a run's real prompts, with its teachers' answers."""
 
 import json
 import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gistbench.client.calls import Messages
 from gistbench.data import Dataset, Layout
 from gistbench.data.holdout import hold_out
 from gistbench.errors import InputError
 from gistbench.files import replacing
-from gistbench.profilers.llm import chunk_requests
 from gistbench.records.board import NO_JUDGE, Entry, is_llm
-from gistbench.records.engagement import History
-from gistbench.records.evidence import UserResult
+from gistbench.records.outcome import TASTE
 from gistbench.records.places import urls_of
 from gistbench.records.taste import DEFAULT_HOLDOUT
 from gistbench.run.reproduction import Table
@@ -30,20 +26,12 @@ from gistbench.store.database import Database
 from gistbench.store.origins import entry_origins
 from gistbench.store.outputs import check_output_of
 from gistbench.store.queries import board_users
-from gistbench.store.results import load_history, load_result
 from gistbench.store.taste import board_groups
-from gistbench.text import listing, name_key, plural
-from gistbench.tuning.answers import TaughtInterest, count_signals, taught_in_chunk
+from gistbench.text import listing, plural
 from gistbench.tuning.board_log import find_log, licence_notice
+from gistbench.tuning.lessons import InterestLessons, Lessons, Student, TasteLessons
 
 log = logging.getLogger(__name__)
-
-_WHY_LEFT_OUT = {
-    "user": "whom no teacher has finished",
-    "chunk": "with no verified interest (see --keep-empty)",
-    "verified interest": "with too little evidence of their own in any one chunk",
-    "repeated prompt": "that another user has too",
-}
 
 
 @dataclass
@@ -88,11 +76,14 @@ def export_examples(
     split: float | None,
     chunk_size: int | None,
     keep_empty: bool,
+    taste: bool,
+    prompt_completion: bool,
 ) -> Exported:
     """Write what `models` verified. `dataset` and `layout` say where the log is, if it moved."""
-    require_evidence_test(db, stored, "to train on")
+    if not taste:
+        require_evidence_test(db, stored, "to train on, but for --taste")
     teachers = choose_teachers(stored, models)
-    student = student_of(db, stored, teachers, chunk_size)
+    student = student_of(db, stored, teachers, chunk_size, taste=taste)
     if layout.object_name:
         student = student._replace(object_name=layout.object_name)
     data, options = find_log(db, stored, dataset, layout)
@@ -107,24 +98,33 @@ def export_examples(
     for target in (path, *([beside.examples] if split else ()), *texts):
         check_output_of(db.path, target, [options["path"], options.get("items")])
 
-    export = TrainingExport(db, stored, data, teachers, student, keep_empty)
-    files = export.write(path, held_out)
-    export.log_notes()
+    lessons = (
+        TasteLessons(db, stored, data, teachers, student)
+        if taste
+        else InterestLessons(db, stored, data, teachers, student, keep_empty)
+    )
+    with db.transaction(writing=False):
+        files = _write_files(lessons, path, held_out, student, prompt_completion)
+    log.info("Taught by %s.", listing(entry.label for entry in teachers))
+    for (noun, reason), count in lessons.left_out.items():
+        log.info("Left out: %s %s.", plural(count, noun), reason)
+    for note in [*stored.board.caveats, licence_notice(data)]:
+        log.info("%s", note)
 
-    options |= {"users": beside.users, "chunk_size": student.entry.chunk_size}
-    if student.entry.prompt:
-        options["prompt"] = beside.prompt
+    options |= {"users": beside.users, "chunk_size": student.chunk_size}
+    if student.prompt:
+        options["taste_prompt" if taste else "prompt"] = beside.prompt
+    if taste:
+        options["only"] = TASTE
     if student.object_name != data.config.object_name:
         options["object_name"] = student.object_name
     return Exported(files, held_out, options | _options_to_join(db, stored))
 
 
-def _new_texts(
-    beside: SplitFiles, held_out: Sequence[str], student: "Student"
-) -> dict[Path, bytes]:
+def _new_texts(beside: SplitFiles, held_out: Sequence[str], student: Student) -> dict[Path, bytes]:
     """The files for `run --users` and `--prompt`, unless they are there as they should be."""
     texts = {beside.users: users_file_text(held_out).encode()}
-    if prompt := student.entry.prompt:
+    if prompt := student.prompt:
         texts[beside.prompt] = prompt.encode()
     return {
         path: text
@@ -168,15 +168,13 @@ def choose_teachers(stored: StoredBoard, models: Sequence[str]) -> list[Entry]:
     return teachers
 
 
-class Student(NamedTuple):
-    """How the model in training is prompted. `entry` has the chunk size and the instructions."""
-
-    entry: Entry
-    object_name: str
-
-
 def student_of(
-    db: Database, stored: StoredBoard, teachers: Sequence[Entry], chunk_size: int | None
+    db: Database,
+    stored: StoredBoard,
+    teachers: Sequence[Entry],
+    chunk_size: int | None,
+    *,
+    taste: bool,
 ) -> Student:
     """The settings that the prompted teachers share. Where they differ, the defaults."""
     prompted, object_names = [], []
@@ -185,15 +183,15 @@ def student_of(
         if origins and is_llm(entry.model) and not origins[-1].from_file:
             prompted.append(entry)
             object_names.append(origins[-1].object_name)
-    sizes, prompts = {one.chunk_size for one in prompted}, {one.prompt for one in prompted}
+    sizes = {one.chunk_size for one in prompted}
+    prompts = {one.taste_prompt if taste else one.prompt for one in prompted}
     if len(prompts) > 1:
         log.warning("The teachers had different prompts, so the examples have the default one.")
-    entry = Entry(
-        "student",
-        chunk_size=chunk_size or (sizes.pop() if len(sizes) == 1 else Entry.chunk_size),
-        prompt=prompts.pop() if len(prompts) == 1 else None,
+    return Student(
+        chunk_size or (sizes.pop() if len(sizes) == 1 else Entry.chunk_size),
+        prompts.pop() if len(prompts) == 1 else None,
+        object_names[0] if prompted else stored.runs[-1].details.object_name,
     )
-    return Student(entry, object_names[0] if prompted else stored.runs[-1].details.object_name)
 
 
 def held_out_users(db: Database, stored: StoredBoard, data: Dataset, share: float) -> list[str]:
@@ -210,110 +208,41 @@ def held_out_users(db: Database, stored: StoredBoard, data: Dataset, share: floa
     return sorted(held_out)
 
 
-def _is_complete(result: UserResult) -> bool:
-    """Whether a chunk's lack of a verified interest cannot be due to a failure."""
-    lost = result.failures or result.counters.truncated_chunks
-    return not lost and all(finding.verified is not None for finding in result.findings)
+def _write_files(
+    lessons: Lessons, path: Path, held_out: Sequence[str], student: Student, in_columns: bool
+) -> list[Written]:
+    """Write the training file, and the files of any `held_out` users. All, or none."""
+    beside, prompts_seen = SplitFiles.beside(path), set[str]()
 
-
-@dataclass
-class TrainingExport:
-    """Writes a board's examples, and counts in `left_out` what it could not use.
-
-    A chunk with nothing to teach is answered `[]` where it has too few positives for any interest.
-    Otherwise nothing shows that `[]` is right, and the chunk is left out unless `keep_empty`.
-    """
-
-    db: Database
-    stored: StoredBoard
-    dataset: Dataset
-    teachers: Sequence[Entry]
-    student: Student
-    keep_empty: bool = False
-    left_out: Counter[str] = field(default_factory=Counter)
-    _prompts_seen: set[str] = field(default_factory=set)
-
-    def write(self, path: Path, held_out: Sequence[str] = ()) -> list[Written]:
-        """Write the training file, and the files of any `held_out` users. All, or none."""
-        beside, written = SplitFiles.beside(path), []
-        with self.db.transaction(writing=False), ExitStack() as files:
-            if held_out:  # first, so that a prompt which both sides have is not trained on
-                scratch = files.enter_context(replacing(beside.examples))
-                written.append(self._write(beside.examples, scratch, held_out))
-                for target, text in _new_texts(beside, held_out, self.student).items():
-                    files.enter_context(replacing(target)).write_bytes(text)
-            users = sorted(set(board_users(self.db, self.stored.id)) - set(held_out))
-            training = self._write(path, files.enter_context(replacing(path)), users)
-            if training.examples == training.empty:
-                raise InputError(
-                    f"There is nothing to train on: {listing(e.label for e in self.teachers)} "
-                    "verified no interest whose evidence meets the rule within "
-                    f"{plural(self.student.entry.chunk_size, 'row')}, for "
-                    f"{plural(len(users), 'training user')}. Finish the run, choose another -m, or "
-                    "raise --chunk-size."
-                )
-        return [training, *written]
-
-    def log_notes(self) -> None:
-        """Say who taught, what was left out, and what to know before training."""
-        teachers = listing(entry.label for entry in self.teachers)
-        log.info("Taught by %s, in chunks of %d.", teachers, self.student.entry.chunk_size)
-        for noun, reason in _WHY_LEFT_OUT.items():
-            if count := self.left_out[noun]:
-                log.info("Left out: %s %s.", plural(count, noun), reason)
-        for note in [*self.stored.board.caveats, licence_notice(self.dataset)]:
-            log.info("%s", note)
-
-    def _write(self, path: Path, scratch: Path, users: Sequence[str]) -> Written:
-        written = Written(path)
+    def write(target: Path, users: Iterable[str]) -> Written:
+        written, scratch = Written(target), files.enter_context(replacing(target))
         with scratch.open("w", encoding="utf-8", newline="") as file:
-            for user_id in users:
-                for prompt, taught in self._examples(self.dataset.history(user_id)):
-                    answer = _compact([one.as_reply() for one in taught])
-                    messages = [*prompt, {"role": "assistant", "content": answer}]
-                    file.write(_compact({"messages": messages}) + "\n")
-                    written.examples += 1
-                    written.empty += not taught
-                    written.users.add(user_id)
+            for user_id, (prompt, answer) in ((u, one) for u in users for one in lessons.of(u)):
+                if (key := digest(prompt)) in prompts_seen:
+                    lessons.left_out["repeated prompt", "that another user has too"] += 1
+                    continue
+                prompts_seen.add(key)
+                reply = [{"role": "assistant", "content": _compact(answer)}]
+                columns = {"prompt": prompt, "completion": reply}
+                file.write(_compact(columns if in_columns else {"messages": prompt + reply}) + "\n")
+                written.examples += 1
+                written.empty += not answer
+                written.users.add(user_id)
         return written
 
-    def _examples(self, history: History) -> Iterator[tuple[Messages, list[TaughtInterest]]]:
-        if not (profiles := self._profiles(history.user_id)):
-            self.left_out["user"] += 1
-            return
-        board, (entry, object_name) = self.stored.board, self.student
-        rows = len(history.engagements)
-        history = history.newest(max(teacher.max_history or rows for teacher in profiles))
-        keeps_empty = self.keep_empty and all(map(_is_complete, profiles.values()))
-        untaught = {
-            name_key(finding.name)
-            for result in profiles.values()
-            for finding in result.findings
-            if finding.verified
-        }
-        requests = chunk_requests(history, entry, board, object_name)
-        for chunk, request in zip(history.chunks(entry.chunk_size), requests, strict=True):
-            shown = History(history.user_id, chunk).objects
-            taught = taught_in_chunk(shown, profiles, board.rule)
-            untaught -= {name_key(one.finding.name) for one in taught}
-            could_hold_one = board.rule.enough_positives(count_signals(shown.values()))
-            if not taught and could_hold_one and not keeps_empty:
-                self.left_out["chunk"] += 1
-            elif (key := digest(request.messages)) in self._prompts_seen:
-                self.left_out["repeated prompt"] += 1
-            else:
-                self._prompts_seen.add(key)
-                yield request.messages, taught
-        self.left_out["verified interest"] += len(untaught)
-
-    def _profiles(self, user_id: str) -> dict[Entry, UserResult]:
-        """The user's finished results, in the order of the teachers."""
-        history = load_history(self.db, self.stored.dataset_id, user_id)
-        results = {
-            entry: load_result(self.db, self.stored.id, entry.label, history)
-            for entry in self.teachers
-        }
-        return {entry: result for entry, result in results.items() if result and result.finished}
+    with ExitStack() as files:
+        others = []
+        if held_out:  # first, so that a prompt which both sides have is not trained on
+            others.append(write(beside.examples, sorted(lessons.users.intersection(held_out))))
+            for target, text in _new_texts(beside, held_out, student).items():
+                files.enter_context(replacing(target)).write_bytes(text)
+        training = write(path, users := sorted(lessons.users.difference(held_out)))
+        if training.examples == training.empty:
+            raise InputError(
+                f"There is nothing to train on for {plural(len(users), 'training user')}: "
+                f"{lessons.why_none}"
+            )
+    return [training, *others]
 
 
 def _compact(value: object) -> str:

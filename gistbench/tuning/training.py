@@ -14,14 +14,17 @@ import peft
 import torch
 import transformers
 from jinja2 import TemplateError
+from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING
 
 from gistbench.client.calls import Messages
+from gistbench.client.dialect import folded
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files import check_writable
 from gistbench.files.writing import PRIVATE_FILE, PRIVATE_FOLDER
+from gistbench.local.chats import ChatEncoder
 from gistbench.local.checkpoint import RECORD, Checkpoint, read_record, write_record
 from gistbench.local.model import LocalModel
-from gistbench.local.segments import Batch, ChatEncoder, Tokens
+from gistbench.local.segments import Batch, Tokens
 from gistbench.seeds import digest
 from gistbench.text import listing, plural
 
@@ -109,13 +112,20 @@ def _is_finished(folder: Path, record: dict[str, object]) -> bool:
 
 def _encode(model: LocalModel, chats: Sequence[Messages]) -> list[Tokens]:
     """The chats that fit. None is cut, since that would lose its answer or the evidence for it."""
-    encoder = ChatEncoder(model.tokenizer)
+    encoder = ChatEncoder(model.tokenizer, end_ids=model.end_ids)
+
+    def encoded(chat: Messages) -> Tokens:
+        try:
+            return encoder.example(chat, segmented=model.is_segmented)
+        except TemplateError:  # as in `run`, where a template takes no system message
+            return encoder.example(folded(chat), segmented=model.is_segmented)
+
     try:
-        examples = [encoder.example(chat, segmented=model.is_segmented) for chat in chats]
+        examples = [encoded(chat) for chat in chats]
     except TemplateError as error:
         raise InputError(
-            f"The chat template of {model.name} refuses an example: {error}. Change the examples' "
-            "roles to suit it, or train another model."
+            f"The chat template of {model.name} cannot take an example: {error}. Change the "
+            "examples to suit it, or train another model."
         ) from None
     fitting = [example for example in examples if len(example.ids) <= model.context]
     advice = "Export shorter ones with a lower --chunk-size."
@@ -127,7 +137,7 @@ def _encode(model: LocalModel, chats: Sequence[Messages]) -> list[Tokens]:
     return fitting
 
 
-def training_inputs(examples: Sequence[Tokens], dtype: torch.dtype) -> dict[str, Any]:
+def training_inputs(examples: Sequence[Tokens], network: Any) -> dict[str, Any]:
     """The arguments of `forward` for a loss on the answers alone.
 
     Under the segment mask a prompt's token sees the one that follows it, so a loss there would
@@ -140,7 +150,7 @@ def training_inputs(examples: Sequence[Tokens], dtype: torch.dtype) -> dict[str,
         row[: kept - example.answer_length] = _NO_LOSS
     # Given a count, the model takes a slice, for which PyTorch copies the output layer per row.
     positions = torch.arange(batch.ids.shape[1])[-kept:]
-    inputs = batch.model_inputs(dtype)
+    inputs = batch.model_inputs(network)
     return {**inputs, "labels": labels, "logits_to_keep": positions, "use_cache": False}
 
 
@@ -172,25 +182,30 @@ def _trainer(
         model=_with_lora(model.network, base, recipe.rank),
         args=arguments,
         train_dataset=examples,
-        data_collator=partial(training_inputs, dtype=model.network.dtype),
+        data_collator=partial(training_inputs, network=model.network),
     )
     trainer.remove_callback(transformers.PrinterCallback)
     return trainer
 
 
 def _with_lora(network: Any, base: Checkpoint, rank: int) -> Any:
-    """LoRA on the query and value projections, or on every linear layer where those are fused."""
-    names = {name.rpartition(".")[2] for name, _ in network.named_modules()}
+    """LoRA on peft's own targets for the architecture, which are mostly queries and values."""
+    is_known = network.config.model_type in TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=rank,
         lora_alpha=2 * rank,
         lora_dropout=_LORA_DROPOUT,
-        target_modules=["q_proj", "v_proj"] if "q_proj" in names else "all-linear",
+        target_modules=None if is_known else _plain_targets(network),
     )
     tuned = peft.get_peft_model(network, config, revision=base.revision)
     config.base_model_name_or_path = base.name  # in place of a path in the hub's cache
     return tuned
+
+
+def _plain_targets(network: Any) -> list[str] | str:
+    linear = (name for name, part in network.named_modules() if isinstance(part, torch.nn.Linear))
+    return [name for name in linear if name.endswith((".q_proj", ".v_proj"))] or "all-linear"
 
 
 def _last_checkpoint(folder: Path) -> Path | None:

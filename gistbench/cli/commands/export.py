@@ -75,6 +75,15 @@ _TRAINING = "Training examples"
     group=_TRAINING,
     help="Answer a chunk without a verified interest with [], and do not leave it out.",
 )
+@option(
+    "--taste", is_flag=True, group=_TRAINING, help="Teach likes and dislikes, and not interests."
+)
+@option(
+    "--prompt-completion",
+    is_flag=True,
+    group=_TRAINING,
+    help="Write the columns prompt and completion, for TRL to train on the answers alone.",
+)
 @layout_options
 def command(
     *,
@@ -113,8 +122,8 @@ def command(
         )
     if not training and (any(of_training.values()) or layout != type(layout)()):
         raise InputError(
-            "--split, --chunk-size, --keep-empty and the options for your own log go with "
-            "--training. Leave them out."
+            "The options for training examples, and for your own log, go with --training. Leave "
+            "them out."
         )
     if models and not (predictions or training):
         raise InputError(

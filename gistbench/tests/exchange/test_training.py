@@ -132,7 +132,7 @@ def test_several_teachers_give_one_answer_without_synonyms(run, export):
     run(*predict({"u": {"Chess": chess}}, "first"), *JUDGE)
     run(*predict({"u": {"Chess games": chess, "Jazz": jazz}}, "second"), *JUDGE)
     run("-m", "control:random", *JUDGE)
-    assert "Taught by first, second, in" in export().stderr
+    assert "Taught by first, second." in export().stderr
     assert answers() == [{"Chess": chess, "Jazz": jazz}]
     export("-m", "second", "-m", "first", "-m", "second")
     assert answers() == [{"Chess games": chess, "Jazz": jazz}]
@@ -176,7 +176,6 @@ def test_the_printed_command_joins_the_board_whatever_it_hides(run, export, cli,
     write_log(users=10)
     run("-m", "strong", *JUDGE, "--pool-size", 40, *options)
     exported = export("--split", 0.5)
-    assert ("For lift on the held-out ones" in exported.stderr) is (not options)
     run_printed(cli, exported, server)
     assert query("SELECT COUNT(*) FROM boards") == [(1,)]
 
@@ -204,7 +203,7 @@ def test_any_id_survives_the_file_of_users(run, export, cli, server):
     users = ["007", "NA", '"q"', "a\nb", "é, f"]
     write_rows("log.csv", [(u, f"{u}{n}", "chess", WATCH) for u in users for n in range(3)])
     run("-m", "strong", *JUDGE)
-    run_printed(cli, export("--split", 0.8), server)
+    run_printed(cli, export("--split", 0.7), server)
     assert query("SELECT COUNT(*) FROM results") == [(5 + 4,)]
 
 

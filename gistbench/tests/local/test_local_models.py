@@ -8,13 +8,15 @@ import pytest
 
 from gistbench.local.checkpoint import Checkpoint
 from gistbench.tests.known_tastes import KnownTastes
-from gistbench.tests.local.tiny import TEMPLATE, chat, save_model, torch
+from gistbench.tests.local.tiny import TEMPLATE, chat, generate, save_model, torch
 
 # isort: split
 from safetensors.torch import load_file
 
-from gistbench.local.model import Completion, Decoding, LocalModel, Prompt
-from gistbench.local.segments import ChatEncoder
+from gistbench.local.batching import Batcher
+from gistbench.local.chats import ChatEncoder
+from gistbench.local.decoding import Completion, Prompt
+from gistbench.local.model import LocalModel
 from gistbench.tuning import training
 
 pytestmark = pytest.mark.local
@@ -29,14 +31,15 @@ def base():
 
 @pytest.fixture
 def batches(monkeypatch):
-    """For each batch that is generated: whether it is segmented, and its size."""
-    seen, generate = [], LocalModel.generate
+    """For the prompts that are read together: whether they are segmented, and their number."""
+    seen, take = [], Batcher._take
 
-    def spy(self, prompts, *rest):
-        seen.append((self.is_segmented, len(prompts)))
-        return generate(self, prompts, *rest)
+    def spy(self, *arguments):
+        if rows := take(self, *arguments):
+            seen.append((self._model.is_segmented, len(rows)))
+        return rows
 
-    monkeypatch.setattr(LocalModel, "generate", spy)
+    monkeypatch.setattr(Batcher, "_take", spy)
     return seen
 
 
@@ -69,7 +72,7 @@ def test_a_local_model_takes_the_taste_test(run, scores, base, monkeypatch):
     run("-m", "local:base", *QUICK, "--only", "taste")
     [noise] = scores().values()
     assert (noise["lift"], noise["lift_users"], noise["taste_failure_rate"]) == (0, 5, 1)
-    monkeypatch.setattr(LocalModel, "text_of", lambda *_: '{"likes": ["Chess"], "dislikes": []}')
+    monkeypatch.setattr(ChatEncoder, "reply", lambda *_: '{"likes": ["Chess"], "dislikes": []}')
     run("-m", "local:base", *QUICK, "--only", "taste", "--fresh")
     [one_list] = scores().values()
     assert (one_list["lift"], one_list["taste_failure_rate"]) == (0, 0)
@@ -115,12 +118,13 @@ def test_only_reasoning_earns_a_high_cap(cli, monkeypatch, header, caps):
     Path("test.json").write_text(json.dumps([question]))
     asked = []
 
-    def ramble(self, prompts, *_):
-        asked.append(min(prompts[0].cap, 8000))
-        return [Completion([0] * prompts[0].cap, truncated=len(asked) < 2 or not header)]
+    def ramble(self, waiting, _):
+        job = waiting.popleft()
+        asked.append(min(job.prompt.cap, 8000))
+        ids = self._model.tokenizer.encode("true, or maybe not, " * 500)[: job.prompt.cap]
+        job.finish(Completion(ids, truncated=len(asked) < 2 or not header))
 
-    monkeypatch.setattr(LocalModel, "generate", ramble)
-    monkeypatch.setattr(LocalModel, "text_of", lambda *_: "true, or maybe not, " * 40)
+    monkeypatch.setattr(Batcher, "serve", ramble)
     result = json.loads(cli("commonsense", ".", "-m", "local:base", "--json").stdout)
     assert asked == caps
     assert result["average"] == (0 if header else 1)  # reasoning that never ends is no answer
@@ -164,7 +168,7 @@ def test_an_adapter_learns_its_answer_and_is_run_under_its_mask(train, run, batc
     assert {segmented for segmented, _ in batches} == {attention == "segment"}
     model = LocalModel(Checkpoint.find("tuned"))
     tokens = ChatEncoder(model.tokenizer).prompt(chat("question 3"), segmented=model.is_segmented)
-    assert model.text_of(model.generate([Prompt(tokens, 8)], Decoding())[0]) == "yes"
+    assert model.tokenizer.decode(generate(model, [Prompt(tokens, 8)])[0].ids) == "yes<|end|>"
 
 
 def weights(folder):

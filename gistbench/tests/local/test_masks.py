@@ -1,16 +1,32 @@
 """Segments, their mask, and generation under it."""
 
+import threading
+from collections import deque
+from functools import partial
 from itertools import groupby
+from types import SimpleNamespace
 
 import pytest
 
-from gistbench.errors import InputError
+from gistbench.errors import GistbenchError, InputError
 from gistbench.local.checkpoint import Checkpoint
-from gistbench.tests.local.tiny import TEMPLATE, chat, make_tokenizer, save_model, torch
+from gistbench.tests.local.tiny import (
+    TEMPLATE,
+    chat,
+    generate,
+    make_tokenizer,
+    save_model,
+    torch,
+    transformers,
+)
 
 # isort: split
-from gistbench.local.model import Decoding, LocalModel, Prompt
-from gistbench.local.segments import NO_SEGMENT, Batch, ChatEncoder, Tokens
+from gistbench.local import batching
+from gistbench.local.chats import ChatEncoder
+from gistbench.local.decoding import Decoding, Job, Prompt
+from gistbench.local.model import LocalModel
+from gistbench.local.paged import PagedBatcher
+from gistbench.local.segments import NO_SEGMENT, Batch, Tokens
 from gistbench.tuning.training import training_inputs
 
 pytestmark = pytest.mark.local
@@ -37,7 +53,7 @@ def turns(tokenizer, tokens):
 
 def logits(model, tokens):
     with torch.no_grad():
-        return model.network(**Batch.of([tokens]).model_inputs(torch.float32)).logits[0]
+        return model.network(**Batch.of([tokens]).model_inputs(model.network)).logits[0]
 
 
 def test_each_input_turn_is_a_segment_and_the_answer_is_in_none():
@@ -71,10 +87,23 @@ def test_an_items_text_cannot_end_its_turn():
     assert tokens.ids.count(tokenizer.eos_token_id) == 2
 
 
-def test_a_template_whose_turns_cannot_be_found_is_refused_not_read_as_causal():
-    encoder = ChatEncoder(make_tokenizer("{{ messages | length }}" + TEMPLATE))
-    with pytest.raises(InputError, match="segments cannot be found"):
-        encoder.prompt(CHATS[0], segmented=True)
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        "{% if not add_generation_prompt %}{{ eos_token }}{% endif %}",
+        "{% if messages[-1].role == 'system' %}{{ raise_exception('No user') }}{% endif %}",
+        "{% if not add_generation_prompt %}The end.{% endif %}",
+    ],
+)
+def test_turns_are_found_where_a_part_of_a_chat_is_no_prefix_of_it(quirk):
+    plain, odd = (ChatEncoder(make_tokenizer(TEMPLATE + more)) for more in ("", quirk))
+    assert odd.prompt(CHATS[0], segmented=True) == plain.prompt(CHATS[0], segmented=True)
+
+
+def test_a_templates_date_is_fixed():
+    tokenizer = make_tokenizer("{{ strftime_now('%d %b %Y') }}" + TEMPLATE)
+    tokens = ChatEncoder(tokenizer).prompt(CHATS[0], segmented=False)
+    assert tokenizer.decode(tokens.ids).startswith("01 Jan 2025")
 
 
 def test_training_and_generation_share_their_prompt():
@@ -123,16 +152,16 @@ def test_cached_padded_and_batched_generation_equals_recomputation(model, segmen
         for one, cap in zip(CHATS, (12, 5, 9), strict=True)
     ]
     expected = [recomputed(model, prompt.tokens, prompt.cap) for prompt in prompts]
-    assert [one.ids for one in model.generate(prompts, Decoding())] == expected
-    assert [model.generate([one], Decoding())[0].ids for one in prompts] == expected
+    assert [one.ids for one in generate(model, prompts)] == expected
+    assert [generate(model, [one])[0].ids for one in prompts] == expected
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(model):
     encoder, decoding = ChatEncoder(model.tokenizer), Decoding(1.0, 0.95, 50, 1.3)
     short, long, _ = (encoder.prompt(one, segmented=True) for one in CHATS)
-    [alone] = model.generate([Prompt(short, 8, seed=1)], decoding)
+    [alone] = generate(model, [Prompt(short, 8, seed=1)], decoding)
     batch = [Prompt(long, 8, seed=1), Prompt(short, 8, seed=1), Prompt(short, 8, seed=2)]
-    _, same, other = model.generate(batch, decoding)
+    _, same, other = generate(model, batch, decoding)
     assert same == alone != other
 
 
@@ -147,13 +176,108 @@ def test_the_loss_is_on_the_answers_alone(model, segmented):
         for at in range(len(example.ids) - example.answer_length, len(example.ids))
     ]
     assert len(surprises) == 3 + 14
-    loss = model.network(**training_inputs(examples, torch.float32)).loss
+    loss = model.network(**training_inputs(examples, model.network)).loss
     assert loss.item() == pytest.approx(float(sum(surprises)) / 17, abs=1e-4)
 
 
-def test_a_segment_mask_never_reaches_past_a_sliding_window(tmp_path):
-    checkpoint = Checkpoint.find(save_model(tmp_path, "mistral", sliding_window=64))
-    assert [LocalModel(checkpoint, one).context for one in ("causal", "segment")] == [8192, 64]
+WINDOWED = {
+    "sliding_window": 8,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "head_dim": 8,
+}
+ARCHITECTURES = {
+    "mistral": {"sliding_window": 8},
+    "gemma3_text": WINDOWED,
+    "gpt_oss": WINDOWED | {"num_local_experts": 2, "num_experts_per_tok": 1},
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "head_dim": 32,
+        **{f"linear_{part}_head_dim": 8 for part in ("key", "value")},
+        **{f"linear_num_{part}_heads": 2 for part in ("key", "value")},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "attention"),
+    [
+        ("mamba", "causal"),
+        *((kind, one) for kind in ARCHITECTURES for one in ("causal", "segment")),
+    ],
+)
+def test_windows_and_hybrids_generate_as_they_recompute(tmp_path, kind, attention):
+    folder = save_model(tmp_path, kind, **ARCHITECTURES.get(kind, {}))
+    model = LocalModel(Checkpoint.find(folder), attention)
+    chats = [chat("a question", "rules"), chat("a longer question", "rules"), *CHATS]
+    tokens = [
+        ChatEncoder(model.tokenizer).prompt(one, segmented=model.is_segmented) for one in chats
+    ]
+    prompts = [Prompt(one, cap) for one, cap in zip(tokens, (9, 3, 6, 2, 5), strict=True)]
+    assert model.context == 8192
+    expected = [recomputed(model, prompt.tokens, prompt.cap) for prompt in prompts]
+    assert [one.ids for one in generate(model, prompts)] == expected
+
+
+def test_a_segment_is_seen_only_within_a_sliding_window(tmp_path):
+    folder = save_model(tmp_path, "mistral", sliding_window=3, num_hidden_layers=1)
+    model, ids = LocalModel(Checkpoint.find(folder), "segment"), list(range(10, 19))
+    before, after = (logits(model, Tokens([*ids[:4], one, *ids[5:]], [0] * 9)) for one in (1, 2))
+    assert (after != before).any(dim=1).nonzero().flatten().tolist() == [2, 3, 4, 5, 6]
+
+
+def prompts_of(model, caps, segmented=True):
+    encoder = ChatEncoder(model.tokenizer)
+    chats = (chat("word " * cap) for cap in caps)
+    return [
+        Prompt(encoder.prompt(c, segmented=segmented), n) for c, n in zip(chats, caps, strict=True)
+    ]
+
+
+def test_a_finished_reply_leaves_and_a_new_prompt_joins_at_once(model):
+    short, long, late = prompts_of(model, (2, 30, 3))
+    waiting, done = deque(), []
+
+    def add_the_late_one(completion):
+        done.append(completion)
+        waiting.append(Job(late, done.append))
+
+    waiting += [Job(long, done.append), Job(short, add_the_late_one)]
+    batching.Batcher(model, Decoding()).serve(waiting, threading.Event())
+    assert done == generate(model, [short, late, long])
+
+
+def test_batches_fit_the_free_memory_and_shrink_when_it_runs_out(model, monkeypatch):
+    prompts, sizes = prompts_of(model, [4] * 12), []
+    expected, read, most = generate(model, prompts), batching._Running._read, 12
+
+    def spy(self, inputs):
+        sizes.append(len(self.rows))
+        if len(self.rows) > most:
+            raise torch.OutOfMemoryError
+        read(self, inputs)
+
+    monkeypatch.setattr(batching._Running, "_read", spy)
+    row_bytes = (len(prompts[0].tokens.ids) + 4) * 2 * 2 * 16 * 4  # keys and values of two layers
+    with monkeypatch.context() as patch:
+        patch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=9 * row_bytes))
+        assert (generate(model, prompts), max(sizes)) == (expected, 5)
+    most, sizes[:] = 4, []
+    assert (generate(model, prompts), sizes[:3]) == (expected, [12, 6, 3])
+    most = 0
+    with pytest.raises(GistbenchError, match="on a single prompt"):
+        generate(model, prompts)
+
+
+def test_transformers_continuous_batching_gives_the_same_replies(tmp_path, monkeypatch):
+    small = partial(transformers.ContinuousBatchingConfig, num_blocks=16, max_batch_tokens=64)
+    model = LocalModel(Checkpoint.find(save_model(tmp_path)))
+    manager = partial(
+        model.network.continuous_batching_context_manager, continuous_batching_config=small()
+    )
+    monkeypatch.setattr(model.network, "continuous_batching_context_manager", manager)
+    prompts = prompts_of(model, (12, 1, 7), segmented=False)
+    assert generate(model, prompts, batcher=PagedBatcher(model)) == generate(model, prompts)
 
 
 def test_a_model_that_cannot_obey_the_mask_is_refused(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from gistbench import TasteTest, load_results
 from gistbench.errors import InputError
 from gistbench.tests.standin import answer, error
-from gistbench.tests.stores import groups
+from gistbench.tests.stores import groups, tastes
 
 LISTS = {"likes": ["Chess videos", "Golf videos"], "dislikes": ["Jazz videos"]}
 
@@ -94,3 +94,17 @@ def test_no_training_example_is_of_a_test_user(test, gistbench, cli):
     testing = users(test(), "test")
     assert set(Path("t.heldout-users.txt").read_text().split()) == testing
     assert not any(f"[{user}-" in Path("t.jsonl").read_text() for user in testing)
+
+
+@pytest.mark.parametrize("teacher", ["strong", "baseline:keywords"])
+def test_taste_examples_have_the_tests_prompts_and_no_test_user(test, taste, cli, teacher):
+    taste("-m", teacher, "--judge", "builtin:lexical")
+    shown = cli("export", "--training", "t.jsonl", "--taste", "--split", 0.2).stdout
+    lines = [json.loads(line)["messages"] for line in Path("t.jsonl").read_text().splitlines()]
+    prompts = {json.dumps(one["prompt"]): one["user_id"] for one in test().examples("train")}
+    assert sorted(json.dumps(messages[:-1]) for messages in lines) == sorted(prompts)
+    stored = tastes("results.db")
+    for *prompt, reply in lines:
+        likes, dislikes, *_ = stored[teacher, prompts[json.dumps(prompt)]]
+        assert reply["content"] == f'{{"likes":{likes},"dislikes":{dislikes}}}'
+    assert "--only taste" in shown
