@@ -8,7 +8,6 @@ from typing import NamedTuple
 from gistbench.analysis.estimates import Estimate, Pair
 from gistbench.analysis.shortfall import out_of
 from gistbench.metrics import LIFT, METRICS, TASTE_AUC
-from gistbench.records.board import is_llm
 from gistbench.records.taste import GROUP_SIZE
 from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, SAME, fewest_users
@@ -64,14 +63,14 @@ def _without_standing(scores: BoardScores) -> list[str]:
 
 
 def _costs(scores: BoardScores) -> list[str]:
-    """What `profile` would cost with each entry, unless none of them makes calls."""
+    """What `profile` would cost with each entry, unless none is known to cost anything."""
     costs = {
         label: taste.profiling_cost
         for label, taste in scores.taste.entries.items()
         if not scores.stored.entries[label].is_control
         if any(not result.fingerprint for result in taste.results.values())
     }
-    if not any(is_llm(scores.stored.entries[label].model) for label in costs):
+    if not any(costs.values()):
         return []
     each = (f"{_dollars(cost)} with {label}" for label, cost in costs.items())
     return [f"Profiling {USERS_PRICED:,} such users would cost {listing(each, len(costs))}."]

@@ -60,7 +60,9 @@ def smoke_test(
         except DownloadError as error:
             trials.append(Trial(name, "", Check("data", False, str(error))))
             continue
-        runs += [(name, model, prepare_run(models[model], dataset, None)) for model in models]
+        for model, settings in models.items():  # the exam comes after, so that every stage is tried
+            run = prepare_run(RunSettings.of(settings, skip_exam=True), dataset, None)
+            runs.append((name, model, run))
     examined, failures = set(), []
     for name, model, run in runs:
         checks = _try(run, show_progress)

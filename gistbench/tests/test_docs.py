@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from gistbench import TasteTest
 from gistbench.errors import DownloadError
 from gistbench.judges.registry import built_in_judge
 from gistbench.tests import command_reference
@@ -42,7 +43,8 @@ def readers_files(log, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     KnownTastes(users=10, rows_each=30).write(log)
     Path("tuned.txt").write_text("{items}\nWhat does this person like and dislike?")
-    Path("test-users.txt").write_text("".join(f"u{n}\n" for n in range(5)))
+    examples = TasteTest(log, judge="builtin:lexical").examples("test")
+    Path("test-users.txt").write_text("\n".join(example["user_id"] for example in examples))
     genres = ["Horror", "Western", "Musical", "War", "Animation", "Documentary"]
     films = [f"{n},Title {n} (1999),{genres[n % 6]}\n" for n in range(120)]
     ratings = [f"{u},{n},5,{n + 1}\n" for u in range(6) for n in range(40) if (n + u) % 6 < 3]
@@ -97,7 +99,7 @@ def test_the_guide(cli, readers_files, capsys):
     assert "mean lift of A - B" in output_of("compare tuned")
     assert len(Path("shipped.jsonl").read_text().splitlines()) == 10
     assert list(Path("figures").glob("*.svg"))
-    assert r"\# & Model & movielens & log & Mean" in output_of("--format latex")
+    assert r"\# & Model & movielens & log & log: lift & Mean" in output_of("--format latex")
     assert "Qwen3 32B" in output_of("--from-store")
     assert "Sourdough baking" in output_of("--brief")
     assert "Sourdough loaf 40" in output_of("--interest 1")

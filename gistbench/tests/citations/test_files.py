@@ -146,7 +146,7 @@ def test_a_malformed_record_is_refused_before_any_call(cite, server, change, mes
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "Give either a FILE"),
+        ([], "There is no store results.db"),
         (["answers.json", "--results-db", "r.db"], "Give either a FILE"),
         (["answers.json", "-n", 3], "among a store's profiles"),
         (["answers.json", "./answers.json"], "given twice"),

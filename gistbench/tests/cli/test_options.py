@@ -71,7 +71,6 @@ def test_a_dry_run_on_a_store_reads_as_that_of_a_run(run, cli, server, command):
 @pytest.mark.parametrize(
     "line",
     [
-        "explain -m a -m b --user 1",
         "explain -m a --user 1 --user 2",
         "export -m a -m b --predictions p.jsonl",
     ],

@@ -111,7 +111,7 @@ def test_models_run_apart_share_a_board_and_other_settings_do_not(merge, run, sc
     run(*THREE)
     run("-m", "weak", "--judge", "judge", "--seed", 1, "--results-db", "weak.db")
     for model in ("strong", "middling", "weak"):
-        run("-m", model, "--judge", "judge", "--results-db", f"{model}.db")
+        run("-m", model, "--judge", "judge", "--new-board", "--results-db", f"{model}.db")
     boards = json.loads(merge("strong.db", "middling.db", "weak.db", "--json").stdout)["boards"]
     assert [board["models"] for board in boards] == [["strong", "middling", "weak"], ["weak"]]
     assert {m: row["score"] for m, row in scores("all.db").items()} == {

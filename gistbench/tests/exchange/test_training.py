@@ -201,10 +201,13 @@ def test_a_prompt_that_a_held_out_user_shares_is_not_trained_on(run, export):
 
 def test_any_id_survives_the_file_of_users(run, export, cli, server):
     users = ["007", "NA", '"q"', "a\nb", "é, f"]
-    write_rows("log.csv", [(u, f"{u}{n}", "chess", WATCH) for u in users for n in range(3)])
+    lengths = dict.fromkeys("vwxyz", 6) | dict.fromkeys(users, 3)  # the second group is held out
+    write_rows(
+        "log.csv", [(u, f"{u}{n}", "chess", WATCH) for u in lengths for n in range(lengths[u])]
+    )
     run("-m", "strong", *JUDGE)
-    run_printed(cli, export("--split", 0.7), server)
-    assert query("SELECT COUNT(*) FROM results") == [(5 + 4,)]
+    run_printed(cli, export("--split", 0.2), server)
+    assert query("SELECT COUNT(*) FROM results") == [(10 + 5,)]
 
 
 def test_users_are_sampled_from_a_file_and_checked(run, cli):

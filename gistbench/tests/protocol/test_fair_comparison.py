@@ -66,6 +66,21 @@ def test_a_server_may_move_between_runs_of_the_same_model(run):
         assert len(moved.stages("extract")) == 2
 
 
+@pytest.mark.parametrize(
+    "option",
+    [
+        ("--judge", "other"),
+        ("--seed", 1),
+        ("--pool-size", 20),
+        ("--test-set-size", 20),
+        ("--max-backing", 2),
+        ("--threshold", "min-explicit=3"),
+        ("--judge-reasoning-effort", "low"),
+        ("--no-taxonomy",),
+        ("--no-judge",),
+    ],
+    ids=lambda option: option[0],
+)
 def test_a_different_setting_is_a_different_board(run, option):
     run("-m", "strong", "-m", "middling", "--judge", "judge")
     assert "have 1." in run("-m", "weak", "--judge", "judge", *option).stdout

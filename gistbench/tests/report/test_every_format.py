@@ -113,7 +113,7 @@ def assert_shown_everywhere(cli, report, caveat, model):
 def test_a_profile_that_saw_the_future_is_a_caveat_of_every_format(run, cli, report):
     run(*write_group(), *THREE[:6])
     run(*write_group(), *predict({"u0": {"Golf videos": ["hidden0-1"]}}), only=None)
-    assert_shown_everywhere(cli, report, "as the profiles cite hidden objects", "mine")
+    assert_shown_everywhere(cli, report, "as the profiles saw hidden objects", "mine")
 
 
 def test_a_recorded_doubt_is_a_caveat_of_every_format(run, server, cli, report):

@@ -154,7 +154,17 @@ def test_no_evidence_leaves_out_all_private_text(run, report, server, taxonomy):
     where = ("-d", log, "--base-url", f"{server.root}/secret-url/v1")
     server_only = ("--judge-base-url", where[-1])
     run(*where, *server_only, "-m", "strong", "--judge", "judge", "--seed", 1)
-    run(*where, *server_only, *THREE, *taxonomy, "--oracle", "secret-oracle.json", exit_code=3)
+    run(
+        *where,
+        *server_only,
+        *THREE,
+        *taxonomy,
+        "--seed",
+        42,
+        "--oracle",
+        "secret-oracle.json",
+        exit_code=3,
+    )
 
     shared = everything_in(report()).lower()
     for part in ("user0", "id0a0", "text", "reply", "error", "log", "oracle"):

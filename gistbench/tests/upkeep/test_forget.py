@@ -83,7 +83,7 @@ def test_no_byte_is_left_and_the_others_are_as_they_were(
     run(*failing, *EVIDENCE_ONLY, exit_code=3)
     server.behave = picking_everything
     run(*THREE, "--holdout", 0.3)
-    run(*THREE, *write_oracle({USER: [1], "ann": [2]}))
+    run(*THREE, "--new-board", *write_oracle({USER: [1], "ann": [2]}))
     run(*THREE, "--fresh")  # which leaves old copies in free pages
     stored = ("--results-db", "r.db", "--board", 3)
     cli("cite", *stored, "--judge", "builtin:lexical", "--base-url", server.url)
