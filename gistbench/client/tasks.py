@@ -70,7 +70,9 @@ async def run_jobs(
             engine.meter.stop(error)
 
     def is_full() -> bool:
-        busy = len(under_way) >= engine.capacity or sum(under_way.values()) >= 1
+        # Jobs of one call each must outnumber the slots: a limit rises only while calls wait.
+        most = engine.capacity * (1 if engine.crowded else 2)
+        busy = len(under_way) >= most or sum(under_way.values()) >= 1
         return busy and len(under_way) >= max(fewest, _FEWEST_JOBS)
 
     async def wait_while(condition: Callable[[], object]) -> None:

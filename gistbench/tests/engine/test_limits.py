@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gistbench.client.limiter import AdaptiveLimit
+from gistbench.client.limiter import FIRST_LIMIT, AdaptiveLimit
 from gistbench.tests.standin import StandIn
 from gistbench.tests.stores import EVIDENCE_ONLY, THREE
 
@@ -65,6 +65,17 @@ def test_a_burst_of_rate_limits_lowers_the_limit_once_and_a_fixed_limit_never():
 
 def slowly(call):
     return asyncio.sleep(0.03)
+
+
+def test_the_limit_rises_for_jobs_of_one_call_each(cli, server, tmp_path):
+    rows = (f"u{user},o{user},Subject {user},explicit_positive" for user in range(60))
+    log = tmp_path / "many.csv"
+    log.write_text("\n".join(["user_id,object_id,object_text,interaction_type", *rows]))
+    server.behave = lambda call: asyncio.sleep(0.1)
+    cli(
+        "profile", "-d", log, "-m", "strong", "--base-url", server.url, "-o", tmp_path / "out.jsonl"
+    )
+    assert server.most_in_flight > FIRST_LIMIT
 
 
 def test_a_judge_at_the_models_endpoint_shares_its_limit(run, server):
