@@ -37,8 +37,7 @@ def board_caveats(scores: BoardScores) -> list[str]:
         )
     if scores.only_labels is not None:
         caveats.append(
-            "Limited to chosen entries or users (-m, --shared-users). The oracle is still that of "
-            "the whole board."
+            "Limited to chosen entries or users. The oracle is still that of the whole board."
         )
     caveats += [
         f"{label} cites held-out objects for {plural(users, 'user')}: its profiles saw the future, "

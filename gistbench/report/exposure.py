@@ -48,7 +48,7 @@ def exposure_notes(entries: Iterable[Row]) -> list[str]:
         for labels, one in findings.items()
         if one.exposed is False
     ]
-    note = "Exposure: what `audit contamination` found of the model on this dataset."
+    note = "Exposure: what the contamination audit found of the model on this dataset."
     if bases:
         note += f" None found, which is no proof of absence: {'; '.join(bases)}."
     return [note]

@@ -190,6 +190,20 @@ def both_tests_table(leaderboard: Leaderboard) -> Table:
     return Table.of(title, rows, columns, notes, keys=keys)
 
 
+def brief_table(leaderboard: Leaderboard) -> Table:
+    """For a first look: the verdict, then lift and the score alone, with what each means."""
+    lift_ci, *_ = _test_columns(leaderboard, LIFT)
+    columns = [_MODEL, _figure_column(leaderboard, LIFT), lift_ci]
+    rows = sorted(leaderboard.entries, key=lambda row: row.metrics[LIFT] or 0, reverse=True)
+    notes = [
+        "Lift: 0 is what one list for everyone gets. 95% CI: its confidence interval.",
+        "Score: from 0 to 1, how well cited items back the interests that were named.",
+        *leaderboard.caveats,
+    ]
+    table = Table.of("", rows, [*columns, _figure_column(leaderboard, "score")], notes)
+    return replace(table, lead=leaderboard.verdict.paragraphs)
+
+
 def _further_columns(leaderboard: Leaderboard, rows: Sequence[Row]) -> list[Column[Row]]:
     """Those that only some boards have anything in."""
     columns = []
@@ -210,7 +224,7 @@ def early_table(leaderboard: Leaderboard) -> Table:
         columns.append(_EXPOSURE)
     notes = []
     if leaderboard.waiting and not leaderboard.rows:
-        notes.append("These figures need no oracle, and --metric ranks and compares by them.")
+        notes.append("These figures need no oracle. --metric ranks and compares by them.")
     title = f"{board_title(leaderboard.scores)}: not ranked yet"
     return Table.of(title, leaderboard.unranked, columns, notes)
 
@@ -241,6 +255,11 @@ def rates_table(leaderboard: Leaderboard) -> Table:
 
 def _figure_column(leaderboard: Leaderboard, key: str) -> Column[Row]:
     metric = METRICS[key]
+
+    def merit(row: Row) -> float | None:
+        competes = not (row.control or row.partial or row.judged_itself)
+        return row.metrics[key] if competes and key != "coverage" else None
+
     return Column(
         metric.heading,
         lambda row: row.metrics[key],
@@ -249,6 +268,7 @@ def _figure_column(leaderboard: Leaderboard, key: str) -> Column[Row]:
         name=metric.name,
         detail=leaderboard.statistic if metric.name == metric.heading else metric.heading,
         short_name=metric.short_name,
+        merit=merit,
     )
 
 

@@ -1,6 +1,6 @@
 """What `score --summary` prints: models by datasets, and the boards behind them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -38,6 +38,7 @@ _BOARDS: list[Column[Leaderboard]] = [
     Column(
         "Ranked", lambda own: f"{sum(not r.partial for r in own.rows)} of {len(own.scores.labels)}"
     ),
+    Column("Best by lift", lambda own: own.verdict.best_by_lift or "-", kind="text"),
     Column("Data", lambda own: own.scores.stored.board.settings["data"], kind="text"),
     Column("Oracle", lambda own: own.provenance["oracle"]["digest"] or UNKNOWN, kind="text"),
 ]
@@ -94,15 +95,25 @@ def models_table(summary: Summary, caveats: Sequence[str] = (), means_first: boo
 
     def dataset_columns(name: str) -> list[Column[ModelSummary]]:
         seeds = len(summary.datasets[name])
-        lift = Column[ModelSummary](f"{name}: lift", lambda one: _lift_cell(one.lifts[name], seeds))
+        lift = Column[ModelSummary](
+            f"{name}: lift",
+            lambda one: _lift_cell(one.lifts[name], seeds),
+            merit=lambda one: _merit(one, one.lifts[name], seeds),
+        )
         if summary.metric == LIFT:
             return [replace(lift, heading=name)]
-        own = Column[ModelSummary](name, lambda one: _cell(one.cells[name], seeds))
+        own = Column[ModelSummary](
+            name,
+            lambda one: _cell(one.cells[name], seeds),
+            merit=lambda one: _merit(one, one.cells[name], seeds),
+        )
         return [own, lift] if any(one.lifts[name] for one in summary.models) else [own]
 
     datasets = [column for name in summary.datasets for column in dataset_columns(name)]
     mean = Column[ModelSummary](
-        "Mean", lambda one: figure(one.mean, signed=METRICS[summary.metric].signed)
+        "Mean",
+        lambda one: figure(one.mean, signed=METRICS[summary.metric].signed),
+        merit=lambda one: None if one.control else one.mean,
     )
     means = [mean, _MEAN_RANK]
     columns = _MODEL + (means + datasets if means_first else datasets + means) + _COSTS
@@ -151,7 +162,7 @@ def _why_left_out(leaderboard: Leaderboard, metric: str) -> str:
     if METRICS[metric].needs_oracle and leaderboard.waiting:
         return leaderboard.waiting
     if METRICS[metric].needs_oracle and leaderboard.scores.has_only_taste:
-        return "It has only the taste test, which --metric lift shows."
+        return "It has only the taste test. --metric lift shows it."
     is_asked = METRICS[metric].held_out and leaderboard.scores.stored.board.holdout
     if is_asked and all(entry.metrics[metric] is None for entry in leaderboard.entries):
         return why_unmeasured(leaderboard.scores, metric)
@@ -174,6 +185,10 @@ def _legend(summary: Summary) -> list[str]:
         )
     costs = "Costs are totals over the boards, with a cached reply at what it first cost."
     return [*legend, costs + paid]
+
+
+def _merit(model: ModelSummary, cell: Cell | LiftCell | None, seeds: int) -> float | None:
+    return cell.mean if cell and cell.seeds == seeds and not model.control else None
 
 
 def _cell(cell: Cell | None, seeds: int) -> str:
@@ -247,8 +262,27 @@ def _boards(leaderboards: Sequence[Leaderboard]) -> str:
     return f"{'boards' if len(ids) > 1 else 'board'} {listing(ids, 20)}"
 
 
-def opening_sentence(summary: Summary) -> str:
-    """The result in a sentence. It claims no significance, since nothing is tested."""
+def opening_paragraphs(summary: Summary) -> list[str]:
+    """The result by lift, and by the summary's metric. Nothing is tested across boards."""
+    boards = [own for own in summary.leaderboards if own.scores.taste.entries]
+    if not any(LIFT in row.estimates for own in boards for row in own.entries):
+        return [_highest_mean(summary)]
+    wins = Counter(
+        label_of_repeats(own.scores.stored.entries[best])
+        for own in boards
+        if (best := own.verdict.best_by_lift)
+    )
+    winners = [f"{label} on {count}" for label, count in wins.most_common()]
+    if undecided := len(boards) - wins.total():
+        winners.append(f"nobody on {undecided}")
+    by_lift = (
+        f"Choose a model by lift. Of {plural(len(boards), 'board')}, the best is "
+        f"{listing(winners)}. Each board's verdict, below, says how sure that is."
+    )
+    return [by_lift, _highest_mean(summary)]
+
+
+def _highest_mean(summary: Summary) -> str:
     if not (first := [model for model in summary.models if model.rank == 1]):
         return "No model is ranked on every board, so there is no overall ranking yet."
     among = "Of the models that are on every board, " if summary.models[-1].missing else ""

@@ -7,6 +7,7 @@ import csv
 import html
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
@@ -20,12 +21,20 @@ from rich.text import Text
 
 from gistbench.files.cells import escape_cell
 from gistbench.text import one_line, printable
+from gistbench.version import __version__
 
 _NARROWEST_TEXT = 19
 _UNBOUNDED = 10_000
 _BREAKS = re.compile(r"(?<=[ |/])|(?<=,)(?=[^\d ])|(?=\[)")
 
 Record = TypeVar("Record")
+
+NOT_THE_PAPERS = (
+    "an independent implementation of GISTBench whose scores do not compare with those in the "
+    "GISTBench paper"
+)
+# A note ends with its advice, which is of no use to the reader of a paper.
+_ADVICE = re.compile(r"(?<=\.) (Run |Give |Make |Merge |To judge |A run with |(score )?--).*")
 
 # An underscore between letters is never emphasis, and `IG_P` reads better left alone.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -52,6 +61,8 @@ _LATEX = str.maketrans(
 class Column(Generic[Record]):
     """One column: the `value` that it takes from each record, and the `format` that writes it.
 
+    LaTeX sets in bold the records with the highest `merit`, of those that have one.
+
     The rest is for the HTML report's rankings. They head a column with its `name` above its
     `detail`, or with its `short_name` on a narrow screen. They show the `interval` and `ties` of a
     `metric` in the cell of its `number`, and they have room for a column that is `html_only`.
@@ -66,9 +77,17 @@ class Column(Generic[Record]):
     detail: str = ""
     short_name: str = ""
     html_only: bool = False
+    merit: Callable[[Record], float | None] = lambda _: None
 
     def cell(self, record: Record) -> str:
         return self.format(self.value(record))
+
+    def best(self, records: Sequence[Record]) -> list[int]:
+        """The positions of the records that lead as printed, unless all do."""
+        merits = ((at, self.merit(record)) for at, record in enumerate(records))
+        printed = {at: round(merit, 3) for at, merit in merits if merit is not None}
+        leaders = [at for at, merit in printed.items() if merit == max(printed.values())]
+        return leaders if len(leaders) < len(printed) else []
 
 
 @dataclass(frozen=True)
@@ -179,19 +198,27 @@ class Table:
             blocks.append(f"Signature: {fence}{_line(self.signature)}{fence}")
         return "\n\n".join(blocks)
 
-    def latex(self) -> str:
+    def latex(self, label: str) -> str:
         """A float that needs the packages booktabs and adjustbox."""
         lines = [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(self.title)}}}"]
+        lines.append(rf"\label{{tab:{label}}}")
+        notes = [latex_text(_ADVICE.sub("", note)) for note in self.notes]
+        cells = [list(map(latex_text, row)) for row in self.rows]
+        shown = (column for column in self.columns if not column.html_only)
+        best = [(row, at) for at, column in enumerate(shown) for row in column.best(self.records)]
+        for row, at in best:
+            cells[row][at] = rf"\textbf{{{cells[row][at]}}}"
+        if best:
+            notes.insert(0, "Bold: the best model, by however small a gap. No control is bold.")
         if self.rows:
             sides = "".join("l" if at in self.text else "r" for at in range(len(self.headings)))
-            head, *body = (
-                " & ".join(map(latex_text, row)) + r" \\" for row in [self.headings, *self.rows]
-            )
+            headings = list(map(latex_text, self.headings))
+            head, *body = (" & ".join(row) + r" \\" for row in [headings, *cells])
             lines += [r"\begin{adjustbox}{max width=\linewidth}", rf"\begin{{tabular}}{{{sides}}}"]
             lines += [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
             lines += [r"\end{tabular}", r"\end{adjustbox}"]
-        notes = [latex_text(note) for note in self.notes]
         if self.signature:
+            notes.append(f"Made with gistbench {__version__}, {NOT_THE_PAPERS}.")
             parts = map(latex_text, re.split(r"(?<=\|)", self.signature))
             notes.append(r"Signature: \texttt{" + r"\allowbreak{}".join(parts) + "}")
         if notes:
@@ -209,8 +236,13 @@ def tables_markdown(tables: Iterable[Table]) -> str:
 
 
 def tables_latex(tables: Iterable[Table]) -> str:
-    needs = r"% Needs \usepackage{booktabs,adjustbox}"
-    return "\n\n".join([needs, *(table.latex() for table in tables)])
+    """Each is labelled by its title up to any colon: `tab:demo-board-1`, `tab:demo-board-1-2`."""
+    blocks, times_used = [r"% Needs \usepackage{booktabs,adjustbox}"], Counter[str]()
+    for table in tables:
+        label = "-".join(re.findall("[a-z0-9]+", table.title.partition(": ")[0].lower()))
+        times_used[label] += 1
+        blocks.append(table.latex(label + (f"-{n}" if (n := times_used[label]) > 1 else "")))
+    return "\n\n".join(blocks)
 
 
 def _line(text: str) -> str:

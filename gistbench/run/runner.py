@@ -13,6 +13,7 @@ from gistbench.client.calls import Chat
 from gistbench.client.engine import Engine, Observations
 from gistbench.client.meter import BudgetError
 from gistbench.client.tasks import run_jobs
+from gistbench.data.rows import has_times
 from gistbench.errors import IncompleteError
 from gistbench.files import StrPath
 from gistbench.records.board import SELF_JUDGE, Board
@@ -432,6 +433,7 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         model_urls=urls,
         options=options_to_repeat(run),
         same_model=settings.engine.same_model,
+        has_times=has_times(dataset.rows),
     )
 
 

@@ -191,3 +191,14 @@ def dataset_size(db: Database, dataset_id: int) -> DatasetSize | None:
     """The size of a dataset, or None where the store does not know it."""
     [counts] = db.rows("SELECT users, objects, engagements FROM datasets WHERE id = ?", dataset_id)
     return None if None in counts else DatasetSize(*counts)
+
+
+def retrieval_test_sizes(db: Database, board_id: int) -> tuple[int, int] | None:
+    """The fewest and the most items in any of a board's retrieval tests, if it has any."""
+    query = f"""
+        SELECT MIN(json_array_length(test_items)), MAX(json_array_length(test_items))
+        FROM {_RESULTS} JOIN evidence ON result_id = results.id
+        WHERE board_id = ? AND json_array_length(test_items)
+    """
+    [(fewest, most)] = db.rows(query, board_id)
+    return (fewest, most) if most else None

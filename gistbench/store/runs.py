@@ -29,7 +29,8 @@ class RunDetails:
     dropped the board's oracle file.
 
     `due` has, by label, how many users the entry has in the evidence test once the run and all its
-    fellow shards are done. `stopped` says what cut the run short.
+    fellow shards are done. `stopped` says what cut the run short. A log that `has_times` is split
+    by them, and not at random.
     """
 
     dataset: str
@@ -50,6 +51,7 @@ class RunDetails:
     set_oracle: bool = False
     due: dict[str, int] | None = None
     stopped: Literal["budget", "error", "interrupt"] | None = None
+    has_times: bool | None = None
     same_model: bool = False
 
     def served_as(self, model: str, place: str | None = None) -> set[str]:

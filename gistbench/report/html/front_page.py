@@ -11,7 +11,7 @@ from gistbench.report.html.wording import control_meanings
 from gistbench.report.summary import (
     boards_table,
     models_table,
-    opening_sentence,
+    opening_paragraphs,
     repeats_table,
     summary_caveats,
 )
@@ -42,6 +42,7 @@ def write_front_page(
             "caveats": summary_caveats(summary, summaries),
             "repeats": repeats_table(summary),
             "boards": boards_table(summary),
+            "leaderboards": summary.leaderboards,
             "links": [board_page(path, own.scores.stored.id).name for own in summary.leaderboards],
         }
         for summary in summaries
@@ -49,7 +50,7 @@ def write_front_page(
     context = {
         "title": title,
         "evidence": evidence,
-        "opening": opening_sentence(summaries[0]),
+        "opening": opening_paragraphs(summaries[0]),
         "sections": sections,
         "controls": control_meanings(
             {label: e for own in leaderboards for label, e in own.scores.stored.entries.items()}

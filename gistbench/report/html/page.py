@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from gistbench.analysis.health import unfinished_users
 from gistbench.analysis.leaderboard import Leaderboard, Row
 from gistbench.analysis.taste_explanation import HOW_ORDER_COUNTS
 from gistbench.files import StrPath, write_text
-from gistbench.metrics import METRICS, TASTE_AUC
+from gistbench.metrics import LIFT, METRICS, TASTE_AUC
 from gistbench.records.engagement import DATASET_CONFIGS
 from gistbench.records.evidence import REASONS
 from gistbench.records.taxonomy import Taxonomy
@@ -41,7 +42,7 @@ from gistbench.report.leaderboard import (
     rates_table,
     too_few_warnings,
 )
-from gistbench.report.tables import Column
+from gistbench.report.tables import Column, Table
 from gistbench.report.usage import usage_table
 from gistbench.scoring import BoardScores
 from gistbench.store.boards import StoredBoard, list_boards
@@ -56,9 +57,11 @@ _SCRIPTS = (
     "elements.js",
     "user_list.js",
     "evidence.js",
+    "covering.js",
     "held_out.js",
     "taste.js",
     "user_view.js",
+    "place.js",
     "router.js",
 )
 _MISSED_SHOWN = 5
@@ -150,13 +153,18 @@ def _context(
     taste_only = taste_only_users(db, scores)
     has_evidence_test = not scores.taste.entries or len(taste_only) < len(users)
     headlines = _headlines(leaderboard, has_evidence_test)
+    measured = [
+        key
+        for key in scores.metrics
+        if any(r.metrics[key] is not None for r in leaderboard.entries)
+    ]
     return {
         "leaderboard": leaderboard,
         "stored": stored,
         "has_evidence_test": has_evidence_test,
-        "headlines": {key: METRICS[key] for key in headlines},
+        "listed": {key: METRICS[key] for key in [*headlines, *measured]},
         "marks": marks,
-        "both": both_tests_table(leaderboard) if scores.taste.entries else None,
+        "both": _by_lift(both_tests_table(leaderboard), scores) if scores.taste.entries else None,
         "ranking": ranking_table(leaderboard),
         "early": early_table(leaderboard),
         "held_out": held_out_table(leaderboard) if stored.board.has_held_out_stage else None,
@@ -188,6 +196,7 @@ def _context(
             "private": private,
             "metrics": [_metric_json(scores, key) for key in scores.metrics],
             "ranked_by": scores.metric,
+            "headlines": headlines,
             "how_order_counts": HOW_ORDER_COUNTS,
             "models": labels,
             "label_parts": [wording.label_parts(label) for label in labels],
@@ -197,8 +206,19 @@ def _context(
     }
 
 
+def _by_lift(table: Table, scores: BoardScores) -> Table:
+    """With its rows in the verdict's order, unless --metric asks for another."""
+
+    def lift(row: Row) -> float:
+        return row.estimates[LIFT].value if LIFT in row.estimates else -math.inf
+
+    if scores.chosen_metric:
+        return table
+    return replace(table, records=sorted(table.records, key=lift, reverse=True))
+
+
 def _headlines(leaderboard: Leaderboard, has_evidence_test: bool) -> list[str]:
-    """The metrics that users can be listed by: the one that ranks, and each test's main one."""
+    """The metric that ranks, and each test's main one."""
     scores = leaderboard.scores
     if not scores.taste.entries:
         return [scores.metric]
@@ -306,6 +326,7 @@ def redact_board(stored: StoredBoard) -> StoredBoard:
             revision=details.revision if public else None,
             entries=details.entries,
             version=details.version,
+            has_times=details.has_times,
         )
 
     return replace(stored, runs=[replace(r, details=redact(r.details)) for r in stored.runs])

@@ -9,18 +9,19 @@ from gistbench.analysis.health import current_warnings, unended_runs
 from gistbench.analysis.leaderboard import Leaderboard, oracle_contributors
 from gistbench.analysis.selection import label_of_repeats
 from gistbench.analysis.verdicts import signal_name
-from gistbench.metrics import LIFT, METRICS
+from gistbench.metrics import LIFT, METRICS, TASTE_AUC
 from gistbench.records.board import SELF_JUDGE, Board, Entry
 from gistbench.records.holdout import FEWEST_PER_GROUP, MOST_PER_GROUP
 from gistbench.records.taste import GROUP_SIZE, MOST_NAMES, TESTED_PER_SIGNAL
 from gistbench.records.taxonomy import NO_TAXONOMY
 from gistbench.report.leaderboard import Ties, too_few_warnings
-from gistbench.report.numbers import p_value
+from gistbench.report.numbers import count_range, p_value
+from gistbench.report.tables import NOT_THE_PAPERS
 from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
-from gistbench.store.queries import dataset_size
+from gistbench.store.queries import dataset_size, retrieval_test_sizes
 from gistbench.text import plural
 from gistbench.version import __version__
 
@@ -66,7 +67,7 @@ def label_parts(label: str) -> list[str]:
 
 def command_parts(note: str) -> list[str]:
     """A note, split so that every second part is a command. Other backticks may be a label's."""
-    return re.split(r"`((?:run|audit) [\w. -]+)`", note)
+    return re.split(r"`((?:gistbench|run|audit|report|convert)(?: [\w. -]+)?)`", note)
 
 
 def in_words(names: Sequence[str]) -> str:
@@ -111,12 +112,18 @@ def _evidence_users(scores: BoardScores) -> int:
     return len(ranked or scores.models_finished)
 
 
-def tie_note(ties: Ties | None, leaderboard: Leaderboard) -> str:
-    """Whom an entry cannot be told apart from, in words."""
+def board_name(stored: StoredBoard) -> str:
+    """What tells a study's boards apart."""
+    return f"{stored.dataset}, seed {stored.board.seed}"
+
+
+def tie_note(ties: Ties | None, rank: int | None, leaderboard: Leaderboard) -> str:
+    """Whom the entry of this `rank` cannot be told apart from, in words."""
     if ties is None:
         return ""
     others = sum(not row.partial for row in leaderboard.rows) - 1
-    named = ", ".join(f"#{rank}" for rank in dict.fromkeys(ties.ranks))
+    places = dict.fromkeys(ties.ranks)
+    named = ", ".join(f"another #{n}" if n == rank else f"#{n}" for n in places)
     whom = "any other" if len(ties.ranks) == others > 2 else named
     notes = [
         f"no clear gap to {whom}" if ties.ranks else "",
@@ -143,8 +150,7 @@ def method_paragraph(db: Database, leaderboard: Leaderboard) -> str:
     entries = [stored.entries[row.model] for row in rows]
     sentences = [
         f"We evaluated {count_entries(entries, 'system')} on {_who_was_tested(db, scores)}.",
-        f"We used gistbench {__version__}, an independent implementation of GISTBench whose "
-        "scores do not compare with those in the GISTBench paper.",
+        f"We used gistbench {__version__}, {NOT_THE_PAPERS}.",
     ]
     if any(entry.is_control for entry in entries):
         sentences.append(
@@ -154,7 +160,7 @@ def method_paragraph(db: Database, leaderboard: Leaderboard) -> str:
     if scores.taste.entries:
         sentences += _taste_sentences(leaderboard)
     if scores.models_finished:
-        sentences += _evidence_sentences(leaderboard)
+        sentences += _evidence_sentences(db, leaderboard)
     sentences += too_few_warnings(leaderboard)
     if board.has_held_out_stage and (reversed_pairs := len(leaderboard.contradictions)):
         sentences.append(
@@ -177,8 +183,8 @@ def _taste_sentences(leaderboard: Leaderboard) -> list[str]:
     scores = leaderboard.scores
     board, key = scores.stored.board, scores.taste_metric
     sentences = [
-        f"For the taste test we hid {_held_out_share(board)}. From the rest, each system named up "
-        f"to {MOST_NAMES} likes and {MOST_NAMES} dislikes.",
+        f"For the taste test we hid {_held_out_share(scores.stored)}. From the rest, each system "
+        f"named up to {MOST_NAMES} likes and {MOST_NAMES} dislikes.",
         f"Up to {TESTED_PER_SIGNAL} hidden items of each signal were tested for each user, and "
         f"{_judge(board)} marked those that are about a like or a dislike, without their signals.",
         MOST_EVIDENCE,
@@ -209,12 +215,12 @@ def _taste_sentences(leaderboard: Leaderboard) -> list[str]:
     return [*sentences, *(line for one in reported for line in _reporting(leaderboard, one))]
 
 
-def _evidence_sentences(leaderboard: Leaderboard) -> list[str]:
+def _evidence_sentences(db: Database, leaderboard: Leaderboard) -> list[str]:
     scores = leaderboard.scores
     board = scores.stored.board
     sentences = ["The evidence test hid nothing from the systems."] if scores.taste.entries else []
     if not board.imported:
-        sentences += _verification_sentences(board)
+        sentences += _verification_sentences(db, scores.stored)
     mapper = f" by {board.mapper}" if board.mapper else ""
     grouped = f"Interests were mapped to the taxonomy {board.taxonomy}{mapper}"
     if board.taxonomy == NO_TAXONOMY:
@@ -222,7 +228,7 @@ def _evidence_sentences(leaderboard: Leaderboard) -> list[str]:
     recall = f", and recall is relative to {oracle_source(leaderboard)}" if scores.oracle else ""
     sentences.append(f"{grouped}{recall}.")
     if board.has_held_out_stage:
-        sentences += _holdout_sentences(board)
+        sentences += _holdout_sentences(leaderboard)
     if not scores.is_of_taste(scores.metric):
         sentences += _reporting(leaderboard, scores.metric)
     return sentences
@@ -264,7 +270,8 @@ def _population(db: Database, stored: StoredBoard, users: int) -> str:
     )
 
 
-def _verification_sentences(board: Board) -> list[str]:
+def _verification_sentences(db: Database, stored: StoredBoard) -> list[str]:
+    board = stored.board
     judge = _judge(board)
     checked = f"as filtered for relevance by {judge}" if board.use_judge else "taken at their word"
     sentences = [
@@ -274,32 +281,44 @@ def _verification_sentences(board: Board) -> list[str]:
     if board.use_judge:
         sentences.append(
             f"Specificity (IS) is the share of up to {board.max_backing} cited items that the "
-            f"judge recovered from a test of {board.test_set_size}, with distractors from a "
-            f"pool of up to {board.pool_size:,} objects."
+            f"judge recovered from a test of {_test_size(db, stored)} items, with distractors from "
+            f"a pool of up to {board.pool_size:,} objects."
         )
     if board.is_sample:
         sentences.append(f"It was measured on {_is_sample(board)}.")
     return sentences
 
 
-def _holdout_sentences(board: Board) -> list[str]:
+def _test_size(db: Database, stored: StoredBoard) -> str:
+    """A small pool makes tests smaller than the board's setting."""
+    sizes = retrieval_test_sizes(db, stored.id)
+    return count_range(*sizes) if sizes else f"up to {stored.board.test_set_size}"
+
+
+def _holdout_sentences(leaderboard: Leaderboard) -> list[str]:
+    def users(metric: str) -> str:
+        own = (row.estimates.get(metric) for row in leaderboard.entries)
+        counts = [estimate.users for estimate in own if estimate] or [0]
+        return f"{count_range(min(counts), max(counts))} for {METRICS[metric].heading}"
+
     return [
-        f"We hid from every system {_held_out_share(board)}.",
+        f"We hid from every system {_held_out_share(leaderboard.scores.stored)}.",
         f"The judge then marked which items are about any interest of a profile, among up to "
         f"{MOST_PER_GROUP} each of the hidden items that the user liked, those that they passed "
         "over, and items that only other users liked.",
         "Taste AUC is 0.5 plus half the difference between the shares marked of the liked and the "
         "passed-over items. Identity AUC sets the liked against the others' items, and so also "
         f"rewards mere exposure. Each leaves out users with under {FEWEST_PER_GROUP} items in "
-        "either group.",
+        f"either group, which leaves {users(TASTE_AUC)} and {users('identity_auc')}.",
     ]
 
 
-def _held_out_share(board: Board) -> str:
-    return (
-        f"{100 * (board.holdout or 0):g}% of each user's objects (the newest, or a seeded random "
-        "share if the log has no times)"
-    )
+def _held_out_share(stored: StoredBoard) -> str:
+    share = f"{100 * (stored.board.holdout or 0):g}% of each user's objects"
+    known = [run.details.has_times for run in stored.runs if run.details.has_times is not None]
+    if not known:
+        return f"{share} (the newest, or a seeded random share if the log has no times)"
+    return f"the newest {share}" if known[-1] else f"a seeded random {share}"
 
 
 def _is_sample(board: Board) -> str:
@@ -332,7 +351,7 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
     details = [run.details for run in stored.runs]
     taxonomy = board_taxonomy(db, stored.id)
     test = (
-        f"Up to {board.max_backing} cited items in a test of {board.test_set_size}, with "
+        f"Up to {board.max_backing} cited items in a test of {_test_size(db, stored)}, with "
         f"distractors from a pool of up to {board.pool_size:,}"
     )
     oracle = oracle_source(leaderboard)
@@ -342,8 +361,8 @@ def settings(db: Database, leaderboard: Leaderboard) -> dict[str, str]:
         "Source": _distinct(_without_folders(run.source) for run in details),
         "Data revision": _distinct(run.revision for run in details),
         "Data digest": board.data,
-        "Held out": _held_out_share(board) if board.has_held_out_stage else "",
-        "Taste test": f"Hides {_held_out_share(board)}" if scores.taste.entries else "",
+        "Held out": _held_out_share(stored).capitalize() if board.has_held_out_stage else "",
+        "Taste test": f"Hides {_held_out_share(stored)}" if scores.taste.entries else "",
         "Judge": board.judge_label + ("" if board.use_judge else " (only to map categories)"),
         "Mapper": board.mapper or "",
         "Taxonomy": board.taxonomy + (f", {len(taxonomy):,} categories" if taxonomy else ""),

@@ -111,13 +111,26 @@ def test_csv_keeps_full_precision_and_runs_no_formula(cli):
 def test_latex_runs_no_command(cli):
     board_with(r"\input{x}_50%&#", judge=r"\j$")
     text = printed(cli, "latex")
-    assert (
-        r"1 & \textbackslash{}input\{x\}\_50\%\&\# & 1.000 & 1.000 & 1.000 & 0.678 & 0.800" in text
-    )
+    assert r"1 & \textbackslash{}input\{x\}\_50\%\&\# & 1.000 & 1.000 & 1.000 & " in text
     assert r"\input" not in text and r"\j" not in text
     assert latex_text("[a]*--^^5c~\x00") == (
         r"{[}a{]}{*}-{}-\textasciicircum{}\textasciicircum{}5c\textasciitilde{}\textbackslash{}x00"
     )
+
+
+def test_latex_is_ready_for_a_paper(cli):
+    figures = {"control:everything": 0.9, "a --fast": 0.8, "b": 0.6, "judge": 0.4}
+    profiles = {label: scoring(score, score) for label, score in figures.items()}
+    write_board(profiles | {"late": scoring(1.0)}, judge="judge")
+    table, notes = printed(cli, "latex").split(r"\end{tabular}", 1)
+    assert r"\label{tab:log-board-1}" in table
+    [best] = (line for line in table.splitlines() if "textbf" in line)
+    assert best.startswith("2 & a -{}-fast")
+    assert r"\textbf{0.800}" in best
+    assert "do not compare with those in the GISTBench paper" in notes
+    assert "so it is not ranked." in notes
+    assert "never the winner: judge." in notes
+    assert not re.search("-{}-(?!fast)|textasciigrave|Run ", notes)
 
 
 def test_markdown_and_the_terminal_obey_no_name(cli):

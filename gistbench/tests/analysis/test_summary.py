@@ -60,7 +60,7 @@ def test_every_format_has_the_table(study, cli):
 
     assert "2 a 0.800 ± 0.141 0.300 0.550 1.75" in " ".join(printed("terminal").split())
     assert "| 2 | a | 0.800 ± 0.141 | 0.300 | 0.550 | 1.75 |" in printed("markdown")
-    assert r"2 & a & 0.800 $\pm$ 0.141 & 0.300 & 0.550 & 1.75" in printed("latex")
+    assert r"2 & a & \textbf{0.800 $\pm$ 0.141} & 0.300 & 0.550 & 1.75" in printed("latex")
     rows = list(csv.DictReader(printed("csv").splitlines()))
     assert len(rows) == 6
     assert [rows[2][key] for key in ("model", "dataset", "boards")] == ["a", "films", "1; 2"]

@@ -6,17 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from gistbench.tests.analysis.boards import scoring, write_board
+from gistbench.tests.analysis.boards import scoring, write_board, write_lifts
 from gistbench.tests.release.recordings import FIXTURES
 from gistbench.tests.report.chromium import find_chromium, headless_chromium
 from gistbench.tests.report.pages import listed_users, rate_citations, write_group
-from gistbench.tests.standin import write_rows
+from gistbench.tests.standin import answer, cut_off, error, write_rows
 from gistbench.tests.stores import THREE, predict
 
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.skipif(not find_chromium(), reason="there is no Chromium on PATH")
 
 MARKUP = '</script><img src="missing.png"> <b>bold</b> &amp; <!-- {{ 7 * 7 }}'
+OF_TASTE = ["Likes and dislikes", "Hidden items", "From hidden items to Lift"]
+SCREENS = {"wide": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 720}}
 
 
 @contextmanager
@@ -139,23 +141,27 @@ def test_lift_leads_to_the_hidden_items_of_a_user_who_has_no_score(run, report, 
         expect(listed).to_have_text(["u3"])
         page.get_by_label("Search").fill("u0")
         listed.click()
+        page.get_by_text("This user: 4").click()
 
-        expect(page.locator("#user-view h2")).to_have_text(["Likes and dislikes", "Hidden items"])
+        expect(page.locator("#user-view h2")).to_have_text(OF_TASTE)
         expect(page.locator(".compare .headline").nth(1)).to_have_text("+0.431")
         strong = page.locator(".taste .column").first
         expect(strong.locator(".names")).to_have_text(["Chess videos", "Opera videos"])
+        strong = page.locator(".workings .column").first
         expect(strong.locator(".contrasts li").first).to_have_text(
             "User u1+0.450Own: (3 - 1) / 5 / 2 = +0.200Theirs: (0 - 1) / 2 / 2 = -0.250"
         )
         expect(strong).to_contain_text("Lift = (0.450 + 0.125 + 0.575 + 0.575) / 4+0.431")
         expect(page.locator(".taste .reply")).to_have_text(MARKUP)
-        for summary in ("This user: 4", "User u1: 3", "User u2: 4"):
+        for summary in ("User u1: 3", "User u2: 4"):
             page.get_by_text(summary).click()
         page.wait_for_url("**/*show=hidden-2*")
         elsewhere(page)
         own, mate, absent = (page.locator(".held-out-group[open]").nth(n) for n in range(3))
         row = own.locator("tr", has_text=f"#chess of hidden0-2 {MARKUP}implicit positive")
-        expect(row.locator("td")).to_have_text(["✗ wrongabout a like"] * 2 + ["openabout neither"])
+        expect(row.locator("td")).to_have_text(
+            ["✗ wrongabout a likeChess videos"] * 2 + ["openabout neither"]
+        )
         expect(mate.locator("tbody tr")).to_have_count(3)
         expect(mate.locator("tbody tr").first).to_contain_text("#opera of hidden1-1")
         expect(absent).to_contain_text("does not hold that user's items")
@@ -163,9 +169,7 @@ def test_lift_leads_to_the_hidden_items_of_a_user_who_has_no_score(run, report, 
         assert page.evaluate("document.documentElement.scrollWidth") == 340
 
         strong.get_by_role("link", name="User u3").click()
-        expect(page.locator("#user-view h2")).to_have_text(
-            ["Interests", "Categories", "Likes and dislikes", "Hidden items"]
-        )
+        expect(page.locator("#user-view h2")).to_have_text(["Interests", "Categories", *OF_TASTE])
 
 
 def test_an_older_boards_held_out_items_are_side_by_side(report):
@@ -174,11 +178,12 @@ def test_an_older_boards_held_out_items_are_side_by_side(report):
     with opened(viewport={"width": 340, "height": 700}) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == 340
         page.locator(".held-out a", has_text="middling").click()
+        expect(page.locator("#list-title")).to_have_text("Taste AUC of middling, by user")
         page.get_by_role("link", name="500").click()
         expect(page.locator(".column").first).to_contain_text("0.5 + (6/9 - 0/3) / 2")
-        page.get_by_text("Liked: 9 items").click()
+        expect(page.get_by_text("Liked: 9 items")).to_be_in_viewport()
         row = page.locator(".held-out-group[open] tr", has_text="#surfing clip 1.5")
-        expect(row.locator("td")).to_have_text(["no", "✓ covered", "no"])
+        expect(row.locator("td")).to_have_text(["no", "✓ coveredSurfing videos", "no"])
         assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
@@ -192,6 +197,9 @@ def test_the_front_page_leads_to_each_boards_report_and_back(three, run, cli):
         assert page.evaluate("document.documentElement.scrollWidth") == 340
         page.get_by_role("link", name="Board 2").click()
         expect(page.locator(".signature").first).to_contain_text("seed:7")
+        expect(page.locator("#overview h1")).to_have_text(
+            "Which model understands the users of log, seed 7?"
+        )
         assert page.evaluate("document.documentElement.scrollWidth") == 340
         page.get_by_role("link", name="Summary").click()
         expect(page.locator("h1")).to_have_text(MARKUP)
@@ -257,7 +265,7 @@ def test_a_link_brings_back_the_whole_view(three, run, report):
         expect(columns).to_have_count(3)
         page.goto(start + "#plots")
         page.locator("#plot-spread summary").click()
-        page.wait_for_url("**/*show=spread")
+        page.wait_for_url("**/*show=spread*")
         elsewhere(page)
         expect(page.locator("figure table:visible")).to_be_in_viewport()
 
@@ -319,3 +327,109 @@ def test_the_failure_plot_and_the_list_lead_to_an_unverified_interest(three, run
         page.get_by_role("link", name="Next").click()
         expect(page.locator("#user-view h1")).to_have_text("User u1")
         expect(shown).to_contain_text("evidence judged irrelevant")
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+@pytest.mark.parametrize(
+    ("figure", "reason"),
+    [("IG_P", "Knitting videos"), ("IG_R", "2 categories missed"), ("IS", "Baking videos")],
+)
+def test_a_figure_leads_to_its_reason_for_that_model(three, report, screen, figure, reason):
+    report()
+    with opened(viewport=SCREENS[screen]) as page:
+        page.get_by_title(f"{figure} of middling").click()
+        expect(page.locator("#user-table td a")).to_have_text(["1"] * 4)  # and none of weak's
+        first = page.locator("#user-table tbody th a").first
+        expect(first).to_be_in_viewport()
+        first.click()
+        shown = page.locator("#user-view [open] > summary")
+        expect(shown).to_contain_text(reason)
+        expect(shown).to_be_in_viewport()
+        heading = page.locator(".column > header").first
+        expect(heading).to_contain_text("middlingUser u0")
+        expect(heading).to_be_in_viewport(ratio=1)
+
+
+def test_the_users_who_cost_a_model_most_come_first(report):
+    write_board(
+        {"a": scoring(0.9, 0.3, 0.6), "b": scoring(0.3, 0.6, 0.9), "c": scoring(*[0.5] * 3)}
+    )
+    report("--evidence-users", 0)
+    with opened() as page:
+        page.get_by_role("link", name="a", exact=True).click()
+        expect(page.locator("#user-table .sorted")).to_have_text(["0.300", "0.600", "0.900"])
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_a_copied_link_opens_where_the_sender_was(three, report, screen):
+    report()
+    with opened(viewport=SCREENS["wide"]) as page:
+        page.goto(page.url + "#user?id=u0&open=strong&interest=1")
+        categories = page.get_by_role("heading", name="Categories", exact=True)
+        categories.evaluate("heading => heading.scrollIntoView()")
+        page.wait_for_timeout(300)
+        address = page.url
+    with opened(viewport=SCREENS[screen]) as page:
+        page.goto(address)
+        elsewhere(page)
+        expect(page.locator(".interest[open]")).to_have_count(1)
+        expect(page.locator(".interest[open] > summary")).not_to_be_in_viewport()
+        if screen == "wide":
+            expect(page.get_by_role("heading", name="Categories", exact=True)).to_be_in_viewport()
+
+
+def test_a_phone_hides_no_column_and_has_no_tiny_link(three, report):
+    report()
+    with opened(viewport=SCREENS["phone"]) as page:
+        start = page.url
+        for view, part in [
+            ("#method", "#method"),
+            ("#users", ".users"),
+            ("#user?id=u0", ".compare"),
+        ]:
+            page.goto(start + view)
+            expect(page.locator(part)).to_be_visible()
+            hidden = "all => all.filter((one) => one.scrollWidth > one.clientWidth).length"
+            assert page.locator(".scroll:visible").evaluate_all(hidden) == 0
+            for link in page.locator("table a:visible").all():
+                assert min(link.bounding_box()[side] for side in ("width", "height")) >= 24
+
+
+def test_a_paid_run_that_went_badly(run, report, server, scores):
+    def behave(call):
+        if call.model == "middling" and call.stage == "extract":
+            return cut_off(call, answer(call)[:-20])
+        if call.model == "weak" and "clip 2." in call.work:
+            return "No."
+        return error(500, "down") if call.model == "late" and "clip 3." in call.work else None
+
+    server.behave = behave
+    run(*THREE, "-m", "late", "--price", "100,200", "--retries", 0, exit_code=3)
+    report()
+    cost = scores()["strong"]["cost"]
+    with opened() as page:
+        expect(page.locator(".intro .caveat", has_text="late has 3 of 4 users")).to_be_in_viewport()
+        expect(page.locator(".ranking tr", has_text="late")).to_contain_text("partial")
+        assert cost > 0.1
+        expect(page.locator(".ranking tr", has_text="strong")).to_contain_text(f"${cost:.2f}")
+        for model, column, value in [
+            ("middling", "Cut", "100.0%"),
+            ("weak", "Bad format", "25.0%"),
+            ("late", "Unfinished", "1"),
+        ]:
+            row = page.locator("#method tr", has_text=model).first
+            expect(row.locator(f'[data-name="{column}"]')).to_have_text(value)
+        page.goto(page.url + "#user?id=u3&model=late&model=middling")
+        expect(page.locator(".column").first).to_contain_text("not a zero")
+        expect(page.locator(".column").last).to_contain_text("cut")
+
+
+def test_a_studys_front_page_says_who_is_best_by_lift_on_each_board(cli):
+    write_lifts(
+        {"a": [0.1] * 8, "b": [0.2] * 8}, {"a": scoring(0.8), "b": scoring(0.6), "c": scoring(0.4)}
+    )
+    cli("report", "--results-db", "r.db", "--summary", "--evidence-users", 0)
+    with opened() as page:
+        expect(page.locator(".lede").first).to_contain_text("Of 1 board, the best is b on 1.")
+        expect(page.locator('.by-dataset [data-name="log: lift"]').nth(1)).to_contain_text("+0.200")
+        expect(page.locator(".verdicts")).to_contain_text("Its lead over a is real")

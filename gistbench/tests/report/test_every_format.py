@@ -82,7 +82,7 @@ def test_a_new_metric_that_needs_no_oracle_is_shown_before_there_is_one(
     run("-m", "weak", "--judge", "judge")
     monkeypatch.setitem(METRICS, "again", Metric("precision", "P2", "Again", "Precision.", "IG_P"))
     assert "weak 0.333 1.000 0.333 4" in " ".join(cli("score", *DB).stdout.split())
-    assert table_rows(report(), 'class="early"') == ["weak 0.333 1.000 0.333 4"]
+    assert table_rows(report(), 'class="cards early"') == ["weak 0.333 1.000 0.333 4"]
     assert "P2" in [step["name"] for step in explain("weak")["early_steps"]]
 
 

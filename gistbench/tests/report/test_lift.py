@@ -43,11 +43,14 @@ def test_the_boards_verdict_is_the_only_one_and_one_table_follows(report, cli):
     assert page.count('class="lede"') == len(board_of(cli)["verdict"])
     assert len(re.findall('<table class="(?:ranking|early)', page)) == 1
     rows = table_rows(page, TABLE)
-    assert rows[0].startswith("1 control:everything +0.000 [+0.000, +0.000] 0.900 ")
-    assert rows[3].startswith("4 c -0.100 [-0.100, -0.100] 0.400")
+    assert rows[0].startswith("b best by lift +0.200 [+0.200, +0.200] 0.600")
+    assert re.match(r"control:everything \+0.000 .* 0.900 \S+ #1 ", rows[2])
+    assert rows[3].startswith("c -0.100 [-0.100, -0.100] 0.400")
+    by_score = table_rows(report("--evidence-users", 0, "--metric", "score"), TABLE)
+    assert [row.split()[0] for row in by_score] == list(SCORES)[-1:] + list(SCORES)[:3]
     assert "40 users for taste · 2 users for evidence" in words(page)
     assert table_rows(page, 'id="gaps-lift"')[0].startswith("3 b +0.100 * p = 0.047 +0.200 *")
-    assert "#users?metric=lift&amp;sort=b&amp;evidence=1" in page
+    assert "#users?metric=lift&amp;sort=b&amp;order=descending&amp;of=b&amp;evidence=1" in page
 
     paragraph = paragraph_of(page)
     assert "on 40 users in the taste test, and in the evidence test on 2 users of log" in paragraph
@@ -61,7 +64,7 @@ def test_axes_reach_below_zero(report):
     write_both()
     page = report("--evidence-users", 0)
     # The axis runs from -0.2 to 0.3, and its six ticks come before the four entries.
-    assert places(page, "span") == [0, 20, 40, 60, 80, 100, 40, 60, 80, 20]
+    assert places(page, "span") == [0, 20, 40, 60, 80, 100, 80, 60, 40, 20]
     assert places(page, 'i class="chance"') == [40] * 4
     assert "\N{MINUS SIGN}0.10" in texts(saved_plots(page)["taste-score"])
     assert table_rows(page, 'id="plot-taste-score"')[3] == "c 0.400 -0.100 [-0.100, -0.100]"

@@ -1,16 +1,19 @@
 """`gistbench report`: what the file holds, and what it must not."""
 
 import json
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
+import pandas as pd
 import pytest
 
 from gistbench.profilers.controls import CONTROLS
 from gistbench.records.board import Board
 from gistbench.report.html import explorer, wording
 from gistbench.tests.analysis.boards import good, scoring, write_board
+from gistbench.tests.release.recordings import FIXTURES
 from gistbench.tests.report.pages import (
     data_of,
     everything_in,
@@ -21,9 +24,10 @@ from gistbench.tests.report.pages import (
     table_rows,
     verdict_of,
     words,
+    write_group,
 )
 from gistbench.tests.standin import error, write_log, write_rows
-from gistbench.tests.stores import THREE, write_oracle
+from gistbench.tests.stores import THREE, query, write_oracle
 
 
 def test_the_page_shows_the_leaderboards_figures(three, report, scores):
@@ -47,7 +51,35 @@ def test_the_page_shows_the_leaderboards_figures(three, report, scores):
 
 def test_a_tie_among_enough_users_is_called_one(run, report):
     run(*THREE[:4], "-m", "middling-2", "--judge", "judge", "-d", write_log("ten.csv", users=10))
-    assert table_rows(report(), 'class="ranking"')[1].startswith("2 middling no clear gap to #2")
+    row = table_rows(report(), 'class="ranking"')[1]
+    assert row.startswith("2 middling no clear gap to another #2")
+
+
+def test_the_method_gives_the_sizes_that_the_tests_had(run, report):
+    run(*THREE, "-d", write_log("small.csv", users=1))
+    tests = query("SELECT test_items FROM evidence WHERE test_items IS NOT NULL")
+    sizes = [len(json.loads(items)) for (items,) in tests]
+    assert min(sizes) < max(sizes) < 50
+    assert f"from a test of {min(sizes)}–{max(sizes)} items" in paragraph_of(report())
+
+
+@pytest.mark.parametrize(("times", "split"), [(True, "the newest"), (False, "a seeded random")])
+def test_the_method_names_the_split_that_was_made(run, report, times, split):
+    options = write_group()
+    if not times:
+        pd.read_csv("group.csv").drop(columns="interaction_time").to_csv("group.csv", index=False)
+    run(*options, "-m", "strong", only="taste")
+    for flags in ((), ("--no-evidence",)):
+        assert f"we hid {split} 50% of each user's objects. From" in paragraph_of(report(*flags))
+
+
+def test_the_method_counts_the_users_of_each_held_out_figure(report, cli):
+    shutil.copy(FIXTURES[4] / "results.db", "r.db")
+    [board] = json.loads(cli("score", "--results-db", "r.db", "--board", 2, "--json").stdout)[
+        "boards"
+    ]
+    [users] = {model["taste_auc_users"] for model in board["models"]}
+    assert f"which leaves {users} for Taste AUC" in paragraph_of(report("--board", 2))
 
 
 def test_significant_gaps_are_starred(run, report):
@@ -218,7 +250,7 @@ def test_the_evidence_test_alone_claims_no_taste_test(run, report, explain):
     run("-m", "weak", "--judge", "judge")
     page = report()
     assert verdict_of(page).startswith("There is no lift, since the taste test was not made.")
-    assert table_rows(page, 'class="early"') == ["weak 0.333 1.000 4"]
+    assert table_rows(page, 'class="cards early"') == ["weak 0.333 1.000 4"]
     assert "hid" not in paragraph_of(page)
     assert "Taste test" not in words(page)
     assert [explain("weak")[key] for key in ("held_out", "taste", "why_no_taste")] == [None] * 3

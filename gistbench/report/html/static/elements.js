@@ -31,16 +31,35 @@ function modelName(label) {
   return el("span", { class: label.length > 30 ? "model lengthy" : "model" }, mark, el("bdi", {}, pieces));
 }
 
+/** The heading of one model's column on a user's page, which stays in sight. */
+function columnHeader({ model, user_id: id }, ...facts) {
+  const line = facts.filter(Boolean).map((fact) => ` · ${fact}`);
+  return el("header", {}, el("h3", {}, modelName(model)), el("small", {}, "User ", el("bdi", {}, id), line));
+}
+
+// A table's headings can stay in sight only while it need not scroll sideways.
+const stickyHeadings = new ResizeObserver((resized) => {
+  for (const { target } of resized) {
+    target.parentNode.classList.toggle("fits", target.offsetWidth <= target.parentNode.clientWidth);
+  }
+});
+
 /** A table whose first column heads its rows. Its other columns hold numbers, unless told not. */
 function table(headings, rows, { name = "", numbers = true } = {}) {
   const kind = (column) => numbers && column > 0 && "number";
   const heading = (text, n) => el("th", { scope: "col", class: kind(n) }, text);
+  const tops = headings.map(heading);
   const cell = (content, n) =>
-    n ? el("td", { class: kind(n) }, content) : el("th", { scope: "row" }, content);
-  const head = el("thead", {}, el("tr", {}, headings.map(heading)));
+    n ? el("td", { class: kind(n), "data-name": nameOf(tops[n]) }, content) : el("th", { scope: "row" }, content);
+  const head = el("thead", {}, el("tr", {}, tops));
   const body = el("tbody", {}, rows.map((row) => el("tr", {}, row.map(cell))));
-  return el("div", { class: "scroll" }, el("table", { class: name }, head, body));
+  const element = el("table", { class: `cards ${name}` }, head, body);
+  if (!numbers) stickyHeadings.observe(element);
+  return el("div", { class: "scroll" }, element);
 }
+
+/** What a column's cells are called on a phone, where each row is a card. */
+const nameOf = (heading) => (heading.querySelector("small") ?? heading).textContent;
 
 /** Three decimals. An exact tie, such as 0.8125, goes to the even digit, as in the terminal. */
 function figure(value) {
@@ -80,9 +99,9 @@ function address(view, parameters) {
 let drawnAddress = null;
 
 /** Keep the address in step with the page, without a new entry in the browser's history. */
-function remember(view, parameters) {
+function remember(view, parameters, place = history.state) {
   if (location.hash !== drawnAddress) return;
-  history.replaceState(history.state, "", address(view, parameters));
+  history.replaceState(place, "", address(view, parameters));
   drawnAddress = location.hash;
 }
 

@@ -21,15 +21,14 @@ function explanationColumn(explanation, texts) {
     result ? `${result.name} ${figure(result.value)}` : "Not scored",
     interests.length && `${verified} of ${count(interests.length, "interest")} verified`,
   ];
-  const title = el("h3", {}, modelName(model));
   return el(
     "article",
     { class: "column" },
-    el("header", {}, title, el("small", {}, gist.filter(Boolean).join(" · "))),
+    columnHeader(explanation, ...gist),
     [...explanation.notes, ...(heldOut?.notes ?? [])].map((note) => el("p", { class: "caveat" }, note)),
     explanation.failed_chunks.map((failed) => failedChunk(failed, model)),
     interests.map((interest, n) => interestDetails(interest, texts, interestKey(model, n + 1))),
-    missed.length && [el("h4", {}, "Categories missed"), el("ul", { class: "items" }, missed.map(missedCategory))],
+    missed.length && missedCategories(missed, model),
     steps.length && [el("h4", {}, "From categories to the score"), arithmetic(steps)],
     early.length && [el("h4", {}, "The figures that need no oracle"), arithmetic(early)],
     explanation.categories.length && categoryDetails(explanation.categories, model),
@@ -111,6 +110,11 @@ function objectRow(id, text, facts) {
     text && el("div", { class: "text" }, text),
     el("small", {}, line),
   );
+}
+
+function missedCategories(missed, model) {
+  const summary = el("summary", {}, el("b", {}, `${count(missed.length, "category", "categories")} missed`));
+  return part(`missed:${model}`, {}, summary, el("ul", { class: "items" }, missed.map(missedCategory)));
 }
 
 function missedCategory({ name, found_by: foundBy, named }) {

@@ -1,5 +1,10 @@
 // Protocol 2's held-out stage: a user's items by group, and which of them each chosen model covered.
 
+/** The groups of items that each figure stands on. */
+const HELD_OUT_GROUPS = board.metrics.some(({ test }) => test === "taste")
+  ? {}
+  : { taste_auc: ["liked", "passed_over"], identity_auc: ["liked", "others"], coverage: ["liked"] };
+
 function heldOutItems(explanations, texts) {
   const tested = explanations.filter((own) => own.held_out);
   if (!tested.length) return [];
@@ -15,15 +20,16 @@ function heldOutItems(explanations, texts) {
       group,
       { class: "held-out-group" },
       el("summary", {}, `${capitalised(name)}: ${count(items.length, "item")}`),
-      table(headings("Item"), heldOutRows(ofGroup(n), texts), { name: "coverage", numbers: false }),
+      table(headings("Item"), heldOutRows(ofGroup(n), tested, texts), { name: "coverage", numbers: false }),
     );
   return [
-    el("h2", {}, "Held-out items"),
+    el("h2", { tabindex: -1 }, "Held-out items"),
     el(
       "p",
       { class: "about" },
       "An item is covered if it is about any interest of a profile, verified or not. ",
-      "A good profile covers what the user liked, and not what they passed over.",
+      "A good profile covers what the user liked, and not what they passed over. ",
+      HOW_NAMES_COVER,
     ),
     table(headings("Covered"), shares, { name: "coverage", numbers: false }),
     groups.map(details),
@@ -31,15 +37,18 @@ function heldOutItems(explanations, texts) {
 }
 
 /** A row for each item of a group, given each model's verdicts on it. The most covered come first. */
-function heldOutRows(byModel, texts) {
-  const cell = (covered) =>
-    covered ? "✓\u00a0covered" : el("span", { class: "absent" }, covered == null ? "n/a" : "no");
+function heldOutRows(byModel, explanations, texts) {
+  const names = explanations.map(({ interests }) => interests.map(({ name }) => name));
+  const cell = (id) => (covered, n) =>
+    covered
+      ? ["✓\u00a0covered", covering(names[n], texts.get(id))]
+      : el("span", { class: "absent" }, covered == null ? "n/a" : "no");
   return byModel[0].items
     .map(({ object_id: id }, n) => ({ id, verdicts: byModel.map(({ items }) => items[n].covered) }))
     .sort((a, b) => b.verdicts.filter(Boolean).length - a.verdicts.filter(Boolean).length)
     .map(({ id, verdicts }) => [
       [el("div", { class: "text" }, texts.get(id)), el("small", {}, "id ", el("bdi", {}, id))],
-      ...verdicts.map(cell),
+      ...verdicts.map(cell(id)),
     ]);
 }
 

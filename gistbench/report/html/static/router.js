@@ -1,7 +1,6 @@
 // `#users?…` is the list and `#user?id=…` one user. Any other address is a place in the overview.
 
 const overviewTitle = document.title;
-const SCROLL_PAUSE_MS = 100;
 
 function readAddress() {
   const [, view, query] = location.hash.match(/^#?([^?]*)\??(.*)$/);
@@ -28,32 +27,11 @@ async function route() {
   document.title = heading ? `${heading.textContent} · ${overviewTitle}` : overviewTitle;
   (linked ?? heading)?.focus({ preventScroll: true });
   if (place) restorePlace(section, place);
+  else if (parameters.has("place")) goToLandmark(section, parameters.get("place"));
   else if (linked) linked.scrollIntoView({ block: view === "users" ? "center" : "start" });
   else if (exploring || !view) scrollTo(0, 0);
   else byId(view)?.scrollIntoView();
   drawnAddress = wanted;
-}
-
-// The browser would restore a place before its view is drawn, so each history entry keeps its own.
-
-function savePlace() {
-  if (location.hash !== drawnAddress) return;
-  const { section } = readAddress();
-  const across = [...section.querySelectorAll(".scroll")].map(({ scrollLeft }) => scrollLeft);
-  const link = [...section.querySelectorAll("a")].indexOf(document.activeElement);
-  history.replaceState({ down: scrollY, across, link }, "");
-}
-
-function restorePlace(section, { down, across, link }) {
-  section.querySelectorAll("a")[link]?.focus({ preventScroll: true });
-  section.querySelectorAll(".scroll").forEach((table, n) => table.scrollTo(across[n] ?? 0, 0));
-  scrollTo(0, down);
-}
-
-let scrollPause;
-function savePlaceSoon() {
-  clearTimeout(scrollPause); // browsers limit how often a page may change its history
-  scrollPause = setTimeout(savePlace, SCROLL_PAUSE_MS);
 }
 
 function keepOverviewAddress({ target }) {
@@ -78,6 +56,6 @@ byId("copy")?.removeAttribute("hidden");
 byId("overview").addEventListener("toggle", keepOverviewAddress, { capture: true });
 history.scrollRestoration = "manual";
 addEventListener("click", savePlace, { capture: true });
-addEventListener("scroll", savePlaceSoon, { capture: true });
+for (const change of ["scroll", "toggle", "change"]) addEventListener(change, savePlaceSoon, { capture: true });
 addEventListener("hashchange", route);
 route();

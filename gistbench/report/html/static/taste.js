@@ -13,17 +13,22 @@ async function hiddenItemsOfGroup(user, { models, hidden }) {
 }
 
 function tasteTest(explanations, hidden) {
+  const tested = explanations.filter(({ taste }) => taste);
   return [
-    el("h2", {}, "Likes and dislikes"),
+    el("h2", { tabindex: -1 }, "Likes and dislikes"),
     el("p", { class: "about" }, "Each model named them without seeing this user's hidden items."),
     el("div", { class: "columns taste" }, explanations.map(tasteColumn)),
-    explanations.some(({ taste }) => taste?.contrasts.length) &&
-      el("p", { class: "quiet about" }, board.how_order_counts),
-    hiddenItems(explanations.filter(({ taste }) => taste), hidden),
+    tested.length && [
+      hiddenItems(tested, hidden),
+      el("h2", {}, `From hidden items to ${tested[0].taste.steps[0].name}`),
+      tested.some(({ taste }) => taste.contrasts.length) && el("p", { class: "about" }, board.how_order_counts),
+      el("div", { class: "columns workings" }, tested.map(workingColumn)),
+    ],
   ];
 }
 
-function tasteColumn({ model, taste, why_no_taste: why }) {
+function tasteColumn(explanation) {
+  const { taste, why_no_taste: why } = explanation;
   const [main] = taste?.steps ?? [];
   const gist = taste ? `${main.name} ${figureOf(main.name, main.value)} · ${tally(taste.own)}` : "Not measured";
   const names = (title, own) => [
@@ -33,19 +38,25 @@ function tasteColumn({ model, taste, why_no_taste: why }) {
   return el(
     "article",
     { class: "column" },
-    el("header", {}, el("h3", {}, modelName(model)), el("small", {}, gist)),
+    columnHeader(explanation, gist),
     (taste?.notes ?? [why]).map((note) => el("p", { class: "caveat" }, note)),
-    taste && [
-      taste.failure
-        ? [el("h4", {}, "The reply"), el("div", { class: "text reply" }, taste.reply.trim() || "(empty)")]
-        : [names("Likes", taste.likes), names("Dislikes", taste.dislikes)],
-      taste.contrasts.length && [
-        el("h4", {}, "Own order, less that on each other user"),
-        el("ul", { class: "items contrasts" }, taste.contrasts.map(contrastRow)),
-      ],
-      el("h4", {}, `From hidden items to ${main.name}`),
-      arithmetic(taste.steps),
+    taste?.failure && [el("h4", {}, "The reply"), el("div", { class: "text reply" }, taste.reply.trim() || "(empty)")],
+    taste && !taste.failure && [names("Likes", taste.likes), names("Dislikes", taste.dislikes)],
+  );
+}
+
+function workingColumn(explanation) {
+  const { taste } = explanation;
+  return el(
+    "article",
+    { class: "column" },
+    columnHeader(explanation),
+    taste.contrasts.length && [
+      el("h4", {}, "Own order, less that on each other user"),
+      el("ul", { class: "items contrasts" }, taste.contrasts.map(contrastRow)),
     ],
+    el("h4", {}, "This user's figures"),
+    arithmetic(taste.steps),
   );
 }
 
@@ -65,7 +76,6 @@ const userLink = (id) => el("a", { href: address("user", { id, ...list }) }, "Us
 const tally = ({ right, wrong }) => `${right} right, ${wrong} wrong`;
 
 function hiddenItems(tested, hidden) {
-  if (!tested.length) return [];
   // Every model was tried on the same users and items, in the same order.
   const byModel = tested.map(({ taste }) => [taste.own, ...taste.mates]);
   const ofMember = (n) => byModel.map((members) => members[n]);
@@ -83,27 +93,32 @@ function hiddenItems(tested, hidden) {
       fill(
         body,
         items?.length
-          ? table(headings("Item"), hiddenRows(items, ofMember(n)), { name: "coverage", numbers: false })
+          ? table(headings("Item"), hiddenRows(items, ofMember(n), tested), { name: "coverage", numbers: false })
           : el("p", { class: "about" }, "This report does not hold that user's items."),
       );
     };
     const summary = el("summary", {}, name(member, n), `: ${count(member.counted, "hidden item")}`);
     return part(`hidden-${n}`, { class: "held-out-group", toggle }, summary, body);
   };
+  const [own, ...mates] = byModel[0].map(details);
   return [
     el("h2", {}, "Hidden items"),
-    el("p", { class: "about" }, tested[0].taste.meaning, byModel[0].length > 1 && " The other users are tried on this user's lists."),
+    el("p", { class: "about" }, `${tested[0].taste.meaning} ${HOW_NAMES_COVER}`),
+    own,
+    mates.length && el("p", { class: "about" }, "The other users of the group are tried on this user's lists."),
+    mates,
     table(headings("Items of"), tallies, { name: "coverage tallies", numbers: false }),
-    byModel[0].map(details),
   ];
 }
 
 /** A row for each item that counts, given each model's outcomes. Right and wrong ones come first. */
-function hiddenRows(items, byModel) {
+function hiddenRows(items, byModel, tested) {
   const decided = ({ outcome }) => ["right", "wrong"].includes(outcome);
-  const cell = (tried) => [
+  const cell = (text) => (tried, n) => [
     decided(tried) ? verdict(tried.outcome === "right", "right", "wrong") : el("span", { class: "absent" }, "open"),
     el("small", {}, tried.about),
+    [ABOUT.l, ABOUT.b].includes(tried.about) && covering(tested[n].taste.likes, text),
+    [ABOUT.d, ABOUT.b].includes(tried.about) && covering(tested[n].taste.dislikes, text),
   ];
   const tries = (n) => byModel.map(({ items: own }) => ({ about: ABOUT[own[2 * n]], outcome: OUTCOMES[own[2 * n + 1]] }));
   return items
@@ -112,6 +127,6 @@ function hiddenRows(items, byModel) {
     .sort((a, b) => b.tried.filter(decided).length - a.tried.filter(decided).length)
     .map(({ item: [id, text, signal], tried }) => [
       [el("div", { class: "text" }, text), el("small", {}, `${signal.replace("_", " ")} · id `, el("bdi", {}, id))],
-      ...tried.map(cell),
+      ...tried.map(cell(text)),
     ]);
 }

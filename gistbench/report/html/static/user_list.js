@@ -21,17 +21,17 @@ function gapOf(user) {
 
 // A model's key is its label, so the other keys begin with what no label does.
 const allColumns = [
-  { key: "", heading: () => "User" },
+  { key: "", name: "User" },
   ...board.models.map((label, n) => ({
     key: label,
-    heading: () => modelName(label),
+    name: label,
     value: (user) => valuesOf(user)[n],
     format: (value) => figureOf(listedMetric().heading, value),
     isModel: true,
   })),
-  { key: " gap", heading: () => "Gap", value: gapOf },
-  { key: " unverified", heading: () => "Unverified", value: unverifiedCount, format: unverifiedLink, ofEvidence: true },
-  { key: " oracle", heading: () => "Oracle", value: (user) => user.oracle, format: String, ofEvidence: true },
+  { key: " gap", name: "Gap", value: gapOf },
+  { key: " unverified", name: "Unverified", value: unverifiedCount, format: unverifiedLink, ofEvidence: true },
+  { key: " oracle", name: "Oracle", value: (user) => user.oracle, format: String, ofEvidence: true },
 ];
 const listsEvidence = () => listedMetric().test === "evidence" || Boolean(list.unverified);
 const columns = () => allColumns.filter((column) => !column.ofEvidence || listsEvidence());
@@ -60,8 +60,8 @@ function showUserList(parameters) {
   const position = listedUsers().findIndex(({ id }) => id === parameters.get("at"));
   if (position >= shown()) list.rows = PAGE * Math.ceil((position + 1) / PAGE);
   drawUserList();
-  // On a narrow screen, the model that the reader chose may lie off to the right.
-  byId("user-table").querySelector("[aria-sort]").scrollIntoView({ inline: "end" });
+  // Among many models, the one that the reader chose may lie off to the right.
+  byId("user-table").querySelector("[aria-sort]").scrollIntoView({ inline: "nearest" });
   return userLinks()[position];
 }
 
@@ -90,7 +90,9 @@ function drawUserList() {
     el("thead", {}, el("tr", {}, columns().map(sortingHeading))),
     el("tbody", {}, listed.slice(0, shown()).map(userRow)),
   );
-  byId("listed-figure").textContent = listedMetric().heading;
+  const { name, isModel } = sortedColumn();
+  fill(byId("list-title"), `${listedMetric().name} `, isModel && ["of ", el("bdi", {}, name), ", "], "by user");
+  byId("whose").textContent = list.of || byId("of").options[0].textContent.toLowerCase();
   byId("of-evidence").hidden = !listsEvidence();
   const all = count(users.length, "user");
   const some = `${listed.length.toLocaleString("en")} of ${all}`;
@@ -108,11 +110,12 @@ function sortingHeading(column, position) {
   const order = column === sortedColumn() && (isDescending() ? "descending" : "ascending");
   const click = () => {
     const reversed = { descending: "ascending", ascending: "descending" }[order];
-    changeList({ sort: column.key, order: reversed ?? "" });
+    if (list.of && column.isModel) byId("of").value = column.key;
+    changeList({ sort: column.key, order: reversed ?? "", of: byId("of").value });
     byId("user-table").querySelectorAll("button")[position].focus();
   };
   const arrow = el("span", { class: "arrow", "aria-hidden": "true" });
-  const button = el("button", { type: "button", click }, column.heading(), arrow);
+  const button = el("button", { type: "button", click }, column.isModel ? modelName(column.name) : column.name, arrow);
   return el("th", { scope: "col", class: column.value && "number", "aria-sort": order }, button);
 }
 
@@ -136,11 +139,13 @@ function unverifiedLink(number, user) {
   return el("a", { href: userAddress(user, true), "aria-label": name }, String(number));
 }
 
-/** A user's page, which carries the list's state. `reveal` opens an unverified interest there. */
-function userAddress(user, reveal) {
+/** A user's page, which carries the list's state. It opens at an `unverified` interest, or else at
+ * what lies behind the figure of the model that the list is sorted by. */
+function userAddress(user, unverified) {
   const sorted = sortedColumn();
-  const first = reveal ? modelsWithUnverified(user)[0]?.label : sorted.isModel && sorted.key;
-  return address("user", { id: user.id, model: first ? startingModels(first) : [], reveal: reveal ? 1 : "", ...list });
+  const first = unverified ? modelsWithUnverified(user)[0]?.label : sorted.isModel && sorted.key;
+  const reveal = unverified ? "unverified" : first ? "figure" : "";
+  return address("user", { id: user.id, model: first ? startingModels(first) : [], reveal, ...list });
 }
 
 function userRow(user) {
@@ -149,10 +154,10 @@ function userRow(user) {
   const scoresOnly = someLackEvidence && !user.evidence && el("small", {}, "scores only");
   const cell = (column) => {
     const value = column.value(user);
-    if (value == null) return el("td", { class: "number absent" }, "n/a");
+    if (value == null) return el("td", { class: "number absent", "data-name": column.name }, "n/a");
     const meter = column.isModel && !listedMetric().signed && el("span", { class: "meter", style: `--share: ${100 * value}%` });
     const kind = column === sorted ? "number sorted" : "number";
-    return el("td", { class: kind }, (column.format ?? figure)(value, user), meter);
+    return el("td", { class: kind, "data-name": column.name }, (column.format ?? figure)(value, user), meter);
   };
   const name = el("th", { scope: "row" }, el("a", { href, "data-user": user.id }, el("bdi", {}, user.id)), scoresOnly);
   return el("tr", {}, name, columns().slice(1).map(cell));
@@ -174,3 +179,4 @@ for (const name of ["metric", "unverified", "of"]) {
   byId(name).addEventListener("change", (event) => changeList({ [name]: event.target.value }));
 }
 byId("of").append(...board.models.map((label) => el("option", { value: label }, label)));
+stickyHeadings.observe(byId("user-table"));

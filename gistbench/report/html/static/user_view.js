@@ -1,8 +1,9 @@
 const SIDE_BY_SIDE = 3;
 
-/** The models to show at first: this one, if any, and the best of the others. */
+/** The models to show at first: this one, if any, and the best of the others. Controls come last. */
 function startingModels(first) {
-  return [...new Set([first, ...board.models].filter(Boolean))].slice(0, SIDE_BY_SIDE);
+  const models = board.models.filter((_, n) => !board.controls[n]);
+  return [...new Set([first, ...models, ...board.models].filter(Boolean))].slice(0, SIDE_BY_SIDE);
 }
 
 /** The models that an address chooses, with any that it opens an interest of. */
@@ -39,7 +40,21 @@ function firstUnverified(user, { models }) {
   );
 }
 
-/** Returns the first open part, if any. A slow unpacking cannot overwrite a later view's element. */
+/** The keys of the parts that show why the first chosen model has the listed figure. */
+function partsBehindFigure(user, { interests, model }) {
+  const { key, test } = listedMetric();
+  const first = (wanted) => [interestKey(model, interests.findIndex(wanted) + 1)];
+  if (!user.tests[test]) return [];
+  if (test === "taste") return ["hidden-0"];
+  if (HELD_OUT_GROUPS[key]) return HELD_OUT_GROUPS[key];
+  if (key === "ig_precision") return first(({ status }) => status === "not_verified");
+  if (key === "ig_recall") return [`missed:${model}`];
+  if (key !== "is") return [];
+  const lowest = Math.min(...interests.map(({ retrieval }) => retrieval.score ?? Infinity));
+  return first(({ retrieval }) => retrieval.score === lowest);
+}
+
+/** Returns the part to scroll to, if any. A slow unpacking cannot overwrite a later view's element. */
 async function showUser(parameters) {
   const page = el("div");
   fill(byId("user-view"), page);
@@ -83,22 +98,28 @@ async function showUser(parameters) {
     terms,
     details,
   );
-  draw(evidence && parameters.has("reveal") ? firstUnverified(user, evidence) : linkedParts(parameters));
+  const reveal = evidence && chosen.length && parameters.get("reveal");
+  if (reveal === "figure") draw(partsBehindFigure(user, evidence.models.get(chosen[0])));
+  else draw(reveal ? firstUnverified(user, evidence) : linkedParts(parameters));
   page.addEventListener("toggle", keepAddress, { capture: true });
-  return details.querySelector("[open] > summary");
+  const opened = details.querySelector("[open] > summary");
+  // Hidden items mean little without the lists above them.
+  return reveal && opened?.closest(".held-out-group") ? details.querySelector("h2") : opened;
 }
 
 function neighbours(user, view) {
   const listed = listedUsers();
   const position = listed.indexOf(user);
-  const to = (other) => (list.unverified ? userAddress(other, true) : address("user", { id: other.id, ...view, ...list }));
+  const reveal = sortedColumn().key === view.model[0] ? "figure" : "";
+  const to = (other) =>
+    list.unverified ? userAddress(other, true) : address("user", { id: other.id, ...view, reveal, ...list });
   const link = (other, text) => other && el("a", { class: "button", href: to(other) }, text);
   return position >= 0 && [link(listed[position - 1], "Previous"), link(listed[position + 1], "Next")];
 }
 
 function scoreTable(user, chosen, choose) {
   const taken = board.metrics.filter(({ test }) => user.tests[test]);
-  const mainKeys = [listedMetric().key, ...[...byId("metric").options].map(({ dataset }) => dataset.key)];
+  const mainKeys = [listedMetric().key, ...board.headlines];
   const main = [...new Set(mainKeys)].flatMap((key) => taken.filter((metric) => metric.key === key));
   const others = taken.filter((metric) => !main.includes(metric));
   const row = (label, n) => {
@@ -126,13 +147,13 @@ function sideBySide(user, { models, texts }, hidden, chosen) {
 }
 
 function evidenceTest(explanations, texts) {
-  return [
-    el("h2", {}, "Interests"),
+  const interests = [
+    el("h2", { tabindex: -1 }, "Interests"),
     el("p", { class: "about" }, "Open one to see the items behind its verdict."),
     el("div", { class: "columns" }, explanations.map((own) => explanationColumn(own, texts))),
-    heldOutItems(explanations, texts),
-    coverage(explanations),
   ];
+  const parts = [interests, heldOutItems(explanations, texts)];
+  return [HELD_OUT_GROUPS[listedMetric().key] ? parts.reverse() : parts, coverage(explanations)];
 }
 
 /** Which of the chosen models found each category. */
