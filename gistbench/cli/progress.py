@@ -43,9 +43,14 @@ async def showing_progress(progress: Progress, meter: Meter) -> AsyncIterator[No
     began = time.monotonic()
 
     async def tick(show: Callable[[str], None], period: float) -> None:
+        shown = None
         while True:
             await asyncio.sleep(period)
-            show(status_line(progress.overall(), meter, time.monotonic() - began))
+            now = progress.overall()
+            counts = (now.done, now.total, total(meter.spent.values()).calls, meter.retries)
+            if counts != shown or sys.stderr.isatty():  # a rate or a time left alone is no news
+                show(status_line(now, meter, time.monotonic() - began))
+            shown = counts
 
     try:
         with _display(progress) as (show, period):

@@ -1,6 +1,7 @@
 """`gistbench demo`, which needs no key."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -32,6 +33,10 @@ def test_offline_the_demo_shows_a_baseline_with_lift_and_a_control_with_a_score_
     said = " ".join(result.stdout.split())
     assert "builtin:lexical is the judge" in result.stderr
     assert "not comparable" in said
+    lines = (result.stderr + result.stdout).splitlines()
+    assert len([line for line in lines if " users, " not in line[:20]]) <= 30  # but for progress
+    [headings] = (line for line in lines if line.startswith("Model"))
+    assert all(f"{heading}: " in said for heading in re.split(r"\s{2,}", headings)[1:])
     assert "baseline:categories knows these users best" in said
     assert "control:everything does as well" in said
 

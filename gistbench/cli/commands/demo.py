@@ -1,12 +1,13 @@
 """`gistbench demo`: the whole benchmark, with no key."""
 
+import logging
 import shlex
 from pathlib import Path
 
 import click
 
 from gistbench.cli.help import Command, option
-from gistbench.cli.terminal import show
+from gistbench.cli.terminal import notice, show
 from gistbench.judges.registry import BUILT_IN_JUDGES
 from gistbench.records.board import PROTOCOL_VERSION
 from gistbench.records.outcome import EVIDENCE, TASTE
@@ -15,13 +16,9 @@ from gistbench.text import listing
 CONTROL = "control:everything"
 TASTE_USERS, EVIDENCE_USERS = 60, 20  # the evidence test takes longer, and needs fewer
 NEXT = """
-Next:
-  Open the report in a browser:
-    {report}
-  See the evidence behind one user's lift and score:
-    gistbench explain --results-db {db} --board {board} -m {model} --user {user}
-  Rank language models on your own log:
-    gistbench run -d log.csv -m A -m B --judge JUDGE"""
+Open {report}, or try:
+  gistbench explain --results-db {db} --board {board} -m {model} --user {user}
+  gistbench run -d log.csv -m A -m B --judge JUDGE"""
 
 
 @click.command("demo", cls=Command, example="gistbench demo")
@@ -47,7 +44,7 @@ def command(results_db: str, judge: str | None) -> None:
     from gistbench.options.runs import RunOptions
     from gistbench.profilers.baselines import BASELINES
     from gistbench.report.html import write_report
-    from gistbench.report.leaderboard import leaderboard_terminal
+    from gistbench.report.leaderboard import brief_table
     from gistbench.run.judge_choice import available_embedded_judge
     from gistbench.run.prepare import prepare_run
     from gistbench.run.runner import execute_all
@@ -65,10 +62,16 @@ def command(results_db: str, judge: str | None) -> None:
             prepare_run(RunSettings.of(settings, only=test, num_users=users), dataset, db)
             for test, users in ((TASTE, TASTE_USERS), (EVIDENCE, EVIDENCE_USERS))
         )
-    _, outcome = run_sync(execute_all([taste, evidence], results_db, showing_progress))
+    notice("Testing three baselines and a control on a bundled log.")
+    announcements = logging.getLogger(execute_all.__module__)
+    announcements.setLevel(logging.WARNING)
+    try:
+        _, outcome = run_sync(execute_all([taste, evidence], results_db, showing_progress))
+    finally:
+        announcements.setLevel(logging.NOTSET)
     with Database(results_db) as db:
         leaderboard = build_leaderboard(db, find_board(db, board_id=outcome.board_id))
-        show(leaderboard_terminal(leaderboard))
+        show(brief_table(leaderboard))
         write_report(db, leaderboard, report)
     best = leaderboard.verdict.best_by_lift or next(iter(BASELINES))
     user = min({*taste.taste_user_ids} & {*evidence.user_ids})

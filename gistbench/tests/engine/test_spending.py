@@ -128,6 +128,13 @@ def test_progress_is_plain_lines_off_a_terminal(run, monkeypatch):
     assert "\x1b" not in printed
 
 
+def test_plain_progress_is_silent_while_nothing_happens(run, server, monkeypatch):
+    monkeypatch.setattr("gistbench.cli.progress.PLAIN_SECONDS", 0.01)
+    server.behave = lambda call: asyncio.sleep(0.5) if len(server.calls) == 1 else None
+    lines = run("-m", "strong", "-n", 1, "--concurrency", 1).stderr.splitlines()
+    assert lines.count("0/1 user") == 1
+
+
 WRITTEN_TO_CACHE = {**USAGE, "prompt_tokens_details": {"cache_write_tokens": 4000}}
 OWN_KEY = {**USAGE, "cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}
 
