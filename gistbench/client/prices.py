@@ -1,5 +1,6 @@
 """What a model's tokens cost."""
 
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ BATCH = "batch"
 _MILLION = 1_000_000
 _CACHE_WRITE_SHARE = 1.25  # of the input price, at Anthropic and at OpenAI
 _TIER_SHARES = {BATCH: 0.5, "flex": 0.5, "priority": 2.0, "fast": 2.0, "ultrafast": 3.0}
+_LISTS_TIERS = sys.version_info >= (3, 11)  # the last genai-prices for Python 3.10 has none
 
 
 class Call(NamedTuple):
@@ -42,12 +44,13 @@ class Price:
         """Dollars."""
         read = min(call.cached_tokens, call.input_tokens)
         written = min(call.cache_write_tokens, call.input_tokens - read)
+        share = _TIER_SHARES.get(call.tier, 1.0)
         if self.listing:
             call = call._replace(cached_tokens=read, cache_write_tokens=written)
-            return float(_quote(call, **self.listing).total_price)
+            return float(_quote(call, **self.listing).total_price) * (1 if _LISTS_TIERS else share)
         fresh = call.input_tokens - read + written * (_CACHE_WRITE_SHARE - 1)
         whole = fresh * self.input + read * self.cached + call.output_tokens * self.output
-        return whole * _TIER_SHARES.get(call.tier, 1.0) / _MILLION
+        return whole * share / _MILLION
 
 
 def parse_price(text: str) -> tuple[str, Price]:
@@ -84,6 +87,8 @@ def _quote(call: Call, model: str, **provider: Any) -> Any:
         cache_read_tokens=round(call.cached_tokens),
         cache_write_tokens=round(call.cache_write_tokens),
     )
+    if not _LISTS_TIERS:
+        return calc_price(usage, model, **provider)
     context = (
         {"processing": BATCH} if call.tier == BATCH else {"service_tier": call.tier or "default"}
     )
