@@ -7,7 +7,14 @@ from functools import cached_property
 from gistbench.lift import TasteScores, contrasts, mean_lift, mean_scores, score_taste
 from gistbench.records.evidence import MOST_UNJUDGED
 from gistbench.records.outcome import TASTE
-from gistbench.records.taste import GROUP_SIZE, Group, GroupTest, TasteResult
+from gistbench.records.taste import (
+    GROUP_SIZE,
+    Group,
+    GroupTest,
+    TasteResult,
+    groups_by_user,
+    users_in,
+)
 from gistbench.records.usage import total
 from gistbench.store import taste
 from gistbench.store.boards import StoredBoard
@@ -64,7 +71,7 @@ class BoardTaste:
 
     @cached_property
     def group_of(self) -> dict[str, Group]:
-        return {user: group for group in self.tests for user in group.members}
+        return groups_by_user(self.tests)
 
     @cached_property
     def has_groups(self) -> bool:
@@ -88,7 +95,7 @@ class BoardTaste:
         return [group for group in entry.by_group if bool(group.number) == self.has_groups]
 
     def counted_users(self, label: str) -> list[str]:
-        return sorted(user for group in self.counted_groups(label) for user in group.members)
+        return sorted(users_in(self.counted_groups(label)))
 
     def values(self, label: str, field: str) -> dict[str, float]:
         """One of `TasteScores` by the group's name."""
@@ -104,7 +111,7 @@ class BoardTaste:
         counted = {label: own for label in entries if (own := self.counted_groups(label))}
         if shared:
             common = [g for g in self.tests if all(g in own for own in counted.values())]
-            users = [user for group in common for user in group.members]
+            users = users_in(common)
             for label in counted:
                 entries[label] = replace(
                     entries[label],
@@ -138,7 +145,7 @@ def load_taste(
 def _entry_taste(
     db: Database, board_id: int, label: str, tests: Mapping[Group, GroupTest], due: int
 ) -> EntryTaste:
-    users = {user for group in tests for user in group.members}
+    users = set(users_in(tests))
     results = taste.load_results(db, board_id, label, users)
     by_user: dict[str, TasteScores] = {}
     by_group = {}

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and line feed, and the marks that reverse the direction of a line.
@@ -46,6 +46,16 @@ def listing(values: Iterable[object], limit: int = 8) -> str:
     names = [str(value) for value in values]
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def in_words(names: Sequence[str]) -> str:
+    """Join names as in a sentence: `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def as_flag(name: str) -> str:
+    """`--max-cost` for `max_cost`."""
+    return f"--{name.replace('_', '-')}"
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

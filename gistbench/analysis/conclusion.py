@@ -12,7 +12,7 @@ from gistbench.records.taste import GROUP_SIZE
 from gistbench.scoring import BoardScores
 from gistbench.stats import ALPHA, SAME, fewest_users
 from gistbench.taste_scoring import USERS_PRICED
-from gistbench.text import listing, plural
+from gistbench.text import in_words, listing, plural
 
 _IDENTITY_AUC = "identity_auc"
 _JUDGED_ITSELF = "it judged itself. Run it again with another --judge"
@@ -222,9 +222,7 @@ def _lead(scores: BoardScores, metric: str, estimates: Estimates) -> str:
 
 
 def _names(labels: Sequence[str]) -> str:
-    return (
-        f"{listing(labels[:-1])} and {labels[-1]}" if 1 < len(labels) <= 3 else listing(labels, 2)
-    )
+    return in_words(labels) if len(labels) <= 3 else listing(labels, 2)
 
 
 def _gaps(ours: Mapping[str, float], theirs: Mapping[str, float]) -> list[float]:

@@ -19,6 +19,7 @@ from gistbench.records.holdout import (
     HeldOutTest,
 )
 from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
+from gistbench.records.taste import users_in
 from gistbench.records.taxonomy import Category, Taxonomy, category_name
 from gistbench.scoring import BoardScores
 from gistbench.store.boards import board_pool, board_taxonomy
@@ -281,7 +282,7 @@ class Explainer:
 
 def explained_users(db: Database, board_id: int) -> list[str]:
     """The sorted ids of the users of either test."""
-    grouped = (user for group in board_groups(db, board_id) for user in group.members)
+    grouped = users_in(board_groups(db, board_id))
     return sorted({*board_users(db, board_id), *grouped})
 
 

@@ -26,7 +26,7 @@ from gistbench.profilers.llm import taste_question
 from gistbench.prompts.replies import read_taste
 from gistbench.records.board import SELF_JUDGE
 from gistbench.records.outcome import TASTE
-from gistbench.records.taste import GROUP_SIZE, TasteProfile
+from gistbench.records.taste import GROUP_SIZE, TasteProfile, users_in
 from gistbench.run.connections import Endpoint
 from gistbench.run.prepare import prepare_run
 from gistbench.run.runner import connect_model
@@ -88,12 +88,11 @@ class TasteTest:
             )
         self._cache, self._holdout = cache_path_of(store), run.plan.holdout
         self._test = lru_cache(_TESTS_IN_MEMORY)(self._holdout.test)
-        self._members = {user: group.members for group in run.groups for user in group.members}
         whole = hold_out(dataset, self._holdout.share)  # so that forgetting a user moves no other
         testing = users_for_testing(whole, run.plan.board.seed, test_share)
         # A group that was formed under --users may have both sides, and then serves neither.
         self._users = {
-            split: [user for user, members in self._members.items() if belongs(members)]
+            split: users_in(group for group in run.groups if belongs(group.members))
             for split, belongs in (("train", testing.isdisjoint), ("test", testing.issuperset))
         }
 
@@ -125,7 +124,7 @@ class TasteTest:
         if len(user_ids) != len(completions):
             raise InputError("Give one user id for each completion.")
         users = [id_text(user, "a user id", "TasteTest") for user in user_ids]
-        if strangers := [user for user in users if user not in self._members]:
+        if strangers := [user for user in users if user not in self._run.group_of]:
             raise InputError(
                 f"The user {shown(strangers[0])} is not in this test. Take ids from `examples`."
             )
@@ -166,7 +165,7 @@ class TasteTest:
     async def _grade(self, user_id: str, profile: TasteProfile | None, judge: Judge) -> Grade:
         if profile is None:
             return Grade(UNUSABLE_REWARD, _UNUSABLE)
-        test = self._test(self._members[user_id])
+        test = self._test(self._run.group_of[user_id].members)
         try:
             result = await judge_taste(profile, test, self._run.plan.board.seed, judge)
         except CallFailedError as error:

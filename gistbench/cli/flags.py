@@ -10,6 +10,7 @@ from gistbench.cli.help import Decorator, option, options
 from gistbench.options.base import Flag, OptionError, Options
 from gistbench.options.logs import LogOptions
 from gistbench.options.runs import ScoringOptions
+from gistbench.text import as_flag
 
 if TYPE_CHECKING:
     from gistbench.analysis.oracle_choice import OracleChoice
@@ -41,7 +42,7 @@ def flags(
 
 def _option(field: str, flag: Flag, default: object) -> Decorator:
     """The flag hands its text on, for the record to check. Its default is only shown."""
-    spelled = f"--{flag.name or field}".replace("_", "-")
+    spelled = as_flag(flag.name or field)
     if flag.opposite:
         spelled += f"/{flag.opposite}"
     names = filter(None, [flag.short, spelled, field])

@@ -14,7 +14,7 @@ from rich.progress_bar import ProgressBar
 from gistbench.cli.terminal import console, notice
 from gistbench.client.meter import Meter
 from gistbench.records.usage import total
-from gistbench.report.usage import money, tokens, usage_table
+from gistbench.report.usage import all_tokens, money, usage_table
 from gistbench.run.jobs import Progress
 from gistbench.text import plural
 
@@ -27,7 +27,7 @@ def status_line(progress: Progress, meter: Meter, seconds: float) -> str:
     if (spent := total(meter.spent.values())).calls:
         parts += [
             f"{spent.calls / seconds:,.1f} calls/s",
-            f"tokens {tokens(spent.input_tokens + spent.output_tokens, spent)}",
+            f"tokens {all_tokens(spent)}",
             f"cost {money(spent)}",
             plural(meter.retries, "retry", "retries"),
         ]

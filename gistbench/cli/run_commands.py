@@ -11,7 +11,7 @@ from gistbench.files.locations import default_store
 from gistbench.options.base import as_texts
 from gistbench.options.runs import BoardOptions, RunOptions
 from gistbench.records.places import urls_of
-from gistbench.text import listing
+from gistbench.text import as_flag, listing
 
 if TYPE_CHECKING:
     from gistbench.analysis.leaderboard import Leaderboard
@@ -90,12 +90,12 @@ def run_flags(options: Mapping[str, Any]) -> Iterator[str]:
     """Those of these options that `run` has, and that are not at their defaults, as its flags."""
     for name in ("dataset", "judge", "results_db"):  # which the command declares itself
         if value := options.get(name):
-            yield from (f"--{name.replace('_', '-')}", str(value))
+            yield from (as_flag(name), str(value))
     for name, flag in RunOptions.flags().items():
         value = options.get(name)
         if value is None or value == RunOptions.model_fields[name].default:
             continue
-        spelled = f"--{flag.name or name}".replace("_", "-")
+        spelled = as_flag(flag.name or name)
         if isinstance(value, bool):
             yield spelled if value else str(flag.opposite)
         else:

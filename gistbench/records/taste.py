@@ -103,3 +103,11 @@ class TasteResult:
     def stance(self, object_id: str) -> int:
         """s(i): 1 for an item that the profile expects to be liked, -1 for disliked, else 0."""
         return (object_id in self.about_likes) - (object_id in self.about_dislikes)
+
+
+def users_in(groups: Iterable[Group]) -> list[str]:
+    return [user for group in groups for user in group.members]
+
+
+def groups_by_user(groups: Iterable[Group]) -> dict[str, Group]:
+    return {user: group for group in groups for user in group.members}

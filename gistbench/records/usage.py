@@ -40,8 +40,12 @@ class Usage:
         )
 
     @property
+    def counted_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
     def tokens(self) -> int | None:
-        return None if self.unmetered else self.input_tokens + self.output_tokens
+        return None if self.unmetered else self.counted_tokens
 
     @property
     def cost(self) -> float | None:

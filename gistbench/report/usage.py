@@ -39,7 +39,7 @@ def cost(usage: Usage | None) -> str:
 
 
 def all_tokens(usage: Usage | None) -> str:
-    return tokens(usage.input_tokens + usage.output_tokens, usage) if usage else UNKNOWN
+    return tokens(usage.counted_tokens, usage) if usage else UNKNOWN
 
 
 def usage_table(ledger: Ledger, title: str) -> Table:
@@ -76,9 +76,7 @@ def estimate_table(estimate: "Estimate") -> Table:
 def estimate_sentence(estimate: "Estimate") -> str:
     """What a command says before its first call."""
     whole = total(estimate.usage.values())
-    amounts = (
-        f"{plural(whole.calls, 'call')} and {whole.input_tokens + whole.output_tokens:,} tokens"
-    )
+    amounts = f"{plural(whole.calls, 'call')} and {whole.counted_tokens:,} tokens"
     sentence = f"Estimate for {estimate.subject}: about {amounts}. Cost: {money(whole)}."
     return " ".join([sentence, *_cache_note(estimate)])
 

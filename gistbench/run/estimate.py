@@ -165,7 +165,6 @@ async def _rehearse(
         return chat
 
     pipeline = plan.build_pipeline(connect)
-    members = {user: group.members for group in run.groups for user in group.members}
     since = run.settings.engine.fresh_since
     limits = {one: row_limit(db, board_id, one, since) for one in plan.labels if db and board_id}
     for job in jobs:
@@ -176,7 +175,7 @@ async def _rehearse(
         known = {}
         if db and board_id:
             known = known_categories(db, board_id, user, Renewal(plan.labels, since))
-        test = plan.holdout.test(members[user]) if plan.holdout and taste else {}
+        test = plan.holdout.test(run.group_of[user].members) if plan.holdout and taste else {}
         await pipeline.evaluate(UserJob(user, evidence, taste, known, test, limits))
     return chats
 
@@ -256,7 +255,9 @@ def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> 
 
     def saved(other_board: Board, jobs: Mapping[str, UserJob], other: PreparedRun = run) -> float:
         rest = total(_estimate(other, other_board, jobs).usage.values())
-        return 1 - (rest.dollars / guess.cost if guess.cost else _tokens(rest) / _tokens(guess))
+        if guess.cost:
+            return 1 - rest.dollars / guess.cost
+        return 1 - rest.counted_tokens / guess.counted_tokens
 
     sampled_users = sum(bool(job.evidence) for job in pending.values())
     if sampled_users and board.use_judge and not board.is_sample:
@@ -280,10 +281,6 @@ def _savings(run: PreparedRun, pending: Mapping[str, UserJob], whole: Usage) -> 
         share = saved(board, pending, replace(run, settings=in_batches))
         saving = amount(share) if whole.cost else "about half of the cost"
         yield f"--batch would save {saving}, where the endpoint has the Batch API."
-
-
-def _tokens(usage: Usage) -> int:
-    return usage.input_tokens + usage.output_tokens
 
 
 def _scaled(users: Sequence[str], lines_of: Callable[[str], Iterable[_Line]]) -> Iterator[_Line]:
@@ -313,7 +310,6 @@ def _rows(plan: Plan, entry: Entry, user: str) -> float:
 
 def _taste_lines(run: PreparedRun, entry: Entry, users: list[str]) -> Iterator[_Line]:
     plan, board = run.plan, run.plan.board
-    members = {user: group.members for group in run.groups for user in group.members}
     if not (holdout := plan.holdout):
         return
 
@@ -332,7 +328,7 @@ def _taste_lines(run: PreparedRun, entry: Entry, users: list[str]) -> Iterator[_
             noun = plan.dataset.config.object_name
             request = taste_question(visible, entry.taste_rows, entry, board, noun)
             yield _Line("taste", 1, request.estimated_tokens, TOKENS_PER_TASTE)
-        yield judging(members[user])
+        yield judging(run.group_of[user].members)
 
     yield from _scaled(users, lines_of)
 

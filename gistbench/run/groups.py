@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import count, islice
 
 from gistbench.data.holdout import Holdout
-from gistbench.records.taste import DEFAULT_USERS, GROUP_SIZE, Group
+from gistbench.records.taste import DEFAULT_USERS, GROUP_SIZE, Group, groups_by_user
 
 
 def choose_groups(
@@ -34,7 +34,7 @@ def choose_groups(
 
 def _groups(users: Sequence[str], stored: Sequence[Group]) -> Iterator[Group]:
     """Each group of these users, as soon as its last member has come up."""
-    held = {user: group for group in stored for user in group.members}
+    held = groups_by_user(stored)
     numbers = count(max((group.number or 0 for group in stored), default=0) + 1)
     seen: set[str] = set()
     waiting: list[str] = []

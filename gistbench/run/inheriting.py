@@ -21,7 +21,7 @@ from gistbench.run.settings import JudgeSettings, RunSettings
 from gistbench.store.boards import StoredBoard, board_taxonomy, list_boards
 from gistbench.store.database import Database
 from gistbench.store.runs import list_runs
-from gistbench.text import listing
+from gistbench.text import as_flag, listing
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def open_as_before(name: str, given: Layout, db: Database | None) -> tuple[Datas
     except InputError:  # the file has another form now
         return open_dataset(name, given), given
     spelled = (Layout.flags()[field].name or field for field in forgotten)
-    log.info("Reading %s as its last run did, with %s.", name, listing(map(_flag, spelled)))
+    log.info("Reading %s as its last run did, with %s.", name, listing(map(as_flag, spelled)))
     return dataset, layout
 
 
@@ -164,8 +164,4 @@ def _spelled(name: str, value: object) -> str:
         value = " ".join(f"{key.replace('_', '-')}={count}" for key, count in value.items())
     if name == "taxonomy" and value == NO_TAXONOMY:
         return ""  # --no-taxonomy says it
-    return _flag(name) if value is True else f"{_flag(name)} {value}"
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return as_flag(name) if value is True else f"{as_flag(name)} {value}"

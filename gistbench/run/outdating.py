@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName
+from gistbench.records.taste import users_in
 from gistbench.run.prepare import PreparedRun
 from gistbench.store import origins
 from gistbench.store.boards import stored_board
@@ -61,7 +62,7 @@ class Outdating:
         if test == EVIDENCE:
             return shard.of(users)
         groups = shard.of_groups(board_groups(self._db, self._board_id))
-        return sorted({user for group in groups for user in group.members}.intersection(users))
+        return sorted(set(users_in(groups)).intersection(users))
 
     def _judges_names(self, runs: Sequence[RunDetails]) -> dict[str, set[str]]:
         """The names under which the judge and the mapper were served in these runs."""

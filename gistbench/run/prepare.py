@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from gistbench.client.engine import EngineSettings
 from gistbench.data import Dataset
@@ -25,7 +25,7 @@ from gistbench.records.events import Event, Kind, collecting, warn
 from gistbench.records.oracle import GivenOracle
 from gistbench.records.outcome import EVIDENCE, TASTE, TestName, UserJob
 from gistbench.records.rule import EvidenceRule
-from gistbench.records.taste import Group
+from gistbench.records.taste import Group, groups_by_user, users_in
 from gistbench.records.taxonomy import (
     NO_TAXONOMY,
 )
@@ -85,12 +85,16 @@ class PreparedRun:
         mapper = self.settings.mapper if key.role is Role.MAPPER else None
         return key.name, (mapper or self.settings.judge).connection, earlier
 
+    @cached_property
+    def group_of(self) -> dict[str, Group]:
+        return groups_by_user(self.groups)
+
     @property
     def taste_user_ids(self) -> list[str]:
         """This shard's users for the taste test, a group at a time."""
         shard = self.settings.shard
         groups = shard.of_groups(self.groups) if shard else self.groups
-        return [user for group in groups for user in group.members]
+        return users_in(groups)
 
     @property
     def has_new_judge(self) -> bool:
@@ -180,7 +184,7 @@ def _prepare(
         warn(Event(Kind.ORACLE_OF_OTHER_JUDGE, message))
     holdout = hold_out(dataset, board.holdout) if board.holdout and TASTE in tests else None
     groups = _groups(settings, board, holdout, listed, db) if holdout else []
-    by_test = {EVIDENCE: users, TASTE: [user for group in groups for user in group.members]}
+    by_test = {EVIDENCE: users, TASTE: users_in(groups)}
     by_test = {test: by_test[test] for test in tests if by_test[test]}
     if not by_test:
         raise InputError(_NOBODY_FOR_TASTE)

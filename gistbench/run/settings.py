@@ -30,6 +30,7 @@ from gistbench.profilers.predictions import PredictionsProfiler, ReadyProfile
 from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board, Entry, Sampling, is_llm
 from gistbench.records.engagement import History
 from gistbench.run.connections import Connection, Endpoint
+from gistbench.text import as_flag
 
 _KEY_COMMAND = "command:"
 _REQUEST_FIELDS = {
@@ -188,7 +189,7 @@ def sampling_of(options: SamplingOptions) -> Sampling:
             other := next((f for f in fields if body.get(f, given) != given), None)
         ):
             raise InputError(
-                f"--{name.replace('_', '-')} is {given}, but the extra body sets {other} to "
+                f"{as_flag(name)} is {given}, but the extra body sets {other} to "
                 f"{body[other]}, which is what would be sent. Give only one of them."
             )
     return Sampling(**options.shared_with(Sampling) | {"extra_body": body})

@@ -23,7 +23,6 @@ class Tasting:
     def __init__(self, run: PreparedRun, db: Database, board_id: int) -> None:
         self._run, self._db, self._board_id = run, db, board_id
         self._labels = run.plan.taking(TASTE)
-        self._members = {user: group.members for group in run.groups for user in group.members}
         self._test = lru_cache(_TESTS_IN_MEMORY)(self._make_test)
         since = run.settings.engine.fresh_since
         self._row_limits = {
@@ -35,7 +34,7 @@ class Tasting:
         """The job, with what its taste test needs."""
         if not job.taste:
             return job
-        test = self._test(self._members[job.user_id])
+        test = self._test(self._run.group_of[job.user_id].members)
         return replace(job, group_test=test, row_limits=dict(self._row_limits))
 
     def _make_test(self, members: Sequence[str]) -> GroupTest:
@@ -46,12 +45,14 @@ class Tasting:
         """Store the run's groups, and that this entry is measured on them."""
         if label in self._labels:
             taste.add_groups(self._db, self._board_id, self._run.groups)
-            taste.set_due(self._db, self._board_id, label, self._members)
+            taste.set_due(self._db, self._board_id, label, self._run.group_of)
 
     def save(self, run_id: int, outcome: UserOutcome) -> None:
         user_id = outcome.user_id
         if outcome.tastes:
-            taste.save_test(self._db, self._board_id, self._test(self._members[user_id]))
+            taste.save_test(
+                self._db, self._board_id, self._test(self._run.group_of[user_id].members)
+            )
         for label, result in outcome.tastes.items():
             result.fingerprint = self._run.plan.fingerprint(label, TASTE, user_id)
             taste.save_result(self._db, self._board_id, run_id, label, user_id, result)

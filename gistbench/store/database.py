@@ -11,6 +11,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from gistbench.errors import IncompleteError, InputError, MissingFileError
 from gistbench.files import StrPath, check_writable
 from gistbench.files.database import BUSY_SECONDS, ReadOnlyError, connect_read_only, explaining
@@ -248,6 +250,10 @@ def _statements(script: str) -> Iterator[str]:
         if sqlite3.complete_statement(statement):
             yield statement
             statement = ""
+
+
+def stored_json(values: Sequence[object] | None) -> str | None:
+    return None if values is None else orjson.dumps(values).decode()
 
 
 def stored_time(seconds: float) -> str:

@@ -19,7 +19,7 @@ from gistbench.records.evidence import (
 from gistbench.records.holdout import GROUPS, GroupCount, HeldOutCounts, HeldOutItem, HeldOutResult
 from gistbench.records.outcome import UserOutcome
 from gistbench.records.usage import Usage
-from gistbench.store.database import Database, stored_time
+from gistbench.store.database import Database, stored_json, stored_time
 
 COUNTER_COLUMNS = ", ".join(field.name for field in fields(Counters))
 HOLDOUT_COUNTS = ", ".join(f"{group}, {group}_selected" for group in GROUPS)
@@ -138,7 +138,7 @@ def _save_result(
                 n,
                 f.excerpt,
                 f.rationale,
-                *map(_to_json, (f.invented_ids, *(f.test or untested))),
+                *map(stored_json, (f.invented_ids, *(f.test or untested))),
             )
             for n, f in findings
         ),
@@ -232,10 +232,6 @@ def _load_findings(db: Database, result_id: int, history: History) -> list[Findi
         text = history.objects[object_id].object_text
         findings[position].citations.append(Citation(object_id, signal, text, _to_bool(relevant)))
     return findings
-
-
-def _to_json(ids: list[str] | None) -> str | None:
-    return None if ids is None else orjson.dumps(ids).decode()
 
 
 def _to_bool(value: int | None) -> bool | None:

@@ -7,9 +7,16 @@ from dataclasses import astuple
 import orjson
 
 from gistbench.errors import IncompleteError
-from gistbench.records.taste import Group, GroupTest, HiddenItem, TasteProfile, TasteResult
+from gistbench.records.taste import (
+    Group,
+    GroupTest,
+    HiddenItem,
+    TasteProfile,
+    TasteResult,
+    groups_by_user,
+)
 from gistbench.records.usage import Usage
-from gistbench.store.database import Database, stored_time
+from gistbench.store.database import Database, stored_json, stored_time
 
 _ENTRY = "(SELECT id FROM entries WHERE board_id = ?1 AND label = ?2)"
 
@@ -31,7 +38,7 @@ def board_groups(db: Database, board_id: int, schema: str = "main") -> list[Grou
 
 def add_groups(db: Database, board_id: int, groups: Iterable[Group]) -> None:
     """Add those that are new. A lone user who joins a group loses the results of their own test."""
-    held = {user: group for group in board_groups(db, board_id) for user in group.members}
+    held = groups_by_user(board_groups(db, board_id))
     number = max((group.number or 0 for group in held.values()), default=0)
     for group in groups:
         earlier = {held[user] for user in group.members if user in held}
@@ -132,7 +139,7 @@ def save_test(db: Database, board_id: int, test: GroupTest) -> None:
     for user_id, items in test.items():
         if not db.value(query, board_id, user_id):
             rows = (
-                (board_id, user_id, position, id_, text, signal, _to_json(seen_by))
+                (board_id, user_id, position, id_, text, signal, stored_json(seen_by))
                 for position, (id_, text, signal, seen_by) in enumerate(items)
             )
             db.insert("taste_items", rows)
@@ -160,11 +167,11 @@ def save_result(
     row = (
         *(db.value(f"SELECT {_ENTRY}", board_id, label), user_id, run_id, False),
         result.fingerprint,
-        *map(_to_json, (profile.likes, profile.dislikes)),
+        *map(stored_json, (profile.likes, profile.dislikes)),
         *(profile.failure, profile.reply, profile.truncated, profile.row_limit),
-        *map(_to_json, (sorted(result.about_likes), sorted(result.about_dislikes))),
+        *map(stored_json, (sorted(result.about_likes), sorted(result.about_dislikes))),
         *(result.questions, result.unjudged),
-        _to_json([[*line, *astuple(usage)] for line, usage in sorted(result.usage.items())]),
+        stored_json([[*line, *astuple(usage)] for line, usage in sorted(result.usage.items())]),
         profile.lender,
     )
     db.insert("taste_results", [row], verb="REPLACE")
@@ -213,7 +220,3 @@ def _result(
     for stage, model, *amounts in orjson.loads(usage):
         result.usage[stage, model] = Usage(*amounts)
     return result
-
-
-def _to_json(values: Sequence[object]) -> str:
-    return orjson.dumps(values).decode()

@@ -15,7 +15,7 @@ from gistbench.files import replacing
 from gistbench.records.board import NO_JUDGE, Entry, is_llm
 from gistbench.records.outcome import TASTE
 from gistbench.records.places import urls_of
-from gistbench.records.taste import DEFAULT_HOLDOUT
+from gistbench.records.taste import DEFAULT_HOLDOUT, users_in
 from gistbench.run.reproduction import Table
 from gistbench.run.split import users_for_testing
 from gistbench.run.users_file import users_file_text
@@ -197,7 +197,7 @@ def student_of(
 def held_out_users(db: Database, stored: StoredBoard, data: Dataset, share: float) -> list[str]:
     """The board's users who are for testing, whoever teaches. Each side gets at least one."""
     board, groups = stored.board, board_groups(db, stored.id)
-    users = {*board_users(db, stored.id), *(user for group in groups for user in group.members)}
+    users = {*board_users(db, stored.id), *users_in(groups)}
     testing = users_for_testing(hold_out(data, board.holdout or DEFAULT_HOLDOUT), board.seed, share)
     held_out = users & testing or {min(users, key=lambda user: digest("split", board.seed, user))}
     if held_out == users:

@@ -1,7 +1,7 @@
 """The report's text: its method, and the settings, data and warnings behind its figures."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import PurePath
 from urllib.parse import urlsplit
 
@@ -22,7 +22,7 @@ from gistbench.stats import ALPHA, RESAMPLES
 from gistbench.store.boards import StoredBoard, board_taxonomy
 from gistbench.store.database import Database
 from gistbench.store.queries import dataset_size, retrieval_test_sizes
-from gistbench.text import plural
+from gistbench.text import in_words, plural
 from gistbench.version import __version__
 
 _HEADLINES = {"score": "harmonic mean of groundedness (IG_F1) and IS", "ig_f1": "groundedness F1"}
@@ -68,11 +68,6 @@ def label_parts(label: str) -> list[str]:
 def command_parts(note: str) -> list[str]:
     """A note, split so that every second part is a command. Other backticks may be a label's."""
     return re.split(r"`((?:gistbench|run|audit|report|convert)(?: [\w. -]+)?)`", note)
-
-
-def in_words(names: Sequence[str]) -> str:
-    """Join names as in a sentence: `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def count_entries(entries: Iterable[Entry], noun: str = "model") -> str:
