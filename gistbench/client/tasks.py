@@ -2,6 +2,9 @@
 
 import asyncio
 import gc
+import signal
+import sys
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -121,6 +124,8 @@ def _collecting_rarely() -> Iterator[None]:
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, even where a loop is already running, as in a notebook."""
     if not _in_event_loop():
+        if sys.version_info < (3, 11) and threading.current_thread() is threading.main_thread():
+            return _run_interruptibly(coroutine)
         return asyncio.run(coroutine)
     loop = asyncio.new_event_loop()
     task = loop.create_task(coroutine)
@@ -132,6 +137,29 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
                 loop.call_soon_threadsafe(task.cancel)  # matters only after an interrupt
     finally:
         loop.close()
+
+
+def _run_interruptibly(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Cancel on Ctrl-C, as later Pythons do. Python 3.10 raises in whichever task is running."""
+    previous = signal.getsignal(signal.SIGINT)
+
+    async def main() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(coroutine)
+
+        def cancel(*_: object) -> None:
+            signal.signal(signal.SIGINT, previous)
+            loop.call_soon_threadsafe(task.cancel)
+
+        if previous is signal.default_int_handler:
+            signal.signal(signal.SIGINT, cancel)
+        return await task
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _in_event_loop() -> bool:

@@ -36,11 +36,11 @@ def test_broken_replies_are_the_models_failures(cli):
     assert "Need 3 models" in result.stdout
     [(finished, chunks, failed)] = query("SELECT finished, chunks, failed_chunks FROM results")
     assert (finished, chunks) == (1, 1)
-    assert query("SELECT input_tokens > 0, unmetered FROM spending") == [(1, 0)]
+    assert query("SELECT DISTINCT input_tokens > 0, unmetered FROM spending") == [(1, 0)]
     if IS_TINY:
         assert failed == 1
         assert query("SELECT length(reply) > 0 FROM failures") == [(1,)]
-        assert query("SELECT calls FROM spending") == [(2,)]
+        assert query("SELECT calls FROM spending WHERE stage = 'extract'") == [(2,)]
     assert "Paid for" not in cli("run", *arguments, *ENDPOINT).stderr
 
 

@@ -224,7 +224,8 @@ def test_the_verdict_comes_first_and_one_table_follows(cli):
     ]
     assert "| Model | Lift | 95% CI | Score | 95% CI | Ties | IG_P | IG_R | IG_F1 | IS |" in text
     assert r"| 2 | a | +0.200 | \[+0.200, +0.200\] | 0.500 | 0.346–0.654 | - | 1.000 |" in text
-    assert "2 & a & +0.200 & {[}+0.200, +0.200{]}" in cli("score", *DB, "--format", "latex").stdout
+    latex = cli("score", *DB, "--format", "latex").stdout
+    assert r"2 & a & \textbf{+0.200} & {[}+0.200, +0.200{]}" in latex
 
 
 def test_only_the_rates_that_somebody_has_are_printed(cli):

@@ -179,7 +179,7 @@ def test_the_report_shows_the_finding_and_names_no_private_model_or_file(run, pr
         cli("report", *STORE, "--no-evidence", "-o", "r.html")
         return Path("r.html").read_text(encoding="utf-8")
 
-    assert table_rows(report(), 'class="early"')[0].endswith(" evidence")
+    assert table_rows(report(), 'class="cards early"')[0].endswith(" evidence")
     run(*GUESSES, "-m", "strong", *settings)
     page = report()
     rows = {row.split()[1]: row for row in table_rows(page, 'class="ranking"')}

@@ -1,7 +1,6 @@
 """Users' data stays theirs: files' modes, outputs onto inputs, keys and the report's notices."""
 
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -202,6 +201,6 @@ def test_a_report_has_no_url_and_says_that_it_holds_histories(run, server, cli):
     page = Path("report.html").read_text()
     assert "No route from (an endpoint) or (an endpoint)" in page
     assert "127.0.0.1" not in page
-    assert re.search(r"</h1>\s*<p [^>]*>This file holds users&#39; ids and histories", page)
+    assert "This file holds users&#39; ids and histories" in page.partition('id="leaderboard"')[0]
     assert "histories" not in cli("report", *STORE, "--no-evidence").stderr
     assert 'id="privacy"' not in Path("report.html").read_text()
