@@ -19,8 +19,6 @@ from gistbench.store.boards import find_board
 from gistbench.store.database import Database
 from gistbench.tests.report.chromium import find_chromium, headless_chromium
 
-TARGET_BYTES = 20_000_000
-TARGET_SECONDS = 2
 ROUNDS = 3
 STEPS = {
     "open": None,
@@ -39,7 +37,7 @@ def write(store: Path, page: Path) -> None:
     size = page.stat().st_size
     print(
         f"{len(leaderboard.scores.user_ids):,} users, {len(report.evidence_users)} with evidence: "
-        f"{size / 1e6:.1f} MB, {size / TARGET_BYTES:.2f} of the target. Written in {writing:.1f} s "
+        f"{size / 1e6:.1f} MB. Written in {writing:.1f} s "
         f"of CPU, {writing / ranking:.1f} times the ranking's."
     )
 
@@ -73,9 +71,8 @@ def compare(small: Path, large: Path) -> None:
         rounds = [(browse(browser, small), browse(browser, large)) for _ in range(ROUNDS)]
     for step in STEPS:
         few, many = (min(times[step] for times in size) for size in zip(*rounds, strict=True))
-        target = f" (target: about {TARGET_SECONDS} s)" if step == "open" else ""
         print(
-            f"{step}: {many[0]:.2f} s{target}, {many[0] / few[0]:.1f} times the small report's; "
+            f"{step}: {many[0]:.2f} s, {many[0] / few[0]:.1f} times the small report's; "
             f"{many[1]:.2f} s of the tab's CPU"
         )
 

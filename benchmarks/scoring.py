@@ -21,7 +21,6 @@ from benchmarks.large_store import write_large_store
 from gistbench.cli import main
 
 USERS = (100, 250, 500, 1000)
-TARGET = 5
 
 
 def select_all(store: Path) -> None:
@@ -57,7 +56,7 @@ def report(rounds: int, folder: Path) -> None:
         print(
             f"{users:6,} {plain:8.2f}s {scoring:7.2f}s {scoring / plain:6.2f} {per_user[-1]:10.2f}"
         )
-    print(f"score / SELECT * at {users:,} users: {scoring / plain:.2f} (target: {TARGET} at most)")
+    print(f"score / SELECT * at {users:,} users: {scoring / plain:.2f}")
     print(f"Time a user at {users:,} / at {USERS[0]}: {per_user[-1] / per_user[0]:.2f} (linear: 1)")
     for option in ("--failures", "--median"):
         seconds = best_seconds(partial(score, store, option), rounds)

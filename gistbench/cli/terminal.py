@@ -3,6 +3,7 @@
 Users' text stays text.
 """
 
+import io
 import json
 import logging
 import os
@@ -63,9 +64,10 @@ def show(result: "RenderableType") -> None:
     elif sys.stdout.isatty():
         console().print(result)
     else:  # a file or a pipe has no use for the spaces that pad a table's last column
-        with (piped := console()).capture() as captured:
-            piped.print(result)
-        _write(_PADDING.sub("", captured.get()), sys.stdout)
+        piped = console()
+        piped.file = text = io.StringIO()
+        piped.print(result)
+        _write(_PADDING.sub("", text.getvalue()), sys.stdout)
 
 
 def show_json(document: object) -> None:

@@ -17,7 +17,7 @@ from gistbench.report.provenance import board_title, metric_name
 from gistbench.report.tables import Column, Table
 from gistbench.report.usage import cost
 from gistbench.serialising import as_json
-from gistbench.text import listing, plural
+from gistbench.text import in_words, listing, plural
 
 _MODEL: list[Column[ModelSummary]] = [
     Column("#", lambda one: one.rank or "-"),
@@ -272,12 +272,11 @@ def opening_paragraphs(summary: Summary) -> list[str]:
         for own in boards
         if (best := own.verdict.best_by_lift)
     )
-    winners = [f"{label} on {count}" for label, count in wins.most_common()]
-    if undecided := len(boards) - wins.total():
-        winners.append(f"nobody on {undecided}")
+    of_all = plural(len(boards), "board")
+    winners = in_words([f"{label} is best on {n} of {of_all}" for label, n in wins.most_common()])
     by_lift = (
-        f"Choose a model by lift. Of {plural(len(boards), 'board')}, the best is "
-        f"{listing(winners)}. Each board's verdict, below, says how sure that is."
+        f"By lift, which is the figure to choose by, {winners or 'no board has a winner'}. Each "
+        "board's verdict, below, says how sure that is."
     )
     return [by_lift, _highest_mean(summary)]
 
@@ -286,7 +285,7 @@ def _highest_mean(summary: Summary) -> str:
     if not (first := [model for model in summary.models if model.rank == 1]):
         return "No model is ranked on every board, so there is no overall ranking yet."
     among = "Of the models that are on every board, " if summary.models[-1].missing else ""
-    leaders = listing(model.model for model in first)
+    leaders = in_words([model.model for model in first])
     have = "have" if len(first) > 1 else "has"
     mean = figure(first[0].mean, signed=METRICS[summary.metric].signed)
     limits = ""

@@ -68,3 +68,13 @@ def test_an_unreadable_dotenv_is_named_and_not_quoted(cli, encoding):
     assert ".env" in said
     assert "save it as UTF-8" in said
     assert "sk-saved" not in said
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_table_that_cannot_be_written_is_an_error_without_a_traceback(run):
+    run("-m", "strong", "-n", 1)
+    with Path("/dev/full").open("w") as full:
+        ended = gistbench("score", stdout=full, stderr=subprocess.PIPE)
+    assert ended.returncode == 1
+    assert "Traceback" not in str(ended.stderr)
+    assert "Cannot write to stdout" in str(ended.stderr)

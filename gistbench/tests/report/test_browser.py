@@ -430,6 +430,6 @@ def test_a_studys_front_page_says_who_is_best_by_lift_on_each_board(cli):
     )
     cli("report", "--results-db", "r.db", "--summary", "--evidence-users", 0)
     with opened() as page:
-        expect(page.locator(".lede").first).to_contain_text("Of 1 board, the best is b on 1.")
+        expect(page.locator(".lede").first).to_contain_text("b is best on 1 of 1 board.")
         expect(page.locator('.by-dataset [data-name="log: lift"]').nth(1)).to_contain_text("+0.200")
         expect(page.locator(".verdicts")).to_contain_text("Its lead over a is real")
