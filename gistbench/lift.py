@@ -2,22 +2,67 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
 from math import fsum
 from typing import NamedTuple
 
 from gistbench.records.engagement import POSITIVE
 from gistbench.records.taste import GRADES, GroupTest, HiddenItem, TasteResult
+from gistbench.serialising import json_shape
 
 
-class Contrast(NamedTuple):
+class Pairs(NamedTuple):
+    """A set's pairs of different grades. Those neither `in_order` nor `reversed` are tied."""
+
+    pairs: int
+    in_order: int
+    reversed: int
+
+    @classmethod
+    def of(cls, items: Iterable[HiddenItem], result: TasteResult) -> "Pairs":
+        cells = Counter((GRADES[item.signal], result.stance(item.object_id)) for item in items)
+        pairs = in_order = reversed_ = 0
+        for (grade, stance), (other_grade, other_stance) in product(cells, repeat=2):
+            if grade > other_grade:
+                count = cells[grade, stance] * cells[other_grade, other_stance]
+                pairs += count
+                in_order += count * (stance > other_stance)
+                reversed_ += count * (stance < other_stance)
+        return cls(pairs, in_order, reversed_)
+
+    @property
+    def order(self) -> float:
+        """A(X): the mean of sign(s(i) - s(j)) / 2, over the pairs in which i has the higher grade.
+
+        It lies from -0.5 to 0.5, and is 0 where there is no such pair.
+        """
+        return (self.in_order - self.reversed) / self.pairs / 2 if self.pairs else 0.0
+
+
+@json_shape(add=["own_order", "their_order", "difference"])
+@dataclass(frozen=True)
+class Contrast:
     """One profile on its own user's items and on a group mate's, without what the other has seen.
 
-    `own` is A(T_v without H_u), and `theirs` is A(T_u without H_v).
+    `own_pairs` are those of T_v without H_u, and `their_pairs` those of T_u without H_v.
     """
 
     mate: str
-    own: float
-    theirs: float
+    own_pairs: Pairs
+    their_pairs: Pairs
+
+    @property
+    def own_order(self) -> float:
+        return self.own_pairs.order
+
+    @property
+    def their_order(self) -> float:
+        return self.their_pairs.order
+
+    @property
+    def difference(self) -> float:
+        return self.own_order - self.their_order
 
 
 class TasteScores(NamedTuple):
@@ -29,29 +74,13 @@ class TasteScores(NamedTuple):
     coverage: float | None = None
 
 
-def ordering(items: Iterable[HiddenItem], result: TasteResult) -> float | None:
-    """A(X): the mean of sign(s(i) - s(j)) / 2, over the pairs in which i has the higher grade.
-
-    It lies from -0.5 to 0.5, and is None where there is no such pair.
-    """
-    cells = Counter((GRADES[item.signal], result.stance(item.object_id)) for item in items)
-    pairs = agreement = 0
-    for (grade, stance), count in cells.items():
-        for (lower_grade, other_stance), other_count in cells.items():
-            if grade > lower_grade:
-                pairs += count * other_count
-                sign = (stance > other_stance) - (stance < other_stance)
-                agreement += sign * count * other_count
-    return agreement / pairs / 2 if pairs else None
-
-
 def contrasts(user_id: str, test: GroupTest, result: TasteResult) -> list[Contrast]:
-    """The user's profile against each group mate. A set without a pair counts as 0."""
+    """The user's profile against each group mate."""
     return [
         Contrast(
             mate,
-            own=ordering(_unseen_by(mate, test[user_id]), result) or 0.0,
-            theirs=ordering(_unseen_by(user_id, test[mate]), result) or 0.0,
+            own_pairs=Pairs.of(_unseen_by(mate, test[user_id]), result),
+            their_pairs=Pairs.of(_unseen_by(user_id, test[mate]), result),
         )
         for mate in sorted(test)
         if mate != user_id
@@ -60,7 +89,7 @@ def contrasts(user_id: str, test: GroupTest, result: TasteResult) -> list[Contra
 
 def mean_lift(found: Sequence[Contrast]) -> float:
     """The mean of own - theirs. Over a whole group with one list for all, it is exactly 0."""
-    return fsum(one.own - one.theirs for one in found) / len(found)
+    return fsum(one.difference for one in found) / len(found)
 
 
 def score_taste(user_id: str, test: GroupTest, result: TasteResult) -> TasteScores:
@@ -73,13 +102,13 @@ def score_taste(user_id: str, test: GroupTest, result: TasteResult) -> TasteScor
 
     Lift needs group mates, and items of different grades.
     """
-    own_order, coverage = ordering(test[user_id], result), _coverage(test[user_id], result)
+    own, coverage = Pairs.of(test[user_id], result), _coverage(test[user_id], result)
     mates = [item for mate in test if mate != user_id for item in _unseen_by(user_id, test[mate])]
     of_mates = _coverage(mates, result)
-    has_lift = len(test) > 1 and own_order is not None
+    has_lift = len(test) > 1 and own.pairs > 0
     return TasteScores(
         lift=mean_lift(contrasts(user_id, test, result)) if has_lift else None,
-        taste_auc=None if own_order is None else 0.5 + own_order,
+        taste_auc=0.5 + own.order if own.pairs else None,
         identity_auc=None
         if coverage is None or of_mates is None
         else 0.5 + (coverage - of_mates) / 2,

@@ -25,9 +25,9 @@ from gistbench.stats import (
     paired_p_value,
     too_few_users,
 )
-from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards
+from gistbench.store.boards import StoredBoard, find_board, find_boards, list_boards, no_such_entry
 from gistbench.store.database import Database
-from gistbench.text import listing, suggestion
+from gistbench.text import listing
 
 
 class UserGap(NamedTuple):
@@ -246,10 +246,7 @@ def shared_board(
     for model in models:
         if not any(stored.has(model) for stored in every):
             labels = sorted({label for stored in chosen for label in stored.entries})
-            raise InputError(
-                f"{db.path} has no entry {model!r}.{suggestion(model, labels)} "
-                f"It has: {listing(labels, 20)}."
-            )
+            raise no_such_entry(db.path, model, labels)
     here = max(chosen, key=lambda b: (sum(b.has(model) for model in models), b.has(models[0])))
     absent = next(model for model in models if not here.has(model))
     present = next((model for model in models if here.has(model)), None)

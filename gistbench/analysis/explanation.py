@@ -16,7 +16,6 @@ from gistbench.records.holdout import (
     GROUPS,
     HeldOutItem,
     HeldOutResult,
-    HeldOutTest,
 )
 from gistbench.records.oracle import MIN_ORACLE_MODELS, need_models
 from gistbench.records.taste import users_in
@@ -318,7 +317,8 @@ def _explain_holdout(
         covered = getattr(counts, group).selected if counts else None
         groups.append(HeldOutGroup(group, name, covered, own))
     notes = []
-    if not HeldOutTest(items, frozenset()).is_measurable:
+    liked, *rivals = (len(group.items) for group in groups)
+    if min(liked, max(rivals)) < FEWEST_PER_GROUP:
         notes.append(
             f"The held-out figures are not measured: they need {FEWEST_PER_GROUP} liked items, and "
             f"{FEWEST_PER_GROUP} in another group."

@@ -19,7 +19,8 @@ def feedback(user_id: str, test: GroupTest, result: TasteResult) -> str:
         f"{own.wrong} wrong."
     ]
     if len({item.signal for item in own.items}) > 1:
-        ours, theirs = fmean(one.own for one in found), fmean(one.theirs for one in found)
+        ours = fmean(one.own_order for one in found)
+        theirs = fmean(one.their_order for one in found)
         lines.append(
             f"They order this person's items at {ours:+.3f} and other people's at {theirs:+.3f}, "
             "where 0 is chance and 0.5 is perfect. Only the difference counts, so what everybody "

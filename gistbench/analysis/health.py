@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from gistbench.records.events import OF_THE_ORACLE, Event, Kind
+from gistbench.records.events import Event, Kind
 from gistbench.store import taste
 from gistbench.store.boards import StoredBoard
 from gistbench.store.database import Database
@@ -40,8 +40,6 @@ _DOUBTS = {
     Kind.JUDGE_CANNOT_READ: "An embedded judge that reads English met text in another script.",
     Kind.FAILED_EXAM: "The judge or the mapper did not pass the exam, so verdicts may be poor.",
     Kind.ORACLE_OF_OTHER_JUDGE: "The board's oracle file was made with another judge.",
-    Kind.ORACLE_OF_WHOLE_HISTORIES: "If the board's oracle file was built from whole histories, it "
-    "holds interests that only the held-out rows show, which lowers recall.",
 }
 
 
@@ -125,7 +123,7 @@ class _Standing:
             return self.is_latest(run, event.entry) and not taste.load_results(*place)
         if event.kind in _OF_PROGRESS:  # until its entry is run again
             return self.is_latest(run, event.entry)
-        if event.kind in OF_THE_ORACLE:  # until the board gets another oracle file
+        if event.kind is Kind.ORACLE_OF_OTHER_JUDGE:  # until the board gets another oracle file
             return [run] == [one for one in self._stored.runs if one.details.set_oracle][-1:]
         if event.kind is Kind.JUDGE_CHANGED:  # until the results of one name are left
             return len(self._judges_served_names()) > 1

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from gistbench.errors import InputError
 from gistbench.records.board import Entry
 from gistbench.scoring import BoardScores, cannot_measure
-from gistbench.store.boards import StoredBoard
-from gistbench.text import listing, suggestion
+from gistbench.store.boards import StoredBoard, no_such_entry
+from gistbench.text import listing
 
 
 def label_of_repeats(entry: Entry) -> str:
@@ -33,10 +33,7 @@ class Selection:
         for name in self.models:
             if not any(self._labels(stored, name) for stored in boards):
                 known = sorted({label for stored in boards for label in stored.entries})
-                raise InputError(
-                    f"There is no entry {name!r}.{suggestion(name, known)} "
-                    f"There are: {listing(known, 20)}."
-                )
+                raise no_such_entry("The store", name, known)
         return [stored for stored in boards if self._listed(stored)]
 
     def apply(self, scores: BoardScores) -> BoardScores:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 from gistbench.analysis.arithmetic import NOT_MEASURED, Step
-from gistbench.lift import contrasts
+from gistbench.lift import Contrast, Pairs, contrasts
 from gistbench.metrics import LIFT, METRICS, TASTE_AUC
 from gistbench.records.engagement import POSITIVE
-from gistbench.records.taste import GRADES, GroupTest, HiddenItem, TasteResult
+from gistbench.records.taste import GRADES, GroupTest, TasteResult
 from gistbench.scoring import BoardScores
 from gistbench.text import plural
 
@@ -57,30 +56,6 @@ class TriedUser:
     items: list[TriedItem]
 
 
-class Pairs(NamedTuple):
-    """A set's pairs of different grades. Those neither `in_order` nor `reversed` are tied."""
-
-    pairs: int
-    in_order: int
-    reversed: int
-
-    @property
-    def working(self) -> str:
-        return f"({self.in_order} - {self.reversed}) / {self.pairs} / 2"
-
-
-@dataclass(frozen=True)
-class ExplainedContrast:
-    """How well the profile orders its own user's items, less how well it orders one mate's."""
-
-    mate: str
-    own_pairs: Pairs
-    own_order: float
-    their_pairs: Pairs
-    their_order: float
-    difference: float
-
-
 @dataclass(frozen=True)
 class ExplainedTaste:
     """One profile's taste test. A lone user has no `group` or `mates`.
@@ -98,7 +73,7 @@ class ExplainedTaste:
     meaning: str
     own: TriedUser
     mates: list[TriedUser]
-    contrasts: list[ExplainedContrast]
+    contrasts: list[Contrast]
     steps: list[Step]
 
 
@@ -112,8 +87,8 @@ def explain_taste(scores: BoardScores, label: str, user_id: str) -> ExplainedTas
     tried = {one: tried_on(one, test, user_id, result) for one in group.members}
     own, mates = tried.pop(user_id), list(tried.values())
     has_lift = entry.by_user[user_id].lift is not None
-    found = _contrasts(user_id, test, result) if has_lift else []
-    workings = _workings(own, mates, _pairs(test[user_id], result), found)
+    found = contrasts(user_id, test, result) if has_lift else []
+    workings = _workings(own, mates, Pairs.of(test[user_id], result), found)
     return ExplainedTaste(
         group.number,
         list(profile.likes),
@@ -171,45 +146,18 @@ def tried_on(owner: str, test: GroupTest, user_id: str, result: TasteResult) -> 
     return TriedUser(owner, len(tried) - counts[SEEN], counts[RIGHT], counts[WRONG], tried)
 
 
-def _pairs(items: Sequence[HiddenItem], result: TasteResult, unseen_by: str | None = None) -> Pairs:
-    cells = Counter(
-        (GRADES[item.signal], result.stance(item.object_id))
-        for item in items
-        if unseen_by not in item.seen_by
-    )
-    by_sign: Counter[int] = Counter()
-    for (grade, stance), (lower_grade, other) in product(cells, repeat=2):
-        if grade > lower_grade:
-            by_sign[_sign(stance - other)] += cells[grade, stance] * cells[lower_grade, other]
-    return Pairs(by_sign.total(), by_sign[1], by_sign[-1])
-
-
 def _sign(number: int) -> int:
     return (number > 0) - (number < 0)
 
 
-def _contrasts(user_id: str, test: GroupTest, result: TasteResult) -> list[ExplainedContrast]:
-    return [
-        ExplainedContrast(
-            mate,
-            _pairs(test[user_id], result, unseen_by=mate),
-            own,
-            _pairs(test[mate], result, unseen_by=user_id),
-            theirs,
-            own - theirs,
-        )
-        for mate, own, theirs in contrasts(user_id, test, result)
-    ]
-
-
 def _workings(
-    own: TriedUser, mates: Sequence[TriedUser], pairs: Pairs, found: Sequence[ExplainedContrast]
+    own: TriedUser, mates: Sequence[TriedUser], pairs: Pairs, found: Sequence[Contrast]
 ) -> dict[str, str]:
     terms = " ".join(f"{one.difference:+.3f}" for one in found)
     total = terms.replace(" +", " + ").replace(" -", " - ").removeprefix("+")
     return {
         LIFT: f"({total}) / {len(found)}",
-        TASTE_AUC: f"0.5 + {pairs.working}",
+        TASTE_AUC: f"0.5 + ({pairs.in_order} - {pairs.reversed}) / {pairs.pairs} / 2",
         "identity_auc": f"0.5 + ({_covered([own])} - {_covered(mates)}) / 2",
         "coverage": _covered([own]),
     }

@@ -25,6 +25,7 @@ from gistbench.options.runs import RunOptions
 from gistbench.profilers.llm import taste_question
 from gistbench.prompts.replies import read_taste
 from gistbench.records.board import SELF_JUDGE
+from gistbench.records.evidence import MOST_WORDS
 from gistbench.records.outcome import TASTE
 from gistbench.records.taste import GROUP_SIZE, TasteProfile, users_in
 from gistbench.run.connections import Endpoint
@@ -41,7 +42,7 @@ UNUSABLE_REWARD = -1.0
 
 _UNUSABLE = (
     'The reply could not be read. It must be a JSON object, as in {"likes": ["..."], "dislikes": '
-    '["..."]}, with names of at most 8 words.'
+    f'["..."]}}, with names of at most {MOST_WORDS} words.'
 )
 _NOBODY = "control:random"  # a run is prepared for an entry, and this one needs no endpoint
 _TESTS_IN_MEMORY = 1024

@@ -1,7 +1,6 @@
 """What the score cannot see: negatives that went uncited, and items cited again and again."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,7 +15,7 @@ from gistbench.client.tasks import run_jobs, together
 from gistbench.data.dataset import sample_ids
 from gistbench.errors import InputError
 from gistbench.prompts.picking import relevance_request
-from gistbench.records.engagement import POSITIVE, Engagement, History
+from gistbench.records.engagement import POSITIVE, Engagement, History, count_signals
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.usage import Usage
 from gistbench.report.usage import money
@@ -98,7 +97,7 @@ class HistorySearch:
             about |= kept
 
     def _over_limit(self, rows: Sequence[Engagement]) -> bool:
-        return bool(self._rule.exceeded(Counter(row.interaction_type for row in rows)))
+        return bool(self._rule.exceeded(count_signals(rows)))
 
 
 def _text_batches(rows: Sequence[Engagement]) -> list[Sequence[str]]:

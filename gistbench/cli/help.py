@@ -1,6 +1,5 @@
 """What commands are declared with: grouped options, an example, and completion of paths."""
 
-import functools
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -62,20 +61,6 @@ def options(*decorators: Decorator) -> Decorator:
         return function
 
     return apply
-
-
-def bundled(name: str, make: Callable[..., Any], **members: Decorator) -> Decorator:
-    """Add the `members` options, and pass the command `make(**their values)` as `name`."""
-
-    def decorate(command: Callable[..., Any]) -> Any:
-        @functools.wraps(command)
-        def with_bundle(**values: Any) -> Any:
-            bundle = make(**{member: values.pop(member) for member in members})
-            return command(**values, **{name: bundle})
-
-        return options(*members.values())(with_bundle)
-
-    return decorate
 
 
 def _show_all_help(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:

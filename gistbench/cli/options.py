@@ -1,14 +1,15 @@
 """Options that several commands share, so that a flag means the same thing everywhere."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gistbench.cli.help import Decorator, bundled, option, options
+from gistbench.cli.help import Decorator, option, options
 from gistbench.errors import InputError
 from gistbench.files.locations import DEFAULT_STORE, STORE_VARIABLE, default_store
 from gistbench.judges.registry import BUILT_IN_JUDGES
@@ -112,7 +113,6 @@ log_option = partial(
     metavar="NAME|PATH",
     help="A log's file or folder, hf:owner/name, or synthetic, demo or mock.",
 )
-model_option = partial(option, "-m", "--model", metavar="NAME", multiple=True, callback=only_one)
 num_users_option = partial(
     option,
     "-n",
@@ -132,13 +132,7 @@ protocol_option = partial(
     expose_value=False,
     help=f"Stop unless this is the current protocol, which is {PROTOCOL_VERSION}.",
 )
-holdout_option = partial(
-    option, "--holdout", metavar="SHARE", type=Finite(0, 1, min_open=True, max_open=True)
-)
 taxonomy_option = partial(option, "--taxonomy", metavar="default|official|FILE")
-no_taxonomy_option = partial(
-    option, "--no-taxonomy", is_flag=True, help="Use the interests' names as categories."
-)
 
 
 def judge_option(more_help: str = "", **settings: Any) -> Decorator:
@@ -154,23 +148,24 @@ def sample_options(**settings: Any) -> Decorator:
     )
 
 
-def _chosen(named: str | None, as_json: bool) -> str:
-    if as_json and named not in (None, "json"):
-        raise InputError(f"Give --json or --format {named}, not both.")
-    return "json" if as_json else named or "terminal"
+def format_options(command: Callable[..., Any]) -> Any:
+    """Add `--format` and `--json`, and pass the command the one `output_format` that they give."""
 
-
-format_options: Decorator = bundled(
-    "output_format",
-    _chosen,
-    named=option(
+    @option(
         "--format",
         "named",
         type=click.Choice(["terminal", "json", "csv", "markdown", "latex"], case_sensitive=False),
         help="How to print the result. By default, for a terminal.",
-    ),
-    as_json=json_option,
-)
+    )
+    @json_option
+    @wraps(command)
+    def with_format(named: str | None, as_json: bool, **values: Any) -> Any:
+        if as_json and named not in (None, "json"):
+            raise InputError(f"Give --json or --format {named}, not both.")
+        return command(**values, output_format="json" if as_json else named or "terminal")
+
+    return with_format
+
 
 report_options: Decorator = options(
     option(

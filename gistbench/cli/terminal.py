@@ -1,7 +1,4 @@
-"""What commands print and write: results to stdout or a file, and notices to stderr.
-
-Users' text stays text.
-"""
+"""What commands print: results to stdout, and notices to stderr. Users' text stays text."""
 
 import io
 import json
@@ -9,15 +6,13 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import IO, TYPE_CHECKING, TextIO
 
 import click
 
 from gistbench.errors import GistbenchError
-from gistbench.files import replacing, write_text
 from gistbench.text import printable
 
 if TYPE_CHECKING:
@@ -99,46 +94,3 @@ def show_notices(verbose: bool) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
-
-
-if TYPE_CHECKING:
-    from gistbench.records.scores import UserScore
-    from gistbench.report.tables import Table
-
-
-def show_as(
-    output_format: str,
-    document: object,
-    records: Sequence[Mapping[str, object]],
-    tables: Sequence["Table"],
-) -> None:
-    """Print a result's JSON document, its CSV records or its tables."""
-    from gistbench.report.tables import csv_table, tables_latex, tables_markdown, tables_terminal
-
-    if output_format == "json":
-        show_json(document)
-    elif output_format == "csv":
-        if records:
-            show(csv_table(records))
-    elif output_format == "terminal":
-        show(tables_terminal(tables))
-    else:
-        show(tables_latex(tables) if output_format == "latex" else tables_markdown(tables))
-
-
-def write_user_scores(path: str, scores: Iterable["UserScore"]) -> None:
-    """The JSON of `-o`: a row per model and user."""
-    write_text(path, json.dumps([asdict(score) for score in scores], indent=2) + "\n")
-    notice(f"Wrote {path}.")
-
-
-def write_rows(path: str, rows: Iterable[Mapping[str, object]]) -> None:
-    """A JSON array with a row on each line, written as the rows come."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.write("[")
-        separator = "\n"
-        for row in rows:
-            file.write(separator + json.dumps(row))
-            separator = ",\n"
-        file.write("\n]\n")
-    notice(f"Wrote {path}.")

@@ -44,8 +44,7 @@ def sample_ids(ids: Iterable[str], n: int, seed: int) -> list[str]:
 class Dataset:
     """Engagements that are ready to run. Without a `config`, the log decides it.
 
-    `rows` is the table that `gistbench.data.rows` describes. Any selection of its rows makes
-    another dataset: `Dataset(Log(dataset.rows[mask]), name, config)`.
+    `rows` is the table that `gistbench.data.rows` describes.
 
     `source` is an absolute path or a hub name. Only the hub's `synthetic` split is `official`.
     `direction` settles ties in time. By default it is that of the rows.
@@ -166,6 +165,12 @@ class Dataset:
                 f"Its users are {listing(self.user_ids, 5)}."
             ) from None
 
+    def known(self, user_ids: Iterable[str]) -> set[str]:
+        """These ids, of which any that is no user's is refused."""
+        for user_id in (listed := sorted(user_ids)):
+            self.positions(user_id)
+        return set(listed)
+
     def history_length(self, user_id: str) -> int:
         return len(self.positions(user_id))
 
@@ -185,10 +190,10 @@ class Dataset:
         others = rows.loc[rows[OBJECT].isin(own) & is_others, [OBJECT, TEXT]]
         return dict(sorted(others.drop_duplicates().itertuples(index=False), reverse=True))
 
-    def without(self, user_ids: Collection[str]) -> "Dataset":
-        """The other users' rows. They keep this dataset's digest, and so its boards."""
-        rest = Dataset(
-            Log(self.rows[~self.rows[USER].isin(user_ids)]),
+    def part(self, is_kept: Array) -> "Dataset":
+        """Some of the rows, which keep the order that they have in the whole."""
+        return Dataset(
+            Log(self.rows[is_kept]),
             self.name,
             self.config,
             source=self.source,
@@ -196,6 +201,10 @@ class Dataset:
             official=self.official,
             direction=self.direction,
         )
+
+    def without(self, user_ids: Collection[str]) -> "Dataset":
+        """The other users' rows. They keep this dataset's digest, and so its boards."""
+        rest = self.part(~self.rows[USER].isin(user_ids).to_numpy())
         rest.digest, rest.stored_digests = self.digest, self.stored_digests
         return rest
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from gistbench.data.dataset import Dataset
 from gistbench.data.layout import OBJECT, SIGNAL, TIME
-from gistbench.data.loading import Log
 from gistbench.data.rows import Array
 from gistbench.records.engagement import EXPLICIT, History
 from gistbench.records.taste import TESTED_PER_SIGNAL, GroupTest, HiddenItem
@@ -40,16 +39,7 @@ class Holdout:
     @cached_property
     def visible(self) -> Dataset:
         """A copy of most of the rows, for a profiler that learns from the whole dataset."""
-        whole = self._whole
-        rows = Log(whole.rows[~self._is_hidden_row])
-        return Dataset(
-            rows,
-            whole.name,
-            whole.config,
-            source=whole.source,
-            revision=whole.revision,
-            direction=whole.direction,
-        )
+        return self._whole.part(~self._is_hidden_row)
 
     def visible_history(self, user_id: str) -> History:
         is_hidden = self._is_hidden_row[self._whole.positions(user_id)]

@@ -1,6 +1,7 @@
 """How someone's own log differs from ours."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from gistbench.errors import InputError
 from gistbench.files import column_key
@@ -34,6 +35,11 @@ class Layout(LogOptions):
     in which `item_key` holds the ids. `constants` gives every row one value in a column of ours.
     With `skip_incomplete`, a row that lacks an id, an event or a text is dropped and counted.
     """
+
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> "Layout":
+        """The layout in a table that has other options too, such as a run's record."""
+        return cls(**{name: options[name] for name in cls.names() if name in options})
 
     def model_post_init(self, context: object, /) -> None:
         for name in self.columns:

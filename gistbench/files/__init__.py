@@ -6,7 +6,7 @@ from gistbench.files.decoding import read_text
 from gistbench.files.json_files import read_json
 from gistbench.files.locations import ASSETS, StrPath, cache_folder
 from gistbench.files.tables import read_records, read_table
-from gistbench.files.writing import check_writable, replacing, write_text
+from gistbench.files.writing import check_writable, replacing, write_text, writing_text
 
 __all__ = [
     "ASSETS",
@@ -27,4 +27,5 @@ __all__ = [
     "tidy",
     "whole_number",
     "write_text",
+    "writing_text",
 ]

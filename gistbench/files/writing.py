@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from gistbench.errors import GistbenchError, InputError
 from gistbench.files.locations import StrPath
@@ -86,7 +87,16 @@ def _copy_permissions(old: Path, new: Path) -> None:
         shutil.copymode(old, new)
 
 
+@contextmanager
+def writing_text(path: StrPath, *, private: bool = True) -> Iterator[TextIO]:
+    """`replacing`, for UTF-8 text whose line ends stay as they are."""
+    with (
+        replacing(path, private=private) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
+        yield file
+
+
 def write_text(path: StrPath, text: str, *, private: bool = True) -> None:
-    """Write UTF-8 text, with its line ends as they are."""
-    with replacing(path, private=private) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+    with writing_text(path, private=private) as file:
+        file.write(text)

@@ -149,14 +149,10 @@ class _Running:
             return torch.cat([pad(one, (0, 0, width - one.shape[2], 0)) for one in parts])
 
         for ours, theirs in zip(self._cache.layers, other._cache.layers, strict=True):
-            ours.keys, ours.values = (
-                stacked(ours.keys, theirs.keys),
-                stacked(ours.values, theirs.values),
-            )
-        self._ids, self._is_real = (
-            stacked(self._ids, other._ids),
-            stacked(self._is_real, other._is_real),
-        )
+            ours.keys = stacked(ours.keys, theirs.keys)
+            ours.values = stacked(ours.values, theirs.values)
+        self._ids = stacked(self._ids, other._ids)
+        self._is_real = stacked(self._is_real, other._is_real)
         self.rows, self.scores = [*self.rows, *other.rows], torch.cat([self.scores, other.scores])
         return self
 
@@ -170,10 +166,8 @@ class _Running:
             if self._plain_cache and (unused := int(self._is_real.any(dim=0).int().argmax())):
                 self._ids, self._is_real = self._ids[:, unused:], self._is_real[:, unused:]
                 for layer in self._cache.layers:
-                    layer.keys, layer.values = (
-                        layer.keys[:, :, unused:],
-                        layer.values[:, :, unused:],
-                    )
+                    layer.keys = layer.keys[:, :, unused:]
+                    layer.values = layer.values[:, :, unused:]
         positions = self._is_real.sum(dim=1, keepdim=True)
         self._ids = torch.cat([self._ids, tokens[:, None]], dim=1)
         self._is_real = pad(self._is_real, (0, 1), value=1)

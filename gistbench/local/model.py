@@ -50,9 +50,8 @@ class LocalModel:
         def logits(ids: list[int]) -> torch.Tensor:
             batch = Batch.of([Tokens(ids, [PADDING, 0, 0, NO_SEGMENT])], self.network.device)
             with torch.no_grad():
-                return self.network(**batch.model_inputs(self.network), use_cache=False).logits[
-                    0, 1
-                ]
+                output = self.network(**batch.model_inputs(self.network), use_cache=False)
+            return output.logits[0, 1]
 
         try:
             first, other_next, other_pad = map(logits, ([1, 1, 2, 1], [1, 1, 3, 1], [2, 1, 2, 1]))

@@ -19,11 +19,10 @@ from gistbench.profilers.baselines.methods import (
     liked,
     liked_share,
     most_interests,
-    signals,
     strength,
 )
 from gistbench.profilers.baselines.phrases import Key
-from gistbench.records.engagement import History
+from gistbench.records.engagement import History, count_signals
 from gistbench.records.evidence import Interest
 from gistbench.records.taste import TasteProfile
 from gistbench.seeds import seeded
@@ -111,7 +110,7 @@ class Popular(LocalProfiler):
         for user in dataset.sample_users(_POLLED_USERS, self.context.seed):
             objects = dataset.history(user).newest(_POLLED_ROWS).objects.values()
             for phrase in self.phrase_finder.phrases(objects):
-                if self.context.rule.holds(signals(phrase.items)):
+                if self.context.rule.holds(count_signals(phrase.items)):
                     votes[phrase.key] += 1
                     names.setdefault(phrase.key, self.phrase_finder.name(phrase))
         return {key: names[key] for key, _ in votes.most_common(_POPULAR_INTERESTS)}

@@ -1,6 +1,7 @@
 """What a user did: signals, engagements and histories."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -99,3 +100,7 @@ DATASET_CONFIGS = {
         ("movielens", "film", _RATED),
     ]
 }
+
+
+def count_signals(rows: Iterable[Engagement]) -> Counter[str]:
+    return Counter(row.interaction_type for row in rows)

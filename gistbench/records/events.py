@@ -7,12 +7,7 @@ Where a warning should be kept with the run, raise it as an event instead of log
 That logs the message, and adds the event to the list of the enclosing `collecting` block. `record`
 does the second alone. `execute` collects from `Plan.build_pipeline` to the run's end, also in the
 tasks that it starts and on Ray's workers. For what comes before that, `prepare_run` collects, and
-`execute` stores the `events` that the prepared run carries:
-
-    events: list[Event] = []
-    with collecting(events):
-        ...
-    return PreparedRun(..., events=events)
+`execute` stores the `events` that the prepared run carries.
 
 `store remove` and `store forget` find events by their `entry` and `user_id`. So a message never
 lists users: log such a list, and `record` an event for each of them.
@@ -42,7 +37,6 @@ class Kind(Enum):
     # Of an entry, which each of them names
     CUT_REPLIES = "cut_replies"
     EMPTY_REPLIES = "empty_replies"
-    CITED_HELD_OUT = "cited_held_out"
     NAME_TOO_LONG = "name_too_long"  # with its entry and user, where the caller knows them
     MISSING_PREDICTION = "missing_prediction"  # one for each user whom the predictions lack
     BASELINE_CANNOT_READ = "baseline_cannot_read"
@@ -54,27 +48,19 @@ class Kind(Enum):
     SELF_JUDGED = "self_judged"
     JUDGE_CANNOT_READ = "judge_cannot_read"
 
-    # Of the oracle file
-    ORACLE_OF_OTHER_JUDGE = "oracle_of_other_judge"
-    ORACLE_OF_WHOLE_HISTORIES = "oracle_of_whole_histories"
-    ORACLE_WITHOUT_TAXONOMY = "oracle_without_taxonomy"
+    # Of the board
+    ORACLE_OF_OTHER_JUDGE = "oracle_of_other_judge"  # it lasts as long as the oracle file
 
     PRECISION_MISSED = "precision_missed"
 
-    # Only in upgraded stores: a run now stops instead
+    # Only in stores of 0.1.0
+    CITED_HELD_OUT = "cited_held_out"
     CUT_PROMPTS = "cut_prompts"
     MIXED_MODELS = "mixed_models"
     JUDGE_CHANGED = "judge_changed"
     FAILED_EXAM = "failed_exam"
     OTHER = "other"  # a warning that is of none of these kinds
 
-
-OF_THE_ORACLE = (
-    Kind.ORACLE_OF_OTHER_JUDGE,
-    Kind.ORACLE_OF_WHOLE_HISTORIES,
-    Kind.ORACLE_WITHOUT_TAXONOMY,
-)
-"""These outlast their run's entries, since the board keeps the oracle file."""
 
 QUOTING = (Kind.NAME_TOO_LONG, Kind.JUDGE_CANNOT_READ, Kind.REPLICA_SET_ASIDE, Kind.OTHER)
 """Their messages may quote anybody's data. Unless it says whose, `store forget` erases each."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,8 +37,8 @@ REFUSED = "refused or filtered"
 """The failure of a chunk that the model, or a filter in front of it, would not answer."""
 
 EMPTY = "empty reply"
-NO_ANSWER = (REFUSED, EMPTY)
 """The failure of a chunk whose reply ended normally, with no text."""
+NO_ANSWER = (REFUSED, EMPTY)
 
 
 def is_too_long(name: str) -> bool:
@@ -98,6 +98,15 @@ class Finding:
     def left_out(self) -> bool:
         """Whether a failure of the judge keeps this interest out of every score."""
         return self.verified is None or self.category is None
+
+    def as_prediction(self, item_ids: Iterable[str]) -> dict[str, object]:
+        """The interest as a predictions file has it, citing these ids."""
+        return {
+            "interest": self.name,
+            "item_ids": list(item_ids),
+            "evidence_excerpt": self.excerpt,
+            "brief_rationale": self.rationale,
+        }
 
 
 class ChunkFailure(NamedTuple):

@@ -1,4 +1,4 @@
-"""The held-out test: the items that a profile is tried on, and which of them it covered."""
+"""The held-out stage of protocol 2, as its boards hold it: the items, and which were covered."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,23 +17,6 @@ class HeldOutItem(NamedTuple):
     object_id: str
     text: str
     group: str
-
-
-@dataclass(frozen=True)
-class HeldOutTest:
-    """One user's test, the same for every model. `hidden_ids` has all their hidden objects."""
-
-    items: list[HeldOutItem]
-    hidden_ids: frozenset[str]
-
-    def size(self, group: str) -> int:
-        return sum(item.group == group for item in self.items)
-
-    @property
-    def is_measurable(self) -> bool:
-        """Whether the groups are large enough for either figure. If not, nothing is asked."""
-        rivals = max(self.size(PASSED_OVER), self.size(OTHERS))
-        return min(self.size(LIKED), rivals) >= FEWEST_PER_GROUP
 
 
 class GroupCount(NamedTuple):

@@ -19,7 +19,6 @@ from gistbench.analysis.taste_explanation import (
     RIGHT,
     WRONG,
     ExplainedTaste,
-    Pairs,
     TriedItem,
     TriedUser,
 )
@@ -31,6 +30,7 @@ from gistbench.analysis.verdicts import (
     ExplainedInterest,
     signal_name,
 )
+from gistbench.lift import Pairs
 from gistbench.metrics import METRICS
 from gistbench.records.evidence import REASONS
 from gistbench.report.numbers import UNKNOWN, count, figure, signed_figure
@@ -202,14 +202,13 @@ def _tried_item(item: TriedItem) -> RenderableType:
 
 
 def _contrasts(taste: ExplainedTaste) -> Table:
-    def side(whose: str, pairs: Pairs, order: float) -> list[str]:
-        return [whose, *map(count, pairs), signed_figure(order)]
+    def side(whose: str, pairs: Pairs) -> list[str]:
+        return [whose, *map(count, pairs), signed_figure(pairs.order)]
 
     rows = []
     for one in taste.contrasts:
-        theirs = side("theirs", one.their_pairs, one.their_order)
-        rows.append([one.mate, *side("own", one.own_pairs, one.own_order), ""])
-        rows.append(["", *theirs, signed_figure(one.difference)])
+        rows.append([one.mate, *side("own", one.own_pairs), ""])
+        rows.append(["", *side("theirs", one.their_pairs), signed_figure(one.difference)])
     headings = ["User", "Items", "Pairs", "In order", "Reversed", "Order", "Own - theirs"]
     title = "The same profile on the group's other users"
     return Table(title, headings, rows, [HOW_ORDER_COUNTS], keys=2, text=[0, 1])

@@ -150,7 +150,7 @@ async def _rehearse(
     plan = run.plan
     chats: dict[str, RehearsedChat] = {}
     category_ids = list(plan.taxonomy.id_to_name) if plan.taxonomy else []
-    board_id = board_id_of(db, plan.board) if db else None
+    board_id = board_id_of(db, plan.board)
     judges = filter(None, (run.settings.judge, run.settings.mapper))
     if plan.board.judge != SELF_JUDGE and not any(one.makes_calls for one in judges):
         # An embedded judge would take as long as in the run, and only the models are paid for.

@@ -54,8 +54,7 @@ def _forgotten_log_options(name: str, given: Layout, db: Database) -> Flags:
     for run in reversed(list_runs(db)):
         last = run.details.options.get("dataset", {})
         if last.get("path") == asked["path"]:
-            recorded = Layout(**{field: last[field] for field in Layout.names() if field in last})
-            last = data_options(name, recorded)
+            last = data_options(name, Layout.among(last))
             agrees = all(last.get(field) == value for field, value in asked.items())
             return {field: last[field] for field in last if agrees and field not in asked}
     return {}

@@ -18,9 +18,8 @@ log = logging.getLogger(__name__)
 ROWS_IN_MEMORY = 100_000
 """About how many rows of history the jobs under way may hold between them."""
 
-_ROWS_IN_BATCHES = (
-    5_000_000  # a batch can take a day, so far more users go through a stage together
-)
+# A batch can take a day, so far more users go through a stage together.
+_ROWS_IN_BATCHES = 5_000_000
 _FAILURES_SHOWN = 3
 
 

@@ -140,13 +140,13 @@ class _History:
         self, runs: Sequence[Run], place_in: Callable[[RunDetails], str | None]
     ) -> set[str]:
         """Another shard may have a server of its own, and is held only to its served name."""
-        own = list(self._settings.shard) if self._settings.shard else None
+        own = self._settings.recorded_shard
         alike = [run.details for run in runs if not own or run.details.shard in (None, own)]
         return {replica for run in alike for replica in replicas_of(place_in(run))}
 
     def _last_renewed(self, label: str) -> float:
         """When the last --fresh run began that outdated this entry's (and shard's) results."""
-        shards = (None, list(self._settings.shard) if self._settings.shard else None)
+        shards = (None, self._settings.recorded_shard)
         runs = [run.details for run in self._runs if run.board_id == self.board_id]
         own = [run for run in runs if label in run.renewed and run.shard in shards]
         return max((run.fresh_since for run in own), default=0.0)

@@ -119,7 +119,7 @@ class PreparedRun:
         """A job for each of the run's users, or of these, who has anything left to ask."""
         plan = self.plan
         users = users or {TASTE: self.taste_user_ids, EVIDENCE: self.user_ids}
-        board_id = board_id_of(db, plan.board) if db else None
+        board_id = board_id_of(db, plan.board)
         left: dict[str, defaultdict[TestName, list[str]]] = {
             user: defaultdict(list) for user_ids in users.values() for user in user_ids
         }
@@ -225,14 +225,8 @@ def _tests(settings: RunSettings) -> list[TestName]:
 def _listed_users(settings: RunSettings, dataset: Dataset) -> set[str] | None:
     """The only users whom the run may take, if any were named."""
     if settings.user_ids is not None:
-        listed = set(settings.user_ids)
-    elif settings.users is not None:
-        listed = read_users_file(settings.users)
-    else:
-        return None
-    for user in sorted(listed):
-        dataset.history_length(user)  # refuses an unknown user
-    return listed
+        return dataset.known(settings.user_ids)
+    return None if settings.users is None else dataset.known(read_users_file(settings.users))
 
 
 def _evidence_users(settings: RunSettings, dataset: Dataset, listed: set[str] | None) -> list[str]:
@@ -248,14 +242,14 @@ def _groups(
     listed: set[str] | None,
     db: Database | None,
 ) -> list[Group]:
-    board_id = board_id_of(db, board) if db else None
+    board_id = board_id_of(db, board)
     stored = taste.board_groups(db, board_id) if db and board_id else []
     groups = [group for group in stored if group.number]
     return choose_groups(holdout, board.seed, groups, settings.num_users, listed)
 
 
 def _stored_users(db: Database | None, board: Board) -> StoredUsers:
-    board_id = board_id_of(db, board) if db else None
+    board_id = board_id_of(db, board)
     if not db or not board_id:
         return lambda label, test: ()
     return partial(stored_fingerprints, db, board_id)
@@ -281,7 +275,7 @@ def _check_protocol(asked: int | None, dataset: Dataset, db: Database | None) ->
 def _entry(model: ModelSettings) -> Entry:
     entry = model.entry
     if model.predictions and not is_llm(model.name):
-        raise InputError("--predictions takes one -m: your own name for what made them.")
+        raise InputError(f"{model.name} is built in. Give --predictions a -m name of your own.")
     if model.predictions and entry.max_history and not callable(model.predictions):
         raise InputError("--max-history cannot apply to --predictions, which are already made.")
     if is_llm(model.name) and not model.predictions:
@@ -301,8 +295,8 @@ def _engine_to_resume_with(
     settings: RunSettings, plan: Plan, db: Database | None
 ) -> EngineSettings:
     """Let a --fresh run go on where the same one stopped, so that it too pays for no call twice."""
-    board_id = board_id_of(db, plan.board) if db else None
-    shard = list(settings.shard) if settings.shard else None
+    board_id = board_id_of(db, plan.board)
+    shard = settings.recorded_shard
     since = unfinished_fresh_since(db, board_id, plan.labels, shard) if db and board_id else None
     if not since:
         return settings.engine

@@ -2,9 +2,10 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,12 +16,12 @@ from gistbench.client.tasks import run_jobs, run_sync
 from gistbench.data import Dataset
 from gistbench.data.dataset import sample_ids
 from gistbench.errors import EndpointError, IncompleteError, InputError
-from gistbench.files import StrPath, replacing
+from gistbench.files import StrPath, writing_text
 from gistbench.judges.base import MINILM
 from gistbench.options.runs import ModelOptions, ProfileOptions, PromptOptions
 from gistbench.profilers.base import Profiler
 from gistbench.profilers.predictions import WHOLE_HISTORY
-from gistbench.records.board import Board, Entry
+from gistbench.records.board import Board, Entry, Sampling
 from gistbench.records.evidence import NO_ANSWER, UserResult
 from gistbench.records.outcome import TASTE
 from gistbench.records.rule import EvidenceRule
@@ -90,10 +91,8 @@ class Profiling:
             if (origins := entry_origins(db, stored.id, model.entry)) and not options.object_name:
                 dataset.config = replace(dataset.config, object_name=origins[-1].object_name)
 
-        listed = read_users_file(options.users) if options.users else dataset.user_ids
-        for user in listed:
-            dataset.history_length(user)  # refuses an unknown user
-        users = sample_ids(listed, options.num_users, options.seed)
+        listed = dataset.known(read_users_file(options.users)) if options.users else None
+        users = sample_ids(listed or dataset.user_ids, options.num_users, options.seed)
         dataset, users = leave_out_forgotten(dataset, users, db)
         return cls(
             Plan(dataset, board, taxonomy, [model.entry], [TASTE], {}, None),
@@ -110,14 +109,13 @@ class Profiling:
         if not users or not self.plan.is_prompted(model.entry):
             return estimate
 
-        async def rehearse(chat: Chat) -> None:
-            profiler = self._profiler(chat)
+        async def rehearse(profiler: Profiler) -> None:
             for user in users:
                 await self._profile(profiler, user)
 
         with rehearsing(self.engine, cache_path_of(store)) as rehearsal:
-            sampling = self.plan.board.sampling_of(model.entry)
-            run_sync(rehearse(rehearsal.chat(model.name, model.connection, sampling)))
+            chat = partial(rehearsal.chat, model.name, model.connection)
+            run_sync(rehearse(self._profiler(chat)))
         prices = {model.name: self.engine.price(model.name, model.connection.address)}
         add_lacking(estimate, rehearsal, len(self.user_ids) / len(users), prices)
         return estimate
@@ -130,10 +128,7 @@ class Profiling:
         progress = Progress("user", total=len(self.user_ids))
 
         def connect(engine: Engine) -> Profiler:
-            model, sampling = self.model, self.plan.board.sampling_of(self.model.entry)
-            is_prompted = self.plan.is_prompted(model.entry)
-            chat = model.connection.connect(engine, model.name, sampling) if is_prompted else None
-            return self._profiler(chat)
+            return self._profiler(partial(self.model.connection.connect, engine, self.model.name))
 
         opening = open_engine(self.engine, cache_path_of(store), connect, progress, show_progress)
         async with opening as (engine, profiler):
@@ -169,12 +164,11 @@ class Profiling:
                 "nothing. Check the account, its content filter and the server's chat template."
             )
 
-    def _profiler(self, chat: Chat | None) -> Profiler:
-        def connect(_: object) -> Chat:
-            assert chat
-            return chat
-
-        return self.plan.profilers(self.model.entry, connect, self.plan.profiler_context)[TASTE]
+    def _profiler(self, chat: Callable[[Sampling], Chat]) -> Profiler:
+        """`chat` is called only for a language model."""
+        plan, entry = self.plan, self.model.entry
+        profilers = plan.profilers(entry, lambda key: chat(key.sampling), plan.profiler_context)
+        return profilers[TASTE]
 
     async def _profile(self, profiler: Profiler, user_id: str) -> Record:
         history, most_rows = self.plan.dataset.history(user_id), self.model.entry.max_history
@@ -183,12 +177,7 @@ class Profiling:
         if self.with_interests:
             await extract(profiler, history, most_rows, result := UserResult())
             record["interests"] = [
-                {
-                    "interest": finding.name,
-                    "item_ids": [citation.object_id for citation in finding.citations],
-                    "evidence_excerpt": finding.excerpt,
-                    "brief_rationale": finding.rationale,
-                }
+                finding.as_prediction(cited.object_id for cited in finding.citations)
                 for finding in result.findings
                 if finding.citations
             ]
@@ -239,7 +228,7 @@ class Written:
 def _writing(path: Path, job: Profiling) -> Iterator[Written]:
     """An incomplete job keeps what it has, unless that would replace a file with more users."""
     stop = None
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with writing_text(path) as file:
         written = Written(file, job.user_ids)
         try:
             yield written

@@ -59,13 +59,12 @@ def _readings(runs: list[RunDetails], given: Dataset | None) -> Iterator[Dataset
     ways: list[object] = []
     for run in runs:
         options = run.options.get("dataset", {})
-        layout = {name: options[name] for name in Layout.names() if name in options}
         for path in filter(None, (source_of(run), options.get("path"))):
-            if (path, layout) not in ways:
-                ways.append((path, layout))
-                with suppress(GistbenchError, OSError):
-                    if not _is_stream(Path(path)):
-                        yield open_dataset(path, Layout(**layout))
+            with suppress(GistbenchError, OSError):
+                way = (path, Layout.among(options))
+                if way not in ways and not _is_stream(Path(path)):
+                    ways.append(way)
+                    yield open_dataset(*way)
 
 
 def _is_stream(path: Path) -> bool:

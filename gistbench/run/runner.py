@@ -330,11 +330,8 @@ class Runner:
             hint = "" if run.settings.engine.fresh else " (--fresh asks again)"
             log.info("%s had been finished already%s.", plural(progress.earlier, "user"), hint)
         if run.settings.precision:
-            spared, users = (
-                len(run.user_ids) - self._evidence_users,
-                plural(len(run.user_ids), "user"),
-            )
-            log.info("--precision spared %s of %s.", f"{spared:,}", users)
+            spared = f"{len(run.user_ids) - self._evidence_users:,}"
+            log.info("--precision spared %s of %s.", spared, plural(len(run.user_ids), "user"))
         own, tested = len(run.taste_user_ids), sum(len(group.members) for group in run.groups)
         if own < tested:
             message = "This shard has %d of the taste test's %d users. Merge the shards for lift."
@@ -428,7 +425,7 @@ def _describe(run: PreparedRun) -> runs.RunDetails:
         entries=plan.labels,
         model_url=next(iter(urls.values()), None),
         judge_url=next(filter(None, judge_urls), None),
-        shard=list(settings.shard) if settings.shard else None,
+        shard=settings.recorded_shard,
         fresh_since=settings.engine.fresh_since,
         model_urls=urls,
         options=options_to_repeat(run),

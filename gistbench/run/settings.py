@@ -128,6 +128,11 @@ class RunSettings(SharedOptions):
     inherited: Sequence[str] = ()
 
     @property
+    def recorded_shard(self) -> list[int] | None:
+        """The shard, as a run's record has it."""
+        return list(self.shard) if self.shard else None
+
+    @property
     def vouches_for_holdout(self) -> bool:
         """Whether the user gave `holdout`, which is their word for what ready profiles saw."""
         return "holdout" in self.given and "holdout" not in self.inherited

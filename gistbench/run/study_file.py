@@ -7,8 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, StrictStr
 
-from gistbench.data.catalogue import CATALOGUE
-from gistbench.download import HUB_PREFIX
+from gistbench.download import is_dataset_name
 from gistbench.errors import InputError
 from gistbench.files import read_text
 from gistbench.files.locations import default_store
@@ -193,7 +192,7 @@ def _check_belongs(name: str, kind: type[Options]) -> None:
 
 
 def _located(table: DatasetTable, folder: Path) -> DatasetTable:
-    if table.path in CATALOGUE or table.path.startswith(HUB_PREFIX):
+    if is_dataset_name(table.path):
         return table
     path = (folder / Path(table.path).expanduser()).absolute()
     return table.model_copy(update={"path": str(path)})

@@ -1,6 +1,6 @@
 """The boards of a store: adding one, and finding the one that a user means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,10 +69,7 @@ class StoredBoard:
         of_model = [label for label, entry in self.entries.items() if entry.model == model]
         if len(of_model) == 1:
             return of_model[0]
-        raise InputError(
-            f"Board {self.id} has no entry {model!r}.{suggestion(model, self.entries)} "
-            f"It has: {listing(self.entries, 20)}."
-        )
+        raise no_such_entry(f"Board {self.id}", model, self.entries)
 
 
 def add_board(
@@ -99,9 +96,9 @@ def add_board(
         return board_id
 
 
-def board_id_of(db: Database, board: Board) -> int | None:
-    board_id: int | None = db.value("SELECT id FROM boards WHERE signature = ?", board.signature)
-    return board_id
+def board_id_of(db: Database | None, board: Board) -> int | None:
+    """None where the board, or the store itself, is yet to be made."""
+    return db.value("SELECT id FROM boards WHERE signature = ?", board.signature) if db else None
 
 
 def add_entry(db: Database, board_id: int, entry: Entry) -> int:
@@ -231,3 +228,10 @@ def set_board_oracle(db: Database, board_id: int, given: GivenOracle | None) -> 
         for user_id in gone:
             del given.oracle.category_ids[user_id]
     db.execute("UPDATE boards SET oracle = ? WHERE id = ?", given and given.to_json(), board_id)
+
+
+def no_such_entry(place: object, name: str, labels: Collection[str]) -> InputError:
+    return InputError(
+        f"{place} has no entry {name!r}.{suggestion(name, labels)} "
+        f"It has: {listing(labels, 20) or 'none'}."
+    )

@@ -10,11 +10,6 @@ from gistbench.store.runs import LISTED
 from gistbench.text import encodable
 
 
-def is_of(kinds: Iterable[Kind]) -> str:
-    """SQL for the events of these kinds."""
-    return f"kind IN ({', '.join(repr(kind.value) for kind in kinds)})"
-
-
 def add_events(db: Database, run_id: int, events: Iterable[Event]) -> None:
     """Add those that the run does not have yet."""
     rows = (

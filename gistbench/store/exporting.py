@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gistbench.errors import InputError
-from gistbench.files import StrPath, id_text, replacing
+from gistbench.files import StrPath, id_text, replacing, writing_text
 from gistbench.files.cells import escape_cell
 from gistbench.records.evidence import Finding
 from gistbench.records.oracle import MIN_ORACLE_MODELS
@@ -155,11 +155,7 @@ def export_predictions(
         SELECT user_id, finished, stale {_RESULTS} WHERE board_id = ? AND label = ? ORDER BY user_id
     """
     taxonomy = board_taxonomy(db, stored.id)
-    with (
-        db.transaction(writing=False),
-        replacing(path) as scratch,
-        scratch.open("w", encoding="utf-8", newline="") as file,
-    ):
+    with db.transaction(writing=False), writing_text(path) as file:
         results = db.rows(query, stored.id, label)
         users = {
             user for user, finished, stale in results if finished or not (verified_only or stale)
@@ -186,20 +182,14 @@ def export_predictions(
 
 def _interest(finding: Finding) -> dict[str, object]:
     cited = [citation.object_id for citation in finding.citations]
-    return {
-        "interest": finding.name,
-        "item_ids": [*cited, *map(_still_invented, finding.invented_ids)],
-        "evidence_excerpt": finding.excerpt,
-        "brief_rationale": finding.rationale,
-    }
+    return finding.as_prediction([*cited, *map(_still_invented, finding.invented_ids)])
 
 
 def _verified_interest(finding: Finding, taxonomy: Taxonomy | None) -> dict[str, object]:
     """The interest with its category, and without invented or irrelevant citations."""
+    relevant = [one.object_id for one in finding.citations if one.relevant is not False]
     category = finding.category
-    return {
-        **_interest(finding),
-        "item_ids": [one.object_id for one in finding.citations if one.relevant is not False],
+    return finding.as_prediction(relevant) | {
         "category": None if category is None else category_name(category, taxonomy),
         "category_id": category if taxonomy else None,
     }

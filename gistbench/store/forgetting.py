@@ -18,9 +18,8 @@ from gistbench.records.engagement import Item
 from gistbench.records.events import QUOTING
 from gistbench.records.holdout import OTHERS
 from gistbench.records.taste import Group
-from gistbench.store.boards import board_oracle, set_board_oracle
+from gistbench.store.boards import board_oracle, boards_by_id, set_board_oracle
 from gistbench.store.database import Database
-from gistbench.store.events import is_of
 from gistbench.store.forgotten import Forgotten, add_forgotten
 from gistbench.store.runs import list_runs, set_details
 from gistbench.store.taste import board_groups, dissolve, load_test
@@ -160,8 +159,8 @@ def find_traces(db: Database, user_id: str, logs: Sequence[LoggedItems] = ()) ->
         others_words = dict(sorted(shared.items, reverse=True))
         own_words = {item for item in own.items if item[1] not in shared_texts}
         private_ids, distractors, oracles, quoted, reworded = {}, set(), [], set(), {}
-        for board_id, settings in db.rows("SELECT id, settings FROM boards"):
-            digest, shown = Board.from_json(settings).data, _shown_items(db, board_id, user_id)
+        for board_id, board in boards_by_id(db).items():
+            digest, shown = board.data, _shown_items(db, board_id, user_id)
             private = own.among(digest, shown) - shared.among(digest, shown)
             private_ids[board_id] = private
             distractors |= {(id_, text) for id_, text in shown if id_ in private}
@@ -281,9 +280,9 @@ def forget_user(db: Database, user_id: str, logs: Sequence[LoggedItems] = ()) ->
 def forget_again(db: Database) -> None:
     """Erase whoever and whatever is among the store's hashes, as in a copy from before."""
     forgotten, logs = Forgotten(db), []
-    for board_id, settings in db.rows("SELECT id, settings FROM boards"):
+    for board_id, board in boards_by_id(db).items():
         items = [Item(*item) for item in _shown_items(db, board_id, _NOBODY) if item in forgotten]
-        logs.append(LoggedItems(Board.from_json(settings).data, items, {}))
+        logs.append(LoggedItems(board.data, items, {}))
     for user_id in sorted(forgotten.among(stored_users(db))) or [_NOBODY]:
         forget_user(db, user_id, logs)
 
@@ -317,8 +316,9 @@ def _quoting_events(db: Database, user_id: str, quotable: Collection[str]) -> se
 
 
 def _ownerless_quotations(db: Database) -> set[int]:
-    query = f"SELECT id FROM events WHERE user_id IS NULL AND {is_of(QUOTING)} AND message != ?"
-    return {event_id for (event_id,) in db.rows(query, FORGOTTEN_WARNING)}
+    query = "SELECT id, kind FROM events WHERE user_id IS NULL AND message != ?"
+    quoting = {kind.value for kind in QUOTING}
+    return {event_id for event_id, kind in db.rows(query, FORGOTTEN_WARNING) if kind in quoting}
 
 
 def _erase_from_options(db: Database, user_id: str) -> None:

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from gistbench.errors import InputError
 from gistbench.files.database import erasing
-from gistbench.records.board import NO_JUDGE, SELF_JUDGE, Board
+from gistbench.records.board import NO_JUDGE, SELF_JUDGE
 from gistbench.records.contamination import Exposure
-from gistbench.records.events import OF_THE_ORACLE
+from gistbench.records.events import Kind
+from gistbench.store.boards import boards_by_id, no_such_entry
 from gistbench.store.contamination import delete_exposure
 from gistbench.store.database import Database
-from gistbench.store.events import is_of
 from gistbench.store.inventory import REMOVED, ListedBoard, ListedEntry, take_inventory
 from gistbench.store.runs import RunDetails, list_runs, set_details
-from gistbench.text import listing, name_key, suggestion
+from gistbench.text import listing, name_key
 
 
 class Removal(NamedTuple):
@@ -42,12 +42,12 @@ def plan_removal(db: Database, labels: Sequence[str], board_id: int | None) -> R
     A finding goes with its model's last entry on its dataset, or by the model's name where that
     is no entry's label.
     """
-    inventory = take_inventory(db)
+    inventory, boards = take_inventory(db), boards_by_id(db)
     audited = [one.model for one in inventory.exposures] if board_id is None else []
     removals = _choose_entries(db, inventory.boards, labels, board_id, audited)
     going = {(board.id, entry.label) for board, entries in removals for entry in entries}
     owners = {
-        (board.id, entry.label): (_board(db, board.id).data, entry.model)
+        (board.id, entry.label): (boards[board.id].data, entry.model)
         for board in inventory.boards
         for entry in board.entries
     }
@@ -80,10 +80,7 @@ def _choose_entries(
     for label in labels:
         if label not in known:
             place = db.path if board_id is None else f"Board {board_id}"
-            raise InputError(
-                f"{place} has no entry {label!r}.{suggestion(label, known)} "
-                f"It has: {listing(known, 20) or 'none'}."
-            )
+            raise no_such_entry(place, label, known)
     return [
         Removal(board, chosen)
         for board in boards
@@ -104,10 +101,6 @@ def remove(db: Database, plan: RemovalPlan) -> None:
         _drop_rows_of_users_without_results(db)
 
 
-def _board(db: Database, board_id: int) -> Board:
-    return Board.from_json(db.value("SELECT settings FROM boards WHERE id = ?", board_id))
-
-
 def _remove_entry(db: Database, board_id: int, entry: ListedEntry) -> None:
     place = "entries WHERE board_id = ? AND label = ?"
     statement = f"DELETE FROM results WHERE entry_id IN (SELECT id FROM {place})"
@@ -115,7 +108,7 @@ def _remove_entry(db: Database, board_id: int, entry: ListedEntry) -> None:
     db.execute(f"DELETE FROM {place}", board_id, entry.label)
 
     _close_runs(db, board_id, entry.label)
-    board = _board(db, board_id)
+    board = boards_by_id(db)[board_id]
     if board.judge == SELF_JUDGE and not board.mapper:
         _drop_unused_mappings(db, board_id)
 
@@ -134,8 +127,8 @@ def _close_runs(db: Database, board_id: int, label: str) -> None:
         db.execute("DELETE FROM events WHERE run_id = ? AND entry = ?", run.id, label)
         if left.isdisjoint(details.entries):
             details.shard = None
-            statement = f"DELETE FROM events WHERE run_id = ? AND NOT {is_of(OF_THE_ORACLE)}"
-            db.execute(statement, run.id)
+            statement = "DELETE FROM events WHERE run_id = ? AND kind != ?"
+            db.execute(statement, run.id, Kind.ORACLE_OF_OTHER_JUDGE.value)
         set_details(db, run.id, details)
 
 
@@ -163,7 +156,7 @@ def _remove_board(db: Database, board_id: int) -> None:
         db.execute(f"DELETE FROM {table} WHERE board_id = ?", board_id)
     statement = "DELETE FROM events WHERE run_id IN (SELECT id FROM runs WHERE board_id = ?)"
     db.execute(statement, board_id)
-    settings = replace(_board(db, board_id), judge=NO_JUDGE, mapper=None).to_json()
+    settings = replace(boards_by_id(db)[board_id], judge=NO_JUDGE, mapper=None).to_json()
     statement = "UPDATE boards SET signature = ?, settings = ?, oracle = NULL WHERE id = ?"
     db.execute(statement, REMOVED + uuid.uuid4().hex, settings, board_id)
 

@@ -1,11 +1,10 @@
 """The answer to a chunk's prompt: the teachers' verified interests that it has evidence for."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gistbench.records.board import Entry, is_llm
-from gistbench.records.engagement import POSITIVE, Engagement
+from gistbench.records.engagement import POSITIVE, Engagement, count_signals
 from gistbench.records.evidence import Finding, UserResult
 from gistbench.records.rule import EvidenceRule
 from gistbench.text import name_key, one_line, plural
@@ -37,10 +36,6 @@ class TaughtInterest(NamedTuple):
             "evidence_excerpt": excerpt,
             "brief_rationale": rationale,
         }
-
-
-def count_signals(rows: Iterable[Engagement]) -> Counter[str]:
-    return Counter(row.interaction_type for row in rows)
 
 
 def taught_in_chunk(

@@ -10,7 +10,7 @@ from gistbench.data.holdout import hold_out
 from gistbench.errors import InputError
 from gistbench.profilers.llm import chunk_requests, taste_question
 from gistbench.records.board import Entry
-from gistbench.records.engagement import History
+from gistbench.records.engagement import History, count_signals
 from gistbench.records.evidence import UserResult
 from gistbench.store import taste
 from gistbench.store.boards import StoredBoard
@@ -18,7 +18,7 @@ from gistbench.store.database import Database
 from gistbench.store.queries import board_users
 from gistbench.store.results import load_history, load_result
 from gistbench.text import listing, name_key, plural
-from gistbench.tuning.answers import count_signals, taught_in_chunk
+from gistbench.tuning.answers import taught_in_chunk
 
 Lesson = tuple[Messages, object]
 LeftOut = Counter[tuple[str, str]]

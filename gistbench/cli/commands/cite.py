@@ -17,8 +17,8 @@ from gistbench.cli.options import (
     models_option,
     sample_options,
 )
-from gistbench.cli.results import show_result
-from gistbench.cli.terminal import show, write_rows
+from gistbench.cli.results import show_result, write_rows
+from gistbench.cli.terminal import show
 from gistbench.errors import InputError
 from gistbench.files import check_writable
 from gistbench.files.locations import default_store

@@ -14,8 +14,9 @@ from gistbench.cli.options import (
     metric_option,
     results_db_option,
 )
+from gistbench.cli.results import show_as
 from gistbench.cli.run_commands import advise_on_self_judging
-from gistbench.cli.terminal import notice, show_as
+from gistbench.cli.terminal import notice
 from gistbench.errors import GateError, InputError
 from gistbench.serialising import as_json
 

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench import serialising
 from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
     COUNT,
     Finite,
     dataset_output_option,
-    holdout_option,
     json_option,
     seed_option,
 )
-from gistbench.cli.terminal import notice, show, show_json
+from gistbench.cli.results import show_result
+from gistbench.cli.terminal import notice
 from gistbench.errors import InputError
 from gistbench.records.engagement import DATASET_CONFIGS
 
@@ -54,9 +53,12 @@ _ratio = functools.partial(_public, metavar="RATIO", type=Finite(min=0))
 @path_argument("source")
 @dataset_output_option
 @json_option
-@holdout_option(
+@option(
+    "--holdout",
+    metavar="SHARE",
+    type=Finite(0, 1, min_open=True, max_open=True),
     help="Leave out this newest share of each history, as `run --holdout` hides it. For systems "
-    "that make --predictions."
+    "that make --predictions.",
 )
 @_users("--min-history", default=0, help="Leave out users with fewer rows.")
 @_users("--max-users", default=0, help="Keep a random sample of this many users. 0 keeps all.")
@@ -113,10 +115,7 @@ def command(
         check_writable(output, [source])
         files = PublisherFiles(CATALOGUE[kind], source, layout, CutOffs(**cut_offs))
         conversion = convert_public_set(files, output, keep, _progress())
-    if as_json:
-        show_json(serialising.as_json(conversion))
-    else:
-        show(conversion_text(conversion, output))
+    show_result(conversion, conversion_text(conversion, output), as_json)
     if holdout:
         notice(
             f"Make your profiles from {output}. Then score them on the whole log, with any options "

@@ -7,7 +7,7 @@ import click
 from gistbench.cli.flags import scoring_options
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import board_options, format_options, models_option, results_db_option
-from gistbench.cli.terminal import show_as
+from gistbench.cli.results import show_as
 from gistbench.metrics import METRICS
 from gistbench.serialising import as_json
 from gistbench.text import listing

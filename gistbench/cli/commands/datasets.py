@@ -2,10 +2,9 @@
 
 import click
 
-from gistbench import serialising
 from gistbench.cli.help import Command
 from gistbench.cli.options import json_option
-from gistbench.cli.terminal import show, show_json
+from gistbench.cli.results import show_result
 
 
 @click.command("datasets", cls=Command, example="gistbench datasets")
@@ -15,7 +14,4 @@ def command(as_json: bool) -> None:
     from gistbench.data.catalogue import CATALOGUE
     from gistbench.report.datasets import catalogue_text
 
-    if as_json:
-        show_json({"datasets": serialising.as_json(list(CATALOGUE.values()))})
-    else:
-        show(catalogue_text(CATALOGUE.values()))
+    show_result({"datasets": list(CATALOGUE.values())}, catalogue_text(CATALOGUE.values()), as_json)

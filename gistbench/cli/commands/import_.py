@@ -4,16 +4,14 @@ from pathlib import Path
 
 import click
 
-from gistbench import serialising
-from gistbench.cli.help import Command, path_argument
+from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
     json_option,
     keep_first_option,
-    no_taxonomy_option,
     results_db_option,
     taxonomy_option,
 )
-from gistbench.cli.terminal import show, show_json
+from gistbench.cli.results import show_result
 from gistbench.errors import InputError
 from gistbench.files.writing import is_same_file
 
@@ -29,7 +27,7 @@ from gistbench.files.writing import is_same_file
 @taxonomy_option(
     help="What the category ids mean. Without it they are the official ones, kept without names.",
 )
-@no_taxonomy_option()
+@option("--no-taxonomy", is_flag=True, help="Use the interests' names as categories.")
 @keep_first_option
 @json_option
 def command(
@@ -63,7 +61,4 @@ def command(
         use_taxonomy=not no_taxonomy,
         keep_first=keep_first,
     )
-    if as_json:
-        show_json(serialising.as_json(merged))
-    else:
-        show(merged_text(merged, results_db))
+    show_result(merged, merged_text(merged, results_db), as_json)

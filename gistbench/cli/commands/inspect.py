@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gistbench import serialising
 from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import json_option
-from gistbench.cli.terminal import show, show_json
+from gistbench.cli.results import show_result
 
 if TYPE_CHECKING:
     from gistbench.data import Layout
@@ -32,7 +31,4 @@ def command(file: str, as_json: bool, layout: "Layout") -> None:
     from gistbench.report.datasets import inspection_text
 
     inspection = inspect_dataset(open_dataset(file, layout))
-    if as_json:
-        show_json(serialising.as_json(inspection))
-    else:
-        show(inspection_text(inspection))
+    show_result(inspection, inspection_text(inspection), as_json)

@@ -4,10 +4,9 @@ import logging
 
 import click
 
-from gistbench import serialising
 from gistbench.cli.help import Command, path_argument
 from gistbench.cli.options import json_option, keep_first_option, results_db_option
-from gistbench.cli.terminal import show, show_json
+from gistbench.cli.results import show_result
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +26,6 @@ def command(stores: tuple[str, ...], results_db: str, keep_first: bool, as_json:
     from gistbench.store.merging import merge_stores, other_stores
 
     merged = merge_stores(other_stores(stores, results_db), results_db, keep_first=keep_first)
-    if as_json:
-        show_json(serialising.as_json(merged))
-    else:
-        show(merged_text(merged, results_db))
+    show_result(merged, merged_text(merged, results_db), as_json)
     for warning in gap_warnings(merged):
         log.warning("%s", warning)

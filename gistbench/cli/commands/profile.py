@@ -6,7 +6,7 @@ import click
 
 from gistbench.cli.flags import flags
 from gistbench.cli.help import Command, option
-from gistbench.cli.options import dry_run_option, log_option, model_option, results_db_option
+from gistbench.cli.options import dry_run_option, log_option, only_one, results_db_option
 from gistbench.cli.spending import confirm_spending, yes_option
 from gistbench.cli.terminal import notice, show
 from gistbench.options.runs import ProfileOptions
@@ -23,8 +23,14 @@ from gistbench.text import plural
     ],
 )
 @log_option(required=True)
-@model_option(
-    required=True, help="A model or a baseline. An entry's label brings that entry's settings."
+@option(
+    "-m",
+    "--model",
+    metavar="NAME",
+    multiple=True,
+    callback=only_one,
+    required=True,
+    help="A model or a baseline. An entry's label brings that entry's settings.",
 )
 @option("-o", "--output", metavar="FILE", required=True, help="The JSON Lines file to write.")
 @option("--interests", is_flag=True, help="Add the cited interests, at a call for each chunk.")

@@ -21,9 +21,10 @@ from gistbench.cli.options import (
     report_path,
     results_db_option,
 )
+from gistbench.cli.results import write_user_scores
 from gistbench.cli.run_commands import advise_what_next
 from gistbench.cli.spending import confirm_spending, yes_option
-from gistbench.cli.terminal import notice, show, show_json, write_user_scores
+from gistbench.cli.terminal import notice, show, show_json
 from gistbench.errors import EndpointError, IncompleteError
 from gistbench.files import write_text
 from gistbench.options.runs import RunOptions

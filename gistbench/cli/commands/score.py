@@ -14,8 +14,9 @@ from gistbench.cli.options import (
     models_option,
     results_db_option,
 )
+from gistbench.cli.results import show_as, write_user_scores
 from gistbench.cli.run_commands import advise_on_self_judging
-from gistbench.cli.terminal import notice, show_as, write_user_scores
+from gistbench.cli.terminal import notice
 from gistbench.errors import InputError
 from gistbench.serialising import as_json
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gistbench import serialising
 from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, Group, option
 from gistbench.cli.options import (
@@ -18,7 +17,8 @@ from gistbench.cli.options import (
     results_db_option,
     user_option,
 )
-from gistbench.cli.terminal import notice, show, show_json
+from gistbench.cli.results import show_result
+from gistbench.cli.terminal import notice, show
 from gistbench.errors import GistbenchError, IncompleteError, InputError
 from gistbench.text import listing, plural, suggestion
 
@@ -41,7 +41,6 @@ def list_(results_db: str, as_json: bool) -> None:
     """Show boards, entries, runs, dates and spending."""
     from gistbench.analysis.shortfall import find_shortfalls, shortfall_caveats
     from gistbench.report.inventory import inventory_tables
-    from gistbench.report.tables import tables_terminal
     from gistbench.store.boards import list_boards
     from gistbench.store.database import Database
     from gistbench.store.inventory import take_inventory
@@ -51,10 +50,7 @@ def list_(results_db: str, as_json: bool) -> None:
         for stored in list_boards(db):
             for caveat in shortfall_caveats(find_shortfalls(db, stored)):
                 notice(f"Board {stored.id}: {caveat}")
-    if as_json:
-        show_json(serialising.as_json(inventory))
-    else:
-        show(tables_terminal(inventory_tables(inventory)))
+    show_result(inventory, inventory_tables(inventory), as_json)
 
 
 @command.command(

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gistbench import serialising
 from gistbench.cli.flags import layout_options
 from gistbench.cli.help import Command, option, path_argument
 from gistbench.cli.options import (
@@ -15,7 +14,8 @@ from gistbench.cli.options import (
     num_users_option,
     seed_option,
 )
-from gistbench.cli.terminal import notice, show, show_json
+from gistbench.cli.results import show_result
+from gistbench.cli.terminal import notice
 
 if TYPE_CHECKING:
     from gistbench.data import Layout
@@ -82,10 +82,7 @@ def command(
     real = open_dataset(source, layout)
     made = synthesize(real, recipe)
     save_rows([made.rows], output, real.config, timed=False)
-    if as_json:
-        show_json(serialising.as_json(made))
-    else:
-        show(synthesis_text(made, output))
+    show_result(made, synthesis_text(made, output), as_json)
     notice(
         "This is aggregation, not a formal privacy guarantee. Texts are copied as they are: "
         "read them before you share the file."

@@ -20,7 +20,13 @@ from gistbench.embeddings.categories import Sorter
 from gistbench.embeddings.topics import Matcher, lexical_matcher, minilm_matcher
 from gistbench.profilers.base import ProfilerContext
 from gistbench.profilers.baselines.phrases import Phrase, PhraseFinder, noun_of
-from gistbench.records.engagement import EXPLICIT_POSITIVE, POSITIVE, Engagement, History
+from gistbench.records.engagement import (
+    EXPLICIT_POSITIVE,
+    POSITIVE,
+    Engagement,
+    History,
+    count_signals,
+)
 from gistbench.records.evidence import Extraction, Interest, is_too_long
 from gistbench.records.rule import EvidenceRule
 from gistbench.records.taste import GRADES, TasteProfile
@@ -60,10 +66,6 @@ def liked(items: Iterable[Engagement]) -> list[Engagement]:
     return [item for item in items if item.interaction_type in POSITIVE]
 
 
-def signals(items: Iterable[Engagement]) -> Counter[str]:
-    return Counter(item.interaction_type for item in items)
-
-
 def strength(items: Iterable[Engagement]) -> int:
     """Positive evidence, weighed as the default rule does: two explicit match three implicit."""
     return sum(3 if item.interaction_type == EXPLICIT_POSITIVE else 2 for item in liked(items))
@@ -79,7 +81,7 @@ def choose(candidates: Iterable[Candidate], history: History, rule: EvidenceRule
     usual = liked_share(history)
 
     def is_rejected(items: Sequence[Engagement]) -> bool:
-        return bool(rule.exceeded(signals(items))) and len(liked(items)) < usual * len(items)
+        return bool(rule.exceeded(count_signals(items))) and len(liked(items)) < usual * len(items)
 
     wanted = (candidate for candidate in candidates if not is_rejected(candidate.items))
     return [interest for _, interest in islice(citable(wanted, rule), most_interests(history))]
@@ -143,10 +145,10 @@ def cite(name: str, items: Sequence[Engagement], rationale: str) -> Interest:
 
 def _enough(positives: Sequence[Engagement], rule: EvidenceRule) -> Sequence[Engagement]:
     """The best few, and more if the rule needs them. None if even all of them fall short."""
-    if not rule.enough_positives(signals(positives)):
+    if not rule.enough_positives(count_signals(positives)):
         return []
     count = MAX_CITATIONS
-    while not rule.enough_positives(signals(positives[:count])):
+    while not rule.enough_positives(count_signals(positives[:count])):
         count += 1
     return positives[:count]
 
@@ -226,7 +228,7 @@ class Keywords(Baseline):
         rule, finder = self.context.rule, self.phrase_finder
         objects = history.objects.values()
         recurring = [phrase for phrase in finder.phrases(objects) if len(phrase.items) > 1]
-        phrases = [p for p in recurring if rule.enough_positives(signals(p.items))]
+        phrases = [p for p in recurring if rule.enough_positives(count_signals(p.items))]
         positives = len(liked(objects))
         phrases.sort(key=lambda phrase: (-self._weight(phrase, positives), phrase.key))
         return self._candidates(phrases, recurring)
@@ -265,7 +267,9 @@ class Clusters(EmbeddingProfiler):
 
     def interests(self, history: History) -> list[Interest]:
         rule = self.context.rule
-        groups = [group for group in self._groups(history) if rule.enough_positives(signals(group))]
+        groups = [
+            group for group in self._groups(history) if rule.enough_positives(count_signals(group))
+        ]
         groups.sort(key=strength, reverse=True)
         named = (found for group in groups for found in self._named(group, liked(group)))
         return choose(named, history, rule)

@@ -10,11 +10,13 @@ from statistics import fmean
 from typing import Any
 
 from gistbench.analysis.explanation import CoveredItem, Explainer, Explanation
-from gistbench.analysis.taste_explanation import ExplainedContrast, TriedUser
+from gistbench.analysis.taste_explanation import TriedUser
 from gistbench.analysis.verdicts import CitedItem, Distractor
+from gistbench.lift import Contrast
 from gistbench.records import taste
 from gistbench.scoring import BoardScores
 from gistbench.seeds import seeded
+from gistbench.serialising import as_json
 from gistbench.store.database import Database
 from gistbench.store.queries import verdict_counts
 from gistbench.text import plural
@@ -149,8 +151,8 @@ def _pack(explanations: Mapping[str, Explanation]) -> str:
             texts[part.object_id] = own.pop("text")
         elif isinstance(part, TriedUser):
             own["items"] = "".join(item.about[0] + item.outcome[0] for item in part.items)
-        elif isinstance(part, ExplainedContrast):
-            own |= {key: own[key]._asdict() for key in ("own_pairs", "their_pairs")}
+        elif isinstance(part, Contrast):
+            own = as_json(part)
         return own
 
     tried = next((one.taste.own.items for one in explanations.values() if one.taste), [])

@@ -146,7 +146,7 @@ def test_chosen_entries_keep_the_oracle_of_the_whole_board(cli):
     assert chosen["oracle"] == whole["oracle"]
     assert len(chosen["pairs"]) == 1
     assert [row["model"] for row in json.loads(Path("u.json").read_text())] == ["a", "b"]
-    assert "There is no entry 'd'" in cli("score", *DB, "-m", "a", "-m", "d", exit_code=2).stderr
+    assert "has no entry 'd'" in cli("score", *DB, "-m", "a", "-m", "d", exit_code=2).stderr
 
 
 def test_one_larger_run_need_not_unrank_the_rest(cli):
