@@ -2,7 +2,9 @@
 
 import importlib
 import io
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -67,6 +69,9 @@ def main(ctx: click.Context, verbose: bool) -> None:
     Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 incomplete (run again to go on), 4 a gate
     was not met.
     """
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # it was closed, as by `>&-`
+            setattr(sys, stream, Path(os.devnull).open("w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     ctx.with_resource(show_notices(verbose))

@@ -1,5 +1,6 @@
 """A command's work and exit code survive whatever its stdout is, and however `.env` was saved."""
 
+import json
 import os
 import subprocess
 import sys
@@ -46,6 +47,15 @@ def test_a_full_stdout_is_one_message(run):
     assert (ended.returncode, ended.stderr) == (1, said)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_closed_stream_stops_no_work(run, stream):
+    run(*THREE, "-n", 1)
+    ended = gistbench("score", "-o", "o.json", preexec_fn=lambda: os.close(stream))
+    assert ended.returncode == 0
+    assert len(json.loads(Path("o.json").read_text())) >= 3
+
+
 def test_what_an_encoding_lacks_is_escaped(run):
     run(*THREE, "-m", "é→", "-n", 1)
     latin = {**os.environ, "PYTHONIOENCODING": "latin-1"}
@@ -68,13 +78,3 @@ def test_an_unreadable_dotenv_is_named_and_not_quoted(cli, encoding):
     assert ".env" in said
     assert "save it as UTF-8" in said
     assert "sk-saved" not in said
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
-def test_a_table_that_cannot_be_written_is_an_error_without_a_traceback(run):
-    run("-m", "strong", "-n", 1)
-    with Path("/dev/full").open("w") as full:
-        ended = gistbench("score", stdout=full, stderr=subprocess.PIPE)
-    assert ended.returncode == 1
-    assert "Traceback" not in str(ended.stderr)
-    assert "Cannot write to stdout" in str(ended.stderr)
