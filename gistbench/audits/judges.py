@@ -144,12 +144,11 @@ def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeCompari
 
 
 def _other_differences(a: StoredBoard, b: StoredBoard) -> list[str]:
-    first, second = a.board.settings, b.board.settings
     return [
-        f"The boards also differ in {name} ({first[name]} and {second[name]}), so not every "
-        "difference is the judges'."
-        for name in first
-        if name != "judge" and first[name] != second[name]
+        f"The boards also differ in {name} ({first} and {second}), so not every difference is the "
+        "judges'."
+        for name, (first, second) in a.board.differences(b.board).items()
+        if name != "judge"
     ]
 
 

@@ -153,3 +153,14 @@ def test_a_judge_against_mappings(labelled, audit, server):
 def test_bad_labels_are_refused_before_any_call(labelled, cli, server, text, message):
     assert message in cli("audit", *labelled(text), exit_code=2).stderr
     assert server.calls == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [(("--holdout", 0), "holdout (0.35 and off)"), (("--is-sample", 2), "is-sample (off and 2)")],
+)
+def test_a_setting_that_only_one_board_has_is_a_caveat(run, audit, flags, said):
+    run(*predict({"u0": PROFILE}), "--judge", "fair")
+    run(*predict({"u0": PROFILE}), "--judge", "other", *flags)
+    [caveat] = audit(*BOARDS)["caveats"]
+    assert said in caveat
