@@ -7,6 +7,7 @@ from typing import Any
 from gistbench.analysis.caveats import board_caveats
 from gistbench.analysis.conclusion import Verdict, conclude, how_to_finish
 from gistbench.analysis.estimates import Estimate, Pair, measure, paired_test
+from gistbench.analysis.exposure import exposures_of
 from gistbench.analysis.oracle_choice import OracleChoice
 from gistbench.analysis.totals import Totals, entry_totals
 from gistbench.metrics import LIFT, METRICS, TASTE_AUC
@@ -19,7 +20,6 @@ from gistbench.serialising import json_shape
 from gistbench.stats import SAME, Interval, PairedTest
 from gistbench.store.boards import StoredBoard
 from gistbench.store.citation_ratings import citation_note, citation_quality
-from gistbench.store.contamination import exposures_to
 from gistbench.store.database import Database
 from gistbench.text import plural
 
@@ -219,8 +219,8 @@ class Leaderboard:
     @property
     def exposures(self) -> list[Exposure]:
         """The contamination finding of each listed model that has one."""
-        by_model = {row.exposure.model: row.exposure for row in self.entries if row.exposure}
-        return list(by_model.values())
+        found = (row.exposure for row in self.entries if row.exposure)
+        return list({one.to_stored(): one for one in found}.values())
 
     @property
     def listed(self) -> list[Row]:
@@ -328,7 +328,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
     if (key := scores.evidence_metric) not in standings:  # the verdict is the same under --metric
         standings[key] = measure(replace(scores, chosen_metric=key), key, None, median=median)
     quality = citation_quality(db, scores.stored.id)
-    exposures = exposures_to(db, scores.stored.board.data)
+    exposures = exposures_of(db, scores.stored)
 
     users_due = scores.users_due(scores.metric)
 
@@ -351,7 +351,7 @@ def rank_entries(db: Database, scores: BoardScores, *, median: bool = False) -> 
             control=entry.is_control,
             totals=entry_totals(db, scores, label),
             citation_quality=quality.get(label),
-            exposure=exposures.get(entry.model),
+            exposure=exposures.get(label),
             users_due=users_due,
             judged_itself=scores.judged_itself(label),
         )

@@ -87,11 +87,11 @@ class OracleAudit:
     @property
     def others_hold(self) -> bool | None:
         """Whether the ranking holds for all but the model left out, whose recall can fall."""
-        entries = self.leaderboard.scores.stored.entries
+        name_of = self.leaderboard.scores.stored.model_name
         if not self.leaderboard.pairs:
             return None
         return all(
-            omission.model in (entries[swap.overtaken].model, entries[swap.by].model)
+            omission.model in (name_of(swap.overtaken), name_of(swap.by))
             for omission in self.left_out
             for swap in omission.swaps
         )
@@ -109,7 +109,7 @@ def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
     if not scores.oracle:
         raise InputError(f"Board {stored.id} has no oracle to audit yet. {leaderboard.waiting}")
     feeding = [label for label in scores.contributors if scores.by_entry[label]]
-    models = sorted({stored.entries[label].model for label in feeding})
+    models = sorted(set(map(stored.model_name, feeding)))
     if len(models) < 2:
         raise InputError(
             f"Leaving a model out needs two that feed the oracle, and board {stored.id} has "
@@ -136,7 +136,7 @@ def _omit(leaderboard: Leaderboard, model: str) -> Omission:
         label: {user: by_user[user] for user in scores.by_entry[label]}
         for label, by_user in scores.profiles.items()
     }
-    others = [label for label, entry in scores.stored.entries.items() if entry.model != model]
+    others = [label for label in scores.stored.entries if scores.stored.model_name(label) != model]
     without = score_profiles(
         scores.stored, profiles, scores.given, min_models=0, contributors=others
     )
@@ -174,7 +174,7 @@ def _user_growth(scores: BoardScores, user: str) -> list[float]:
     found: defaultdict[str, set[Category]] = defaultdict(set)
     for label in scores.contributors:
         if (profile := scores.profiles[label].get(user)) is not None:
-            found[scores.stored.entries[label].model] |= verified_categories(profile)
+            found[scores.stored.models[label]] |= verified_categories(profile)
     finders = Counter(category for categories in found.values() for category in categories)
     n, categories = len(found), sorted(Counter(finders.values()).items())
     return [

@@ -160,7 +160,7 @@ class Auditor:
         await run_jobs(engine, self.calls(), ask_one)
         return replies
 
-    def conclude(self, model: str, replies: Replies) -> ModelAudit:
+    def conclude(self, model: str, replies: Replies, sources: Collection[str] = ()) -> ModelAudit:
         """Test each probe against its control, with Holm's correction across the probes."""
         results = {stage: ProbeResult(SKIPPED, reason) for stage, reason in self.skipped.items()}
         by_probe = [_ProbeReplies(probe, replies) for probe in self.probes]
@@ -183,6 +183,7 @@ class Auditor:
             settings="|".join(settings),
             audited=stored_now(),
             probes={stage: results[stage] for stage in self._stages},
+            sources=sorted(sources),
         )
         return ModelAudit(exposure, examples)
 

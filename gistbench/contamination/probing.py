@@ -15,7 +15,8 @@ from gistbench.data import Dataset
 from gistbench.data.catalogue import OFFICIAL_REPOSITORY
 from gistbench.errors import InputError
 from gistbench.records.board import Sampling, is_llm
-from gistbench.run.connections import Endpoint
+from gistbench.records.places import replicas_of
+from gistbench.run.connections import Endpoint, find_local
 from gistbench.run.engines import call_cache, open_engine
 from gistbench.run.forgotten import leave_out_forgotten
 from gistbench.run.jobs import Estimate, Progress, ShowProgress
@@ -110,8 +111,8 @@ class ContaminationAudit:
             if progress.total:
                 self._announce(subject, progress.total)
             for model, chat in chats.items():
-                audit = auditor.conclude(model, await auditor.ask(engine, chat, progress))
-                audits.append(audit)
+                replies = await auditor.ask(engine, chat, progress)
+                audits.append(audit := auditor.conclude(model, replies, self._sources(model)))
                 if self.results_db and audit.is_complete:
                     with Database(self.results_db, create=True) as db:
                         save_exposure(db, audit.exposure)
@@ -119,6 +120,9 @@ class ContaminationAudit:
 
     def _connect(self, engine: Engine) -> dict[str, Chat]:
         return {model: self.endpoint.connect(engine, model, self.sampling) for model in self.models}
+
+    def _sources(self, model: str) -> set[str]:
+        return {find_local(model).identity} if is_local(model) else replicas_of(self.endpoint.place)
 
     def _announce(self, subject: Subject, calls: int) -> None:
         log.info("Asking about the dataset %r, in %s.", subject.name, plural(calls, "call"))

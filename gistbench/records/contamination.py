@@ -50,13 +50,14 @@ class ProbeResult:
         return _EXPOSED.get(self.verdict)
 
 
-@json_shape(add=["exposed", "verdict"])
+@json_shape(add=["exposed", "verdict"], omit=["sources"])
 @dataclass(frozen=True)
 class Exposure:
     """One audit of one model: figures alone, with no id or text of the log.
 
     `data` is the dataset's digest and `dataset` its name. `settings` tells this audit from the
-    model's others. `probes` is by stage.
+    model's others. `probes` is by stage. `sources` tell the model from its namesakes: the replicas
+    of its endpoint, or a local one's weights. 0.1.0 recorded none.
     """
 
     model: str
@@ -65,6 +66,12 @@ class Exposure:
     settings: str
     audited: str
     probes: dict[str, ProbeResult]
+    sources: list[str] = field(default_factory=list)
+
+    def is_of(self, model: str, sources: set[str]) -> bool:
+        """Whether it is of that model. Where a side has no sources, the name decides."""
+        are_apart = self.sources and sources and sources.isdisjoint(self.sources)
+        return self.model == model and not are_apart
 
     @property
     def verdict(self) -> str:

@@ -56,11 +56,11 @@ def exposure_notes(entries: Iterable[Row]) -> list[str]:
 
 def _findings(entries: Iterable[Row]) -> dict[str, Exposure]:
     """By the labels of a model's entries. Behind a label, the model's own name may be private."""
-    by_model: dict[str, tuple[list[str], Exposure]] = {}
+    by_finding: dict[str, tuple[list[str], Exposure]] = {}
     for entry in entries:
         if one := entry.exposure:
-            by_model.setdefault(one.model, ([], one))[0].append(entry.model)
-    return {listing(labels): one for labels, one in by_model.values()}
+            by_finding.setdefault(one.to_stored(), ([], one))[0].append(entry.model)
+    return {listing(labels): one for labels, one in by_finding.values()}
 
 
 def _refusals(exposure: Exposure) -> str:

@@ -76,13 +76,15 @@ def _scorable_users(
     given: GivenOracle | None,
 ) -> list[str]:
     """The users who will have an oracle once this run has finished them."""
-    ours = {entry.model for entry in entries if not entry.is_control}
-    models = {user: set(ours) for user in user_ids}
+    names = {entry.label: entry.model for entry in entries if not entry.is_control}
     if stored := stored_board(db, board_id):
-        for user, label, _ in finished_results(db, board_id):
-            entry = stored.entries.get(label)
-            if entry and not entry.is_control and user in models:
-                models[user].add(entry.model)
+        feeding = (label for label, entry in stored.entries.items() if not entry.is_control)
+        names |= {label: stored.model_name(label) for label in feeding}
+    ours = {names[entry.label] for entry in entries if entry.label in names}
+    models = {user: set(ours) for user in user_ids}
+    for user, label, _ in finished_results(db, board_id):
+        if label in names and user in models:
+            models[user].add(names[label])
     in_file = given.oracle.category_ids if given else {}
     return [u for u in user_ids if u in in_file or len(models[u]) >= MIN_ORACLE_MODELS]
 

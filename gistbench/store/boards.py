@@ -58,6 +58,12 @@ class StoredBoard:
 
         return {one: next(other for other in places if is_same(one, other)) for one in places}
 
+    def model_name(self, label: str) -> str:
+        """What to call an entry's model: its name, or where two share that, its first label."""
+        name, firsts = self.entries[label].model, set(self.models.values())
+        is_shared = sum(self.entries[first].model == name for first in firsts) > 1
+        return self.models[label] if is_shared else name
+
     def has(self, model: str) -> bool:
         """Whether some entry has this label, or is of this model."""
         return any(model in (label, entry.model) for label, entry in self.entries.items())

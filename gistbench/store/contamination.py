@@ -5,7 +5,7 @@ from gistbench.store.database import Database
 
 
 def save_exposure(db: Database, exposure: Exposure) -> None:
-    """Add a finding, in place of one with the same settings."""
+    """Add a finding, in place of one with the same settings and sources."""
     row = (*_key(exposure), exposure.audited, exposure.to_stored())
     db.insert("contamination", [row], verb="REPLACE")
 
@@ -21,11 +21,5 @@ def list_exposures(db: Database) -> list[Exposure]:
     return [Exposure.from_stored(text) for (text,) in rows]
 
 
-def exposures_to(db: Database, digest: str) -> dict[str, Exposure]:
-    """Each model's strongest finding on this dataset."""
-    findings = sorted(list_exposures(db), key=lambda exposure: exposure.strength)
-    return {exposure.model: exposure for exposure in findings if exposure.data == digest}
-
-
 def _key(exposure: Exposure) -> tuple[str, str, str]:
-    return exposure.data, exposure.model, exposure.settings
+    return exposure.data, exposure.model, " ".join([exposure.settings, *exposure.sources])

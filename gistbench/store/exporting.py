@@ -128,7 +128,7 @@ def _warn_of_oracle(db: Database, stored: StoredBoard) -> None:
     query = f"SELECT user_id, label {_RESULTS} WHERE board_id = ? AND finished"
     for user_id, label in db.rows(query, stored.id):
         if (entry := stored.entries.get(label)) and not entry.is_control:
-            models[user_id].append(entry.model)
+            models[user_id].append(stored.models[label])
     if early := sum(len(set(own)) < MIN_ORACLE_MODELS <= len(own) for own in models.values()):
         log.warning(
             "In these files each entry of a model is a model of its own, so an import will score "

@@ -8,7 +8,7 @@ import pytest
 from gistbench.records.contamination import PROBES
 from gistbench.tests.contamination.standins import StandIns, dataset_of, seeded_rows
 from gistbench.tests.report.pages import table_rows, words
-from gistbench.tests.standin import completion, cut_off, error, write_rows
+from gistbench.tests.standin import StandIn, completion, cut_off, error, write_rows
 from gistbench.tests.stores import query
 
 ROWS = seeded_rows(0, users=10, objects=120)
@@ -197,6 +197,21 @@ def test_a_finding_is_of_one_dataset_and_a_later_weaker_one_does_not_hide_it(
     server.behave = lambda call: "No idea."
     probe("-m", "strong", *ITEMS, *STORE)
     assert (scores()["knows"]["exposed"], scores()["strong"]["exposure"]) == (True, None)
+
+
+def test_a_namesake_elsewhere_has_a_finding_of_its_own(run, probe, cli, log, server, scores):
+    probe(*KNOWS, *ITEMS, *STORE)
+    run(*KNOWS, "--judge", "judge", "-n", 2, "--holdout", 0.2)
+    with StandIn() as other:
+        other.behave = lambda call: "No idea." if call.stage in PROBES else None
+        there = ("--base-url", other.url, "--judge-base-url", server.url)
+        run(*KNOWS, *there, "--label", "clean", "-n", 2)
+        assert [scores()[one]["exposed"] for one in ("knows", "clean")] == [True, None]
+        audit = ("audit", "contamination", "-d", log, "-n", 12, "--base-url", other.url)
+        cli(*audit, *KNOWS, *ITEMS, *STORE)
+    assert [scores()[one]["exposed"] for one in ("knows", "clean")] == [True, False]
+    assert "Evidence of exposure for knows: " in cli("score", *STORE).stdout
+    assert other.url not in cli("score", *STORE, "--json").stdout
 
 
 def test_a_finding_goes_with_its_models_last_entry(board, cli):

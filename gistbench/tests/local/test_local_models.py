@@ -90,6 +90,16 @@ def test_other_weights_in_the_same_folder_share_no_result_and_no_reply(run, base
     assert sum(size for _, size in batches) == 16
 
 
+def test_other_weights_in_the_same_folder_share_no_finding(run, cli, log, scores, base):
+    run("-m", "local:base", *QUICK, "--label", "first")
+    probe = ("-m", "local:base", "--probe", "recall-item", "-n", 10, "--max-tokens", 4)
+    cli("audit", "contamination", "-d", log, *probe, "--results-db", "r.db")
+    save_model("base", seed=1)
+    run("-m", "local:base", *QUICK, "--label", "retrained")
+    audited = {label: one["exposure"] is not None for label, one in scores().items()}
+    assert audited == {"first": True, "retrained": False}
+
+
 def test_a_local_judge_is_asked_with_no_endpoint_or_key(cli, log, base, batches):
     judge = ("--judge", "local:base", "--judge-max-tokens", 4, "--no-taxonomy")
     fixed = ("run", "-d", log, "--results-db", "r.db", "-n", 1)

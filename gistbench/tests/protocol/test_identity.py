@@ -1,5 +1,6 @@
 """A name alone never identifies a model or a judge, in any store or cache."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -47,6 +48,22 @@ def test_a_namesake_under_a_new_label_is_asked_and_counts_as_a_model(run, at_oth
     assert len(other.calls) == 4
     run("-m", "strong", "-m", "middling", "-m", "weak", "--judge", "judge", "--results-db", "2.db")
     assert scores()["tiny"]["score"] == scores("2.db")["weak"]["score"] < 1
+
+
+def test_a_namesake_is_a_model_of_its_own_to_audits_and_exports(run, at_other, other, cli):
+    other.behave = playing("weak")
+    run("-m", "strong", "-m", "middling", "--judge", "judge")
+    at_other("-m", "strong", "--label", "tiny")
+    audit = json.loads(cli("audit", "oracle", "--results-db", "r.db", "--json").stdout)
+    assert [one["model"] for one in audit["left_out"]] == ["middling", "strong", "tiny"]
+    assert [step["models"] for step in audit["growth"]] == [1, 2, 3]
+    assert "distinct models" not in cli("export", "--results-db", "r.db", "-o", "tables").stderr
+
+
+def test_precision_counts_a_namesake_towards_a_users_three_models(run, at_other, other):
+    run("-m", "strong", "--judge", "judge", "-n", 2)
+    at_other("-m", "strong", "--label", "tiny", "-n", 2)
+    assert "leaves out 2 users" in run("-m", "middling", "--precision", 0.1).stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--seed", 7), ("-n", 1)])
