@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from gistbench.analysis.explanation import Explanation
-from gistbench.analysis.verdicts import VERIFIED, signal_name
+from gistbench.analysis.explanation import MISSING, UNFINISHED, Explanation
+from gistbench.analysis.verdicts import LEFT_OUT, NOT_VERIFIED, VERIFIED, signal_name
 from gistbench.metrics import METRICS
 from gistbench.report.numbers import UNKNOWN, figure
 from gistbench.report.tables import Table
 from gistbench.scoring import BoardScores
+
+_HEADINGS = {VERIFIED: "Verified", NOT_VERIFIED: "Not verified", LEFT_OUT: "Unjudged"}
 
 
 def side_by_side(
@@ -28,11 +30,12 @@ def side_by_side(
     if a.taste or b.taste:
         rows.append(row("Likes", lambda one: _names(one.taste.likes if one.taste else None)))
         rows.append(row("Dislikes", lambda one: _names(one.taste.dislikes if one.taste else None)))
-    if a.interests or b.interests:
-        rows.append(row("Verified", lambda one: _interests(one, verified=True)))
-        rows.append(row("Not verified", lambda one: _interests(one, verified=False)))
+    statuses = {interest.status for interest in (*a.interests, *b.interests)}
+    for status, heading in _HEADINGS.items():
+        if status in statuses:
+            rows.append([heading, _interests(a, status), _interests(b, status)])
     if a.missed or b.missed:
-        rows.append(row("Missed", lambda one: _names([category.name for category in one.missed])))
+        rows.append(row("Missed", _missed))
     notes = [
         f"{one.model}: {note}"
         for one in (a, b)
@@ -55,9 +58,14 @@ def side_by_side(
             yield Table("Where they differ", headings, rows, [a.taste.meaning], text=range(4))
 
 
-def _interests(explanation: Explanation, *, verified: bool) -> str:
-    interests = explanation.interests
-    return _names([one.name for one in interests if (one.status == VERIFIED) == verified])
+def _interests(explanation: Explanation, status: str) -> str:
+    names = [one.name for one in explanation.interests if one.status == status]
+    return _names(None if explanation.status == MISSING else names)
+
+
+def _missed(explanation: Explanation) -> str:
+    names = [category.name for category in explanation.missed]
+    return _names(None if explanation.status in (MISSING, UNFINISHED) else names)
 
 
 def _names(names: list[str] | None) -> str:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gistbench.tests.standin import taste as true_taste
+from gistbench.tests.stores import query
 
 
 def topics(cli, metric, *names):
@@ -45,3 +46,17 @@ def test_explain_sets_two_models_side_by_side(taste, cli):
     assert "Where they differ" in shown and b["taste"]["likes"][0] in shown
     assert "Where they differ" not in cli(*both, "--brief").stdout
     cli(*both, "--interest", 1, exit_code=2)
+
+
+def test_side_by_side_tells_a_failure_from_a_zero(run, cli, server):
+    server.behave = lambda call: "Pardon?" if call.stage == "relevance" else None
+    run("-m", "strong", "--judge", "judge", "--skip-exam", "--only", "evidence", exit_code=3)
+    server.behave = lambda call: None
+    run("-m", "weak", "--only", "evidence", "-n", 1)
+    [(finished,)] = query("SELECT user_id FROM results WHERE finished")
+    other = "u0" if finished != "u0" else "u1"
+    both = ("-m", "strong", "-m", "weak", "--results-db", "r.db")
+    lines = cli("explain", *both, "--user", other).stdout.splitlines()
+    [unjudged] = (line for line in lines if line.startswith("Unjudged"))
+    assert unjudged.endswith("n/a")
+    assert not any(line.startswith("Not verified") for line in lines)
