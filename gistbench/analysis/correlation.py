@@ -14,7 +14,7 @@ from gistbench.errors import InputError
 from gistbench.files import Record, StrPath, column_key, id_text, parse_number, read_table, shown
 from gistbench.files.cells import MISSING
 from gistbench.metrics import METRICS
-from gistbench.scoring import BoardScores
+from gistbench.scoring import BoardScores, cannot_measure
 from gistbench.serialising import json_shape
 from gistbench.stats import Interval, spearman, spearman_interval
 from gistbench.text import listing, name_key, plural
@@ -209,6 +209,8 @@ def correlate(
     `labels` limits the entries. Without them, a measure by user leaves out the controls.
     """
     metric = metric or scores.metric
+    if reason := cannot_measure(scores.stored, metric):
+        raise InputError(reason)
     if METRICS[metric].held_out or not scores.oracle:
         scores = scores.ranked_by(metric)
     if not scores.is_of_taste(metric) and not scores.ranked_users:
@@ -217,8 +219,6 @@ def correlate(
     ours = {label: scores.user_values(label, metric) for label in labels or scores.listed}
     if not any(ours.values()) and METRICS[metric].held_out:
         raise InputError(why_unmeasured(scores, metric))
-    if not any(ours.values()) and any(scores.by_entry[label] for label in ours):
-        raise InputError(f"This board has no judge, so {metric} is not measured. Try ig_f1.")
     by_model: defaultdict[str, dict[str | None, float]] = defaultdict(dict)
     for (model, user_id), value in measure.values.items():
         by_model[model or ""][user_id] = value

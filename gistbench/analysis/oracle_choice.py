@@ -13,6 +13,7 @@ from gistbench.scoring import (
     BoardProfiles,
     BoardScores,
     load_profiles,
+    require_evidence_test,
     score_board,
     score_profiles,
     users_of,
@@ -111,6 +112,7 @@ class OracleChoice:
     ) -> GivenOracle | None:
         taxonomy = self.taxonomy_of(db, stored)
         if self._file:
+            require_evidence_test(db, stored, "to score against an oracle")
             return GivenOracle.checked(
                 Oracle.from_file(self._file),
                 Path(self._file).name,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from gistbench.audits.agreement import Agreement, RankAgreement
 from gistbench.errors import InputError
 from gistbench.metrics import retrieval_score
-from gistbench.records.engagement import History
 from gistbench.records.evidence import Finding
 from gistbench.records.taxonomy import NO_TAXONOMY, Category
 from gistbench.scoring import BoardProfiles, load_profiles, require_evidence_test, score_profiles
@@ -112,8 +111,7 @@ def compare_judges(db: Database, a: StoredBoard, b: StoredBoard) -> JudgeCompari
     answers = _Answers()
     matched: MatchedEntries = defaultdict(list)
     for user_id in users_on_both_boards(db, a.id, b.id):
-        history = load_history(db, a.dataset_id, user_id)
-        first, second = (_profiles(db, stored, history) for stored in (a, b))
+        first, second = (_profiles(db, stored, user_id) for stored in (a, b))
         answers.add_user(_pooled(first), _pooled(second))
         for labels in _matching_entries(first, second):
             matched[labels].append(user_id)
@@ -189,7 +187,8 @@ class _Answers:
             self.items += rulings
 
 
-def _profiles(db: Database, stored: StoredBoard, history: History) -> dict[str, Profile]:
+def _profiles(db: Database, stored: StoredBoard, user_id: str) -> dict[str, Profile]:
+    history = load_history(db, stored.dataset_id, user_id)  # which under protocol 2 may be a part
     return {
         label: {
             (name_key(f.name), tuple(cited.object_id for cited in f.citations)): f

@@ -107,7 +107,8 @@ def audit_oracle(db: Database, stored: StoredBoard) -> OracleAudit:
     leaderboard = build_leaderboard(db, stored)
     scores = leaderboard.scores
     if not scores.oracle:
-        raise InputError(f"Board {stored.id} has no oracle to audit yet. {leaderboard.waiting}")
+        advice = leaderboard.waiting or "Finish its run first."
+        raise InputError(f"Board {stored.id} has no oracle to audit yet. {advice}")
     feeding = [label for label in scores.contributors if scores.by_entry[label]]
     models = sorted(set(map(stored.model_name, feeding)))
     if len(models) < 2:

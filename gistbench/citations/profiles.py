@@ -152,10 +152,10 @@ class StoredProfiles:
             else:
                 log.warning("%s has no finished profile with a stored history to rate.", label)
         if not self._users:
-            raise InputError(
-                f"Board {stored.id} has nothing to rate. Imported results keep no citations: "
-                "make profiles with `gistbench run`."
-            )
+            advice = "Finish its run first."
+            if stored.board.imported:
+                advice = "Imported results keep no citations: make profiles with `gistbench run`."
+            raise InputError(f"Board {stored.id} has nothing to rate. {advice}")
         self.names = list(self._users)
         self._count = sum(map(len, self._users.values()))
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 
+from gistbench.stats import SAME
+
 UNKNOWN = "n/a"
 
 
 def figure(value: float | None, *, signed: bool = False) -> str:
     if value is None:
         return UNKNOWN
+    value = value if abs(value) > SAME else 0.0  # rounding alone must not give a zero a minus sign
     return f"{value:+.3f}" if signed else f"{value:.3f}"
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from gistbench.analysis.leaderboard import build_leaderboard
 from gistbench.files.cells import escape_cell, unescape_cell
 from gistbench.report.leaderboard import leaderboard_terminal
-from gistbench.report.numbers import percent
+from gistbench.report.numbers import percent, signed_figure
 from gistbench.report.tables import latex_text
 from gistbench.store.boards import find_board
 from gistbench.store.database import Database
@@ -143,6 +143,10 @@ def test_markdown_and_the_terminal_obey_no_name(cli):
 
 def test_a_rare_failure_is_not_shown_as_none():
     assert [percent(x) for x in (0, 0.0001, 0.25, None)] == ["0.0%", "<0.1%", "25.0%", "n/a"]
+
+
+def test_rounding_gives_no_zero_a_minus_sign():
+    assert [signed_figure(x) for x in (0.3 - 0.1 - 0.2, -0.0, -1e-4)] == ["+0.000"] * 2 + ["-0.000"]
 
 
 @given(st.text("'=+-@ \t\r\na1＝", max_size=6))

@@ -82,3 +82,13 @@ def test_too_few_models_are_explained(run, cli):
     assert "have 1. Run 2 more" in cli("audit", *ORACLE, exit_code=2).stderr
     run("-m", "strong", *write_oracle({"u0": [1]}))
     assert "needs two that feed the oracle" in cli("audit", *ORACLE, exit_code=2).stderr
+
+
+def test_a_board_whose_judge_finished_nobody_says_to_finish_it(run, cli, server):
+    server.behave = lambda call: "Pardon?" if call.stage == "relevance" else None
+    run(*THREE, "--skip-exam", exit_code=3)
+    for command in (
+        ("audit", *ORACLE),
+        ("cite", "--results-db", "r.db", "--judge", "builtin:lexical"),
+    ):
+        assert "Finish its run first." in cli(*command, exit_code=2).stderr

@@ -70,3 +70,11 @@ def test_no_judge_is_asked_about_an_older_board(refused, command, protocol):
 def test_its_prompts_are_not_rebuilt(refused, protocol):
     export = ("export", *FIRST, "-d", "log.csv", "--training", "examples.jsonl")
     assert f"protocol {protocol}" in refused(*export, calls=False)
+
+
+def test_judges_are_compared_on_each_boards_own_histories(cli, protocol):
+    """A held-out board of protocol 2 stores only the visible part of a history."""
+    ended = cli("audit", "judge", *STORE, "--board", 2, "--against", 1, exit_code=None)
+    expected = {1: (0, "Is the interest verified?"), 2: (2, "no prediction in common")}
+    exit_code, said = expected[protocol]
+    assert (ended.exit_code, said in ended.output) == (exit_code, True)
