@@ -38,7 +38,10 @@ class Call:
 
     @property
     def work(self):
-        return self.body["messages"][-1]["content"]
+        *system, last = self.body["messages"]
+        if self.stage == "categorize" and not system:  # the categories open the user's message
+            return last["content"].split("\n\n", 1)[-1]
+        return last["content"]
 
     @property
     def key(self):
@@ -106,7 +109,8 @@ def answer(call):
     if call.stage == "taste":
         return json.dumps(taste(call))
     if call.stage == "categorize":
-        ids = re.findall(r"^\[(\d+)\] ", call.body["messages"][0]["content"], re.MULTILINE)
+        categories = call.body["messages"][0]["content"].removesuffix(call.work)
+        ids = re.findall(r"^\[(\d+)\] ", categories, re.MULTILINE)
         names = {n: json.loads(name) for n, name in call.items}
         chosen = {n: ids[zlib.crc32(topic(name).encode()) % len(ids)] for n, name in names.items()}
         pairs = [{"interest": int(n), "category": int(id_)} for n, id_ in chosen.items()]

@@ -48,14 +48,6 @@ def question(number=0, **fields):
     return Request("relevance", messages("Pick.", ['Interest: "a"', f"[{number}] a"]), **fields)
 
 
-def unfolded(call):
-    """The good reply to a call whose system text opens the user's message."""
-    if call.stage == "categorize":
-        system, _, work = call.work.partition("\n\n")
-        call = type(call)(call.stage, {"messages": messages(system, [work])}, {}, "")
-    return answer(call)
-
-
 def has_system(call):
     return call.body["messages"][0]["role"] == "system"
 
@@ -108,9 +100,7 @@ QUIRKS = {
 @pytest.mark.parametrize("quirk", QUIRKS)
 def test_a_rejected_form_is_found_and_remembered(run, server, clean, quirk):
     rejects, rejection, adaptation = QUIRKS[quirk]
-    server.behave = lambda call: (
-        rejection() if rejects(call) else None if has_system(call) else unfolded(call)
-    )
+    server.behave = lambda call: rejection() if rejects(call) else None
     run(*ONE, "-n", 1, "--retries", 1)
     assert evidence() == clean
     who = "strong" if adaptation == "lowered" else "judge"  # a judge's caps are low already
