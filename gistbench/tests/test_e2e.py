@@ -64,9 +64,8 @@ def long_rows(count):
 
 def test_an_overflowing_chunk_names_the_flag(cli):
     log = write_rows("log.csv", long_rows(10))
-    result = cli(
-        "run", "-d", log, "-m", MODEL, "--judge", "builtin:lexical", *ENDPOINT, exit_code=1
-    )
+    arguments = ("-d", log, "-m", MODEL, "--judge", "builtin:lexical", "--max-tokens", 48)
+    result = cli("run", *arguments, *ENDPOINT, exit_code=1)
     assert "Lower --chunk-size" in result.stderr
     assert query("SELECT * FROM results") == []
 
