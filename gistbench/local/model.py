@@ -12,6 +12,7 @@ from gistbench.local.segments import NO_SEGMENT, PADDING, Batch, Tokens
 from gistbench.text import one_line
 
 _CAUSE_CHARACTERS = 300
+_ROUNDING = 1e-4  # as a share of the logits. A token that is seen moves them by 1% or more.
 
 
 class LocalModel:
@@ -45,17 +46,19 @@ class LocalModel:
         return int(length or self.tokenizer.model_max_length)
 
     def _check_obeys_segments(self) -> None:
-        """Some architectures take a mask and ignore it, or a part of it."""
+        """Some architectures take a mask and ignore it, or a part of it.
 
-        def logits(ids: list[int]) -> torch.Tensor:
-            batch = Batch.of([Tokens(ids, [PADDING, 0, 0, NO_SEGMENT])], self.network.device)
+        The trials share a batch, since an expert's rounding depends on how many tokens it is given.
+        """
+        trials = ([1, 1, 2, 1], [1, 1, 3, 1], [2, 1, 2, 1])
+        chats = [Tokens(ids, [PADDING, 0, 0, NO_SEGMENT]) for ids in trials]
+        batch = Batch.of(chats, self.network.device)
+        try:
             with torch.no_grad():
                 output = self.network(**batch.model_inputs(self.network), use_cache=False)
-            return output.logits[0, 1]
-
-        try:
-            first, other_next, other_pad = map(logits, ([1, 1, 2, 1], [1, 1, 3, 1], [2, 1, 2, 1]))
-            obeys = not torch.equal(first, other_next) and torch.equal(first, other_pad)
+            first, other_next, other_pad = output.logits[:, 1].float()
+            rounding = _ROUNDING * first.norm()
+            obeys = bool(first.dist(other_pad) <= rounding < first.dist(other_next))
         except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
             obeys = False
         if not obeys:

@@ -189,6 +189,7 @@ ARCHITECTURES = {
     "mistral": {"sliding_window": 8},
     "gemma3_text": WINDOWED,
     "gpt_oss": WINDOWED | {"num_local_experts": 2, "num_experts_per_tok": 1},
+    "mixtral": {"num_local_experts": 8, "num_experts_per_tok": 2},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
     "qwen3_5_text": {
         "layer_types": ["linear_attention", "full_attention"],
@@ -280,6 +281,22 @@ def test_transformers_continuous_batching_gives_the_same_replies(tmp_path, monke
     assert generate(model, prompts, batcher=PagedBatcher(model)) == generate(model, prompts)
 
 
-def test_a_model_that_cannot_obey_the_mask_is_refused(tmp_path):
+@pytest.mark.parametrize("kind", ["mamba", "recurrent_gemma"])  # blind to the next; sees padding
+def test_a_model_that_cannot_obey_the_mask_is_refused(tmp_path, kind):
+    folder = save_model(tmp_path, kind, num_hidden_layers=3)
     with pytest.raises(InputError, match="does not take a segment mask"):
-        LocalModel(Checkpoint.find(save_model(tmp_path, "mamba")), "segment")
+        LocalModel(Checkpoint.find(folder), "segment")
+
+
+def test_rounding_neither_passes_nor_fails_the_check_of_the_mask(tmp_path):
+    def round_otherwise(module, inputs, output):
+        if isinstance(module, torch.nn.Linear):
+            output *= 1 + 1e-7 * torch.randn_like(output)
+
+    obedient, blind = (
+        Checkpoint.find(save_model(tmp_path / kind, kind)) for kind in ("llama", "mamba")
+    )
+    with torch.nn.modules.module.register_module_forward_hook(round_otherwise):
+        assert LocalModel(obedient, "segment").is_segmented
+        with pytest.raises(InputError, match="does not take a segment mask"):
+            LocalModel(blind, "segment")
